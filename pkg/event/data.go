@@ -1,0 +1,167 @@
+package event
+
+import "time"
+
+// Ref names a Kubernetes object. UID is empty when the object itself was never seen.
+type Ref struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+	UID        string `json:"uid,omitempty"`
+}
+
+// About holds what crashes and incidents share.
+type About struct {
+	Cluster string `json:"cluster"`
+	// Namespace is empty for a node and for MonitorBlind.
+	Namespace string `json:"namespace,omitempty"`
+	// Workload has kind Node for a node, Source for MonitorBlind, and Pod for a bare or static pod.
+	// A static pod's UID is the one under which its kubelet reports Events.
+	Workload Ref `json:"workload"`
+	// Owners is the chain above the workload, nearest first.
+	Owners []Ref `json:"owners,omitempty"`
+	// Labels holds the allow-listed labels and annotations of pod, workload and namespace; the nearest wins.
+	Labels  map[string]string `json:"labels,omitempty"`
+	Cause   Cause             `json:"cause"`
+	Summary string            `json:"summary"`
+}
+
+// Path is "namespace/name" of the workload, or the name alone outside a namespace.
+func (a About) Path() string {
+	if a.Namespace == "" {
+		return a.Workload.Name
+	}
+	return a.Namespace + "/" + a.Workload.Name
+}
+
+// Crash is one abnormal end of one container.
+type Crash struct {
+	About
+	Pod    string `json:"pod"`
+	PodUID string `json:"podUID"`
+	// InstanceIndex is the StatefulSet ordinal or the Job completion index.
+	InstanceIndex *int   `json:"instanceIndex,omitempty"`
+	Revision      string `json:"revision,omitempty"`
+	Node          string `json:"node,omitempty"`
+	Container     string `json:"container"`
+	ContainerID   string `json:"containerID,omitempty"`
+	Image         string `json:"image,omitempty"`
+	// ExitCode is absent when Kubernetes kept no record of the end.
+	ExitCode *int `json:"exitCode,omitempty"`
+	// Signal is a name such as SIGSEGV.
+	Signal       string `json:"signal,omitempty"`
+	Reason       string `json:"reason,omitempty"`
+	RestartCount int    `json:"restartCount"`
+	// Run is the restart count under which the container that ended was started.
+	Run int `json:"run"`
+	// MissedRestarts counts earlier ends of this container that nobody saw and no other crash reports.
+	MissedRestarts int       `json:"missedRestarts"`
+	StartedAt      time.Time `json:"startedAt,omitzero"`
+	FinishedAt     time.Time `json:"finishedAt,omitzero"`
+	// IncidentID is empty when the crash opened no incident, as when its node's incident covers it.
+	IncidentID string `json:"incidentID,omitempty"`
+	// Severity is the incident's when the crash happened.
+	Severity Severity `json:"severity"`
+	// InstanceCount numbers this crash among the incident's with the same cause and instance index; PodCount, in the same pod.
+	InstanceCount int `json:"instanceCount"`
+	PodCount      int `json:"podCount"`
+}
+
+// Incident is everything that is wrong with one workload or node, from the first failure to its end.
+type Incident struct {
+	About
+	ID string `json:"id"`
+	// Version is 1 when opened and rises by one with each event.
+	Version  int      `json:"version"`
+	State    State    `json:"state"`
+	Severity Severity `json:"severity"`
+	// Causes holds every cause so far, the one that explains the rest first.
+	Causes []Cause `json:"causes"`
+	// CausedBy is the lost node that took the workload down.
+	CausedBy   *Ref       `json:"causedBy,omitempty"`
+	OpenedAt   time.Time  `json:"openedAt,omitzero"`
+	ResolvedAt time.Time  `json:"resolvedAt,omitzero"`
+	Resolution Resolution `json:"resolution,omitempty"`
+	CrashCount int        `json:"crashCount"`
+	Pods       Pods       `json:"pods"`
+	// Failures holds the first 20 distinct pairs of pod and cause, and at least one for each cause.
+	Failures []Failure `json:"failures,omitempty"`
+	// Affected lists the workloads of a lost node as "namespace/name".
+	Affected []string `json:"affected,omitempty"`
+	// Flaps counts the incidents before this one that each followed the last within the flap window.
+	Flaps int `json:"flaps"`
+	// Preexisting is true for what was already failing when crashfeed first saw the cluster.
+	Preexisting bool     `json:"preexisting"`
+	Evidence    Evidence `json:"evidence"`
+	// Notes holds the latest 20 turns that were no news, such as "running again".
+	Notes []Note `json:"notes,omitempty"`
+}
+
+// Pods counts a workload's pods. Examples names up to five that failed.
+type Pods struct {
+	Failing  int      `json:"failing"`
+	Ready    int      `json:"ready"`
+	Total    int      `json:"total"`
+	Examples []string `json:"examples,omitempty"`
+}
+
+// Failure says where one cause showed. Pod is empty for a cause of the workload itself.
+type Failure struct {
+	Cause         Cause     `json:"cause"`
+	Pod           string    `json:"pod,omitempty"`
+	PodUID        string    `json:"podUID,omitempty"`
+	InstanceIndex *int      `json:"instanceIndex,omitempty"`
+	Container     string    `json:"container,omitempty"`
+	Summary       string    `json:"summary"`
+	At            time.Time `json:"at,omitzero"`
+	// Crashed is true when a crash event reports it too.
+	Crashed bool `json:"crashed,omitempty"`
+}
+
+// Evidence is what was observed. All of its text is redacted, and none of it is safe as markup.
+type Evidence struct {
+	// Log is the tail of the run that crashed, and LogLine the line of it that tells most.
+	Log     string      `json:"log,omitempty"`
+	LogLine string      `json:"logLine,omitempty"`
+	Events  []KubeEvent `json:"events,omitempty"`
+	// Fingerprint is the same for the same bug in any pod.
+	Fingerprint string  `json:"fingerprint,omitempty"`
+	Hint        string  `json:"hint,omitempty"`
+	Change      *Change `json:"change,omitempty"`
+	// Commands are kubectl lines to run next, the most useful first.
+	Commands []string `json:"commands,omitempty"`
+}
+
+// KubeEvent is a Kubernetes Event that explains an incident.
+type KubeEvent struct {
+	Reason  string    `json:"reason"`
+	Message string    `json:"message,omitempty"`
+	Count   int       `json:"count"`
+	At      time.Time `json:"at,omitzero"`
+}
+
+// Change is how the failing revision differs from the last good one.
+type Change struct {
+	Revision               string        `json:"revision"`
+	PreviousRevision       string        `json:"previousRevision"`
+	At                     time.Time     `json:"at,omitzero"`
+	Fields                 []FieldChange `json:"fields,omitempty"`
+	OnlyNewRevisionFailing bool          `json:"onlyNewRevisionFailing"`
+	// Undo is the command that brings the previous revision back.
+	Undo string `json:"undo,omitempty"`
+}
+
+// FieldChange is one difference between two pod templates, such as "image" or "memory limit".
+// An environment variable has the field "env NAME", no From, and "added", "removed" or "changed" in To.
+type FieldChange struct {
+	Container string `json:"container,omitempty"`
+	Field     string `json:"field"`
+	From      string `json:"from,omitempty"`
+	To        string `json:"to,omitempty"`
+}
+
+// Note is one line of an incident's timeline.
+type Note struct {
+	At   time.Time `json:"at"`
+	Text string    `json:"text"`
+}
