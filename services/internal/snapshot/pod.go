@@ -1,0 +1,155 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Pod is a pod joined with its owners and its node.
+type Pod struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
+	// ResourceVersion is 0 if it is absent or no number.
+	ResourceVersion uint64    `json:"rv,omitempty"`
+	Created         time.Time `json:"created,omitzero"`
+	Chain
+	// InstanceIndex is the StatefulSet ordinal or the Job completion index.
+	InstanceIndex *int `json:"index,omitempty"`
+	// Revision is the pod-template-hash or controller-revision-hash label: a Revision's Hash.
+	Revision string `json:"revision,omitempty"`
+	Static   bool   `json:"static,omitempty"`
+	// RestartPolicy is Always, OnFailure or Never, and never empty.
+	RestartPolicy string  `json:"restartPolicy"`
+	Node          PodNode `json:"node,omitzero"`
+
+	Phase   string `json:"phase,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// DeleteBy is the deletionTimestamp, which lies DeleteGrace after the request.
+	DeleteBy    time.Time     `json:"deleteBy,omitzero"`
+	DeleteGrace time.Duration `json:"deleteGrace,omitempty"`
+	// Finalizers is set only on a pod that is being deleted.
+	Finalizers []string `json:"finalizers,omitempty"`
+
+	Ready Condition `json:"ready,omitzero"`
+	// ContainersReady and SandboxReady (PodReadyToStartContainers) are true when those conditions are.
+	ContainersReady bool `json:"containersReady,omitempty"`
+	SandboxReady    bool `json:"sandboxReady,omitempty"`
+	// Unscheduled is the PodScheduled condition while it is false; Disruption is DisruptionTarget while it is true.
+	Unscheduled *Condition `json:"unscheduled,omitempty"`
+	Disruption  *Condition `json:"disruption,omitempty"`
+	// ClosedGates names the readiness gates that are not true.
+	ClosedGates []string `json:"closedGates,omitempty"`
+
+	// Containers holds init containers, then regular ones, in the spec's order, with or without a status. No ephemeral ones.
+	Containers []Container `json:"containers,omitempty"`
+
+	// Inventory is the pod's entry for the inventory, which only that package reads.
+	Inventory json.RawMessage `json:"inventory,omitempty"`
+}
+
+// PodNode is what a pod's snapshot says of its node. Without the Node object only Name is set.
+type PodNode struct {
+	Name  string `json:"name,omitempty"`
+	Known bool   `json:"known,omitempty"`
+	// Down is true while the node is not Ready, and once it is deleted.
+	Down bool `json:"down,omitempty"`
+	// Leaving is the Node's.
+	Leaving bool   `json:"leaving,omitempty"`
+	BootID  string `json:"bootID,omitempty"`
+}
+
+// Condition is a status condition.
+type Condition struct {
+	True    bool      `json:"true,omitempty"`
+	Reason  string    `json:"reason,omitempty"`
+	Message string    `json:"message,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+}
+
+// Role says when a container runs.
+type Role string
+
+// The roles.
+const (
+	Regular Role = ""
+	Init    Role = "init"
+	Sidecar Role = "sidecar"
+)
+
+// Container is a container's status with the parts of its spec that explain one.
+type Container struct {
+	Name string `json:"name"`
+	Role Role   `json:"role,omitempty"`
+	// Image is the spec's.
+	Image string `json:"image,omitempty"`
+	// RestartPolicy is set where a regular container overrides the pod's.
+	RestartPolicy string `json:"restartPolicy,omitempty"`
+	// ResizeKey changes whenever a resource changes whose resize policy is RestartContainer.
+	ResizeKey   string `json:"resizeKey,omitempty"`
+	MemoryLimit string `json:"memoryLimit,omitempty"`
+	// Liveness, Readiness and Startup are the probes' targets, such as "GET :8080/healthz", "tcp :5432" or "exec pg_isready".
+	Liveness  string `json:"liveness,omitempty"`
+	Readiness string `json:"readiness,omitempty"`
+	Startup   string `json:"startup,omitempty"`
+	// ProbeDelay is the startup probe's whole allowance plus the readiness probe's initial delay.
+	ProbeDelay time.Duration `json:"probeDelay,omitempty"`
+	PostStart  bool          `json:"postStart,omitempty"`
+
+	ID           string `json:"id,omitempty"`
+	Ready        bool   `json:"ready,omitempty"`
+	RestartCount int    `json:"restarts,omitempty"`
+	// At most one of Running, Waiting and Ended is set: the state. Previous is lastState.terminated.
+	Running   bool      `json:"running,omitempty"`
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	Waiting   *Waiting  `json:"waiting,omitempty"`
+	Ended     *End      `json:"ended,omitempty"`
+	Previous  *End      `json:"previous,omitempty"`
+}
+
+// Waiting is why a container does not run.
+type Waiting struct {
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// End is a terminated state. A time at or before the Unix epoch is left zero.
+type End struct {
+	ID         string    `json:"id,omitempty"`
+	ExitCode   int       `json:"exitCode"`
+	Signal     int       `json:"signal,omitempty"`
+	Reason     string    `json:"reason,omitempty"`
+	Message    string    `json:"message,omitempty"`
+	StartedAt  time.Time `json:"startedAt,omitzero"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+	// LogPending promises a Log for this end.
+	LogPending bool `json:"logPending,omitempty"`
+}
+
+// Interrupted reports whether the end is the runtime's placeholder for a container that it lost in a restart.
+func (e *End) Interrupted() bool {
+	return e != nil && e.Reason == "Unknown" && e.ExitCode == 255
+}
+
+// Terminal reports whether the pod will never run again.
+func (p *Pod) Terminal() bool { return p.Phase == "Failed" || p.Phase == "Succeeded" }
+
+// Stranded reports whether the pod's own status says that its node is lost, and since when.
+func (p *Pod) Stranded() (since time.Time, ok bool) {
+	switch {
+	case p.Reason == "NodeLost":
+		return p.Ready.Since, true
+	case p.Disruption != nil && p.Disruption.Reason == "DeletionByPodGC":
+		return p.Disruption.Since, true
+	case p.Phase == "Running" && !p.Ready.True && p.ContainersReady && len(p.ClosedGates) == 0 && p.Ready.Reason != "ReadinessGatesNotReady":
+		// Only the node controller unsets Ready and leaves ContainersReady, as it sends its NodeNotReady Event.
+		return p.Ready.Since, true
+	}
+	for i := range p.Containers {
+		if end := p.Containers[i].Ended; end.Interrupted() && !p.Terminal() {
+			return end.FinishedAt, true
+		}
+	}
+	return time.Time{}, false
+}

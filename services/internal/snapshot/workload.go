@@ -1,0 +1,81 @@
+package snapshot
+
+import (
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// Workload is a controller that is its pods' workload, joined with its ReplicaSets, Jobs or revisions.
+// A change in how many pods are ready is no reason to send one: the classifier counts pods itself.
+type Workload struct {
+	Namespace string `json:"namespace"`
+	Chain
+	// Desired is the number of pods wanted. It is 1 for a Job or CronJob, and 0 for one that is suspended.
+	Desired int `json:"desired"`
+	// Deleting is true once the object has a deletionTimestamp.
+	Deleting bool `json:"deleting,omitempty"`
+	// Lacking is true while the controller has created fewer pods than it needs now.
+	Lacking bool `json:"lacking,omitempty"`
+	// CreateFailure is the ReplicaFailure condition while it is true with reason FailedCreate.
+	CreateFailure *Condition `json:"createFailure,omitempty"`
+
+	// FailedRun is the Job, or the CronJob's newest Job, that has a Failed or FailureTarget condition.
+	FailedRun *FailedRun `json:"failedRun,omitempty"`
+	// LastSuccess is when the Job, or any Job of the CronJob, last completed.
+	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+
+	// Revisions holds the current revision, then up to three earlier ones, newest first.
+	Revisions []Revision `json:"revisions,omitempty"`
+}
+
+// FailedRun is a Job that gave up, with its condition's reason, message and time.
+type FailedRun struct {
+	Name    string    `json:"name"`
+	UID     string    `json:"uid"`
+	Reason  string    `json:"reason,omitempty"`
+	Message string    `json:"message,omitempty"`
+	At      time.Time `json:"at,omitzero"`
+}
+
+// Revision is one pod template of a Deployment, StatefulSet or DaemonSet.
+type Revision struct {
+	// Hash equals the Revision of its pods.
+	Hash string `json:"hash"`
+	// Number is what kubectl rollout history shows, or 0 if that is unknown.
+	Number int64     `json:"number,omitempty"`
+	At     time.Time `json:"at,omitzero"`
+	// ToCurrent is what changed from this revision to the current one.
+	ToCurrent []event.FieldChange `json:"toCurrent,omitempty"`
+}
+
+// Node is a node joined with the source's pods on it. Where the source cannot see Node objects, one is
+// sent with Known false once a pod on it is stranded or interrupted, and from then on until it has no pods.
+// After a node is deleted, each change to its remaining pods is sent as Deleted too.
+type Node struct {
+	Name    string `json:"name"`
+	UID     string `json:"uid,omitempty"`
+	Known   bool   `json:"known,omitempty"`
+	Ignored string `json:"ignored,omitempty"`
+	// Labels is the allow-listed part of its labels and annotations.
+	Labels map[string]string `json:"labels,omitempty"`
+	Ready  Condition         `json:"ready,omitzero"`
+	// Unreachable is true when Ready is Unknown.
+	Unreachable bool   `json:"unreachable,omitempty"`
+	BootID      string `json:"bootID,omitempty"`
+	// Leaving is true for a node that is cordoned, has a deletionTimestamp, bears an autoscaler's
+	// disruption taint, or whose kubelet reports a graceful shutdown.
+	Leaving bool `json:"leaving,omitempty"`
+
+	// Pods counts the pods on it that have not ended, and NodePods those of them that are a DaemonSet's or static.
+	// Workloads lists theirs, sorted, as "namespace/name". On a Ready node a change in these three is sent only
+	// when Pods, or Pods less NodePods, reaches or leaves zero.
+	Pods      int      `json:"pods,omitempty"`
+	NodePods  int      `json:"nodePods,omitempty"`
+	Workloads []string `json:"workloads,omitempty"`
+	// Stranded counts the pods, ended or not, for which Pod.Stranded holds, the earliest since StrandedSince.
+	Stranded      int       `json:"stranded,omitempty"`
+	StrandedSince time.Time `json:"strandedSince,omitzero"`
+	// Interrupted is the newest finish among its pods' ends for which End.Interrupted holds.
+	Interrupted time.Time `json:"interrupted,omitzero"`
+}
