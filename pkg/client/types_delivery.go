@@ -1,0 +1,90 @@
+package client
+
+import (
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// Matcher selects incidents and crashes. Every field that is set must match; in a list, any one entry.
+type Matcher struct {
+	// Clusters, Namespaces, Workloads and Containers hold names or globs.
+	Clusters   []string `json:"clusters,omitempty"`
+	Namespaces []string `json:"namespaces,omitempty"`
+	Workloads  []string `json:"workloads,omitempty"`
+	Containers []string `json:"containers,omitempty"`
+	// Labels is a Kubernetes label selector.
+	Labels string        `json:"labels,omitempty"`
+	Causes []event.Cause `json:"causes,omitempty"`
+}
+
+// Silence mutes the notifications that it matches from StartsAt until ExpiresAt. It never mutes the stream.
+type Silence struct {
+	ID        string    `json:"id"`
+	Match     Matcher   `json:"match"`
+	Author    string    `json:"author"`
+	Comment   string    `json:"comment"`
+	StartsAt  time.Time `json:"startsAt"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// Active reports whether the silence is in force at that time.
+func (s Silence) Active(at time.Time) bool { return !at.Before(s.StartsAt) && at.Before(s.ExpiresAt) }
+
+// SilenceRequest asks for a silence that starts now. It needs one of Duration and ExpiresAt.
+type SilenceRequest struct {
+	Match   Matcher `json:"match"`
+	Author  string  `json:"author"`
+	Comment string  `json:"comment"`
+	// Duration is such as "90m" or "7d".
+	Duration  string    `json:"duration,omitempty"`
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+}
+
+// Outcome says what a sink did with an event.
+type Outcome string
+
+// The outcomes.
+const (
+	Delivered Outcome = "delivered"
+	// Digested was delivered as part of a digest.
+	Digested Outcome = "digested"
+	// Retrying failed and will be tried again.
+	Retrying Outcome = "retrying"
+	// Held waits for the sink's `for:`.
+	Held     Outcome = "held"
+	Silenced Outcome = "silenced"
+	// Unrouted is not for this sink, by its `match`, `exclude` or least severity.
+	Unrouted Outcome = "unrouted"
+	// Skipped needed no message, as with the end of an incident that was never announced.
+	Skipped Outcome = "skipped"
+	// Dead became a dead letter.
+	Dead Outcome = "dead"
+)
+
+// Delivery is what one sink did with one event, and why.
+type Delivery struct {
+	At         time.Time  `json:"at"`
+	Sink       string     `json:"sink"`
+	Channel    string     `json:"channel,omitempty"`
+	IncidentID string     `json:"incidentID,omitempty"`
+	EventID    string     `json:"eventID,omitempty"`
+	EventType  event.Type `json:"eventType,omitempty"`
+	Outcome    Outcome    `json:"outcome"`
+	// Reason names the route, silence or error behind the outcome.
+	Reason   string `json:"reason,omitempty"`
+	Attempts int    `json:"attempts,omitempty"`
+}
+
+// DeadLetter is an event that a sink refused for good, or for longer than crashfeed retries.
+type DeadLetter struct {
+	ID       string      `json:"id"`
+	At       time.Time   `json:"at"`
+	Sink     string      `json:"sink"`
+	Channel  string      `json:"channel,omitempty"`
+	Reason   string      `json:"reason"`
+	Attempts int         `json:"attempts"`
+	Event    event.Event `json:"event"`
+	// Resending is true from a request to resend until the emitter has tried.
+	Resending bool `json:"resending,omitempty"`
+}

@@ -1,0 +1,61 @@
+package client
+
+import "time"
+
+// Health sums up the pipeline.
+type Health string
+
+// The states of health, best first.
+const (
+	Healthy Health = "ok"
+	// Behind means that events or notifications are late.
+	Behind Health = "behind"
+	// Blind means that failures may pass unseen.
+	Blind Health = "blind"
+)
+
+// Status is the health of the pipeline.
+type Status struct {
+	// Health is the worst among Problems.
+	Health     Health            `json:"health"`
+	At         time.Time         `json:"at"`
+	Problems   []Problem         `json:"problems"`
+	Sources    []SourceStatus    `json:"sources"`
+	Partitions []PartitionStatus `json:"partitions"`
+	Sinks      []SinkStatus      `json:"sinks"`
+
+	OpenIncidents int `json:"openIncidents"`
+	DeadLetters   int `json:"deadLetters"`
+}
+
+// Problem is one thing wrong with the pipeline, in a sentence.
+type Problem struct {
+	Health  Health `json:"health"`
+	Message string `json:"message"`
+}
+
+// SourceStatus is one watcher's share of a cluster, as the partition that is furthest behind sees it.
+type SourceStatus struct {
+	Cluster string `json:"cluster"`
+	Name    string `json:"name"`
+	Health  Health `json:"health"`
+	// AliveAt is when its watches last proved alive, by the watcher's clock.
+	AliveAt time.Time `json:"aliveAt,omitzero"`
+	Synced  bool      `json:"synced"`
+	// Unseen says what it has no right to see.
+	Unseen []string `json:"unseen,omitempty"`
+}
+
+// PartitionStatus says how many snapshots wait for the classifier, and how long the oldest has.
+type PartitionStatus struct {
+	Partition  int     `json:"partition"`
+	Pending    uint64  `json:"pending"`
+	LagSeconds float64 `json:"lagSeconds"`
+}
+
+// SinkStatus says how many events wait for a sink, and how long the oldest has.
+type SinkStatus struct {
+	Name       string  `json:"name"`
+	Pending    uint64  `json:"pending"`
+	LagSeconds float64 `json:"lagSeconds"`
+}
