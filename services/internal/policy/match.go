@@ -1,0 +1,159 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// Match selects crashes and incidents, for a sink's match and exclude and for a silence. Every field that is set
+// must hold, and of a list one entry. The zero Match selects everything.
+type Match struct {
+	// Clusters, Namespaces, Workloads and Containers hold globs. A workload is "name" or "Kind/name".
+	Clusters   []string `yaml:"clusters" json:"clusters,omitempty"`
+	Namespaces []string `yaml:"namespaces" json:"namespaces,omitempty"`
+	Workloads  []string `yaml:"workloads" json:"workloads,omitempty"`
+	Containers []string `yaml:"containers" json:"containers,omitempty"`
+	// Labels is a Kubernetes label selector over the event's allow-listed labels.
+	Labels string `yaml:"labels" json:"labels,omitempty"`
+	// Causes holds for an incident that has had any of them.
+	Causes      []event.Cause  `yaml:"causes" json:"causes,omitempty"`
+	MinSeverity event.Severity `yaml:"minSeverity" json:"minSeverity,omitempty"`
+}
+
+// IsZero reports whether no field is set.
+func (m Match) IsZero() bool { return m.String() == "" }
+
+// Validate names the first field that could never be evaluated.
+func (m Match) Validate() error {
+	for _, field := range m.globFields() {
+		for _, glob := range field.globs {
+			if _, err := path.Match(glob, ""); err != nil || glob == "" {
+				return fmt.Errorf("%s: %q is not a name or a glob such as \"shop-*\"", field.name, glob)
+			}
+		}
+	}
+	if _, err := labels.Parse(m.Labels); err != nil {
+		return fmt.Errorf("labels: %q is not a label selector: %w", m.Labels, err)
+	}
+	for _, cause := range m.Causes {
+		if cause == "" {
+			return fmt.Errorf("causes: an entry is empty; name a cause such as %s", event.OOMKilled)
+		}
+		// A user's rules add causes, so only a built-in one in the wrong case is sure to be a mistake.
+		for _, known := range event.Causes() {
+			if cause != known && strings.EqualFold(string(cause), string(known)) {
+				return fmt.Errorf("causes: %q is spelled %s", cause, known)
+			}
+		}
+	}
+	if m.MinSeverity != "" && m.MinSeverity.Rank() == 0 {
+		return fmt.Errorf("minSeverity: %q is not info, warning or critical", m.MinSeverity)
+	}
+	return nil
+}
+
+// Matches reports whether the event is selected.
+func (m Match) Matches(e event.Event) bool { return m.Mismatch(e) == "" }
+
+// Mismatch says why the event is not selected. It is empty when it is.
+func (m Match) Mismatch(e event.Event) string {
+	about := e.About()
+	severity, causes, containers := matchable(e)
+	switch {
+	case !anyGlob(m.Clusters, about.Cluster):
+		return notAmong("cluster", m.Clusters, about.Cluster)
+	case !anyGlob(m.Namespaces, about.Namespace):
+		return notAmong("namespace", m.Namespaces, about.Namespace)
+	case !anyGlob(m.Workloads, about.Workload.Name, about.Workload.Kind+"/"+about.Workload.Name):
+		return notAmong("workload", m.Workloads, about.Workload.Kind+"/"+about.Workload.Name)
+	case !anyGlob(m.Containers, containers...):
+		return notAmong("container", m.Containers, containers...)
+	case len(m.Causes) > 0 && !slices.ContainsFunc(causes, func(c event.Cause) bool { return slices.Contains(m.Causes, c) }):
+		return fmt.Sprintf("cause %s is not among %v", about.Cause, m.Causes)
+	case max(severity.Rank(), event.Info.Rank()) < m.MinSeverity.Rank():
+		return fmt.Sprintf("severity %s is below %s", severity, m.MinSeverity)
+	case m.Labels != "" && !selects(m.Labels, about.Labels):
+		return fmt.Sprintf("labels do not satisfy %q", m.Labels)
+	}
+	return ""
+}
+
+// String lists the fields that are set, such as "namespaces=shop-* causes=OOMKilled".
+func (m Match) String() string {
+	var parts []string
+	for _, field := range m.globFields() {
+		if len(field.globs) > 0 {
+			parts = append(parts, field.name+"="+strings.Join(field.globs, ","))
+		}
+	}
+	if strings.TrimSpace(m.Labels) != "" {
+		parts = append(parts, fmt.Sprintf("labels=%q", m.Labels))
+	}
+	if len(m.Causes) > 0 {
+		names := make([]string, len(m.Causes))
+		for i, cause := range m.Causes {
+			names[i] = string(cause)
+		}
+		parts = append(parts, "causes="+strings.Join(names, ","))
+	}
+	if m.MinSeverity != "" {
+		parts = append(parts, "minSeverity="+string(m.MinSeverity))
+	}
+	return strings.Join(parts, " ")
+}
+
+type globField struct {
+	name  string
+	globs []string
+}
+
+func (m Match) globFields() []globField {
+	return []globField{{"clusters", m.Clusters}, {"namespaces", m.Namespaces}, {"workloads", m.Workloads}, {"containers", m.Containers}}
+}
+
+// matchable returns what crashes and incidents keep in different fields.
+func matchable(e event.Event) (severity event.Severity, causes []event.Cause, containers []string) {
+	switch {
+	case e.Crash != nil:
+		return e.Crash.Severity, []event.Cause{e.Crash.Cause}, []string{e.Crash.Container}
+	case e.Incident != nil:
+		for _, failure := range e.Incident.Failures {
+			if failure.Container != "" && !slices.Contains(containers, failure.Container) {
+				containers = append(containers, failure.Container)
+			}
+		}
+		return e.Incident.Severity, append([]event.Cause{e.Incident.Cause}, e.Incident.Causes...), containers
+	}
+	return "", nil, nil
+}
+
+// anyGlob holds for an empty list of globs. An absent value, such as a node's namespace, matches not even "*".
+func anyGlob(globs []string, values ...string) bool {
+	for _, glob := range globs {
+		for _, value := range values {
+			if ok, _ := path.Match(glob, value); ok && value != "" {
+				return true
+			}
+		}
+	}
+	return len(globs) == 0
+}
+
+func notAmong(what string, globs []string, values ...string) string {
+	have := strings.Join(values, ", ")
+	if have == "" {
+		return fmt.Sprintf("it has no %s, and one among %v is asked for", what, globs)
+	}
+	return fmt.Sprintf("%s %s is not among %v", what, have, globs)
+}
+
+func selects(selector string, set map[string]string) bool {
+	parsed, err := labels.Parse(selector)
+	return err == nil && parsed.Matches(labels.Set(set))
+}
