@@ -1,0 +1,93 @@
+version: "2"
+
+run:
+  build-tags: [e2e, chaos]
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - fatcontext
+    - forbidigo
+    - gocheckcompilerdirectives
+    - gocritic
+    - godox
+    - intrange
+    - makezero
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - revive
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        pkg:
+          files: ["**/pkg/**", "**/examples/**"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services, desc: the public API stands without the services}
+        subscribers:
+          files: ["**/pkg/event/**", "**/pkg/client/**"]
+          deny:
+            - {pkg: k8s.io, desc: a subscriber needs no Kubernetes}
+            - {pkg: sigs.k8s.io, desc: a subscriber needs no Kubernetes}
+            - {pkg: github.com/redis, desc: a subscriber needs no Redis}
+        watcher:
+          files: ["**/services/**", "!**/services/cmd/**", "!**/services/watcher/**"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/watcher, desc: only services/cmd imports a service}
+        classifier:
+          files: ["**/services/**", "!**/services/cmd/**", "!**/services/classifier/**"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier, desc: only services/cmd imports a service}
+        emitter:
+          files: ["**/services/**", "!**/services/cmd/**", "!**/services/emitter/**"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/emitter, desc: only services/cmd imports a service}
+        api:
+          files: ["**/services/**", "!**/services/cmd/**", "!**/services/api/**"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/api, desc: only services/cmd imports a service}
+        engine:
+          files: ["**/services/classifier/internal/engine/**", "!$test"]
+          deny:
+            - {pkg: os, desc: the engine does no I/O}
+            - {pkg: net, desc: the engine does no I/O}
+            - {pkg: log, desc: the engine does no I/O}
+            - {pkg: syscall, desc: the engine does no I/O}
+            - {pkg: math/rand, desc: the same input gives the same events}
+            - {pkg: crypto/rand, desc: the same input gives the same events}
+            - {pkg: github.com/nats-io, desc: the engine does no I/O}
+            - {pkg: github.com/redis, desc: the engine does no I/O}
+            - {pkg: go.etcd.io, desc: the engine does no I/O}
+            - {pkg: k8s.io/client-go, desc: the engine does no I/O}
+            - {pkg: github.com/crashfeed/crashfeed/services/internal/bus, desc: the engine does no I/O}
+            - {pkg: github.com/crashfeed/crashfeed/services/internal/store, desc: the engine does no I/O}
+    forbidigo:
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: the engine takes its time from the stream}
+    misspell:
+      ignore-rules: [cancelled, cancelling]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [comments, std-error-handling]
+    rules:
+      - {linters: [forbidigo], path-except: services/classifier/internal/engine/}
+      - {linters: [forbidigo], path: _test\.go}
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,54 @@
+export CGO_ENABLED := 0
+
+# Finds or installs the programs named before "--", then runs the command after it.
+WITH    := $(CURDIR)/deploy/e2e/tools/with
+SERVERS := etcd kube-apiserver nats-server redis-server
+
+# The race detector is the one thing that needs a C compiler.
+RACE = $(if $(shell command -v $(firstword $(shell go env CC))),CGO_ENABLED=1 go test -race,go test)
+
+# The root module's tests that need an outside program, and their packages.
+E2E_FILES    = $(shell grep -rlE '^//go:build( .*[^!]| )e2e' --include='*_test.go' pkg services)
+E2E_PACKAGES = $(addprefix ./,$(sort $(dir $(E2E_FILES))))
+E2E_TESTS    = $(shell sed -nE 's/^func (Test[[:alnum:]_]*).*/\1/p' $(E2E_FILES) | paste -sd '|' -)
+
+SEED      ?= 1
+LENGTH    ?= 90s
+WORKLOADS ?= 500
+
+.PHONY: build run test lint test-e2e chaos clean
+
+build:
+	go build -o bin/ ./services/cmd/...
+
+run:
+	go build -o bin/ ./services/cmd/crashfeed
+	@if [ -n "$$KUBECONFIG" ] || [ -f "$$HOME/.kube/config" ]; then \
+		exec bin/crashfeed run $(ARGS); \
+	else \
+		echo 'No kubeconfig in $$KUBECONFIG or ~/.kube/config, so this is the demo.'; \
+		exec bin/crashfeed demo $(ARGS); \
+	fi
+
+# Vetting is left to lint, here and below: each build mode would vet every dependency again.
+test:
+	$(RACE) -vet=off ./...
+
+lint:
+	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go vet -tags e2e ./... ./deploy/e2e/...
+	$(WITH) golangci-lint -- golangci-lint run ./... ./deploy/e2e/...
+
+test-e2e:
+	$(if $(E2E_FILES),$(WITH) $(SERVERS) redis-sentinel chromium prometheus-alertmanager -- \
+		go test -vet=off -count=1 -tags e2e -run '^($(E2E_TESTS))$$' $(E2E_PACKAGES))
+	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./deploy/e2e/...
+
+chaos:
+	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -v -timeout 0 -run '^TestChaos$$' ./deploy/e2e/chaos \
+		-seed $(SEED) -length $(LENGTH) -workloads $(WORKLOADS) -faults '$(or $(FAULTS),all)'
+
+clean:
+	rm -rf bin dist
+
+-include deploy/deploy.mk
