@@ -9,6 +9,7 @@ import (
 type Policy struct {
 	Thresholds Thresholds `yaml:"thresholds"`
 	Rules      []Rule     `yaml:"rules"`
+	Sinks      []Sink     `yaml:"sinks"`
 }
 
 // Default is the policy of an install with no file.

@@ -1,0 +1,160 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// SinkType names the service that a sink talks to.
+type SinkType string
+
+// The sink types.
+const (
+	SinkAlertmanager SinkType = "alertmanager"
+	SinkDiscord      SinkType = "discord"
+	SinkEmail        SinkType = "email"
+	SinkGoogleChat   SinkType = "googlechat"
+	SinkMattermost   SinkType = "mattermost"
+	SinkPagerDuty    SinkType = "pagerduty"
+	SinkSlack        SinkType = "slack"
+	SinkStdout       SinkType = "stdout"
+	SinkTeams        SinkType = "teams"
+	SinkTelegram     SinkType = "telegram"
+	SinkWebhook      SinkType = "webhook"
+)
+
+// EventClass is what a sink's events key lists.
+type EventClass string
+
+// The event classes.
+const (
+	CrashEvents    EventClass = "crash"
+	IncidentEvents EventClass = "incident"
+)
+
+// MailTLS says how a connection to a mail server is encrypted.
+type MailTLS string
+
+// The ways to encrypt mail. The zero value is MailImplicitTLS on port 465 and MailStartTLS elsewhere.
+const (
+	MailStartTLS    MailTLS = "starttls"
+	MailImplicitTLS MailTLS = "implicit"
+	MailNoTLS       MailTLS = "none"
+)
+
+// Sink is one destination for notifications. It holds only plain values, so reflect.DeepEqual tells whether a
+// reload changed it.
+type Sink struct {
+	// Name keys what the sink was told, so a renamed sink is a new one.
+	Name string   `yaml:"name"`
+	Type SinkType `yaml:"type"`
+
+	Match Match `yaml:"match"`
+	// Exclude is nil when nothing is excluded.
+	Exclude *Match `yaml:"exclude"`
+	// Events is empty for incidents only.
+	Events []EventClass `yaml:"events"`
+	// ChannelFrom names the label or annotation that picks a channel. Channel is the fallback.
+	Channel     string `yaml:"channel"`
+	ChannelFrom string `yaml:"channelFrom"`
+	// For holds a notice back, and drops it if the incident ends first.
+	For time.Duration `yaml:"for"`
+	// RemindEvery is zero for no reminders.
+	RemindEvery time.Duration `yaml:"remindEvery"`
+	// Rate is nil for the type's own pace.
+	Rate *Rate `yaml:"rate"`
+
+	Logs     SinkLogs        `yaml:"logs"`
+	Template MessageTemplate `yaml:"template"`
+	Links    []Link          `yaml:"links"`
+
+	// URL is the webhook, or the base URL of the service's API.
+	URL  Secret   `yaml:"url"`
+	URLs []Secret `yaml:"urls"`
+	// Proxy overrides HTTPS_PROXY and its kin.
+	Proxy Secret `yaml:"proxy"`
+	// CAFile holds PEM certificates to trust besides the system's.
+	CAFile string `yaml:"caFile"`
+	// Timeout bounds one request. Zero is 15 seconds.
+	Timeout time.Duration     `yaml:"timeout"`
+	Headers map[string]Secret `yaml:"headers"`
+
+	Token      Secret `yaml:"token"`
+	RoutingKey Secret `yaml:"routingKey"`
+	// Secret signs a webhook's requests, and Body replaces the CloudEvent in them.
+	Secret Secret   `yaml:"secret"`
+	Body   Template `yaml:"body"`
+	// Topic is a topic of the Telegram group that Channel names.
+	Topic int `yaml:"topic"`
+	// Labels are added to every Alertmanager alert.
+	Labels map[string]string `yaml:"labels"`
+
+	Host     string   `yaml:"host"`
+	Port     int      `yaml:"port"`
+	TLS      MailTLS  `yaml:"tls"`
+	Username Secret   `yaml:"username"`
+	Password Secret   `yaml:"password"`
+	From     string   `yaml:"from"`
+	To       []string `yaml:"to"`
+}
+
+// Wants reports whether the sink takes events of that class.
+func (s *Sink) Wants(class EventClass) bool {
+	if len(s.Events) == 0 {
+		return class == IncidentEvents
+	}
+	return slices.Contains(s.Events, class)
+}
+
+// SinkLogs says whether a sink is shown what containers logged. The zero value is on.
+type SinkLogs struct{ Off bool }
+
+// UnmarshalText reads on or off, and the booleans that YAML 1.1 tools rewrite them to.
+func (l *SinkLogs) UnmarshalText(b []byte) error {
+	switch string(b) {
+	case "on", "true":
+		l.Off = false
+	case "off", "false":
+		l.Off = true
+	default:
+		return fmt.Errorf("want on or off, not %q", b)
+	}
+	return nil
+}
+
+// Rate is a pace of Count messages in each Per. The zero value is unlimited.
+type Rate struct {
+	Count int
+	Per   time.Duration
+}
+
+// Interval is the time between two messages: zero when unlimited.
+func (r Rate) Interval() time.Duration {
+	if r.Count == 0 {
+		return 0
+	}
+	return r.Per / time.Duration(r.Count)
+}
+
+// UnmarshalText reads "20/m", "25/5m" or "unlimited".
+func (r *Rate) UnmarshalText(b []byte) error {
+	if string(b) == "unlimited" {
+		*r = Rate{}
+		return nil
+	}
+	count, per, _ := strings.Cut(string(b), "/")
+	if per == "s" || per == "m" || per == "h" {
+		per = "1" + per
+	}
+	n, countErr := strconv.Atoi(count)
+	d, perErr := time.ParseDuration(per)
+	if errors.Join(countErr, perErr) != nil || n <= 0 || d <= 0 {
+		return fmt.Errorf("want a rate such as 20/m, 25/5m or unlimited, not %q", b)
+	}
+	*r = Rate{Count: n, Per: d}
+	return nil
+}
