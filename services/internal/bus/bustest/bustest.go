@@ -1,0 +1,71 @@
+// Package bustest gives tests a real NATS server in their own process.
+package bustest
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/bus/embedded"
+)
+
+// Server listens on loopback, and keeps its address and its streams across Stop and Restart.
+type Server struct {
+	URL string
+
+	t       testing.TB
+	dir     string
+	running *embedded.Server
+}
+
+// New returns a bus with the shared streams, on a server of its own. Both end with the test.
+func New(t testing.TB, partitions int) *bus.Bus {
+	t.Helper()
+	return Start(t).Connect(partitions)
+}
+
+// Start starts an empty server that ends with the test.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	s := &Server{URL: "nats://127.0.0.1:0", t: t, dir: t.TempDir()}
+	s.Restart()
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Connect returns one more connection, and ensures the shared streams.
+func (s *Server) Connect(partitions int) *bus.Bus {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	defer cancel()
+	b, err := bus.Connect(ctx, bus.Config{URL: s.URL, Partitions: partitions}, bus.Options{})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(b.Close)
+	if err := b.Ensure(ctx); err != nil {
+		s.t.Fatal(err)
+	}
+	return b
+}
+
+// Stop stops the server if it runs.
+func (s *Server) Stop() {
+	if s.running != nil {
+		s.running.Close()
+		s.running = nil
+	}
+}
+
+// Restart stops the server if it runs, and starts it again. Clients reconnect by themselves.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Stop()
+	running, err := embedded.Start(embedded.Options{Dir: s.dir, Listen: strings.TrimPrefix(s.URL, "nats://")})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.running, s.URL = running, running.URL()
+}
