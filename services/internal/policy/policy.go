@@ -2,7 +2,11 @@
 package policy
 
 import (
+	"errors"
+	"regexp"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 )
 
 // Policy is a checked policy file. It is read-only once loaded.
@@ -10,11 +14,72 @@ type Policy struct {
 	Thresholds Thresholds `yaml:"thresholds"`
 	Rules      []Rule     `yaml:"rules"`
 	Sinks      []Sink     `yaml:"sinks"`
+	Ignore     []Ignore   `yaml:"ignore"`
+	Logs       Logs       `yaml:"logs"`
+	// Redact is masked in logs and messages on top of the built-in rules.
+	Redact []Pattern `yaml:"redact"`
+	// Labels names the labels and annotations that events carry on top of the default ones.
+	Labels           Globs     `yaml:"labels"`
+	Heartbeat        Heartbeat `yaml:"heartbeat"`
+	KubernetesEvents Switch    `yaml:"kubernetesEvents"`
+
+	// routedBy holds the label keys that selectors and channelFrom name.
+	routedBy []string
 }
 
 // Default is the policy of an install with no file.
 func Default() *Policy {
-	return &Policy{Thresholds: defaultThresholds()}
+	return &Policy{
+		Thresholds:       defaultThresholds(),
+		Logs:             defaultLogs(),
+		Heartbeat:        Heartbeat{Every: time.Minute},
+		KubernetesEvents: true,
+	}
+}
+
+// Redactor masks what the built-in rules and the policy's patterns find.
+func (p *Policy) Redactor() *redact.Redactor {
+	patterns := make([]*regexp.Regexp, len(p.Redact))
+	for i, pattern := range p.Redact {
+		patterns[i] = pattern.Regexp
+	}
+	return redact.New(patterns...)
+}
+
+func (p *Policy) check() error {
+	for i, pattern := range p.Redact {
+		if pattern.MatchString("") {
+			return errAt(indexed("redact", i), "the pattern matches empty text; use + in place of *")
+		}
+	}
+	if err := checkSinks(p.Sinks); err != nil {
+		if mistake, ok := errors.AsType[*SinkError](err); ok {
+			return errAt(keyed(indexed("sinks", mistake.Index), mistake.Key), "%w", mistake.Err)
+		}
+		return err
+	}
+	return p.checkRoutes()
+}
+
+// Heartbeat is an outside dead-man switch. An empty URL turns it off.
+type Heartbeat struct {
+	URL   Secret        `yaml:"url"`
+	Every time.Duration `yaml:"every"`
+}
+
+func (h *Heartbeat) check() error {
+	if h.URL.IsZero() {
+		return errAt("url", "is required")
+	}
+	if raw, ok := h.URL.literal(); ok {
+		if _, err := ParseSinkURL(raw); err != nil {
+			return errAt("url", "%w", err)
+		}
+	}
+	if h.Every < time.Second {
+		return errAt("every", "must be at least 1s")
+	}
+	return nil
 }
 
 // Thresholds holds every duration and count that a verdict depends on.
@@ -57,4 +122,16 @@ func defaultThresholds() Thresholds {
 		NodeLostAfter: 30 * time.Second, StrandedAfter: 5 * time.Minute, BlindAfter: 2 * time.Minute,
 		ExplainWait: 3 * time.Second, LogWait: 3 * time.Second, ExitLoopCount: 3, QuickExit: 2 * time.Minute,
 	}
+}
+
+func (t *Thresholds) check() error {
+	// A long recoverAfter alone is no mistake: it lifts the cap with it.
+	t.MaxRecoverAfter = max(t.MaxRecoverAfter, t.RecoverAfter)
+	if t.ExitLoopCount < 1 {
+		return errAt("exitLoopCount", "must be at least 1")
+	}
+	if t.BlindAfter == 0 {
+		return errAt("blindAfter", "must be more than 0s")
+	}
+	return nil
 }
