@@ -1,0 +1,246 @@
+package message
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+const (
+	separator    = " · "
+	maxCommands  = 3
+	maxListed    = 10
+	maxLineBytes = 1000
+)
+
+// Line renders an event as one line that is safe on a terminal.
+func Line(e event.Event) string {
+	var line string
+	switch {
+	case e.Crash != nil:
+		line = headline(e.Crash.About, "pod "+e.Crash.Pod) + ": " + e.Crash.Summary
+	case e.Incident == nil:
+	case e.Type == event.TypeResolved:
+		line = resolvedTitle(e.Incident)
+	default:
+		line = openTitle(e.Incident) + ": " + e.Incident.Summary
+	}
+	return text.Cut(fmt.Sprintf("%-8s %s", e.Type.Kind(), text.Line(line)), maxLineBytes)
+}
+
+// builtIn words an event, or with a remindAt a reminder of it.
+func builtIn(e event.Event, remindAt time.Time) Message {
+	switch {
+	case e.Crash != nil:
+		return crashMessage(e.Crash)
+	case e.Type == event.TypeResolved:
+		return resolvedMessage(e.Incident)
+	}
+	m := openMessage(e.Incident)
+	if !remindAt.IsZero() {
+		m.Title = "Still failing" + after(e.Incident.OpenedAt, remindAt) + ": " + m.Title
+	}
+	return m
+}
+
+func subject(a event.About) string {
+	if a.Workload.Kind == "Node" && a.Namespace == "" {
+		return "node " + a.Workload.Name
+	}
+	return a.Path()
+}
+
+func headline(a event.About, details ...string) string {
+	return joinSet(separator, append([]string{subject(a) + " " + string(a.Cause), a.Cluster}, details...)...)
+}
+
+func openTitle(in *event.Incident) string {
+	return headline(in.About, extent(in), string(in.Severity))
+}
+
+func extent(in *event.Incident) string {
+	switch {
+	case len(in.Affected) > 0:
+		return count(len(in.Affected), "workload", "workloads")
+	case in.Pods.Total > 0 && in.Namespace != "":
+		return fmt.Sprintf("%d/%d ready", in.Pods.Ready, in.Pods.Total)
+	}
+	return ""
+}
+
+func openMessage(in *event.Incident) Message {
+	m := Message{Title: openTitle(in), Severity: cmp.Or(in.Severity, event.Warning), Log: logLine(in.Evidence)}
+	change := in.Evidence.Change
+	m.Lines = []string{why(in), in.Evidence.Hint, changeLine(change, in.OpenedAt), circumstances(in)}
+	if len(in.Affected) > 0 {
+		m.Lines = append(m.Lines, "Workloads on it: "+list(in.Affected)+".")
+	}
+	m.Commands = slices.Clone(in.Evidence.Commands)
+	if change != nil && change.OnlyNewRevisionFailing && change.Undo != "" && !slices.Contains(m.Commands, change.Undo) {
+		m.Commands = slices.Insert(m.Commands, 0, change.Undo)
+	}
+	m.Commands = m.Commands[:min(len(m.Commands), maxCommands)]
+	return m
+}
+
+func why(in *event.Incident) string {
+	if in.CrashCount < 2 || in.OpenedAt.IsZero() {
+		return sentence(in.Summary)
+	}
+	crashes := fmt.Sprintf("%d crashes since %s.", in.CrashCount, in.OpenedAt.UTC().Format("Jan 2 15:04 MST"))
+	return joinSet(" ", sentence(in.Summary), crashes)
+}
+
+func circumstances(in *event.Incident) string {
+	var parts, others []string
+	for _, cause := range in.Causes {
+		if cause != in.Cause {
+			others = append(others, string(cause))
+		}
+	}
+	if len(others) > 0 {
+		parts = append(parts, "Also seen: "+list(others)+".")
+	}
+	if in.CausedBy != nil {
+		parts = append(parts, fmt.Sprintf("Caused by the loss of node %s.", in.CausedBy.Name))
+	}
+	if in.Flaps > 0 {
+		parts = append(parts, fmt.Sprintf("Flapping: %d incidents in a row.", in.Flaps+1))
+	}
+	if in.Preexisting {
+		parts = append(parts, "It was already failing when crashfeed first looked.")
+	}
+	return strings.Join(parts, " ")
+}
+
+func changeLine(c *event.Change, openedAt time.Time) string {
+	if c == nil {
+		return ""
+	}
+	line := "Changed in revision " + c.Revision
+	if !c.At.IsZero() && !openedAt.Before(c.At) {
+		line = fmt.Sprintf("Began %s after revision %s", span(openedAt.Sub(c.At)), c.Revision)
+	}
+	manyContainers := slices.ContainsFunc(c.Fields, func(f event.FieldChange) bool { return f.Container != c.Fields[0].Container })
+	fields := make([]string, len(c.Fields))
+	for i, f := range c.Fields {
+		fields[i] = fieldChange(f)
+		if manyContainers && f.Container != "" {
+			fields[i] += " (" + f.Container + ")"
+		}
+	}
+	line = joinSet(": ", line, list(fields)) + "."
+	if c.OnlyNewRevisionFailing && c.PreviousRevision != "" {
+		line += fmt.Sprintf(" No pod of revision %s is failing.", c.PreviousRevision)
+	}
+	return line
+}
+
+func fieldChange(f event.FieldChange) string {
+	if f.From == "" && (f.To == "" || strings.HasPrefix(f.Field, "env ")) {
+		return f.Field + " " + cmp.Or(f.To, "changed")
+	}
+	// Where only the tag differs, the repository is noise.
+	tag := strings.LastIndexByte(f.From, ':') + 1
+	if f.Field == "image" && !strings.Contains(f.From[tag:], "/") && strings.HasPrefix(f.To, f.From[:tag]) {
+		f.From, f.To = f.From[tag:], f.To[tag:]
+	}
+	return fmt.Sprintf("%s %s → %s", f.Field, cmp.Or(f.From, "none"), cmp.Or(f.To, "none"))
+}
+
+func logLine(e event.Evidence) string {
+	tail := strings.TrimSpace(e.Log)
+	return cmp.Or(e.LogLine, tail[strings.LastIndexByte(tail, '\n')+1:])
+}
+
+func resolvedTitle(in *event.Incident) string {
+	outcome := subject(in.About) + " " + string(cmp.Or(in.Resolution, "resolved")) + after(in.OpenedAt, in.ResolvedAt)
+	ready := ""
+	if in.Resolution == event.Recovered && len(in.Affected) == 0 && in.Pods.Ready > 0 {
+		ready = extent(in)
+	}
+	return joinSet(separator, outcome, in.Cluster, ready, "was "+string(in.Cause))
+}
+
+var resolutionLines = map[event.Resolution]string{
+	event.Deleted: "It did not recover: it was removed or scaled to zero.",
+	event.Expired: "It did not recover: it stayed dead until its incident expired.",
+	event.Ignored: "It may still be failing: an ignore rule now covers it.",
+}
+
+func resolvedMessage(in *event.Incident) Message {
+	was := sentence(in.Summary)
+	if in.CrashCount > 0 {
+		was = joinSet(" ", was, count(in.CrashCount, "crash", "crashes")+" in all.")
+	}
+	return Message{Title: resolvedTitle(in), Lines: []string{resolutionLines[in.Resolution], was}}
+}
+
+func crashMessage(c *event.Crash) Message {
+	facts := []string{"container " + c.Container}
+	if c.ExitCode != nil {
+		facts = append(facts, fmt.Sprintf("exit code %d", *c.ExitCode))
+	}
+	facts = append(facts, c.Signal, count(c.RestartCount, "restart", "restarts"))
+	if c.MissedRestarts > 0 {
+		facts = append(facts, fmt.Sprintf("%d unseen", c.MissedRestarts))
+	}
+	if c.Node != "" {
+		facts = append(facts, "node "+c.Node)
+	}
+	return Message{
+		Title: headline(c.About, "pod "+c.Pod+" crashed"), Severity: cmp.Or(c.Severity, event.Warning),
+		Lines: []string{sentence(c.Summary), joinSet(separator, append(facts, c.Image)...)},
+	}
+}
+
+// joinSet joins the parts that are not empty.
+func joinSet(with string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), with)
+}
+
+func sentence(s string) string {
+	if s == "" || strings.ContainsAny(s[len(s)-1:], ".!?") {
+		return s
+	}
+	return s + "."
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+func list(items []string) string {
+	if len(items) <= maxListed {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)
+}
+
+func after(from, to time.Time) string {
+	if from.IsZero() || to.Before(from) {
+		return ""
+	}
+	return " after " + span(to.Sub(from))
+}
+
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 2*day:
+		return strings.TrimSuffix(fmt.Sprintf("%dh %dm", d/time.Hour, d%time.Hour/time.Minute), " 0m")
+	}
+	return fmt.Sprintf("%dd", d/day)
+}

@@ -1,0 +1,43 @@
+package emitter
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+// Line renders an event as one line that is safe on a terminal: its kind, then what, where, how bad and why.
+func Line(e event.Event) string { return message.Line(e) }
+
+// CheckSink reports whether a sink's secrets and files can be read here and make sense. It contacts nobody.
+func CheckSink(config policy.Sink) error {
+	_, err := sink.New(config)
+	return err
+}
+
+// SendSample sends a test incident straight to a sink, past its routing. On a pager it resolves the incident
+// again, and says so.
+func SendSample(ctx context.Context, config policy.Sink, cluster, channel string) (resolved bool, err error) {
+	sender, err := sink.New(config)
+	if err != nil {
+		return false, err
+	}
+	opening, resolution := message.Sample(cluster, time.Now())
+	handle, err := sender.Send(ctx, sink.Notice{Event: opening, Channel: channel})
+	if err != nil {
+		return false, fmt.Errorf("sink %s: %w", config.Name, err)
+	}
+	if sink.TraitsOf(config).Class != sink.Pager {
+		return false, nil
+	}
+	// An interrupt must not leave somebody paged.
+	if _, err := sender.Send(context.WithoutCancel(ctx), sink.Notice{Event: resolution, Handle: handle}); err != nil {
+		return false, fmt.Errorf("sink %s took the test alert but not its resolve, so close it by hand: %w", config.Name, err)
+	}
+	return true, nil
+}
