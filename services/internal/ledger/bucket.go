@@ -1,0 +1,175 @@
+package ledger
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/services/internal/record"
+)
+
+// Bucket is a JetStream key-value bucket of versioned records.
+type Bucket[T any] struct {
+	kv     jetstream.KeyValue
+	stream jetstream.Stream
+	js     jetstream.JetStream
+}
+
+// Entry is one key of a bucket. Value is nil, and Err says why, when this release cannot read it.
+type Entry[T any] struct {
+	Key   string
+	Value *T
+	Err   error
+}
+
+// Put writes a value.
+func (b *Bucket[T]) Put(ctx context.Context, key string, value *T) error {
+	data, err := record.Encode(value)
+	if err == nil {
+		_, err = b.kv.Put(ctx, key, data)
+	}
+	return b.failed("write", key, err)
+}
+
+// Create writes a value unless the key has one.
+func (b *Bucket[T]) Create(ctx context.Context, key string, value *T) error {
+	data, err := record.Encode(value)
+	if err == nil {
+		_, err = b.kv.Create(ctx, key, data)
+	}
+	if errors.Is(err, jetstream.ErrKeyExists) {
+		return nil
+	}
+	return b.failed("create", key, err)
+}
+
+// Change edits a value, and starts over if someone else wrote it meanwhile.
+func (b *Bucket[T]) Change(ctx context.Context, key string, edit func(*T)) (T, error) {
+	for {
+		value, revision, err := b.get(ctx, key)
+		if err != nil {
+			return *new(T), err
+		}
+		edit(value)
+		data, err := record.Encode(value)
+		if err == nil {
+			_, err = b.kv.Update(ctx, key, data, revision)
+		}
+		if !errors.Is(err, jetstream.ErrKeyExists) {
+			return *value, b.failed("write", key, err)
+		}
+	}
+}
+
+func (b *Bucket[T]) get(ctx context.Context, key string) (*T, uint64, error) {
+	entry, err := b.kv.Get(ctx, key)
+	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
+		return nil, 0, fmt.Errorf("%q %w", key, ErrNotFound)
+	}
+	if err != nil {
+		return nil, 0, b.failed("read", key, err)
+	}
+	value, err := record.Decode[T](entry.Value())
+	return value, entry.Revision(), b.failed("read", key, err)
+}
+
+// Remove removes the keys that a pattern matches. Unlike a key-value delete it leaves no marker that would pile
+// up, so watchers do not hear of it.
+func (b *Bucket[T]) Remove(ctx context.Context, pattern string) error {
+	return b.failed("remove", pattern, b.stream.Purge(ctx, jetstream.WithPurgeSubject("$KV."+b.kv.Bucket()+"."+pattern)))
+}
+
+// Count returns the number of keys.
+func (b *Bucket[T]) Count(ctx context.Context) (int, error) {
+	// A handle of its own: Info on a shared one races with its other methods.
+	stream, err := b.js.Stream(ctx, "KV_"+b.kv.Bucket())
+	if err != nil {
+		return 0, b.failed("count", ">", err)
+	}
+	return int(stream.CachedInfo().State.Msgs), nil
+}
+
+// Entries returns the keys that any of the patterns matches.
+func (b *Bucket[T]) Entries(ctx context.Context, patterns ...string) ([]Entry[T], error) {
+	ctx, stop := context.WithTimeout(ctx, readTimeout)
+	defer stop()
+	var all []Entry[T]
+	listed := false
+	err := b.Watch(ctx, patterns, func(e Entry[T]) { all = append(all, e) }, func() { listed = true; stop() })
+	if !listed {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Values returns the readable values under a pattern.
+func (b *Bucket[T]) Values(ctx context.Context, pattern string) ([]T, error) {
+	entries, err := b.Entries(ctx, pattern)
+	values := make([]T, 0, len(entries))
+	for _, e := range entries {
+		if e.Value != nil {
+			values = append(values, *e.Value)
+		}
+	}
+	return values, err
+}
+
+// Watch reports every key under the patterns, calls listed, and then reports each write. It ends only with an error.
+func (b *Bucket[T]) Watch(ctx context.Context, patterns []string, changed func(Entry[T]), listed func()) error {
+	name := strings.Join(patterns, ",")
+	// WatchFiltered rewrites the slice that it is given.
+	watcher, err := b.kv.WatchFiltered(ctx, append([]string(nil), patterns...), jetstream.IgnoreDeletes())
+	if err != nil {
+		return b.failed("watch", name, err)
+	}
+	defer func() {
+		_ = watcher.Stop()
+		go func() {
+			for range watcher.Updates() { //nolint:revive // Unblocks the subscription, which then closes the channel.
+			}
+		}()
+	}()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case entry, open := <-watcher.Updates():
+			switch {
+			case !open:
+				return b.failed("watch", name, errors.New("the watch was closed"))
+			case entry == nil:
+				listed()
+			default:
+				value, err := record.Decode[T](entry.Value())
+				changed(Entry[T]{Key: entry.Key(), Value: value, Err: err})
+			}
+		}
+	}
+	return b.failed("watch", name, ctx.Err())
+}
+
+func (b *Bucket[T]) failed(verb, key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s in bucket %s: %w", verb, key, b.kv.Bucket(), err)
+}
+
+// Token returns a name as one token of a subject or key: itself when it is fit for that, else a hash of it.
+func Token(name string) string {
+	if isToken(name) {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return "=" + hex.EncodeToString(sum[:10])
+}
+
+func isToken(s string) bool {
+	return s != "" && len(s) <= 128 && !strings.ContainsFunc(s, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_'
+	})
+}

@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+)
+
+// Cursor is how far one reader of the events has come. It covers the partitions p with p % Lanes == Lane.
+type Cursor struct {
+	// Sink is empty in the cursor of a cluster's Kubernetes Events.
+	Sink  string `json:"sink,omitempty"`
+	Lanes int    `json:"lanes"`
+	Lane  int    `json:"lane"`
+	// Stream is when the stream was created. The sequences mean nothing in another.
+	Stream time.Time `json:"stream"`
+	// Every event up to Done needs no more work; those up to Read were seen.
+	Done uint64 `json:"done"`
+	Read uint64 `json:"read"`
+	// Waiting counts the events that were seen and not yet delivered, and Oldest is when the first was published.
+	Waiting int       `json:"waiting,omitempty"`
+	Oldest  time.Time `json:"oldest,omitzero"`
+	// Home is the cluster of the emitter that wrote it.
+	Home string `json:"home,omitempty"`
+	// At is when it was written, which a running emitter does at least every few minutes.
+	At time.Time `json:"at"`
+}
+
+// Covers reports whether the cursor speaks for a partition.
+func (c Cursor) Covers(partition int) bool { return c.Lanes > 0 && partition%c.Lanes == c.Lane }
+
+// Backlog returns how far each sink is behind, by name. It holds with no emitter running, too.
+func (l *Ledger) Backlog(ctx context.Context) ([]client.SinkStatus, error) {
+	cursors, err := l.Cursors.Values(ctx, ">")
+	if err != nil {
+		return nil, err
+	}
+	events, err := l.js.Stream(ctx, bus.EventsStream)
+	if err != nil {
+		return nil, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+	}
+	bySink := map[string][]Cursor{}
+	for _, c := range cursors {
+		if c.Sink != "" {
+			bySink[c.Sink] = append(bySink[c.Sink], c)
+		}
+	}
+	var all []client.SinkStatus
+	for _, name := range slices.Sorted(maps.Keys(bySink)) {
+		status, err := backlog(ctx, events, bySink[name])
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, status)
+	}
+	return all, nil
+}
+
+func backlog(ctx context.Context, events jetstream.Stream, cursors []Cursor) (client.SinkStatus, error) {
+	info := events.CachedInfo()
+	newest := slices.MaxFunc(cursors, func(a, b Cursor) int { return a.At.Compare(b.At) })
+	status := client.SinkStatus{Name: newest.Sink}
+	waitsSince := func(at time.Time) { status.LagSeconds = max(status.LagSeconds, time.Since(at).Seconds()) }
+	read := max(info.State.FirstSeq, 1) - 1
+	for _, c := range cursors {
+		if !c.Stream.Equal(info.Created) {
+			continue
+		}
+		read = max(read, c.Read)
+		if c.Lanes == newest.Lanes && c.Waiting > 0 {
+			status.Pending += uint64(c.Waiting)
+			waitsSince(c.Oldest)
+		}
+	}
+	if read >= info.State.LastSeq {
+		return status, nil
+	}
+	status.Pending += info.State.LastSeq - read
+	unread, err := events.GetMsg(ctx, read+1)
+	switch {
+	case err == nil:
+		waitsSince(unread.Time)
+	case !errors.Is(err, jetstream.ErrMsgNotFound):
+		return status, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+	}
+	return status, nil
+}

@@ -1,0 +1,90 @@
+// Package ledger keeps, in JetStream, what the emitter and the api both need: silences, dead letters, what each
+// sink did with each event, and how far each has read.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+)
+
+const (
+	day         = 24 * time.Hour
+	mebibyte    = 1 << 20
+	readTimeout = 30 * time.Second
+)
+
+var (
+	// ErrNotFound is for an id that names nothing.
+	ErrNotFound = errors.New("not found")
+	// ErrInvalid is for a request that cannot be right.
+	ErrInvalid = errors.New("invalid")
+)
+
+// Ledger is safe for concurrent use.
+type Ledger struct {
+	// Cursors is keyed "<reader>.<lanes>.<lane>".
+	Cursors *Bucket[Cursor]
+
+	js          jetstream.JetStream
+	silences    *Bucket[client.Silence]
+	deadLetters *Bucket[client.DeadLetter]
+	deliveries  jetstream.Stream
+}
+
+// Open makes the buckets and the stream that are missing. It waits for JetStream until ctx ends.
+func Open(ctx context.Context, b *bus.Bus) (l *Ledger, err error) {
+	l = &Ledger{js: b.JS}
+	l.silences, err = OpenBucket[client.Silence](ctx, b, jetstream.KeyValueConfig{
+		Bucket: "SILENCES", Description: "crashfeed: silences", MaxBytes: 16 * mebibyte, TTL: maxSilenceSpan + keepExpired,
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.deadLetters, err = OpenBucket[client.DeadLetter](ctx, b, jetstream.KeyValueConfig{
+		Bucket: "DEAD_LETTERS", Description: "crashfeed: events that a sink did not take", MaxBytes: 64 * mebibyte, TTL: KeepDeadLetters,
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.Cursors, err = OpenBucket[Cursor](ctx, b, jetstream.KeyValueConfig{
+		Bucket: "CURSORS", Description: "crashfeed: how far each sink has read the events", MaxBytes: 4 * mebibyte,
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.deliveries, err = b.EnsureStream(ctx, jetstream.StreamConfig{
+		Name: "DELIVERIES", Description: "crashfeed: what each sink did with each event", Subjects: []string{deliveriesPrefix + ">"},
+		MaxAge: 7 * day, MaxBytes: 64 * mebibyte, MaxMsgsPerSubject: maxDeliveriesPerSubject, AllowDirect: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// OpenBucket makes a bucket if it is missing.
+func OpenBucket[T any](ctx context.Context, b *bus.Bus, config jetstream.KeyValueConfig) (*Bucket[T], error) {
+	kv, err := b.EnsureBucket(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	bucket := &Bucket[T]{kv: kv, js: b.JS}
+	bucket.stream, err = b.JS.Stream(ctx, "KV_"+config.Bucket)
+	return bucket, bucket.failed("open", ">", err)
+}
+
+// WatchSilences reports every silence, calls listed, and then reports each change. It ends only with an error.
+func (l *Ledger) WatchSilences(ctx context.Context, changed func(Entry[client.Silence]), listed func()) error {
+	return l.silences.Watch(ctx, []string{">"}, changed, listed)
+}
+
+// WatchDeadLetters reports every dead letter, and then each change. It ends only with an error.
+func (l *Ledger) WatchDeadLetters(ctx context.Context, changed func(Entry[client.DeadLetter])) error {
+	return l.deadLetters.Watch(ctx, []string{">"}, changed, func() {})
+}

@@ -1,0 +1,104 @@
+package ledger
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+const (
+	maxSilences     = 1000
+	maxSilenceSpan  = 365 * day
+	maxAuthorBytes  = 200
+	maxCommentBytes = 2000
+	maxMatchBytes   = 4000
+	// keepExpired lets "why was I not told?" be answered for as long as the events are kept.
+	keepExpired = 7 * day
+)
+
+// MatchOf returns a silence's matcher in the form that can be evaluated.
+func MatchOf(m client.Matcher) policy.Match {
+	return policy.Match{
+		Clusters: m.Clusters, Namespaces: m.Namespaces, Workloads: m.Workloads, Containers: m.Containers,
+		Labels: m.Labels, Causes: m.Causes,
+	}
+}
+
+// AddSilence checks and stores a silence, and returns it with its id. A zero StartsAt is now.
+func (l *Ledger) AddSilence(ctx context.Context, s client.Silence) (client.Silence, error) {
+	now := time.Now().UTC()
+	if s.StartsAt.IsZero() {
+		s.StartsAt = now
+	}
+	if err := checkSilence(s, now); err != nil {
+		return client.Silence{}, fmt.Errorf("%w silence: %w", ErrInvalid, err)
+	}
+	if err := l.makeRoomForSilence(ctx, now); err != nil {
+		return client.Silence{}, err
+	}
+	s.ID = strings.ToLower(rand.Text()[:12])
+	return s, l.silences.Put(ctx, s.ID, &s)
+}
+
+func checkSilence(s client.Silence, now time.Time) error {
+	match := MatchOf(s.Match)
+	if err := match.Validate(); err != nil {
+		return fmt.Errorf("match.%w", err)
+	}
+	switch {
+	case match.IsZero():
+		return fmt.Errorf("match is empty; to mute everything, match the clusters %q", "*")
+	case len(match.String()) > maxMatchBytes:
+		return fmt.Errorf("match is over %d bytes", maxMatchBytes)
+	case strings.TrimSpace(s.Author) == "" || len(s.Author) > maxAuthorBytes:
+		return fmt.Errorf("author needs 1 to %d bytes", maxAuthorBytes)
+	case len(s.Comment) > maxCommentBytes:
+		return fmt.Errorf("comment is over %d bytes", maxCommentBytes)
+	case !s.ExpiresAt.After(now) || !s.ExpiresAt.After(s.StartsAt):
+		return fmt.Errorf("expiresAt %s is not in the future", s.ExpiresAt.Format(time.RFC3339))
+	case s.ExpiresAt.Sub(now) > maxSilenceSpan:
+		return fmt.Errorf("expiresAt is over %d days away", maxSilenceSpan/day)
+	}
+	return nil
+}
+
+// makeRoomForSilence removes the silences that ended long ago, and at the limit the one that ended first.
+func (l *Ledger) makeRoomForSilence(ctx context.Context, now time.Time) error {
+	all, err := l.Silences(ctx)
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(all, func(a, b client.Silence) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
+	for len(all) >= maxSilences || len(all) > 0 && now.Sub(all[0].ExpiresAt) > keepExpired {
+		if all[0].ExpiresAt.After(now) {
+			return fmt.Errorf("%w silence: %d are in force, which is the limit; expire one first", ErrInvalid, maxSilences)
+		}
+		if err := l.silences.Remove(ctx, all[0].ID); err != nil {
+			return err
+		}
+		all = all[1:]
+	}
+	return nil
+}
+
+// Silences returns those in force and those that ended lately, newest first.
+func (l *Ledger) Silences(ctx context.Context) ([]client.Silence, error) {
+	all, err := l.silences.Values(ctx, ">")
+	slices.SortStableFunc(all, func(a, b client.Silence) int { return b.StartsAt.Compare(a.StartsAt) })
+	return all, err
+}
+
+// ExpireSilence ends a silence now. One that has ended stays as it is.
+func (l *Ledger) ExpireSilence(ctx context.Context, id string) (client.Silence, error) {
+	return l.silences.Change(ctx, id, func(s *client.Silence) {
+		if now := time.Now().UTC(); s.ExpiresAt.After(now) {
+			s.ExpiresAt = now
+		}
+	})
+}
