@@ -1,0 +1,129 @@
+package objects
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// document is one object as JSON. Its bytes are only good until the next one is read.
+type document struct {
+	metav1.TypeMeta
+	// line is where it starts. The JSON has the file's line breaks, unless it was made from YAML.
+	line       int
+	json       []byte
+	watchEvent bool
+	// unsealed is set where nothing shows that the file did not go on: in the last object of YAML.
+	unsealed bool
+}
+
+type apiObject interface {
+	runtime.Object
+	metav1.Object
+}
+
+var knownKinds = map[string]struct {
+	version schema.GroupVersion
+	create  func() apiObject
+}{
+	"Pod":                {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Pod{} }},
+	"Node":               {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Node{} }},
+	"Event":              {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Event{} }},
+	"Namespace":          {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Namespace{} }},
+	"Deployment":         {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.Deployment{} }},
+	"ReplicaSet":         {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.ReplicaSet{} }},
+	"StatefulSet":        {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.StatefulSet{} }},
+	"DaemonSet":          {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.DaemonSet{} }},
+	"ControllerRevision": {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.ControllerRevision{} }},
+	"Job":                {batchv1.SchemeGroupVersion, func() apiObject { return &batchv1.Job{} }},
+	"CronJob":            {batchv1.SchemeGroupVersion, func() apiObject { return &batchv1.CronJob{} }},
+}
+
+func (d document) typed() (runtime.Object, error) {
+	gvk := d.GroupVersionKind()
+	known, ok := knownKinds[d.Kind]
+	switch {
+	case d.Kind == "":
+		return nil, faultAt(d.line, errors.New("an object has no kind: the file is cut off, or is not from "+dumpCommand))
+	case d.Kind == "Event" && gvk.Group == eventsv1.GroupName:
+		var event eventsv1.Event
+		if err := d.unmarshal(&event); err != nil {
+			return nil, err
+		}
+		return CoreEvent(&event), nil
+	case d.Kind == "Table" && gvk.Group == metav1.GroupName:
+		return nil, faultAt(d.line, errors.New("this is a table, which lacks the details; run "+dumpCommand))
+	case d.Kind == "Status" && gvk.Group == "":
+		var status metav1.Status
+		_ = d.unmarshal(&status) // it is refused either way
+		return nil, faultAt(d.line, fmt.Errorf("this is the API server's refusal, not an object: %s", status.Message))
+	case !ok || d.APIVersion != "" && gvk.Group != known.version.Group:
+		object := &metav1.PartialObjectMetadata{}
+		err := d.unmarshal(object)
+		object.TypeMeta = d.TypeMeta
+		return object, err
+	}
+	object := known.create()
+	if err := d.unmarshal(object); err != nil {
+		return nil, err
+	}
+	object.GetObjectKind().SetGroupVersionKind(known.version.WithKind(d.Kind))
+	return object, d.checkWhole(object)
+}
+
+func (d document) checkWhole(object apiObject) error {
+	switch o := object.(type) {
+	case *corev1.Event:
+		return nil
+	case *corev1.Pod:
+		// Every pod has a phase, and kubectl prints it after all that says how the pod is doing.
+		if d.unsealed && o.Status.Phase == "" {
+			return faultAt(d.line, errors.New("the last pod has no status.phase: the file is cut off, or is a manifest"))
+		}
+	}
+	if object.GetName() == "" {
+		return faultAt(d.line, fmt.Errorf("a %s has no metadata.name", d.Kind))
+	}
+	return nil
+}
+
+func (d document) unmarshal(into any) error {
+	err := json.Unmarshal(d.json, into)
+	if err == nil {
+		return nil
+	}
+	lineOf := func(offset int64) int {
+		return d.line + bytes.Count(d.json[:min(max(int(offset)-1, 0), len(d.json))], []byte("\n"))
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return faultAt(lineOf(syntax.Offset), fmt.Errorf("not valid JSON: %w", err))
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return faultAt(lineOf(wrong.Offset), fmt.Errorf("%s: found %s, want %s", strings.TrimSpace(d.Kind+" "+wrong.Field), wrong.Value, wrong.Type))
+	}
+	return faultAt(d.line, fmt.Errorf("%s: %w", d.Kind, err))
+}
+
+// CoreEvent returns the same Event as the core API serves it.
+func CoreEvent(e *eventsv1.Event) *corev1.Event {
+	core := &corev1.Event{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Event"}, ObjectMeta: e.ObjectMeta,
+		InvolvedObject: e.Regarding, Related: e.Related, Type: e.Type, Reason: e.Reason, Action: e.Action, Message: e.Note,
+		Source: e.DeprecatedSource, ReportingController: e.ReportingController, ReportingInstance: e.ReportingInstance,
+		EventTime: e.EventTime, FirstTimestamp: e.DeprecatedFirstTimestamp, LastTimestamp: e.DeprecatedLastTimestamp, Count: e.DeprecatedCount,
+	}
+	if e.Series != nil {
+		core.Series = &corev1.EventSeries{Count: e.Series.Count, LastObservedTime: e.Series.LastObservedTime}
+	}
+	return core
+}

@@ -1,0 +1,103 @@
+// Package objects streams Kubernetes objects out of saved kubectl output and out of recordings.
+//
+// Kinds that the watcher knows arrive as their Go types, every Event as core/v1, and the rest as
+// PartialObjectMetadata. Each has its kind set, and belongs to the callback.
+package objects
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	maxObjectBytes = 4 << 20
+	maxDepth       = 100
+	dumpCommand    = "kubectl get pods,events,nodes,deploy,rs,sts,ds,jobs,cronjobs -A -o json"
+	watchCommand   = "crashfeed record, or kubectl get pods -A -w -o json --output-watch-events"
+)
+
+var (
+	errTooLarge = errors.New("an object is larger than 4 MiB")
+	errTooDeep  = fmt.Errorf("nested more than %d deep", maxDepth)
+)
+
+// ReadDump visits each object in the output of kubectl get -o json or -o yaml. Errors start with name and a
+// line, except those of visit. Objects before a fault have been visited by then.
+func ReadDump(name string, r io.Reader, visit func(runtime.Object) error) error {
+	return read(name, r, dumpCommand, func(doc document) error {
+		if doc.Kind == "" && doc.watchEvent {
+			return faultAt(doc.line, errors.New("this is a recording of a watch; give it to crashfeed replay"))
+		}
+		object, err := doc.typed()
+		if err != nil {
+			return err
+		}
+		return visit(object)
+	})
+}
+
+// Change is one line of a recording.
+type Change struct {
+	// At never decreases within a recording.
+	At   time.Time
+	Type watch.EventType
+	// Object is nil for a bookmark.
+	Object runtime.Object
+}
+
+// ReadRecording visits each watch event, and drops those of type ERROR. An event with no time of its own gets
+// the newest timestamp so far.
+func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
+	var now time.Time
+	return read(name, r, watchCommand, func(doc document) error {
+		change, err := doc.change()
+		if err != nil || change.Type == watch.Error {
+			return err
+		}
+		now = latest(now, change.At)
+		change.At = now
+		return visit(change)
+	})
+}
+
+func (d document) change() (Change, error) {
+	var line struct {
+		At     string
+		Type   watch.EventType
+		Object json.RawMessage
+	}
+	if d.Kind != "" || !d.watchEvent {
+		return Change{}, faultAt(d.line, fmt.Errorf("not a watch event; record with %s, or give a dump to crashfeed scan -f", watchCommand))
+	}
+	if err := d.unmarshal(&line); err != nil {
+		return Change{}, err
+	}
+	change := Change{Type: line.Type}
+	var err error
+	if line.At != "" {
+		if change.At, err = time.Parse(time.RFC3339, line.At); err != nil {
+			return change, faultAt(d.line, fmt.Errorf("at: %q is not a time such as 2026-01-15T10:30:00Z", line.At))
+		}
+	}
+	switch line.Type {
+	case watch.Bookmark, watch.Error:
+		return change, nil
+	case watch.Added, watch.Modified, watch.Deleted:
+	default:
+		return change, faultAt(d.line, fmt.Errorf("type: %q is not ADDED, MODIFIED, DELETED, BOOKMARK or ERROR", line.Type))
+	}
+	inner := document{line: d.line, json: line.Object}
+	if json.Unmarshal(line.Object, &inner.TypeMeta) != nil {
+		return change, faultAt(d.line, errors.New("the watch event has no object"))
+	}
+	if change.Object, err = inner.typed(); err == nil && line.At == "" {
+		change.At = Newest(change.Object)
+	}
+	return change, err
+}
