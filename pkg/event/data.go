@@ -13,6 +13,8 @@ type Ref struct {
 // About holds what crashes and incidents share.
 type About struct {
 	Cluster string `json:"cluster"`
+	// Source names the watcher that saw it: "all", or the name of its set of namespaces.
+	Source string `json:"source,omitempty"`
 	// Namespace is empty for a node and for MonitorBlind.
 	Namespace string `json:"namespace,omitempty"`
 	// Workload has kind Node for a node, Source for MonitorBlind, and Pod for a bare or static pod.
