@@ -2,7 +2,6 @@
 package policy
 
 import (
-	"errors"
 	"regexp"
 	"time"
 
@@ -53,9 +52,6 @@ func (p *Policy) check() error {
 		}
 	}
 	if err := checkSinks(p.Sinks); err != nil {
-		if mistake, ok := errors.AsType[*SinkError](err); ok {
-			return errAt(keyed(indexed("sinks", mistake.Index), mistake.Key), "%w", mistake.Err)
-		}
 		return err
 	}
 	return p.checkRoutes()

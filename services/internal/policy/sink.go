@@ -68,7 +68,8 @@ type Sink struct {
 	// Rate is nil for the type's own pace.
 	Rate *Rate `yaml:"rate"`
 
-	Logs     SinkLogs        `yaml:"logs"`
+	// Logs is nil for on.
+	Logs     *Switch         `yaml:"logs"`
 	Template MessageTemplate `yaml:"template"`
 	Links    []Link          `yaml:"links"`
 
@@ -110,21 +111,8 @@ func (s *Sink) Wants(class EventClass) bool {
 	return slices.Contains(s.Events, class)
 }
 
-// SinkLogs says whether a sink is shown what containers logged. The zero value is on.
-type SinkLogs struct{ Off bool }
-
-// UnmarshalText reads on or off, and the booleans that YAML 1.1 tools rewrite them to.
-func (l *SinkLogs) UnmarshalText(b []byte) error {
-	switch string(b) {
-	case "on", "true":
-		l.Off = false
-	case "off", "false":
-		l.Off = true
-	default:
-		return fmt.Errorf("want on or off, not %q", b)
-	}
-	return nil
-}
+// HidesLogs reports whether what containers logged is kept from the sink.
+func (s *Sink) HidesLogs() bool { return s.Logs != nil && !bool(*s.Logs) }
 
 // Rate is a pace of Count messages in each Per. The zero value is unlimited.
 type Rate struct {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -48,57 +49,34 @@ const (
 	httpSinkKeys = " proxy caFile timeout"
 )
 
-// SinkTypes returns every type, sorted.
-func SinkTypes() []SinkType { return slices.Sorted(maps.Keys(sinkKeys)) }
-
-// SinkError is a mistake in the sink at Index. Key is a dotted path within it, such as "links.0.url".
-type SinkError struct {
-	Index int
-	Key   string
-	Err   error
-}
-
-func (e *SinkError) Error() string { return fmt.Sprintf("sinks[%d].%s: %v", e.Index, e.Key, e.Err) }
-func (e *SinkError) Unwrap() error { return e.Err }
-
-func badSinkKey(key, format string, args ...any) *SinkError {
-	return &SinkError{Key: key, Err: fmt.Errorf(format, args...)}
-}
-
+// checkSinks covers what no sink can tell alone.
 func checkSinks(sinks []Sink) error {
 	if len(sinks) > maxSinks {
-		return &SinkError{Index: maxSinks, Key: "name", Err: fmt.Errorf("there may be %d sinks at most", maxSinks)}
+		return errAt("sinks", "there may be %d sinks at most", maxSinks)
 	}
 	for i := range sinks {
-		s := &sinks[i]
-		err := s.mistake()
-		if err == nil && slices.ContainsFunc(sinks[:i], func(other Sink) bool { return other.Name == s.Name }) {
-			err = badSinkKey("name", "another sink is named %q", s.Name)
-		}
-		if err != nil {
-			err.Index = i
-			return err
+		if slices.ContainsFunc(sinks[:i], func(other Sink) bool { return other.Name == sinks[i].Name }) {
+			return errAt(indexed("sinks", i)+".name", "another sink is named %q", sinks[i].Name)
 		}
 	}
 	return nil
 }
 
-func (s *Sink) mistake() *SinkError {
-	for _, find := range []func() *SinkError{s.checkKeys, s.checkRouting, s.checkTemplates, s.checkConnection, s.checkByType} {
-		if err := find(); err != nil {
-			return err
-		}
-	}
-	return nil
+func (s *Sink) check() error {
+	return cmp.Or(s.checkKeys(), s.checkRouting(), s.checkTemplates(), s.checkConnection(), s.checkByType())
 }
 
-func (s *Sink) checkKeys() *SinkError {
+func (s *Sink) checkKeys() error {
 	if !sinkName.MatchString(s.Name) {
-		return badSinkKey("name", "want 1 to 63 letters, digits, - or _, not %q", s.Name)
+		return errAt("name", "want 1 to 63 letters, digits, - or _, not %q", s.Name)
 	}
 	keys, known := sinkKeys[s.Type]
 	if !known {
-		return badSinkKey("type", "want one of %v, not %q", SinkTypes(), s.Type)
+		var types []string
+		for _, name := range slices.Sorted(maps.Keys(sinkKeys)) {
+			types = append(types, string(name))
+		}
+		return errAt("type", "%q is not one of %s%s", s.Type, strings.Join(types, ", "), nearest(string(s.Type), types))
 	}
 	required := strings.Fields(keys.required)
 	own := append(strings.Fields(keys.optional), required...)
@@ -107,63 +85,63 @@ func (s *Sink) checkKeys() *SinkError {
 		unset := value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0
 		switch {
 		case unset && slices.Contains(required, key):
-			return badSinkKey(key, "type %s needs %s", s.Type, key)
+			return errAt(key, "type %s needs %s", s.Type, key)
 		case !unset && !slices.Contains(own, key) && !slices.Contains(strings.Fields(everySinkKey), key):
 			slices.Sort(own)
-			return badSinkKey(key, "type %s takes no %s; its own keys are %v", s.Type, key, own)
+			return errAt(key, "type %s takes no %s; its own keys are %v", s.Type, key, own)
 		}
 	}
 	return nil
 }
 
-func (s *Sink) checkRouting() *SinkError {
+func (s *Sink) checkRouting() error {
 	if err := s.Match.Validate(); err != nil {
-		return &SinkError{Key: "match", Err: err}
+		return errAt("match", "%w", err)
 	}
 	if s.Exclude != nil {
 		if err := s.Exclude.Validate(); err != nil {
-			return &SinkError{Key: "exclude", Err: err}
+			return errAt("exclude", "%w", err)
 		}
 		if s.Exclude.IsZero() {
-			return badSinkKey("exclude", "is empty, which would exclude everything")
+			return errAt("exclude", "is empty, which would exclude everything")
 		}
 	}
 	for i, class := range s.Events {
 		if class != CrashEvents && class != IncidentEvents {
-			return badSinkKey(fmt.Sprintf("events.%d", i), "want crash or incident, not %q", class)
+			return errAt(fmt.Sprintf("events.%d", i), "want crash or incident, not %q", class)
 		}
 	}
 	switch {
 	case s.Wants(CrashEvents) && (s.Type == SinkPagerDuty || s.Type == SinkAlertmanager):
-		return badSinkKey("events", "type %s takes only incidents: nothing would resolve a crash", s.Type)
+		return errAt("events", "type %s takes only incidents: nothing would resolve a crash", s.Type)
 	case s.For < 0:
-		return badSinkKey("for", "must not be negative")
+		return errAt("for", "must not be negative")
 	case s.RemindEvery != 0 && s.RemindEvery < minRemindEvery:
-		return badSinkKey("remindEvery", "must be at least %s", minRemindEvery)
+		return errAt("remindEvery", "must be at least %s", minRemindEvery)
 	}
 	return nil
 }
 
-func (s *Sink) checkTemplates() *SinkError {
+func (s *Sink) checkTemplates() error {
 	if len(s.Links) > maxLinks {
-		return badSinkKey("links", "there may be %d links at most", maxLinks)
+		return errAt("links", "there may be %d links at most", maxLinks)
 	}
 	templates := map[string]Template{"template.title": s.Template.Title, "template.text": s.Template.Text, "body": s.Body}
 	for i, link := range s.Links {
 		if link.Name == "" || link.URL == "" {
-			return badSinkKey(fmt.Sprintf("links.%d", i), "a link needs name and url")
+			return errAt(fmt.Sprintf("links.%d", i), "a link needs name and url")
 		}
 		templates[fmt.Sprintf("links.%d.url", i)] = link.URL
 	}
 	for _, key := range slices.Sorted(maps.Keys(templates)) {
 		if err := templates[key].check(); err != nil {
-			return &SinkError{Key: key, Err: err}
+			return errAt(key, "%w", err)
 		}
 	}
 	return nil
 }
 
-func (s *Sink) checkConnection() *SinkError {
+func (s *Sink) checkConnection() error {
 	urls := map[string]Secret{"url": s.URL}
 	for i, u := range s.URLs {
 		urls[fmt.Sprintf("urls.%d", i)] = u
@@ -171,17 +149,17 @@ func (s *Sink) checkConnection() *SinkError {
 	for _, key := range slices.Sorted(maps.Keys(urls)) {
 		if raw, ok := urls[key].literal(); ok {
 			if _, err := ParseSinkURL(raw); err != nil {
-				return &SinkError{Key: key, Err: err}
+				return errAt(key, "%w", err)
 			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
 		if !httpguts.ValidHeaderFieldName(name) {
-			return badSinkKey("headers", "%q is not a header name", name)
+			return errAt("headers", "%q is not a header name", name)
 		}
 	}
 	if s.Timeout < 0 || s.Timeout > maxSinkTimeout {
-		return badSinkKey("timeout", "must be between 0s and %s", maxSinkTimeout)
+		return errAt("timeout", "must be between 0s and %s", maxSinkTimeout)
 	}
 	return nil
 }
@@ -195,7 +173,7 @@ func ParseSinkURL(raw string) (*url.URL, error) {
 	return u, nil
 }
 
-func (s *Sink) checkByType() *SinkError {
+func (s *Sink) checkByType() error {
 	switch s.Type {
 	case SinkSlack:
 		return s.checkSlack()
@@ -205,54 +183,54 @@ func (s *Sink) checkByType() *SinkError {
 		return s.checkEmail()
 	case SinkWebhook:
 		if s.Body == "" && s.Template != (MessageTemplate{}) {
-			return badSinkKey("template", "a webhook posts the CloudEvent; to change that, set body")
+			return errAt("template", "a webhook posts the CloudEvent; to change that, set body")
 		}
 	}
 	return nil
 }
 
-func (s *Sink) checkSlack() *SinkError {
+func (s *Sink) checkSlack() error {
 	switch {
 	case s.URL.IsZero() && s.Token.IsZero():
-		return badSinkKey("url", "type slack needs the url of an incoming webhook, or a bot token")
+		return errAt("url", "type slack needs the url of an incoming webhook, or a bot token")
 	case !s.Token.IsZero() && s.Channel == "":
-		return badSinkKey("channel", `a bot token needs a channel; quote one that starts with #, as in "#ops"`)
+		return errAt("channel", `a bot token needs a channel; quote one that starts with #, as in "#ops"`)
 	case s.Token.IsZero() && s.ChannelFrom != "":
-		return badSinkKey("channelFrom", "an incoming webhook has one fixed channel; use a bot token")
+		return errAt("channelFrom", "an incoming webhook has one fixed channel; use a bot token")
 	}
 	return nil
 }
 
-func (s *Sink) checkAlertmanager() *SinkError {
+func (s *Sink) checkAlertmanager() error {
 	if s.URL.IsZero() == (len(s.URLs) == 0) {
-		return badSinkKey("url", "type alertmanager needs either url or urls")
+		return errAt("url", "type alertmanager needs either url or urls")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
 		if !alertLabelName.MatchString(name) {
-			return badSinkKey("labels", "%q is not a Prometheus label name", name)
+			return errAt("labels", "%q is not a Prometheus label name", name)
 		}
 	}
 	return nil
 }
 
-func (s *Sink) checkEmail() *SinkError {
+func (s *Sink) checkEmail() error {
 	if _, err := mail.ParseAddress(s.From); err != nil {
-		return badSinkKey("from", "%q is not a mail address", s.From)
+		return errAt("from", "%q is not a mail address", s.From)
 	}
 	for i, to := range s.To {
 		if _, err := mail.ParseAddress(to); err != nil {
-			return badSinkKey(fmt.Sprintf("to.%d", i), "%q is not a mail address", to)
+			return errAt(fmt.Sprintf("to.%d", i), "%q is not a mail address", to)
 		}
 	}
 	switch {
 	case strings.Count(s.Host, ":") == 1 || strings.ContainsAny(s.Host, "/ "):
-		return badSinkKey("host", "want a host name alone; the port has its own key")
+		return errAt("host", "want a host name alone; the port has its own key")
 	case s.Port < 0 || s.Port > 65535:
-		return badSinkKey("port", "must be between 1 and 65535")
+		return errAt("port", "must be between 1 and 65535")
 	case !slices.Contains([]MailTLS{"", MailStartTLS, MailImplicitTLS, MailNoTLS}, s.TLS):
-		return badSinkKey("tls", "want starttls, implicit or none, not %q", s.TLS)
+		return errAt("tls", "want starttls, implicit or none, not %q", s.TLS)
 	case s.Username.IsZero() != s.Password.IsZero():
-		return badSinkKey("username", "username and password go together")
+		return errAt("username", "username and password go together")
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func build(config policy.Sink) (Sender, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	return &guard{next: next, traits: kind.traits, hideLogs: config.Logs.Off, secrets: s.secrets}, nil
+	return &guard{next: next, traits: kind.traits, hideLogs: config.HidesLogs(), secrets: s.secrets}, nil
 }
 
 // guard applies the rules that hold for every type of sink.

@@ -47,7 +47,21 @@ type kind struct {
 	build  func(*setup) Sender
 }
 
+func chat(count int, per time.Duration) Traits {
+	return Traits{Class: Chat, Rate: policy.Rate{Count: count, Per: per}, MinSeverity: event.Warning, Digests: true}
+}
+
+// The rates are the services' own limits, or below where other senders share them.
 var kinds = map[policy.SinkType]kind{
-	policy.SinkStdout:  {Traits{Class: Raw}, newStdout},
-	policy.SinkWebhook: {Traits{Class: Raw}, newWebhook},
+	policy.SinkAlertmanager: {Traits{Class: Pager, MinSeverity: event.Warning, ResendEvery: alertResendEvery}, newAlertmanager},
+	policy.SinkDiscord:      {chat(30, time.Minute), newDiscord},
+	policy.SinkEmail:        {chat(10, time.Minute), newEmail},
+	policy.SinkGoogleChat:   {chat(30, time.Minute), newGoogleChat},
+	policy.SinkMattermost:   {chat(1, time.Second), newMattermost},
+	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning}, newPagerDuty},
+	policy.SinkSlack:        {chat(1, time.Second), newSlack},
+	policy.SinkStdout:       {Traits{Class: Raw}, newStdout},
+	policy.SinkTeams:        {chat(25, 5*time.Minute), newTeams},
+	policy.SinkTelegram:     {chat(20, time.Minute), newTelegram},
+	policy.SinkWebhook:      {Traits{Class: Raw}, newWebhook},
 }
