@@ -18,6 +18,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 const (
@@ -67,7 +69,7 @@ func Connect(ctx context.Context, config Config, options Options) (*Bus, error) 
 	if err != nil {
 		return nil, err
 	}
-	err = b.await(ctx, "NATS at "+hosts, func() (err error) {
+	err = await.Success(ctx, b.log, "NATS at "+hosts, func() (err error) {
 		b.Conn, err = nats.Connect(servers, natsOptions...)
 		return explainConnect(err)
 	})
@@ -175,13 +177,13 @@ func explainConnect(err error) error {
 	alert, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired), errors.Is(err, nats.ErrAuthRevoked):
-		return refusal("%w: check CRASHFEED_NATS_CREDENTIALS_FILE, _USER, _PASSWORD or _TOKEN", err)
+		return await.Refusal("%w: check CRASHFEED_NATS_CREDENTIALS_FILE, _USER, _PASSWORD or _TOKEN", err)
 	case untrusted:
-		return refusal("%w: check CRASHFEED_NATS_CA_FILE", err)
+		return await.Refusal("%w: check CRASHFEED_NATS_CA_FILE", err)
 	case alert != nil && alert.Op == "remote error":
-		return refusal("%w: check CRASHFEED_NATS_CERT_FILE", err)
+		return await.Refusal("%w: check CRASHFEED_NATS_CERT_FILE", err)
 	case errors.Is(err, nats.ErrSecureConnWanted):
-		return refusal("%w: the server does not offer TLS", err)
+		return await.Refusal("%w: the server does not offer TLS", err)
 	}
 	return err
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 // attemptTimeout bounds one try: a cluster that is electing a leader drops requests without a word.
@@ -71,7 +73,7 @@ func (b *Bus) ensureBucket(ctx context.Context, want jetstream.KeyValueConfig, a
 }
 
 func (b *Bus) attempt(ctx context.Context, what string, try func(context.Context) error) error {
-	err := b.await(ctx, what, func() error {
+	err := await.Success(ctx, b.log, what, func() error {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		return explainJetStream(try(ctx))
@@ -118,21 +120,21 @@ func (b *Bus) reconcile(ctx context.Context, want jetstream.StreamConfig, asked 
 func usable(have, want jetstream.StreamConfig) error {
 	for _, subject := range want.Subjects {
 		if !slices.Contains(have.Subjects, subject) {
-			return refusal("it exists but does not take the subject %s; if it is another program's, give crashfeed its own NATS account", subject)
+			return await.Refusal("it exists but does not take the subject %s; if it is another program's, give crashfeed its own NATS account", subject)
 		}
 	}
 	partitions, wanted := have.Metadata[partitionsKey], want.Metadata[partitionsKey]
 	switch {
 	case wanted != "" && partitions == "":
-		return refusal("it lacks the metadata %s=%s", partitionsKey, wanted)
+		return await.Refusal("it lacks the metadata %s=%s", partitionsKey, wanted)
 	case wanted != "" && partitions != wanted:
-		return refusal("it has %s partitions, but CRASHFEED_PARTITIONS is %s", partitions, wanted)
+		return await.Refusal("it has %s partitions, but CRASHFEED_PARTITIONS is %s", partitions, wanted)
 	case have.Retention != want.Retention:
-		return refusal("its retention is %s, want %s", have.Retention, want.Retention)
+		return await.Refusal("its retention is %s, want %s", have.Retention, want.Retention)
 	case have.Duplicates < want.Duplicates:
-		return refusal("its duplicate window is %s, want %s or more", have.Duplicates, want.Duplicates)
+		return await.Refusal("its duplicate window is %s, want %s or more", have.Duplicates, want.Duplicates)
 	case want.AllowMsgTTL && !have.AllowMsgTTL:
-		return refusal("it does not allow per-message TTLs (a bucket needs a limit marker TTL)")
+		return await.Refusal("it does not allow per-message TTLs (a bucket needs a limit marker TTL)")
 	}
 	return nil
 }
@@ -141,9 +143,9 @@ func usable(have, want jetstream.StreamConfig) error {
 func explainJetStream(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrConnectionClosed):
-		return refusal("%w", err)
+		return await.Refusal("%w", err)
 	case errors.Is(err, jetstream.ErrLimitMarkerTTLNotSupported):
-		return refusal("%w: crashfeed needs nats-server 2.11 or later", err)
+		return await.Refusal("%w: crashfeed needs nats-server 2.11 or later", err)
 	case errors.Is(err, nats.ErrNoResponders):
 		return fmt.Errorf("%w: is JetStream enabled?", err)
 	}
@@ -155,14 +157,14 @@ func explainJetStream(err error) error {
 	case codeNoPeers: // They may yet join.
 		return err
 	case codeStorageResources, codeAccountResources:
-		return refusal("%s: give JetStream more room, or lower the CRASHFEED_NATS_*_MAX_BYTES limits", refused.Description)
+		return await.Refusal("%s: give JetStream more room, or lower the CRASHFEED_NATS_*_MAX_BYTES limits", refused.Description)
 	case codeNotClustered:
-		return refusal("%s: check CRASHFEED_NATS_REPLICAS", refused.Description)
+		return await.Refusal("%s: check CRASHFEED_NATS_REPLICAS", refused.Description)
 	case codeInvalidConfig, codeSubjectOverlap, jetstream.JSErrCodeJetStreamNotEnabledForAccount:
-		return refusal("%s", refused.Description)
+		return await.Refusal("%s", refused.Description)
 	}
 	if refused.Code == http.StatusBadRequest {
-		return refusal("%s", refused.Description)
+		return await.Refusal("%s", refused.Description)
 	}
 	return err
 }

@@ -1,16 +1,18 @@
-package bus
+// Package await waits for a server, so that programs can start in any order.
+package await
 
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/time/rate"
 )
 
-// await repeats try until it succeeds, returns a refusal, or ctx ends.
-func (b *Bus) await(ctx context.Context, what string, try func() error) error {
+// Success repeats try until it succeeds, returns a Refusal, or ctx ends. Now and then it logs what it waits for.
+func Success(ctx context.Context, log *slog.Logger, what string, try func() error) error {
 	pace := backoff.NewExponentialBackOff()
 	pace.InitialInterval, pace.MaxInterval = 50*time.Millisecond, time.Second
 	warn := rate.Sometimes{Interval: 30 * time.Second}
@@ -19,7 +21,7 @@ func (b *Bus) await(ctx context.Context, what string, try func() error) error {
 		backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) {
 			last = err
-			warn.Do(func() { b.log.Warn("waiting for "+what, "error", err) })
+			warn.Do(func() { log.Warn("waiting for "+what, "error", err) })
 		}))
 	if err != nil && last != nil && ctx.Err() != nil {
 		return fmt.Errorf("%w (%w)", last, ctx.Err())
@@ -27,7 +29,7 @@ func (b *Bus) await(ctx context.Context, what string, try func() error) error {
 	return err
 }
 
-// refusal is an error that waiting cannot mend.
-func refusal(format string, args ...any) error {
+// Refusal returns an error that waiting cannot mend.
+func Refusal(format string, args ...any) error {
 	return backoff.Permanent(fmt.Errorf(format, args...))
 }
