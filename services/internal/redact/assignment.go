@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -122,7 +123,9 @@ func assigned(s string, key span) (span, bool) {
 	case strings.HasPrefix(s[start:], Mask) && quotedKey, s[start] == '{', s[start] == '[' && !strings.HasPrefix(s[start:], Mask):
 		return span{}, false
 	case quotedKey:
-		return span{start, until(s, start, valueEnd+",}]")}, true
+		// Kubernetes quotes names and goes on after a colon, as in: volume "token" : secret not found.
+		end := until(s, start, valueEnd+",}]")
+		return span{start, end}, !wordy(s[start:end])
 	case strings.HasSuffix(name, "cookie") || strings.HasSuffix(name, "authorization"):
 		if end := until(s, start, lineEnd+`"'`); name == "cookie" || name == "set-cookie" {
 			return span{start, end}, strings.Contains(s[start:end], "=")
@@ -132,11 +135,16 @@ func assigned(s string, key span) (span, bool) {
 		}
 	}
 	value := span{start, bareEnd(s, start)}
-	if separator != ":" || start == after {
+	switch {
+	case separator != ":":
 		return value, true
+	case start == after:
+		return value, !imageTag.MatchString(s[value.start:value.end])
 	}
 	return afterColon(s, key, value)
 }
+
+var imageTag = regexp.MustCompile(`^(?:latest$|v?\d+\.\d|v\d+$)`)
 
 // afterColon tells "password: hunter" in YAML from "failed to fetch token: connection refused" in a sentence.
 func afterColon(s string, key, value span) (span, bool) {

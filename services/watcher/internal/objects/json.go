@@ -81,8 +81,10 @@ func (r *jsonReader) readObject(emit func(document) error, depth int) error {
 		if err != nil {
 			return err
 		}
-		if key == `"items"` && next == '[' && items == nil && mayBeList(doc.Kind) {
+		if key == `"items"` && (next == '[' || next == 'n') && items == nil && mayBeList(doc.Kind) {
 			items = &list{TypeMeta: doc.TypeMeta, emit: emit}
+		}
+		if key == `"items"` && next == '[' && items != nil {
 			doc.json = append(doc.json, "[]"...)
 			return r.readValue(items.add, depth+1)
 		}

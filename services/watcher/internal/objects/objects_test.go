@@ -152,7 +152,7 @@ func TestFaultsAreNamed(t *testing.T) {
 }
 
 func TestAListCutAnywhereIsAnError(t *testing.T) {
-	for _, whole := range []string{jsonList, barePods, asYAML(jsonList), zipped(asYAML(podA) + "\n")} {
+	for _, whole := range []string{jsonList, barePods, asYAML(jsonList), asYAML(barePods), zipped(asYAML(podA) + "\n")} {
 		for n := range len(strings.TrimSpace(whole)) {
 			if _, err := dump(strings.NewReader(whole[:n])); err == nil {
 				t.Errorf("no error for %q", whole[:n])

@@ -190,7 +190,7 @@ func (r *yamlReader) finish() error {
 		return err
 	}
 	// kubectl prints the kind of a list after its items.
-	if len(r.head.yaml) > 0 && (meta.Kind == "" && r.keys["apiVersion"] || !mayBeList(meta.Kind) && len(meta.Kind) < len("List")) {
+	if len(r.head.yaml) > 0 && (meta.Kind == "" && r.keys["apiVersion"] || !mayBeList(meta.Kind) && !r.keys["metadata"]) {
 		return faultAt(r.line-1, errors.New(`the file is cut off here: the list does not end with "kind: List"`))
 	}
 	if err := r.flushItem(last); err != nil {
