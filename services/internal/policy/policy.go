@@ -108,6 +108,8 @@ type Thresholds struct {
 	// ExitLoopCount clean exits in a row, each after a run shorter than QuickExit, are an ExitLoop.
 	ExitLoopCount int           `yaml:"exitLoopCount"`
 	QuickExit     time.Duration `yaml:"quickExit"`
+	// ChangeWindow is how old a rollout may be and still be offered as the change.
+	ChangeWindow time.Duration `yaml:"changeWindow"`
 }
 
 func defaultThresholds() Thresholds {
@@ -117,6 +119,7 @@ func defaultThresholds() Thresholds {
 		UnreadyAfter: time.Minute, NeverReadyAfter: 5 * time.Minute, WarningAfter: 30 * time.Second,
 		NodeLostAfter: 30 * time.Second, StrandedAfter: 5 * time.Minute, BlindAfter: 2 * time.Minute,
 		ExplainWait: 3 * time.Second, LogWait: 3 * time.Second, ExitLoopCount: 3, QuickExit: 2 * time.Minute,
+		ChangeWindow: 24 * time.Hour,
 	}
 }
 

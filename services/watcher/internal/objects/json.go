@@ -101,7 +101,8 @@ func (r *jsonReader) readObject(emit func(document) error, depth int) error {
 	}
 	doc.json = append(doc.json, '}')
 	r.spare = doc.json
-	if items == nil && doc.Kind != "List" {
+	// The items of a custom resource that is no list are its own business.
+	if !mayBeList(doc.Kind) || items == nil && doc.Kind != "List" {
 		return emit(doc)
 	}
 	if err := doc.unmarshal(&metav1.TypeMeta{}); err != nil || items == nil {

@@ -54,8 +54,7 @@ func (l *list) emitAsListed(item document) error {
 // finish emits what was held, now that the whole list has been read.
 func (l *list) finish(meta metav1.TypeMeta) error {
 	l.TypeMeta = meta
-	// The items of a custom resource that is no list are its own business.
-	if l.held == 0 || !mayBeList(l.Kind) {
+	if l.held == 0 {
 		return nil
 	}
 	if err := l.zipper.Close(); err != nil {

@@ -196,6 +196,9 @@ func (r *yamlReader) finish() error {
 	if err := r.flushItem(last); err != nil {
 		return err
 	}
+	if !mayBeList(meta.Kind) {
+		return r.emitPiece(r.head, last, r.emit)
+	}
 	return r.items.finish(meta)
 }
 
