@@ -26,8 +26,8 @@ func TestLiveFollowsItsFile(t *testing.T) {
 		changed := live.Changed()
 		go live.Watch(t.Context())
 		time.Sleep(pollEvery / 2)
-		after := func(polls time.Duration, what string, lines int) {
-			time.Sleep(polls * pollEvery)
+		after := func(polls int, what string, lines int) {
+			time.Sleep(time.Duration(polls) * pollEvery)
 			if got := live.Current().Logs.Lines; got != lines {
 				t.Fatalf("after %s, lines is %d, want %d", what, got, lines)
 			}

@@ -47,7 +47,7 @@ func (p *Policy) Redactor() *redact.Redactor {
 
 func (p *Policy) check() error {
 	for i, pattern := range p.Redact {
-		if pattern.MatchString("") {
+		if pattern.Regexp.MatchString("") {
 			return errAt(indexed("redact", i), "the pattern matches empty text; use + in place of *")
 		}
 	}

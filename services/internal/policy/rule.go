@@ -70,7 +70,7 @@ func (m *EventMatch) check() error {
 // Matches reports whether an Event on an object of that kind is selected.
 func (m *EventMatch) Matches(kind, reason, message string) bool {
 	return (m.Kind == "" || strings.EqualFold(m.Kind, kind)) && (m.Reason == "" || m.Reason == reason) &&
-		(m.Message.Regexp == nil || m.Message.MatchString(message)) && (len(m.JSON) == 0 || m.matchesJSON(message))
+		(m.Message.Regexp == nil || m.Message.Regexp.MatchString(message)) && (len(m.JSON) == 0 || m.matchesJSON(message))
 }
 
 // maxObjects bounds the braces in one message at which an object is looked for.

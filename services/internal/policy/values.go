@@ -82,13 +82,23 @@ func (s Selector) Matches(set map[string]string) bool {
 
 // Pattern is a regular expression in RE2 syntax. Regexp is nil if none was given.
 type Pattern struct {
-	*regexp.Regexp
+	Regexp *regexp.Regexp
 }
 
 // UnmarshalText compiles the pattern.
 func (p *Pattern) UnmarshalText(b []byte) (err error) {
 	p.Regexp, err = regexp.Compile(string(b))
 	return err
+}
+
+// MarshalText writes the pattern, which is empty if none was given.
+func (p Pattern) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+func (p Pattern) String() string {
+	if p.Regexp == nil {
+		return ""
+	}
+	return p.Regexp.String()
 }
 
 // Switch is on or off.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -111,7 +112,14 @@ func (d document) unmarshal(into any) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return faultAt(lineOf(wrong.Offset), fmt.Errorf("%s: found %s, want %s", strings.TrimSpace(d.Kind+" "+wrong.Field), wrong.Value, wrong.Type))
 	}
+	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+		return faultAt(lineOf(int64(bytes.Index(d.json, []byte(wrong.Value)))), notATime(wrong.Value))
+	}
 	return faultAt(d.line, fmt.Errorf("%s: %w", d.Kind, err))
+}
+
+func notATime(value string) error {
+	return fmt.Errorf("%q is not a time such as 2026-01-15T10:30:00Z", value)
 }
 
 // CoreEvent returns the same Event as the core API serves it.

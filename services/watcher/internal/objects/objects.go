@@ -82,7 +82,7 @@ func (d document) change() (Change, error) {
 	var err error
 	if line.At != "" {
 		if change.At, err = time.Parse(time.RFC3339, line.At); err != nil {
-			return change, faultAt(d.line, fmt.Errorf("at: %q is not a time such as 2026-01-15T10:30:00Z", line.At))
+			return change, faultAt(d.line, notATime(line.At))
 		}
 	}
 	switch line.Type {

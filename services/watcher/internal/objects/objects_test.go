@@ -118,6 +118,13 @@ func TestKinds(t *testing.T) {
 	}
 }
 
+func TestYAMLTimeWithASpace(t *testing.T) {
+	got := Newest(mustDump(t, "kind: Node\nmetadata:\n  name: a\n  creationTimestamp: 2026-01-15 11:00:00+01:00\n")[0])
+	if want := time.Date(2026, 1, 15, 10, 0, 0, 0, time.UTC); !got.Equal(want) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestFaultsAreNamed(t *testing.T) {
 	bomb := "kind: Pod\na0: &a0 [x, x]\n"
 	for i := range 30 {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -162,6 +163,11 @@ func closeWith(out []byte, bracket byte) []byte {
 	return append(bytes.TrimSuffix(out, []byte(",")), bracket)
 }
 
+// spacedTime is a timestamp as YAML allows it, and as Python's library saves it.
+var spacedTime = regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+(?:Z|[+-]\d\d:\d\d)$`)
+
+const dateLength = len(time.DateOnly)
+
 func appendScalar(out []byte, node *yaml.Node) []byte {
 	switch node.ShortTag() {
 	case "!!null":
@@ -174,7 +180,11 @@ func appendScalar(out []byte, node *yaml.Node) []byte {
 			}
 		}
 	}
-	return appendString(out, []byte(node.Value))
+	value := []byte(node.Value)
+	if node.Style == 0 && len(value) > dateLength && value[dateLength] == ' ' && spacedTime.Match(value) {
+		value[dateLength] = 'T'
+	}
+	return appendString(out, value)
 }
 
 func appendString(out, s []byte) []byte {
