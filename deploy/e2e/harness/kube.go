@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"crypto/rand"
 	"sync"
 	"testing"
@@ -93,6 +94,20 @@ func (k *Kube) Restart(t testing.TB) {
 	k.Server.Kill()
 	k.Server.Start()
 	k.Server.Await("to be ready", func() error { return k.Client.Get().AbsPath("/readyz").Do(t.Context()).Error() })
+}
+
+// PodsVersion returns the resourceVersion that a watch of all pods has reached at most.
+func (k *Kube) PodsVersion(t testing.TB) string {
+	t.Helper()
+	var list metav1.List
+	Must(t, send(t, &list, func() *rest.Request { return k.Client.Get().AbsPath("/api/v1/pods").Param("limit", "1") }))
+	return list.ResourceVersion
+}
+
+// WatchExpired reports whether a watch of all pods from that resourceVersion gets 410 Gone.
+func (k *Kube) WatchExpired(t testing.TB, version string) bool {
+	body, _ := k.Client.Get().AbsPath("/api/v1/pods").Param("watch", "true").Param("resourceVersion", version).Param("timeoutSeconds", "1").DoRaw(t.Context())
+	return bytes.Contains(body, []byte(`"code":410`))
 }
 
 // Login is what goes into a kubeconfig.

@@ -100,10 +100,13 @@ const plantedHeader = "E2e-Planted"
 // Plant puts a message of the test's own on a stream. ReadEvents passes over it.
 func (n *NATS) Plant(subject, body string) {
 	n.t.Helper()
-	n.Await("a publish to "+subject, func(ctx context.Context) error {
-		_, err := n.JetStream.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: []byte(body), Header: nats.Header{plantedHeader: {"true"}}})
-		return err
-	})
+	n.Await("a publish to "+subject, func(ctx context.Context) error { return n.TryPlant(ctx, subject, body) })
+}
+
+// TryPlant is one attempt at Plant.
+func (n *NATS) TryPlant(ctx context.Context, subject, body string) error {
+	_, err := n.JetStream.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: []byte(body), Header: nats.Header{plantedHeader: {"true"}}})
+	return err
 }
 
 // Published is a message of the stream EVENTS.

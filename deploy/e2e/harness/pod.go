@@ -53,9 +53,9 @@ func (n *Namespace) startPod(object *corev1.Pod, skew time.Duration) *Pod {
 	return p
 }
 
-// ContainerID names the container's current or last run.
-func (p *Pod) ContainerID() string {
-	return fmt.Sprintf("containerd://%x", sha256.Sum256(fmt.Append(nil, p.UID, p.status.RestartCount)))
+// RunID is the container id of the run that starts at that restart count.
+func (p *Pod) RunID(restartCount int) string {
+	return fmt.Sprintf("containerd://%x", sha256.Sum256(fmt.Append(nil, p.UID, restartCount)))
 }
 
 // RestartCount is the container's.
@@ -63,6 +63,12 @@ func (p *Pod) RestartCount() int { return int(p.status.RestartCount) }
 
 // Running reports whether the container runs.
 func (p *Pod) Running() bool { return p.status.State.Running != nil }
+
+// Shows reports whether the pod's status holds the end of that run.
+func (p *Pod) Shows(containerID string) bool {
+	now, last := p.status.State.Terminated, p.status.LastTerminationState.Terminated
+	return now != nil && now.ContainerID == containerID || last != nil && last.ContainerID == containerID
+}
 
 // Crash ends the container, which shows in state.terminated. One that was down is first restarted, too briefly to show.
 func (p *Pod) Crash(exit Exit) {
@@ -149,7 +155,7 @@ func (p *Pod) now() metav1.Time { return metav1.NewTime(time.Now().Add(p.skew)) 
 
 func (p *Pod) run() {
 	p.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: p.now()}}
-	p.status.ContainerID, p.status.Ready = p.ContainerID(), true
+	p.status.ContainerID, p.status.Ready = p.RunID(p.RestartCount()), true
 	p.logs.current = fmt.Sprintf("starting run %d\n", p.status.RestartCount)
 }
 
@@ -172,7 +178,7 @@ func (p *Pod) end(exit Exit) {
 		p.restart()
 	}
 	p.status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-		ExitCode: exit.Code, Reason: exit.Reason, ContainerID: p.ContainerID(), StartedAt: p.status.State.Running.StartedAt, FinishedAt: p.now(),
+		ExitCode: exit.Code, Reason: exit.Reason, ContainerID: p.status.ContainerID, StartedAt: p.status.State.Running.StartedAt, FinishedAt: p.now(),
 	}}
 	p.status.Ready = false
 	p.logs.current += exit.Log + "\n"

@@ -1,0 +1,104 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"syscall"
+	"time"
+
+	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
+)
+
+func killWatcher(r *rig, random *rand.Rand) {
+	leader, _ := r.watchers()
+	leader.Kill()
+	r.linger(random)
+	r.start(leader)
+}
+
+func killAny(service string) func(*rig, *rand.Rand) {
+	return func(r *rig, random *rand.Rand) {
+		replica := pick(random, r.replicas[service]...)
+		replica.Kill()
+		r.noteKill(service)
+		r.linger(random)
+		r.start(replica)
+	}
+}
+
+// killAt has a replica kill itself at a failpoint.
+func killAt(service string, breaks part, place string) fault {
+	return fault{name: service + "-killed-once-" + place, breaks: []part{breaks}, inject: func(r *rig, random *rand.Rand) {
+		replica, failpoint := pick(random, r.replicas[service]...), service+"."+place
+		hits := len(replica.LinesWith("failpoint " + failpoint))
+		replica.Stop()
+		replica.Start(r.failpoints(fmt.Sprintf("%s:%d", failpoint, 1+random.IntN(8))))
+		harness.Await(r.t, "failpoint "+failpoint, func() error { return harness.Want(replica.Running(), false) })
+		r.noteKill(service)
+		if len(replica.LinesWith("failpoint "+failpoint)) == hits {
+			r.t.Fatalf("the %s ended with %v before failpoint %s", service, replica.Wait(), failpoint)
+		}
+		r.start(replica)
+	}}
+}
+
+func pauseWatcher(r *rig, random *rand.Rand) {
+	leader, standby := r.watchers()
+	leader.Signal(syscall.SIGSTOP)
+	standby.AwaitMetric(harness.Leading, 1)
+	r.linger(random)
+	leader.Signal(syscall.SIGCONT)
+	leader.AwaitMetric(harness.Leading, 0)
+}
+
+func pauseClassifier(r *rig, random *rand.Rand) {
+	replicas, i := r.replicas[harness.Classifier], random.IntN(2)
+	paused, other := replicas[i], replicas[1-i]
+	paused.Await("to own a partition", func() error {
+		owned, err := paused.Metric(harness.PartitionsOwned(harness.Classifier))
+		if err != nil {
+			return err
+		}
+		return harness.Want(owned > 0, true)
+	})
+	paused.Signal(syscall.SIGSTOP)
+	other.AwaitMetric(harness.PartitionsOwned(harness.Classifier), harness.Partitions)
+	r.linger(random)
+	paused.Signal(syscall.SIGCONT)
+}
+
+// skewWatcher hands the lead to a watcher whose clock is ten minutes off, and back to one whose clock is right.
+func skewWatcher(failpoint string) func(*rig, *rand.Rand) {
+	return func(r *rig, random *rand.Rand) {
+		leader, skewed := r.watchers()
+		skewed.Stop()
+		skewed.Start(r.failpoints(failpoint))
+		skewed.AwaitOK("/readyz")
+		leader.Stop()
+		skewed.AwaitMetric(harness.Leading, 1)
+		r.start(leader)
+		r.t.sleep(between(random, 3*time.Second, recoverAfter))
+		skewed.Stop()
+		r.start(skewed)
+	}
+}
+
+func restartAPIServer(r *rig, _ *rand.Rand) { r.kube.Restart(r.t) }
+
+// expireWatches keeps the services away while pods change and the API server forgets its history.
+func expireWatches(r *rig, random *rand.Rand) {
+	r.kubeProxy.Cut()
+	newestSeen := r.kube.PodsVersion(r.t)
+	r.linger(random)
+	harness.Await(r.t, "a pod to change", func() error { return harness.Want(r.kube.PodsVersion(r.t) != newestSeen, true) })
+	r.kube.Restart(r.t)
+	harness.Await(r.t, "410 Gone for a watch from before", func() error { return harness.Want(r.kube.WatchExpired(r.t, newestSeen), true) })
+	r.kubeProxy.Mend()
+}
+
+// silenceConnections lasts until the pipeline has found its own way back.
+func silenceConnections(r *rig, _ *rand.Rand) {
+	r.watchers()
+	r.kubeProxy.Silence()
+	harness.Await(r.t, "the services to give up their silent connections", func() error { return harness.Want(r.kubeProxy.Silent(), 0) })
+}
