@@ -1,0 +1,147 @@
+package build
+
+import (
+	"encoding/json"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+const (
+	revisionAnnotation = "deployment.kubernetes.io/revision"
+	// historyAnnotation is on a ReplicaSet that a rollback brought back.
+	historyAnnotation = "deployment.kubernetes.io/revision-history"
+	failedCreate      = "FailedCreate"
+)
+
+func (c *Compactor) owner(kind string, m *metav1.ObjectMeta, desired int32) *ownerObject {
+	return &ownerObject{
+		meta: c.meta(kind, m), created: moment(m.CreationTimestamp),
+		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil},
+	}
+}
+
+func (c *Compactor) replicaSet(r *appsv1.ReplicaSet) Object {
+	desired := ptr.Deref(r.Spec.Replicas, 1)
+	o := c.owner(KindReplicaSet, &r.ObjectMeta, desired)
+	o.workload.Lacking = r.Status.Replicas < desired
+	for _, cond := range r.Status.Conditions {
+		if cond.Type == appsv1.ReplicaSetReplicaFailure && cond.Status == corev1.ConditionTrue && cond.Reason == failedCreate {
+			o.workload.CreateFailure = new(c.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime))
+		}
+	}
+	if hash := r.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" {
+		// An unreadable number is an unknown one.
+		number, _ := strconv.ParseInt(r.Annotations[revisionAnnotation], 10, 64)
+		o.revision = &revision{hash: hash, number: number, template: c.template(&r.Spec.Template.Spec)}
+		if r.Annotations[historyAnnotation] == "" {
+			o.revision.at = o.created
+		}
+	}
+	return o
+}
+
+func (c *Compactor) deployment(d *appsv1.Deployment) Object {
+	desired := ptr.Deref(d.Spec.Replicas, 1)
+	o := c.owner(KindDeployment, &d.ObjectMeta, desired)
+	o.workload.Lacking = d.Status.Replicas < desired
+	for _, cond := range d.Status.Conditions {
+		if cond.Type == appsv1.DeploymentReplicaFailure && cond.Status == corev1.ConditionTrue && cond.Reason == failedCreate {
+			o.workload.CreateFailure = new(c.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime))
+		}
+	}
+	return o
+}
+
+func (c *Compactor) statefulSet(s *appsv1.StatefulSet) Object {
+	desired := ptr.Deref(s.Spec.Replicas, 1)
+	o := c.owner(KindStatefulSet, &s.ObjectMeta, desired)
+	waitsItsTurn := s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement && s.Status.ReadyReplicas < s.Status.Replicas
+	o.workload.Lacking = s.Status.Replicas < desired && !waitsItsTurn
+	if s.Status.UpdateRevision != "" && s.Status.ObservedGeneration == s.Generation {
+		o.revision = &revision{hash: s.Status.UpdateRevision, template: c.template(&s.Spec.Template.Spec)}
+	}
+	return o
+}
+
+func (c *Compactor) daemonSet(d *appsv1.DaemonSet) Object {
+	desired := d.Status.DesiredNumberScheduled
+	if d.Status.ObservedGeneration == 0 {
+		// Its controller has not counted the nodes yet, which is not the same as wanting none.
+		desired = max(desired, 1)
+	}
+	o := c.owner(KindDaemonSet, &d.ObjectMeta, desired)
+	o.workload.Lacking = d.Status.CurrentNumberScheduled < desired
+	if generation := d.Annotations[appsv1.DeprecatedTemplateGeneration]; generation != "" {
+		o.revision = &revision{generation: generation, template: c.template(&d.Spec.Template.Spec)}
+	}
+	return o
+}
+
+func (c *Compactor) controllerRevision(r *appsv1.ControllerRevision) Object {
+	o := c.owner(KindControllerRevision, &r.ObjectMeta, 0)
+	var patch struct {
+		Spec struct{ Template corev1.PodTemplateSpec }
+	}
+	if o.parent == nil || !builtin(*o.parent) || json.Unmarshal(r.Data.Raw, &patch) != nil {
+		return nil
+	}
+	o.revision = &revision{hash: r.Name, number: r.Revision, at: o.created, template: c.template(&patch.Spec.Template.Spec)}
+	if o.parent.Kind == KindDaemonSet {
+		o.revision.hash = r.Labels[appsv1.ControllerRevisionHashLabelKey]
+	}
+	o.marks = marks{}
+	return o
+}
+
+func (c *Compactor) job(j *batchv1.Job) Object {
+	o := c.owner(KindJob, &j.ObjectMeta, unlessSuspended(j.Spec.Suspend))
+	w := &o.workload
+	w.LastSuccess = optionalMoment(j.Status.CompletionTime)
+	ended := false
+	for _, cond := range j.Status.Conditions {
+		switch {
+		case cond.Status != corev1.ConditionTrue:
+		case cond.Type == batchv1.JobComplete:
+			ended, w.LastSuccess = true, latest(w.LastSuccess, moment(cond.LastTransitionTime))
+		case cond.Type == batchv1.JobSuccessCriteriaMet:
+			ended = true
+		case (cond.Type == batchv1.JobFailed || cond.Type == batchv1.JobFailureTarget) && w.FailedRun == nil:
+			ended, w.FailedRun = true, &snapshot.FailedRun{
+				Name: j.Name, UID: o.uid, Reason: c.field(cond.Reason), Message: c.message(cond.Message), At: moment(cond.LastTransitionTime),
+			}
+		}
+	}
+	w.Lacking = !ended && w.Desired > 0 && j.Status.Active < podsNeeded(j)
+	return o
+}
+
+func podsNeeded(j *batchv1.Job) int32 {
+	parallelism := ptr.Deref(j.Spec.Parallelism, 1)
+	switch {
+	case j.Spec.Completions != nil:
+		return min(parallelism, *j.Spec.Completions-j.Status.Succeeded)
+	case j.Status.Succeeded > 0:
+		return 0
+	}
+	return parallelism
+}
+
+func (c *Compactor) cronJob(j *batchv1.CronJob) Object {
+	o := c.owner(KindCronJob, &j.ObjectMeta, unlessSuspended(j.Spec.Suspend))
+	o.workload.LastSuccess = optionalMoment(j.Status.LastSuccessfulTime)
+	return o
+}
+
+func unlessSuspended(suspend *bool) int32 {
+	if ptr.Deref(suspend, false) {
+		return 0
+	}
+	return 1
+}

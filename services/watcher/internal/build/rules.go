@@ -1,0 +1,156 @@
+package build
+
+import (
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+// Limits in bytes. Text is cut after it is redacted, so that a cut cannot hide a secret's shape.
+const (
+	maxMessage = 4096
+	maxField   = 256
+	maxLines   = 80
+)
+
+// rules is a policy with what is derived from it.
+type rules struct {
+	*policy.Policy
+	redactor *redact.Redactor
+}
+
+func (c *Compactor) redacted(s string) string { return c.rules.Load().redactor.Text(text.Block(s)) }
+
+func (c *Compactor) message(s string) string {
+	if s == "" {
+		return ""
+	}
+	return text.Cut(c.redacted(s), maxMessage)
+}
+
+// lastWords keeps the end of a termination message, which may be a log.
+func (c *Compactor) lastWords(s string) string {
+	if s == "" {
+		return ""
+	}
+	return text.Tail(c.redacted(s), maxLines, maxMessage)
+}
+
+// field is for short text that many pods share. Some kubelets put free text even in a reason.
+func (c *Compactor) field(s string) string {
+	if s == "" {
+		return ""
+	}
+	return c.pool.str(text.Cut(text.Line(c.redacted(s)), maxField))
+}
+
+func (c *Compactor) command(args []string) string {
+	return c.field(strings.Join(c.rules.Load().redactor.Args(args), " "))
+}
+
+func (c *Compactor) marks(m *metav1.ObjectMeta) marks {
+	p := c.rules.Load()
+	var allowed map[string]string
+	for _, source := range []map[string]string{m.Annotations, m.Labels} {
+		for key, value := range source {
+			if !p.Carries(key) || key == corev1.LastAppliedConfigAnnotation {
+				continue
+			}
+			if allowed == nil {
+				allowed = map[string]string{}
+			}
+			allowed[key] = c.field(value)
+		}
+	}
+	return marks{labels: c.pool.set(m.Labels), allowed: c.pool.set(allowed), optedOut: policy.Ignores(m.Annotations[policy.IgnoreAnnotation])}
+}
+
+func (m *marks) optOut(kind string) string {
+	if !m.optedOut {
+		return ""
+	}
+	return policy.IgnoreAnnotation + " on the " + kind
+}
+
+// layer is one object whose labels and annotations count for those below it.
+type layer struct {
+	kind string
+	*marks
+}
+
+// chain places an object. Its nearest owner may be nil or the object itself; own is set for a pod.
+func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) snapshot.Chain {
+	chain := snapshot.Chain{Workload: self}
+	layers := make([]layer, 0, 4)
+	kinds := make([]string, 0, 4)
+	if own != nil {
+		layers = append(layers, layer{KindPod, own})
+	}
+	if nearest == nil {
+		kinds = append(kinds, self.Kind)
+	} else {
+		workload := nearest.workload()
+		chain.Workload = workload.ref
+		above := false
+		for o := nearest; o != nil; o = o.parent {
+			kinds = append(kinds, o.ref.Kind)
+			if above {
+				chain.Owners = append(chain.Owners, o.ref)
+			}
+			// A ReplicaSet keeps annotations that were since taken off its Deployment, so what lies below the workload has no say.
+			if above = above || o == workload; above && o.object != nil {
+				layers = append(layers, layer{o.ref.Kind, &o.object.marks})
+			}
+		}
+	}
+	if s.object != nil {
+		layers = append(layers, layer{KindNamespace, &s.object.marks})
+	}
+
+	chain.Labels = b.compactor.merge(layers, func(l layer) map[string]string { return l.allowed })
+	for _, l := range layers {
+		if chain.Ignored = l.optOut(l.kind); chain.Ignored != "" {
+			return chain
+		}
+	}
+	if p := b.compactor.rules.Load(); len(p.Ignore) > 0 {
+		chain.Ignored = p.Ignored(policy.Subject{
+			Namespace: s.name, Workload: chain.Workload.Name, Kinds: kinds,
+			Labels: b.compactor.merge(layers, func(l layer) map[string]string { return l.labels }),
+		})
+	}
+	return chain
+}
+
+// merge lets the nearest layer win, and copies only when a farther one adds something.
+func (c *Compactor) merge(layers []layer, of func(layer) map[string]string) map[string]string {
+	var merged map[string]string
+	copied := false
+	for _, l := range layers {
+		if len(merged) == 0 {
+			merged = of(l)
+			continue
+		}
+		for key, value := range of(l) {
+			if _, has := merged[key]; has {
+				continue
+			}
+			if !copied {
+				merged, copied = maps.Clone(merged), true
+			}
+			merged[key] = value
+		}
+	}
+	if copied {
+		return c.pool.set(merged)
+	}
+	return merged
+}

@@ -1,0 +1,75 @@
+package build
+
+import (
+	"cmp"
+	"reflect"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// sendWorkload sends what has changed of an owner that is, or was, a workload.
+func (b *Builder) sendWorkload(o *owner) {
+	if b.out == nil {
+		return
+	}
+	last := o.sent
+	o.sent = b.workloadOf(o)
+	switch {
+	case o.sent == nil && last != nil:
+		b.send(&snapshot.Snapshot{Workload: last, Deleted: true})
+	case !reflect.DeepEqual(o.sent, last):
+		b.send(&snapshot.Snapshot{Workload: o.sent})
+	}
+}
+
+// workloadOf is nil for an owner that is no workload, or is gone. One that is not watched is known through
+// its ReplicaSets or Jobs.
+func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
+	watched := o.object != nil && builtin(o.ref)
+	if o.workload() != o || watched && !o.live || o.ref.Kind == KindControllerRevision {
+		return nil
+	}
+	var w snapshot.Workload
+	if watched {
+		w = o.object.workload
+	}
+	below, found := o.sumOfChildren()
+	switch {
+	case !watched && !found:
+		return nil
+	case !watched && o.ref.Kind == KindCronJob:
+		w.Desired = 1
+	case !watched:
+		w.Desired = below.Desired
+	}
+	if found {
+		w.Lacking, w.FailedRun = below.Lacking, cmp.Or(w.FailedRun, below.FailedRun)
+		w.CreateFailure, w.LastSuccess = cmp.Or(below.CreateFailure, w.CreateFailure), latest(w.LastSuccess, below.LastSuccess)
+	}
+	if o.sent != nil {
+		// The Job that proved it may have been cleaned up.
+		w.LastSuccess = latest(w.LastSuccess, o.sent.LastSuccess)
+	}
+	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), o.revisions()
+	return &w
+}
+
+func (o *owner) sumOfChildren() (sum snapshot.Workload, found bool) {
+	var newestFailed time.Time
+	for _, child := range o.children {
+		if !child.live || child.workload() != o || child.ref.Kind != KindReplicaSet && child.ref.Kind != KindJob {
+			continue
+		}
+		w := &child.object.workload
+		found = true
+		sum.Desired += w.Desired
+		sum.Lacking = sum.Lacking || w.Lacking
+		sum.CreateFailure = cmp.Or(sum.CreateFailure, w.CreateFailure)
+		sum.LastSuccess = latest(sum.LastSuccess, w.LastSuccess)
+		if w.FailedRun != nil && !child.object.created.Before(newestFailed) {
+			sum.FailedRun, newestFailed = w.FailedRun, child.object.created
+		}
+	}
+	return sum, found
+}

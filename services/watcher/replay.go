@@ -1,0 +1,59 @@
+package watcher
+
+import (
+	"io"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
+)
+
+// Replay emits the snapshots that a watcher would have sent, as one partition, for a recorded watch stream.
+// The name is for error messages.
+func Replay(r io.Reader, name, cluster string, p *policy.Policy, emit func(*snapshot.Snapshot) error) error {
+	compactor := build.NewCompactor(p, false)
+	play := &replay{builder: build.New(compactor, build.Options{}), out: offline{cluster: cluster, emit: emit}}
+	end, err := timeline.Walk(name, r, compactor, play)
+	if err != nil || end.IsZero() {
+		return err
+	}
+	play.builder.Release(end, end)
+	play.tick(end)
+	return play.out.err
+}
+
+type replay struct {
+	builder    *build.Builder
+	out        offline
+	lastChange time.Time
+}
+
+func (r *replay) Listed(at time.Time) error {
+	r.lastChange = at
+	timeline.AwaitOwners(r.builder)
+	return r.out.list(r.builder, at, nil)
+}
+
+func (r *replay) Reach(at time.Time) error {
+	// After ten idle minutes the ticks draw apart, so that a gap of years takes a few thousand.
+	const idleShare = 120
+	for tick := r.out.ticks.Next(); !tick.At.After(at) && r.out.err == nil; tick = r.out.ticks.Next() {
+		r.out.ticks.Done(tick.At.Add(max(timeline.TickEvery, tick.At.Sub(r.lastChange)/idleShare)))
+		r.builder.Release(tick.At, tick.At.Add(-timeline.OwnerWait))
+		r.tick(tick.At)
+	}
+	r.builder.Release(at, at.Add(-timeline.OwnerWait))
+	r.out.ticks.Hasten(at)
+	r.lastChange = at
+	return r.out.err
+}
+
+func (r *replay) Take(at time.Time, object build.Object, deleted bool) {
+	r.builder.Take(at, object, deleted)
+}
+
+func (r *replay) tick(at time.Time) {
+	r.out.Send(&snapshot.Snapshot{At: at, Tick: &snapshot.Tick{Alive: r.builder.SentUpTo(at)}})
+}
