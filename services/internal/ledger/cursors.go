@@ -25,6 +25,8 @@ type Cursor struct {
 	// Every event up to Done needs no more work; those up to Read were seen.
 	Done uint64 `json:"done"`
 	Read uint64 `json:"read"`
+	// DoneAt stands in for Done in another stream, such as one restored from a backup.
+	DoneAt time.Time `json:"doneAt,omitzero"`
 	// Waiting counts the events that were seen and not yet delivered, and Oldest is when the first was published.
 	Waiting int       `json:"waiting,omitempty"`
 	Oldest  time.Time `json:"oldest,omitzero"`

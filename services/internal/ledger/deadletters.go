@@ -47,3 +47,8 @@ func (l *Ledger) DropDeadLetter(ctx context.Context, id string) error {
 	}
 	return l.deadLetters.Remove(ctx, id)
 }
+
+// RemoveDeadLetter removes the dead letter of an event at a sink, if there is one.
+func (l *Ledger) RemoveDeadLetter(ctx context.Context, sink, eventID string) error {
+	return l.deadLetters.Remove(ctx, DeadLetterID(sink, eventID))
+}

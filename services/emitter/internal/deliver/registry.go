@@ -1,0 +1,98 @@
+package deliver
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+const (
+	// installedKey is among the cursors once an emitter has registered its sinks. No sink can have that name.
+	installedKey = "_installed"
+
+	cleanEvery = time.Hour
+	// A sink that this emitter lacks may be on its way in or out of a rolling change, so its state outlasts its
+	// last use. It lasts far longer if an emitter of another cluster, with a policy of its own, used it.
+	keepRemoved = 24 * time.Hour
+	keepForeign = 30 * 24 * time.Hour
+)
+
+// register gives each new sink a cursor at the end of the stream. On a first install that is the start instead,
+// since the other services may have been quicker.
+func (s *Service) register(ctx context.Context, sinks []Sink) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	events, err := s.source.Bus.JS.Stream(ctx, bus.EventsStream)
+	if err != nil {
+		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+	}
+	cursors, err := s.ledger.Cursors.Entries(ctx, ">")
+	if err != nil {
+		return err
+	}
+	known := map[string]bool{}
+	for _, c := range cursors {
+		known[readerOf(c.Key)] = true
+	}
+	var done uint64
+	var doneAt time.Time
+	if state := events.CachedInfo().State; known[installedKey] {
+		done, doneAt = state.LastSeq, state.LastTime
+	}
+	for _, to := range sinks {
+		if name := to.Config.Name; !known[name] {
+			if err := s.source.Register(ctx, name, done, doneAt); err != nil {
+				return err
+			}
+		}
+	}
+	if known[installedKey] {
+		return nil
+	}
+	// Last, so that a replica which sees it also sees the cursors.
+	return s.ledger.Cursors.Create(ctx, installedKey, &ledger.Cursor{At: time.Now()})
+}
+
+func readerOf(key string) string {
+	reader, _, _ := strings.Cut(key, ".")
+	return reader
+}
+
+// clean removes the state of readers that nobody has run for long.
+func (s *Service) clean(ctx context.Context, now time.Time) error {
+	cursors, err := s.ledger.Cursors.Entries(ctx, ">")
+	if err != nil {
+		return err
+	}
+	inUse := map[string]bool{installedKey: true}
+	s.mu.Lock()
+	for name := range s.sinks {
+		inUse[name] = true
+	}
+	s.mu.Unlock()
+	for _, c := range cursors {
+		keep := keepForeign
+		if c.Value != nil && c.Value.Sink != "" && c.Value.Home == s.source.Home {
+			keep = keepRemoved
+		}
+		reader := readerOf(c.Key)
+		inUse[reader] = inUse[reader] || c.Value == nil || now.Sub(c.Value.At) < keep
+	}
+	for reader, used := range inUse {
+		if used {
+			continue
+		}
+		if err := s.told.Remove(ctx, reader+".>"); err != nil {
+			return err
+		}
+		if err := s.ledger.Cursors.Remove(ctx, reader+".>"); err != nil {
+			return err
+		}
+		s.log.Info("removed the state of a sink that is no longer used", "sink", reader)
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+// Package deliver tells the sinks. It does what package route decides, and stores the outcome in JetStream.
+package deliver
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+const (
+	toldBucket = "TOLD"
+	toldBytes  = 256 << 20
+	// maxLanes is how many replicas can share one sink. Each lane costs a consumer.
+	maxLanes = 8
+)
+
+// Sink is a sink whose secrets are resolved.
+type Sink struct {
+	Config policy.Sink
+	Sender sink.Sender
+}
+
+// Share runs work for this replica's share of a group's units, until ctx ends.
+type Share func(ctx context.Context, group string, units []string, work func(ctx context.Context, unit string))
+
+// Options holds what a Service works with.
+type Options struct {
+	Source  feed.Source
+	Ledger  *ledger.Ledger
+	Readers *feed.Readers
+	Metrics *Metrics
+	Share   Share
+	// Solo is true when no other replica can exist.
+	Solo bool
+}
+
+// Service runs this replica's share of every sink.
+type Service struct {
+	source    feed.Source
+	ledger    *ledger.Ledger
+	told      *ledger.Bucket[route.Told]
+	incidents jetstream.KeyValue
+	readers   *feed.Readers
+	metrics   *Metrics
+	share     Share
+	solo      bool
+	log       *slog.Logger
+	notices   notices
+
+	storeWarnings, retryWarnings, deadWarnings rate.Sometimes
+
+	background sync.WaitGroup
+	mu         sync.Mutex
+	sinks      map[string]*runningSink
+}
+
+type runningSink struct {
+	config policy.Sink
+	// stop is nil once the sink has been removed.
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// Start returns once the silences are known. The Service works until ctx ends; Wait then waits for its sends.
+func Start(ctx context.Context, o Options) (s *Service, err error) {
+	s = &Service{
+		source: o.Source, ledger: o.Ledger, readers: o.Readers, metrics: o.Metrics, share: o.Share, solo: o.Solo, log: o.Source.Log,
+		notices: notices{lanes: map[*lane]struct{}{}, silences: map[string]client.Silence{}}, sinks: map[string]*runningSink{},
+	}
+	for _, warnings := range []*rate.Sometimes{&s.storeWarnings, &s.retryWarnings, &s.deadWarnings} {
+		warnings.First, warnings.Interval = 3, 10*time.Second
+	}
+	s.told, err = ledger.OpenBucket[route.Told](ctx, o.Source.Bus, jetstream.KeyValueConfig{
+		Bucket: toldBucket, Description: "crashfeed: what each sink was told of each incident", MaxBytes: toldBytes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if s.incidents, err = o.Source.Bus.Incidents(ctx); err != nil {
+		return nil, err
+	}
+	listed := make(chan struct{})
+	firstListed := sync.OnceFunc(func() { close(listed) })
+	s.keep(ctx, "watch the silences", time.Second, func() error { return s.watchSilences(ctx, firstListed) })
+	s.keep(ctx, "watch the dead letters", time.Second, func() error { return s.watchResends(ctx) })
+	started := time.Now()
+	s.keep(ctx, "clean up after removed sinks", cleanEvery, func() error {
+		// Right after an outage of every emitter, all cursors look unused.
+		if time.Since(started) < cleanEvery {
+			return nil
+		}
+		return s.clean(ctx, time.Now())
+	})
+	select {
+	case <-ctx.Done():
+	case <-listed:
+	}
+	return s, nil
+}
+
+// keep repeats a task in the background, with a pause after each run.
+func (s *Service) keep(ctx context.Context, what string, pause time.Duration, task func() error) {
+	s.background.Go(func() {
+		warnings := rate.Sometimes{Interval: time.Minute}
+		for {
+			if err := task(); err != nil && ctx.Err() == nil {
+				warnings.Do(func() { s.log.Warn("cannot "+what+"; trying again", "error", err) })
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+		}
+	})
+}
+
+// Wait returns when everything has stopped, after the context has ended.
+func (s *Service) Wait() { s.background.Wait() }
+
+// Apply makes these the sinks, to run until ctx ends. One that has not changed is not disturbed.
+func (s *Service) Apply(ctx context.Context, sinks []Sink) error {
+	if err := s.register(ctx, sinks); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wanted := map[string]bool{}
+	for _, to := range sinks {
+		wanted[to.Config.Name] = true
+		if old := s.sinks[to.Config.Name]; old == nil || old.stop == nil || !reflect.DeepEqual(old.config, to.Config) {
+			s.sinks[to.Config.Name] = s.start(ctx, to, old)
+		}
+	}
+	for name, old := range s.sinks {
+		if !wanted[name] && old.stop != nil {
+			old.stop()
+			old.stop = nil
+			s.background.Go(func() { s.retire(name, old) })
+		}
+	}
+	return nil
+}
+
+func (s *Service) retire(name string, old *runningSink) {
+	<-old.stopped
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sinks[name] == old {
+		delete(s.sinks, name)
+		s.metrics.remove(name)
+	}
+}
+
+func (s *Service) start(ctx context.Context, to Sink, old *runningSink) *runningSink {
+	ctx, stop := context.WithCancel(ctx)
+	next := &runningSink{config: to.Config, stop: stop, stopped: make(chan struct{})}
+	if old != nil && old.stop != nil {
+		old.stop()
+	}
+	name := to.Config.Name
+	s.metrics.add(name)
+	units := make([]string, s.lanes(to.Config))
+	for i := range units {
+		units[i] = strconv.Itoa(i)
+	}
+	s.background.Go(func() {
+		defer close(next.stopped)
+		if old != nil {
+			<-old.stopped
+		}
+		s.share(ctx, name, units, func(ctx context.Context, unit string) {
+			index, _ := strconv.Atoi(unit)
+			id := feed.Lane{Reader: name, Sink: name, Index: index, Count: len(units)}
+			s.readers.Keep(ctx, s.source, id, func(ctx context.Context, reading func(*feed.Reader)) error {
+				return s.runLane(ctx, to, id, reading)
+			})
+		})
+	})
+	return next
+}
+
+// lanes gives a paced sink one owner, so that its pace and its digests hold for the whole.
+func (s *Service) lanes(config policy.Sink) int {
+	if s.solo || route.Interval(config) > 0 {
+		return 1
+	}
+	return min(maxLanes, s.source.Bus.Partitions)
+}

@@ -1,0 +1,351 @@
+// Package feed reads the event stream from a durable cursor.
+//
+// The cursor is a key of ours and not a JetStream durable. What waits for a retry then needs no acknowledgement
+// timer, and whoever takes over reads on at once, in order.
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/failpoint"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+const (
+	requestTimeout = 5 * time.Second
+	// saveDelay gathers progress into one write. Nothing repeats if that write is lost: the records tell.
+	saveDelay = time.Second
+	// An idle cursor is written this often, to show that its sink is still in use.
+	touchEvery = 10 * time.Minute
+	// behindAfter is the age of a message, with more after it, at which the reader counts as behind.
+	behindAfter = 5 * time.Second
+	// timeMargin keeps a cursor's time behind what is being saved. The records drop what it lets through again.
+	timeMargin = time.Minute
+	prefetch   = 256
+	heartbeat  = 5 * time.Second
+)
+
+// Source is where readers get events and keep their cursors.
+type Source struct {
+	Bus     *bus.Bus
+	Cursors *ledger.Bucket[ledger.Cursor]
+	Log     *slog.Logger
+	// Home is this emitter's cluster.
+	Home string
+	// Created is when the stream was. Whoever sees that change must start over with a new Source.
+	Created time.Time
+}
+
+// Lane names a reader and its share of the partitions.
+type Lane struct {
+	// Reader is one token. Sink is empty unless it reads for one.
+	Reader, Sink string
+	// Cluster, if set, is the only one read.
+	Cluster      string
+	Index, Count int
+}
+
+func (l Lane) key() string { return fmt.Sprintf("%s.%d.%d", l.Reader, l.Count, l.Index) }
+
+// Partitions returns the lane's share of so many.
+func (l Lane) Partitions(of int) []int {
+	var mine []int
+	for p := l.Index; p < of; p += l.Count {
+		mine = append(mine, p)
+	}
+	return mine
+}
+
+// Message is a decoded event and its place in the stream.
+type Message struct {
+	Event     event.Event
+	Raw       []byte
+	Seq       uint64
+	Partition int
+	At        time.Time
+}
+
+// Progress is what a handler has not finished.
+type Progress struct {
+	// Unsettled is the lowest sequence that it would need again after a restart, or zero.
+	Unsettled uint64
+	Waiting   int
+	Oldest    time.Time
+}
+
+// Handler works on a lane's events.
+type Handler interface {
+	// Wants says whether to decode a message with that subject.
+	Wants(subject string) bool
+	// Handle may block, to hold the reader back, until ctx ends. It reports whether it took the message.
+	Handle(ctx context.Context, m Message) bool
+	// SetCurrent says whether the stream has been read to its end.
+	SetCurrent(current bool)
+	Progress() Progress
+}
+
+// Register gives a sink that has no cursor one at that message.
+func (s Source) Register(ctx context.Context, sink string, done uint64, doneAt time.Time) error {
+	lane := Lane{Reader: sink, Sink: sink, Count: 1}
+	cursor := s.cursor(lane, done)
+	cursor.DoneAt = doneAt
+	return s.Cursors.Create(ctx, lane.key(), &cursor)
+}
+
+func (s Source) cursor(lane Lane, read uint64) ledger.Cursor {
+	return ledger.Cursor{
+		Sink: lane.Sink, Lanes: lane.Count, Lane: lane.Index, Home: s.Home, Stream: s.Created, Done: read, Read: read, At: time.Now(),
+	}
+}
+
+// Reader feeds one lane to a handler.
+type Reader struct {
+	source  Source
+	lane    Lane
+	handler Handler
+	// after holds, by partition, the sequence that an earlier reader was done with.
+	after map[int]uint64
+	// afterTime is the same in time, for the messages that a restored stream brought along.
+	afterTime map[int]time.Time
+	moved     chan struct{}
+
+	// handling is held for each message, and guards current.
+	handling sync.Mutex
+	current  bool
+
+	mu     sync.Mutex
+	read   uint64
+	readAt time.Time
+	unread uint64
+	done   uint64
+	doneAt time.Time
+}
+
+// Open finds where a lane left off. Cursors of another division into lanes count too.
+func (s Source) Open(ctx context.Context, lane Lane, handler Handler) (*Reader, error) {
+	cursors, err := s.Cursors.Entries(ctx, lane.Reader+".>")
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{source: s, lane: lane, handler: handler, moved: make(chan struct{}, 1)}
+	r.after, r.afterTime = map[int]uint64{}, map[int]time.Time{}
+	for i, p := range lane.Partitions(s.Bus.Partitions) {
+		for _, c := range cursors {
+			if c.Err != nil {
+				return nil, fmt.Errorf("cursor %s: %w", c.Key, c.Err)
+			}
+			if c.Value.Covers(p) && c.Value.Stream.Equal(s.Created) {
+				r.after[p] = max(r.after[p], c.Value.Done)
+			}
+			if c.Value.Covers(p) && c.Value.DoneAt.After(r.afterTime[p]) {
+				r.afterTime[p] = c.Value.DoneAt
+			}
+		}
+		if i == 0 || r.afterTime[p].Before(r.doneAt) {
+			r.doneAt = r.afterTime[p]
+		}
+		if i == 0 || r.after[p] < r.read {
+			r.read = r.after[p]
+		}
+	}
+	r.done = r.read
+	return r, nil
+}
+
+func (r *Reader) subjects() []string {
+	if r.lane.Count == 1 && r.lane.Cluster == "" {
+		return nil
+	}
+	var subjects []string
+	for _, p := range r.lane.Partitions(r.source.Bus.Partitions) {
+		if r.lane.Cluster == "" {
+			subjects = append(subjects, bus.PartitionEvents(p))
+		} else {
+			subjects = append(subjects, bus.ClusterPartitionEvents(r.lane.Cluster, p))
+		}
+	}
+	return subjects
+}
+
+// Follow hands over events, and saves the cursor as it moves, until ctx ends. It calls started once it reads.
+// When it returns the handler gets nothing more; call Save after that has finished its work.
+func (r *Reader) Follow(ctx context.Context, started func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	creating, created := context.WithTimeout(ctx, requestTimeout)
+	defer created()
+	consumer, err := r.source.Bus.JS.OrderedConsumer(creating, bus.EventsStream, jetstream.OrderedConsumerConfig{
+		FilterSubjects: r.subjects(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.read + 1,
+		InactiveThreshold: time.Minute,
+	})
+	if err != nil {
+		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+	}
+	r.unreadIs(consumer.CachedInfo().NumPending)
+	r.setCurrent(consumer.CachedInfo().NumPending == 0)
+	consuming, err := consumer.Consume(func(msg jetstream.Msg) { r.receive(ctx, msg) },
+		jetstream.PullMaxMessages(prefetch), jetstream.PullHeartbeat(heartbeat))
+	if err != nil {
+		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+	}
+	defer func() {
+		cancel()
+		consuming.Stop()
+		r.handling.Lock()
+		defer r.handling.Unlock()
+	}()
+	started()
+	r.Moved()
+	return r.keepSaving(ctx, consuming.Closed())
+}
+
+func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
+	timer := time.NewTimer(touchEvery)
+	defer timer.Stop()
+	for moved := r.moved; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-closed:
+			return errors.New("the consumer of stream " + bus.EventsStream + " was closed")
+		case <-moved:
+			moved = nil
+			timer.Reset(saveDelay)
+		case <-timer.C:
+			moved = r.moved
+			timer.Reset(touchEvery)
+			if err := r.Save(ctx); err != nil {
+				r.source.Log.Debug("could not save a cursor", "error", err)
+				r.Moved()
+			}
+		}
+	}
+}
+
+func (r *Reader) receive(ctx context.Context, msg jetstream.Msg) {
+	r.handling.Lock()
+	defer r.handling.Unlock()
+	meta, err := msg.Metadata()
+	if err != nil || ctx.Err() != nil {
+		return
+	}
+	seq := meta.Sequence.Stream
+	if meta.NumPending > 0 && time.Since(meta.Timestamp) > behindAfter {
+		r.setCurrent(false)
+	}
+	partition, _ := bus.PartitionOf(msg.Subject())
+	restored := meta.Timestamp.Before(r.source.Created) && !meta.Timestamp.After(r.afterTime[partition])
+	if seq > r.after[partition] && !restored && r.handler.Wants(msg.Subject()) {
+		m := Message{Raw: msg.Data(), Seq: seq, Partition: partition, At: meta.Timestamp}
+		if err := r.decode(&m); err != nil {
+			if err := r.source.Bus.SetAside(ctx, "emitter", msg, err); err != nil {
+				r.source.Log.Warn("could not keep a copy of an unreadable event", "error", err)
+			}
+		} else {
+			failpoint.Hit("emitter.received")
+			if !r.handler.Handle(ctx, m) {
+				return
+			}
+		}
+	}
+	r.mu.Lock()
+	r.read, r.readAt, r.unread = max(r.read, seq), meta.Timestamp, meta.NumPending
+	r.mu.Unlock()
+	if meta.NumPending == 0 {
+		r.setCurrent(true)
+	}
+	r.Moved()
+}
+
+func (r *Reader) decode(m *Message) error {
+	if m.Partition < 0 || m.Partition >= r.source.Bus.Partitions {
+		return fmt.Errorf("the subject names partition %d of %d", m.Partition, r.source.Bus.Partitions)
+	}
+	return Decode(m.Raw, &m.Event)
+}
+
+// Decode reads an event, and refuses one that could not be told from others.
+func Decode(data []byte, e *event.Event) error {
+	if err := e.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	if e.Incident != nil && (e.Incident.ID == "" || e.Incident.Version < 1) {
+		return errors.New("the incident lacks an id or a version")
+	}
+	return nil
+}
+
+func (r *Reader) setCurrent(current bool) {
+	if r.current != current {
+		r.current = current
+		r.handler.SetCurrent(current)
+	}
+}
+
+func (r *Reader) unreadIs(n uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unread = n
+}
+
+// Moved says that the handler's progress has changed.
+func (r *Reader) Moved() {
+	select {
+	case r.moved <- struct{}{}:
+	default:
+	}
+}
+
+// Lag returns how many events are unread or undelivered, and when the oldest undelivered one was published.
+func (r *Reader) Lag() (events uint64, oldest time.Time) {
+	progress := r.handler.Progress()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.unread + uint64(progress.Waiting), progress.Oldest
+}
+
+// Done is the sequence up to which the stored cursor needs no event again.
+func (r *Reader) Done() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.done
+}
+
+// Save stores the cursor.
+func (r *Reader) Save(ctx context.Context) error {
+	// Read before the handler's progress, so that an event which arrives in between is not taken for done.
+	r.mu.Lock()
+	cursor := r.source.cursor(r.lane, r.read)
+	cursor.DoneAt = r.doneAt
+	settledAt := r.readAt
+	r.mu.Unlock()
+	progress := r.handler.Progress()
+	if !progress.Oldest.IsZero() && progress.Oldest.Before(settledAt) {
+		settledAt = progress.Oldest
+	}
+	if settledAt = settledAt.Add(-timeMargin); settledAt.After(cursor.DoneAt) {
+		cursor.DoneAt = settledAt
+	}
+	cursor.Waiting, cursor.Oldest = progress.Waiting, progress.Oldest
+	if progress.Unsettled != 0 {
+		cursor.Done = min(cursor.Done, progress.Unsettled-1)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := r.source.Cursors.Put(ctx, r.lane.key(), &cursor); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.done = cursor.Done
+	return nil
+}

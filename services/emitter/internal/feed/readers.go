@@ -1,0 +1,130 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// KubernetesEvents is the sink label of the reader that writes Kubernetes Events. No sink can have that name.
+const KubernetesEvents = "_kubernetes"
+
+var (
+	lagEvents = prometheus.NewDesc("crashfeed_emitter_lag_events",
+		"Events in this replica's partitions that are unread or undelivered.", []string{"sink"}, nil)
+	lagSeconds = prometheus.NewDesc("crashfeed_emitter_lag_seconds",
+		"Age of the oldest event that this replica has read and not delivered.", []string{"sink"}, nil)
+	partitionsOwned = prometheus.NewDesc("crashfeed_emitter_partitions_owned",
+		"Partitions that this replica reads for a sink.", []string{"sink"}, nil)
+)
+
+// Readers knows what a replica is reading, for its readiness and its metrics. The zero value is ready to use.
+type Readers struct {
+	mu       sync.Mutex
+	running  map[*Reader]struct{}
+	problems map[Lane]error
+	sinks    []string
+}
+
+// Expect names the sinks whose metrics exist even while this replica owns none of their partitions.
+func (rs *Readers) Expect(sinks []string) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.sinks = sinks
+}
+
+// Keep runs a lane until ctx ends, and again after each failure. Work calls reading once its reader is under way.
+func (rs *Readers) Keep(ctx context.Context, s Source, lane Lane, work func(ctx context.Context, reading func(*Reader)) error) {
+	rs.set(lane, nil, errors.New("starting"))
+	defer rs.set(lane, nil, nil)
+	for logged := ""; ctx.Err() == nil; {
+		var reader *Reader
+		err := work(ctx, func(r *Reader) {
+			reader, logged = r, ""
+			rs.set(lane, r, nil)
+		})
+		rs.mu.Lock()
+		delete(rs.running, reader)
+		rs.mu.Unlock()
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		rs.set(lane, nil, err)
+		if err.Error() != logged {
+			logged = err.Error()
+			s.Log.Warn("cannot read events; trying again", "reader", lane.key(), "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (rs *Readers) set(lane Lane, r *Reader, problem error) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.running == nil {
+		rs.running, rs.problems = map[*Reader]struct{}{}, map[Lane]error{}
+	}
+	if r != nil {
+		rs.running[r] = struct{}{}
+	}
+	if delete(rs.problems, lane); problem != nil {
+		rs.problems[lane] = problem
+	}
+}
+
+// Problem names a lane that this replica owns and does not read, if there is one.
+func (rs *Readers) Problem() error {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for lane, problem := range rs.problems {
+		return fmt.Errorf("%s: %w", lane.key(), problem)
+	}
+	return nil
+}
+
+// Describe implements prometheus.Collector.
+func (rs *Readers) Describe(descs chan<- *prometheus.Desc) {
+	descs <- lagEvents
+	descs <- lagSeconds
+	descs <- partitionsOwned
+}
+
+// Collect implements prometheus.Collector.
+func (rs *Readers) Collect(metrics chan<- prometheus.Metric) {
+	type total struct{ events, seconds, partitions float64 }
+	totals := map[string]total{}
+	rs.mu.Lock()
+	running := slices.Collect(maps.Keys(rs.running))
+	for _, sink := range rs.sinks {
+		totals[sink] = total{}
+	}
+	rs.mu.Unlock()
+	for _, r := range running {
+		sink := r.lane.Sink
+		if sink == "" {
+			sink = KubernetesEvents
+		}
+		t := totals[sink]
+		events, oldest := r.Lag()
+		t.events += float64(events)
+		t.partitions += float64(len(r.lane.Partitions(r.source.Bus.Partitions)))
+		if !oldest.IsZero() {
+			t.seconds = max(t.seconds, time.Since(oldest).Seconds())
+		}
+		totals[sink] = t
+	}
+	for sink, t := range totals {
+		metrics <- prometheus.MustNewConstMetric(lagEvents, prometheus.GaugeValue, t.events, sink)
+		metrics <- prometheus.MustNewConstMetric(lagSeconds, prometheus.GaugeValue, t.seconds, sink)
+		metrics <- prometheus.MustNewConstMetric(partitionsOwned, prometheus.GaugeValue, t.partitions, sink)
+	}
+}

@@ -1,0 +1,164 @@
+package kubeevents
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+const (
+	component          = "crashfeed"
+	instanceIndexLabel = "crashfeed.io/instance-index"
+	incidentAnnotation = "crashfeed.io/incident"
+	recovered          = "Recovered"
+	maxMessageBytes    = 1024
+	maxNamePrefix      = 200
+)
+
+// mark is the state that one Kubernetes Event should reach. It is absolute, so writing it twice changes nothing.
+type mark struct {
+	// series tells this Event from those of other incidents.
+	series    string
+	incident  string
+	namespace string
+	target    event.Ref
+	instance  *int
+	kind      string
+	reason    string
+	message   string
+	count     int
+	at        time.Time
+}
+
+func (m mark) name() string {
+	instance := ""
+	if m.instance != nil {
+		instance = strconv.Itoa(*m.instance)
+	}
+	sum := sha256.Sum256([]byte(strings.Join([]string{m.series, m.target.Kind, m.target.Name, m.target.UID, instance, m.reason}, "\x00")))
+	prefix := strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
+			return r
+		}
+		return '-'
+	}, m.target.Name)
+	prefix = strings.Trim(prefix[:min(len(prefix), maxNamePrefix)], "-")
+	return fmt.Sprintf("%s.%x", cmp.Or(prefix, component), sum[:8])
+}
+
+func (m mark) on(target event.Ref, count int) mark {
+	m.target, m.count = target, max(count, 1)
+	return m
+}
+
+// above returns the workload and, if there is one, the top owner.
+func above(about event.About) []event.Ref {
+	if len(about.Owners) == 0 {
+		return []event.Ref{about.Workload}
+	}
+	top := about.Owners[len(about.Owners)-1]
+	if top == about.Workload {
+		return []event.Ref{about.Workload}
+	}
+	return []event.Ref{about.Workload, top}
+}
+
+// podRef uses the workload's UID for a pod that is its own workload, as that is a static pod's UID for Events.
+func podRef(about event.About, name, uid string) event.Ref {
+	if about.Workload.Kind == "Pod" && about.Workload.Name == name {
+		return about.Workload
+	}
+	return event.Ref{APIVersion: "v1", Kind: "Pod", Name: name, UID: uid}
+}
+
+// warnings returns the marks of a crash, or of an open incident's failures that no crash reports.
+func warnings(e event.Event) []mark {
+	about := e.About()
+	base := mark{series: e.IncidentID(), incident: e.IncidentID(), namespace: about.Namespace, kind: corev1.EventTypeWarning}
+	var marks []mark
+	add := func(f event.Failure, podCount, instanceCount int) {
+		m := base
+		m.instance, m.reason, m.at = f.InstanceIndex, string(f.Cause), cmp.Or(f.At, e.Time)
+		m.message = message(f.Summary)
+		pod := podRef(about, f.Pod, f.PodUID)
+		if f.Pod != "" && about.Namespace != "" {
+			marks = append(marks, m.on(pod, podCount))
+			if !strings.Contains(f.Summary, f.Pod) {
+				m.message = message("Pod " + f.Pod + ": " + f.Summary)
+			}
+		}
+		for _, target := range above(about) {
+			if target != pod && base.incident != "" {
+				marks = append(marks, m.on(target, instanceCount))
+			}
+		}
+	}
+	if c := e.Crash; c != nil {
+		podCount := c.PodCount
+		if c.IncidentID == "" {
+			base.series, podCount = e.ID, 1
+		}
+		add(event.Failure{
+			Cause: c.Cause, Pod: c.Pod, PodUID: c.PodUID, InstanceIndex: c.InstanceIndex, Summary: c.Summary, At: c.FinishedAt,
+		}, podCount, c.InstanceCount)
+		return marks
+	}
+	for _, f := range e.Incident.Failures {
+		if !f.Crashed {
+			add(f, 1, 1)
+		}
+	}
+	if len(e.Incident.Failures) == 0 && e.Incident.CrashCount == 0 {
+		add(event.Failure{Cause: about.Cause, Summary: about.Summary, At: e.Incident.OpenedAt}, 1, 1)
+	}
+	return marks
+}
+
+// recoveries returns one mark for each target of a recovered incident: those it names, and the other pods warned.
+func recoveries(e event.Event, warned map[event.Ref]*int) []mark {
+	incident := e.Incident
+	base := mark{
+		series: incident.ID, incident: incident.ID, namespace: incident.Namespace, kind: corev1.EventTypeNormal, reason: recovered,
+		at: cmp.Or(incident.ResolvedAt, e.Time), message: recoveryMessage(incident),
+	}
+	var marks []mark
+	seen := map[event.Ref]bool{}
+	add := func(target event.Ref, instance *int) {
+		if !seen[target] {
+			seen[target] = true
+			m := base.on(target, 1)
+			m.instance = instance
+			marks = append(marks, m)
+		}
+	}
+	for _, target := range above(incident.About) {
+		add(target, nil)
+	}
+	for _, f := range incident.Failures {
+		if f.Pod != "" && incident.Namespace != "" {
+			add(podRef(incident.About, f.Pod, f.PodUID), f.InstanceIndex)
+		}
+	}
+	for pod, instance := range warned {
+		add(pod, instance)
+	}
+	return marks
+}
+
+func recoveryMessage(incident *event.Incident) string {
+	s := fmt.Sprintf("Recovered from %s", incident.Cause)
+	if !incident.OpenedAt.IsZero() && incident.ResolvedAt.After(incident.OpenedAt) {
+		s += fmt.Sprintf(" after %s", incident.ResolvedAt.Sub(incident.OpenedAt).Round(time.Second))
+	}
+	return message(s + ".")
+}
+
+func message(s string) string { return text.Cut(text.Line(s), maxMessageBytes) }

@@ -1,0 +1,276 @@
+// Package kubeevents reports one cluster's crashes and incidents to that cluster, as Kubernetes Events.
+package kubeevents
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/internal/kube"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+const (
+	// settle lets notifications go first, and a burst of crashes become one write.
+	settle       = 250 * time.Millisecond
+	workers      = 4
+	writeTimeout = 30 * time.Second
+	// staleAfter is the API server's default lifetime of an Event.
+	staleAfter = time.Hour
+	// An API server that has just started refuses everyone for a moment.
+	deniedTries = 6
+	maxPending  = 20_000
+	maxWarned   = 50_000
+)
+
+// Config says whose Events are written, and how fast.
+type Config struct {
+	Kube    *rest.Config
+	Cluster string
+	// Namespaces is empty for all.
+	Namespaces []string
+	PerSecond  float64
+}
+
+// Writer writes Kubernetes Events. One replica runs it for a cluster, so that the rate holds for the whole.
+type Writer struct {
+	config   Config
+	api      *api
+	log      *slog.Logger
+	writes   *prometheus.CounterVec
+	warnings rate.Sometimes
+}
+
+// New contacts nobody.
+func New(config Config, log *slog.Logger, registerer prometheus.Registerer) (*Writer, error) {
+	clients, err := kube.NewClients(config.Kube)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{
+		config: config, log: log, warnings: rate.Sometimes{First: 3, Interval: 30 * time.Second},
+		api: &api{core: clients.Core, limiter: rate.NewLimiter(rate.Limit(config.PerSecond), workers), clusterScoped: map[string]bool{}},
+		writes: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
+			Name: "crashfeed_emitter_kubernetes_events_total",
+			Help: "Writes of Kubernetes Events, by result: written, coalesced, failed (tried again) or dropped.",
+		}, []string{"result"}),
+	}
+	for _, result := range []string{"written", "coalesced", "failed", "dropped"} {
+		w.writes.WithLabelValues(result)
+	}
+	return w, nil
+}
+
+// Lane is the same for every writer of one cluster and set of namespaces.
+func (w *Writer) Lane() feed.Lane {
+	scope := strings.Join(append([]string{w.config.Cluster}, slices.Sorted(slices.Values(w.config.Namespaces))...), ",")
+	return feed.Lane{Reader: feed.KubernetesEvents + "-" + ledger.Token(scope), Cluster: w.config.Cluster, Count: 1}
+}
+
+// Run writes until ctx ends. What is unwritten then stays behind the cursor.
+func (w *Writer) Run(ctx context.Context, source feed.Source, reading func(*feed.Reader)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	b := newBacklog(w)
+	defer b.queue.ShutDown()
+	reader, err := source.Open(ctx, w.Lane(), b)
+	if err != nil {
+		return err
+	}
+	var working sync.WaitGroup
+	for range workers {
+		working.Go(func() {
+			for b.writeNext(ctx) {
+				reader.Moved()
+			}
+		})
+	}
+	err = reader.Follow(ctx, func() { reading(reader) })
+	stop()
+	b.queue.ShutDown()
+	working.Wait()
+	if err := reader.Save(context.WithoutCancel(ctx)); err != nil {
+		w.log.Debug("could not save a cursor", "error", err)
+	}
+	return err
+}
+
+// backlog holds the newest unwritten mark of each Event.
+type backlog struct {
+	*Writer
+	queue workqueue.TypedRateLimitingInterface[string]
+	freed chan struct{}
+
+	mu      sync.Mutex
+	pending map[string]*pending
+	// warned holds, by incident, the pods that may be missing from its own list of failures.
+	warned      map[string]map[event.Ref]*int
+	warnedCount int
+}
+
+type pending struct {
+	mark
+	// seq and since are those of the first event that is not yet written.
+	seq   uint64
+	since time.Time
+}
+
+func newBacklog(w *Writer) *backlog {
+	return &backlog{
+		Writer: w, freed: make(chan struct{}, 1), pending: map[string]*pending{}, warned: map[string]map[event.Ref]*int{},
+		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](settle, 10*time.Second)),
+	}
+}
+
+// Wants implements feed.Handler.
+func (*backlog) Wants(string) bool { return true }
+
+// SetCurrent implements feed.Handler.
+func (*backlog) SetCurrent(bool) {}
+
+// Handle implements feed.Handler.
+func (b *backlog) Handle(ctx context.Context, m feed.Message) bool {
+	about := m.Event.About()
+	foreign := len(b.config.Namespaces) > 0 && about.Namespace != "" && !slices.Contains(b.config.Namespaces, about.Namespace)
+	if foreign || about.Cluster != b.config.Cluster || about.Cause == event.MonitorBlind {
+		return true
+	}
+	for !b.add(m) {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-b.freed:
+		}
+	}
+	return true
+}
+
+func (b *backlog) add(m feed.Message) (hadRoom bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.pending) >= maxPending {
+		return false
+	}
+	marks := b.marks(m.Event)
+	if time.Since(m.At) > staleAfter {
+		return true
+	}
+	for _, mark := range marks {
+		name := mark.name()
+		if p := b.pending[name]; p != nil {
+			b.writes.WithLabelValues("coalesced").Inc()
+			if mark.count > p.count {
+				p.mark = mark
+			}
+			continue
+		}
+		b.pending[name] = &pending{mark: mark, seq: m.Seq, since: m.At}
+		b.queue.AddAfter(name, settle)
+	}
+	return true
+}
+
+func (b *backlog) marks(e event.Event) []mark {
+	id := e.IncidentID()
+	if e.Type != event.TypeResolved {
+		marks := warnings(e)
+		for _, m := range marks {
+			if _, known := b.warned[id][m.target]; known || id == "" || m.target.Kind != "Pod" || b.warnedCount >= maxWarned {
+				continue
+			}
+			if b.warned[id] == nil {
+				b.warned[id] = map[event.Ref]*int{}
+			}
+			b.warned[id][m.target] = m.instance
+			b.warnedCount++
+		}
+		return marks
+	}
+	warned := b.warned[id]
+	delete(b.warned, id)
+	b.warnedCount -= len(warned)
+	if e.Incident.Resolution != event.Recovered {
+		return nil
+	}
+	return recoveries(e, warned)
+}
+
+// Progress implements feed.Handler.
+func (b *backlog) Progress() feed.Progress {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	progress := feed.Progress{Waiting: len(b.pending)}
+	for p := range maps.Values(b.pending) {
+		if progress.Unsettled == 0 || p.seq < progress.Unsettled {
+			progress.Unsettled, progress.Oldest = p.seq, p.since
+		}
+	}
+	return progress
+}
+
+func (b *backlog) writeNext(ctx context.Context) bool {
+	name, closed := b.queue.Get()
+	if closed {
+		return false
+	}
+	defer b.queue.Done(name)
+	b.mu.Lock()
+	taken := *b.pending[name]
+	b.mu.Unlock()
+
+	writing, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err := b.api.write(writing, taken.mark)
+	if ctx.Err() != nil {
+		return false
+	}
+	result := b.result(err, name, taken.since)
+	b.writes.WithLabelValues(result).Inc()
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		b.warnings.Do(func() { b.log.Warn("cannot write a Kubernetes Event", "error", err) })
+	}
+	if result == "failed" {
+		b.queue.AddRateLimited(name)
+		return true
+	}
+	b.queue.Forget(name)
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if result == "written" && b.pending[name].count > taken.count {
+		b.queue.AddAfter(name, settle)
+		return true
+	}
+	delete(b.pending, name)
+	select {
+	case b.freed <- struct{}{}:
+	default:
+	}
+	return true
+}
+
+func (b *backlog) result(err error, name string, since time.Time) string {
+	_, denied := errors.AsType[*kube.DeniedError](err)
+	switch {
+	case err == nil:
+		return "written"
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), time.Since(since) > staleAfter,
+		denied && b.queue.NumRequeues(name) >= deniedTries:
+		return "dropped"
+	}
+	return "failed"
+}

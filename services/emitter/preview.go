@@ -1,0 +1,140 @@
+package emitter
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+const previewBytes = 4000
+
+// Notification is a message that a sink would get, or a reason why it would get none.
+type Notification struct {
+	At      time.Time `json:"at"`
+	Sink    string    `json:"sink"`
+	Channel string    `json:"channel,omitempty"`
+	// Outcome is delivered or digested for a message, and else held, unrouted or skipped.
+	Outcome client.Outcome `json:"outcome"`
+	Reason  string         `json:"reason,omitempty"`
+	// Kind is crash, opened, updated, resolved, reminder or digest.
+	Kind     string   `json:"kind"`
+	EventIDs []string `json:"eventIDs"`
+	// Title is the message's first line, and Text all of it. Text is empty where nothing is sent.
+	Title string `json:"title"`
+	Text  string `json:"text,omitempty"`
+}
+
+// Sent reports whether the sink would get a message.
+func (n Notification) Sent() bool {
+	return n.Outcome == client.Delivered || n.Outcome == client.Digested
+}
+
+// Preview routes events, in their own time, as Run would with sinks that always answer and no silences. It returns
+// who would be told what, in order of time. It resolves no secret and sends nothing. Time ends with the last event,
+// or with the last message that was waiting for its turn then.
+func Preview(p *policy.Policy, events []event.Event) ([]Notification, error) {
+	var all []Notification
+	for _, config := range p.Sinks {
+		composer, err := message.NewComposer(config)
+		if err != nil {
+			return nil, err
+		}
+		r := rehearsal{config: config, composer: composer, router: route.New(config, time.Time{}, nil), byID: map[string]event.Event{}}
+		r.play(events)
+		all = append(all, r.told...)
+	}
+	slices.SortStableFunc(all, func(a, b Notification) int { return a.At.Compare(b.At) })
+	return all, nil
+}
+
+type rehearsal struct {
+	config   policy.Sink
+	composer *message.Composer
+	router   *route.Router
+	byID     map[string]event.Event
+	told     []Notification
+	now      time.Time
+	again    time.Time
+}
+
+func (r *rehearsal) play(events []event.Event) {
+	r.router.SetCurrent(true, r.now)
+	for i, e := range events {
+		for !r.again.IsZero() && r.again.Before(e.Time) {
+			r.step(r.again)
+		}
+		if e.Time.After(r.now) {
+			r.now = e.Time
+		}
+		r.byID[e.ID] = e
+		r.router.Offer(route.Item{Event: e, Seq: uint64(i) + 1, At: r.now}, r.now) //nolint:gosec // An index is not negative.
+		r.step(r.now)
+	}
+	for r.router.Progress().Waiting > 0 && !r.again.IsZero() {
+		r.step(r.again)
+	}
+}
+
+func (r *rehearsal) step(now time.Time) {
+	r.now = now
+	for {
+		var jobs []*route.Job
+		if jobs, r.again = r.router.Poll(now); len(jobs) == 0 {
+			return
+		}
+		for _, job := range jobs {
+			if job.Notice != nil {
+				r.router.Sent(job, "", nil, now)
+				if !job.Repeats() {
+					r.tell(*job.Notice)
+				}
+			}
+			for _, note := range job.Notes {
+				r.explain(note)
+			}
+			r.router.Saved(job, now)
+		}
+	}
+}
+
+func (r *rehearsal) tell(notice sink.Notice) {
+	n := Notification{At: r.now, Sink: r.config.Name, Channel: notice.Channel, Outcome: client.Delivered, Kind: notice.Event.Type.Kind()}
+	var m message.Message
+	if len(notice.Digest) > 0 {
+		n.Outcome, n.Kind, m = client.Digested, "digest", message.Digest(notice.Digest, message.Limit{Size: previewBytes})
+		for _, e := range notice.Digest {
+			n.EventIDs = append(n.EventIDs, e.ID)
+		}
+	} else {
+		n.EventIDs, m = []string{notice.Event.ID}, r.compose(notice.Event, notice.RemindAt)
+	}
+	if !notice.RemindAt.IsZero() {
+		n.Kind = "reminder"
+	}
+	n.Title, n.Text = m.Title, m.String()
+	r.told = append(r.told, n)
+}
+
+func (r *rehearsal) explain(note client.Delivery) {
+	n := Notification{
+		At: r.now, Sink: r.config.Name, Channel: note.Channel, Outcome: note.Outcome, Reason: note.Reason,
+		Kind: note.EventType.Kind(), EventIDs: []string{note.EventID},
+	}
+	if !n.Sent() {
+		n.Title = r.compose(r.byID[note.EventID], time.Time{}).Title
+		r.told = append(r.told, n)
+	}
+}
+
+func (r *rehearsal) compose(e event.Event, remindAt time.Time) message.Message {
+	if r.config.HidesLogs() && e.Incident != nil {
+		e = message.WithoutLogs(e)
+	}
+	return r.composer.Compose(e, remindAt)
+}
