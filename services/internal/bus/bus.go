@@ -132,7 +132,9 @@ func (b *Bus) natsOptions(options Options) ([]nats.Option, error) {
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { b.log.Warn("lost NATS, reconnecting", "error", err) }),
 		nats.ReconnectHandler(func(c *nats.Conn) { b.log.Info("reconnected to NATS", "server", c.ConnectedAddr()) }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { b.log.Warn("NATS reported an error", "error", err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			b.log.Warn("NATS reported an error", "error", err)
+		}),
 	}
 	if options.Server != nil {
 		return append(all, nats.InProcessServer(options.Server)), nil
