@@ -85,7 +85,8 @@ func parse(content []byte) (*Policy, error) {
 	if len(content) > maxBytes {
 		return nil, errors.New("the file is larger than 1 MiB")
 	}
-	root, err := onlyDocument(withoutPasted(text.Decode(content)))
+	// Examples copied from a web page come with no-break spaces.
+	root, err := onlyDocument(withoutPasted(strings.ReplaceAll(text.Decode(content), "\u00a0", " ")))
 	if err != nil {
 		return nil, err
 	}

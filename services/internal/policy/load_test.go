@@ -66,6 +66,7 @@ func TestHowItWasSavedMakesNoDifference(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(examplePolicy)
 	for _, source := range []string{
 		"\uFEFF" + examplePolicy, strings.ReplaceAll(examplePolicy, "\n", "\r\n"), utf16, "---\n" + examplePolicy + "---\n",
+		strings.ReplaceAll(examplePolicy, " ", "\u00a0"),
 		"me@box:~$ cat policy.yaml\n" + examplePolicy + "me@box:~$ ", "```yaml\n" + examplePolicy + "```\n",
 	} {
 		if !reflect.DeepEqual(parsed(t, source), parsed(t, examplePolicy)) {

@@ -126,10 +126,9 @@ func assigned(s string, key span) (span, bool) {
 		// Kubernetes quotes names and goes on after a colon, as in: volume "token" : secret not found.
 		end := until(s, start, valueEnd+",}]")
 		return span{start, end}, !wordy(s[start:end])
-	case strings.HasSuffix(name, "cookie") || strings.HasSuffix(name, "authorization"):
-		if end := until(s, start, lineEnd+`"'`); name == "cookie" || name == "set-cookie" {
-			return span{start, end}, strings.Contains(s[start:end], "=")
-		}
+	case strings.HasSuffix(name, "cookie") && strings.Contains(s[start:until(s, start, valueEnd)], "="):
+		return span{start, until(s, start, lineEnd+`"'`)}, true
+	case strings.HasSuffix(name, "authorization"):
 		if scheme := until(s, start, valueEnd); isScheme(s[start:scheme]) {
 			start = skipBlanks(s, scheme)
 		}

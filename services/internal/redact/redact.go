@@ -2,9 +2,7 @@
 package redact
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -60,17 +58,15 @@ func (r *Redactor) pass(s string) string {
 	if isJSON(s) {
 		return r.maskJSON(s)
 	}
-	if !strings.Contains(s, "\n") {
-		return mask(s, r.find(s))
-	}
-	// Lines of JSON are masked value by value; the stretches between them as a whole, for the sake of PEM blocks.
+	// JSON is masked value by value; the stretches around it as a whole, for the sake of PEM blocks.
 	var out strings.Builder
 	plain, at := 0, 0
 	for line := range strings.Lines(s) {
-		if isJSON(line) {
-			out.WriteString(mask(s[plain:at], r.find(s[plain:at])))
-			out.WriteString(r.maskJSON(line))
-			plain = at + len(line)
+		if part, ok := r.jsonIn(line); ok {
+			before := s[plain : at+part.start]
+			out.WriteString(mask(before, r.find(before)))
+			out.WriteString(r.maskJSON(line[part.start:part.end]))
+			plain = at + part.end
 		}
 		at += len(line)
 	}
@@ -79,6 +75,19 @@ func (r *Redactor) pass(s string) string {
 		return rest
 	}
 	return out.String() + rest
+}
+
+// jsonIn finds the JSON that a line is, or that it quotes after some words of its own.
+func (r *Redactor) jsonIn(line string) (span, bool) {
+	if isJSON(line) {
+		return span{0, len(line)}, true
+	}
+	part := span{strings.Index(line, `{"`), strings.LastIndexByte(line, '}') + 1}
+	if part.start < 0 || part.end < part.start || !isJSON(line[part.start:part.end]) {
+		return span{}, false
+	}
+	// A secret that reaches into it from outside counts for more than its form.
+	return part, !slices.ContainsFunc(r.find(line), func(secret span) bool { return secret.start <= part.start && secret.end > part.start })
 }
 
 func (r *Redactor) find(s string) []span {
@@ -128,80 +137,4 @@ func mask(s string, secrets []span) string {
 		done = max(done, secret.end)
 	}
 	return out.String() + s[done:]
-}
-
-func isJSON(s string) bool {
-	s = strings.TrimSpace(s)
-	return s != "" && (s[0] == '{' || s[0] == '[') && json.Valid([]byte(s))
-}
-
-// maskJSON rewrites the values of valid JSON that hold a secret, and leaves every other byte alone.
-func (r *Redactor) maskJSON(s string) string {
-	var out strings.Builder
-	done, keyStart, key := 0, 0, ""
-	for at := 0; at < len(s); {
-		start, number := at, s[at] == '-' || isDigit(s[at])
-		switch {
-		case s[at] == '"':
-			at = closingQuote(s, at+1, `"`) + 1
-		case number:
-			at += strings.IndexAny(s[at:], ",]} \t\r\n")
-		default:
-			if s[at] == '{' || s[at] == '}' || s[at] == ']' {
-				key = ""
-			}
-			at++
-			continue
-		}
-		value := s[start:at]
-		if !number {
-			value = unquote(value)
-		}
-		var masked string
-		switch {
-		case strings.HasPrefix(strings.TrimLeft(s[at:], " \t\r\n"), ":"):
-			keyStart, key = start, value
-			masked = r.pass(value)
-		case key != "" && (holdsSecret(key, value) || at-keyStart <= maxPair && r.spansPair(s[keyStart:at], start-keyStart)):
-			masked = Mask
-		default:
-			masked = r.pass(value)
-		}
-		if masked != value {
-			out.WriteString(s[done:start])
-			out.WriteString(quote(masked))
-			done = at
-		}
-	}
-	if done == 0 {
-		return s
-	}
-	return out.String() + s[done:]
-}
-
-// maxPair bounds the text of one key and value that a user's pattern is tried on.
-const maxPair = 4096
-
-// spansPair reports whether a user's pattern, such as `"pin":"\d+"`, starts in a key and ends in its value.
-func (r *Redactor) spansPair(pair string, valueAt int) bool {
-	return r != nil && slices.ContainsFunc(r.patterns, func(pattern *regexp.Regexp) bool {
-		m := pattern.FindStringIndex(pair)
-		return m != nil && m[0] < valueAt && m[1] > valueAt
-	})
-}
-
-func unquote(literal string) string {
-	value := literal[1 : len(literal)-1]
-	if strings.Contains(value, `\`) {
-		_ = json.Unmarshal([]byte(literal), &value) // part of a document that is known to be valid
-	}
-	return value
-}
-
-func quote(value string) string {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // any string encodes
-	return strings.TrimSuffix(out.String(), "\n")
 }

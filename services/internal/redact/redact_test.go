@@ -38,7 +38,7 @@ var secrets = []string{
 	"«Bgkq\n" + keyLine + "\nAB==\n-----END PRIVATE KEY-----»\nafter",
 	"before it\n«" + keyLine + "\n" + keyLine + "»\nafter it",
 	`{"pem":"«-----BEGIN PRIVATE KEY-----\n` + keyLine + `»"}`,
-	"for «cust-42» pin=«1234»", `{"pin":"«1234»"}`,
+	`GOOGLE_CREDENTIALS='«{"a":"b"}»'`, "for «cust-42» pin=«1234»", `{"pin":"«1234»"}`,
 }
 
 var ordinary = []string{
@@ -67,7 +67,7 @@ func TestSecretsAreMasked(t *testing.T) {
 			t.Errorf("got  %q\nwant %q", got, want)
 		}
 	}
-	if got := custom.Text(`{"password":1234}`); got != `{"password":"`+Mask+`"}` {
+	if got := custom.Text(`said {"password":1234} twice`); got != `said {"password":"`+Mask+`"} twice` {
 		t.Errorf("a number became %s", got)
 	}
 }

@@ -79,7 +79,7 @@ var (
 	// pemLines matches two or more lines of a body whose first and last lines were both cut off.
 	pemLines = regexp.MustCompile(`(?m)(?:^[A-Za-z0-9+/]{64,76}\r?\n)+[A-Za-z0-9+/]{64,76}(?:\r?\n[A-Za-z0-9+/]+=+)?\r?$`)
 	// pemRest matches the body that follows a first line, and pemLead the body that precedes a last line.
-	pemRest = regexp.MustCompile(`^(?:\s|\\[rn])*(?P<secret>(?:.*?[A-Za-z0-9+/=]{16,}(?:\s|\\[rn])*)*(?:[A-Za-z0-9+/=]+$)?)`)
+	pemRest = regexp.MustCompile(`^(?:\s|\\[rn])*(?:.*?[A-Za-z0-9+/=]{16,}(?:\s|\\[rn])*)*(?:[A-Za-z0-9+/=]+$)?`)
 	pemLead = regexp.MustCompile(`(?m)(?:^[A-Za-z0-9+/=]+\s+)?(?:[A-Za-z0-9+/=]{16,}(?:\s|\\[rn])+(?:.*[ \t])?)*[A-Za-z0-9+/=]+(?:\s|\\[rn])*\z`)
 )
 
@@ -119,7 +119,8 @@ func markedBlocks(s string) []span {
 		}
 		start := done + begin[0]
 		done += begin[1]
-		body := strings.TrimRight(pemRest.FindString(s[done:]), " \t\r\n")
+		rest, _, _ := strings.Cut(s[done:], "-----")
+		body := strings.TrimRight(pemRest.FindString(rest), " \t\r\n")
 		done += len(body)
 		found = append(found, span{start, done})
 	}
