@@ -39,5 +39,6 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.AddCommand(configCommand(), sinkCommand())
 	return root
 }

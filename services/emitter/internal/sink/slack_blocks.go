@@ -2,7 +2,6 @@ package sink
 
 import (
 	"strings"
-	"unicode/utf8"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
 	"github.com/crashfeed/crashfeed/services/internal/text"
@@ -46,8 +45,8 @@ type slackText struct {
 func slackMessageOf(m message.Message) slackMessage {
 	title := escapeEntities(markedTitle(m))
 	out := slackMessage{Text: title, Blocks: []slackBlock{{"header", slackText{Type: "plain_text", Text: title}}}}
-	// The emoji counts as two.
-	if utf8.RuneCountInString(title) >= slackHeaderSize {
+	// Bytes are the one count that cannot be below Slack's.
+	if len(title) > slackHeaderSize {
 		out.Blocks[0].Type = "section"
 	}
 	for _, section := range slackSections(m.Lines) {

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crashfeed/crashfeed/services/emitter"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+func sinkCommand() *cobra.Command {
+	var path, channel string
+	test := &cobra.Command{
+		Use:   "test NAME",
+		Short: "Send a sample incident to a sink",
+		Long: "Sends one sample incident from this machine to the named sink, whatever its match says.\n" +
+			"On pagerduty and alertmanager it resolves the sample again at once.",
+		Example: "  SLACK_TOKEN=... crashfeed sink test ops --config crashfeed.yaml",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			sink, err := sinkNamed(cmp.Or(path, os.Getenv("CRASHFEED_CONFIG")), args[0])
+			if err != nil {
+				return err
+			}
+			if channel != "" && sink.Channel == "" && sink.Type != policy.SinkMattermost {
+				return fmt.Errorf("--channel: sink %s cannot choose a channel", sink.Name)
+			}
+			resolved, err := emitter.SendSample(cmd.Context(), sink, cmp.Or(os.Getenv("CRASHFEED_CLUSTER"), "default"), channel)
+			if err != nil {
+				return err
+			}
+			outcome := "accepted a sample incident"
+			if resolved {
+				outcome += " and its resolve"
+			}
+			// Not on standard output, where a stdout sink has just written the sample.
+			_, err = fmt.Fprintf(cmd.ErrOrStderr(), "Sink %s (%s) %s.\n", sink.Name, sink.Type, outcome)
+			return err
+		},
+	}
+	test.Flags().StringVar(&path, "config", "", "policy file (default $CRASHFEED_CONFIG)")
+	test.Flags().StringVar(&channel, "channel", "", "send to this channel in place of the sink's own")
+	sink := &cobra.Command{
+		Use: "sink", Short: "Try out a sink", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	sink.AddCommand(test)
+	return sink
+}
+
+func sinkNamed(path, name string) (policy.Sink, error) {
+	p, err := policy.Load(path)
+	if err != nil {
+		return policy.Sink{}, err
+	}
+	var names []string
+	for _, sink := range p.Sinks {
+		if sink.Name == name {
+			return sink, nil
+		}
+		names = append(names, sink.Name)
+	}
+	if len(names) == 0 {
+		return policy.Sink{}, fmt.Errorf("no sink is named %q: none is set up; name a policy file with --config", name)
+	}
+	return policy.Sink{}, fmt.Errorf("no sink is named %q; there are: %s", name, strings.Join(names, ", "))
+}
