@@ -10,6 +10,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/emitter"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 func sinkCommand() *cobra.Command {
@@ -18,18 +19,27 @@ func sinkCommand() *cobra.Command {
 		Use:   "test NAME",
 		Short: "Send a sample incident to a sink",
 		Long: "Sends one sample incident from this machine to the named sink, whatever its match says.\n" +
-			"On pagerduty and alertmanager it resolves the sample again at once.",
+			"On pagerduty and alertmanager it resolves the sample again at once.\n" +
+			"The sinks that CRASHFEED_WEBHOOK_URL and CRASHFEED_SLACK_WEBHOOK_URL make are named webhook and slack.",
 		Example: "  SLACK_TOKEN=... crashfeed sink test ops --config crashfeed.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			sink, err := sinkNamed(cmp.Or(path, os.Getenv("CRASHFEED_CONFIG")), args[0])
+			var settings emitter.Config
+			if err := service.Load(&settings); err != nil {
+				return err
+			}
+			p, err := policy.Load(cmp.Or(path, os.Getenv("CRASHFEED_CONFIG")))
+			if err != nil {
+				return err
+			}
+			sink, err := sinkNamed(settings.AllSinks(p), args[0])
 			if err != nil {
 				return err
 			}
 			if channel != "" && sink.Channel == "" && sink.Type != policy.SinkMattermost {
 				return fmt.Errorf("--channel: sink %s cannot choose a channel", sink.Name)
 			}
-			resolved, err := emitter.SendSample(cmd.Context(), sink, cmp.Or(os.Getenv("CRASHFEED_CLUSTER"), "default"), channel)
+			resolved, err := emitter.SendSample(cmd.Context(), sink, settings.Cluster, channel)
 			if err != nil {
 				return err
 			}
@@ -52,13 +62,9 @@ func sinkCommand() *cobra.Command {
 	return sink
 }
 
-func sinkNamed(path, name string) (policy.Sink, error) {
-	p, err := policy.Load(path)
-	if err != nil {
-		return policy.Sink{}, err
-	}
+func sinkNamed(sinks []policy.Sink, name string) (policy.Sink, error) {
 	var names []string
-	for _, sink := range p.Sinks {
+	for _, sink := range sinks {
 		if sink.Name == name {
 			return sink, nil
 		}

@@ -59,6 +59,10 @@ func TestSinkTestResolvesItsPage(t *testing.T) {
 	if err != nil || !strings.Contains(out, "and its resolve") || len(actions) != 2 || <-actions != "trigger" || <-actions != "resolve" {
 		t.Errorf("got %q, %v", out, err)
 	}
+	t.Setenv("CRASHFEED_WEBHOOK_URL", server.URL)
+	if out, err := runWithPolicy(t, content, "sink", "test", "webhook"); err != nil || len(actions) != 1 {
+		t.Errorf("the variable's sink got %d requests: %q, %v", len(actions), out, err)
+	}
 	if _, err := runWithPolicy(t, content, "sink", "test", "pagr"); err == nil || !strings.Contains(err.Error(), "there are: pager") {
 		t.Errorf("an unknown name gave %v", err)
 	}

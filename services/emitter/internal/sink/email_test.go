@@ -120,6 +120,19 @@ func TestMailTakesAnyText(t *testing.T) {
 	}
 }
 
+func TestSilentMailServerIsRetried(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	opened, _ := sample()
+	sender := senderOf(t, "type: email, host: 127.0.0.1, port: %d, timeout: 50ms, from: a@example.com, to: b@example.com", listener.Addr().(*net.TCPAddr).Port)
+	if _, err := sender.Send(t.Context(), Notice{Event: opened}); err == nil || IsPermanent(err) {
+		t.Errorf("got %#v", err)
+	}
+}
+
 func TestMailRefusals(t *testing.T) {
 	opened, _ := sample()
 	_, secure := startMail(t, "starttls")

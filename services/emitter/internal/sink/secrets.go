@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	// A shorter value, such as the 1 of a version header, guards nothing, and hiding it would garble "HTTP 401".
+	minSecret = 4
 	// A part of a secret that is shorter is more likely a word of the error, such as "api" or "true".
 	minSecretPart  = 6
 	maxReasonBytes = 400
@@ -24,7 +26,7 @@ const (
 type secrets struct{ hidden []string }
 
 func (s *secrets) add(value string) {
-	if value == "" {
+	if len(value) < minSecret {
 		return
 	}
 	s.hidden = append(s.hidden, value, url.QueryEscape(value), url.PathEscape(value), html.EscapeString(value))
