@@ -35,7 +35,7 @@ func TestSinkMistakesNameTheirPlace(t *testing.T) {
 		hook + ", headers: {'a b': c}":                                     "not a header name",
 		hook + ", timeout: 1h":                                             "timeout: must be",
 		hook + ", template: {title: x}":                                    "set body",
-		hook + ", body: '{{.Sumary}}'":                                     "can't evaluate field Sumary",
+		hook + ", body: '{{.Summery}}'":                                    "can't evaluate field Summery",
 		hook + ", body: '{{if}}'":                                          "body: template",
 		hook + ", body: '{{range 999999}}xx{{end}}'":                       "more than 256 KiB",
 		hook + `, body: '{{if eq .Kind "resolved"}}{{.Nope}}{{end}}'`:      "field Nope",
