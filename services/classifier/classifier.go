@@ -1,0 +1,84 @@
+// Package classifier turns snapshots into crash and incident events, each exactly once.
+package classifier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/crashfeed/crashfeed/services/classifier/internal/worker"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/service"
+	"github.com/crashfeed/crashfeed/services/internal/share"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/internal/store"
+)
+
+// Run works this replica's share of the partitions until ctx ends. Replicas can share only a store in Redis.
+func Run(ctx context.Context, env service.Env, memory store.Writer) error {
+	leases := share.Solo(env.Log)
+	if redis, ok := memory.(*store.Redis); ok {
+		leases = share.OnRedis(redis.Client(), "classifier", env.Log)
+	}
+	shared := &worker.Shared{
+		Bus: env.Bus, Store: memory, Policy: env.Policy, Log: env.Log,
+		Metrics: worker.NewMetrics(env.Metrics), Stream: &worker.StreamWatch{},
+	}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { shared.Stream.Run(ctx, env.Bus) })
+
+	status := &partitionStatus{problems: map[int]error{}}
+	env.Health.Check("classifier", status.ready)
+	units := make([]string, env.Bus.Partitions)
+	for partition := range units {
+		units[partition] = strconv.Itoa(partition)
+	}
+	share.Run(ctx, leases, units, func(ctx context.Context, unit string) {
+		partition := slices.Index(units, unit)
+		shared.Metrics.Owned.Inc()
+		defer shared.Metrics.Owned.Dec()
+		status.set(partition, errors.New("loading"))
+		defer status.set(partition, nil)
+		worker.Work(ctx, shared, partition, func(err error) { status.set(partition, err) })
+	})
+	return nil
+}
+
+// partitionStatus holds why each owned partition is not being consumed. A replica that owns none is ready.
+type partitionStatus struct {
+	mu       sync.Mutex
+	problems map[int]error
+}
+
+func (s *partitionStatus) set(partition int, problem error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.problems[partition] = problem; problem == nil {
+		delete(s.problems, partition)
+	}
+}
+
+func (s *partitionStatus) ready() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.problems) == 0 {
+		return nil
+	}
+	first := slices.Min(slices.Collect(maps.Keys(s.problems)))
+	return fmt.Errorf("partition %d: %w", first, s.problems[first])
+}
+
+// Forget has every classifier resolve a cluster's incidents and drop its records. With a source named, it spares the others.
+func Forget(ctx context.Context, b *bus.Bus, cluster, source string) error {
+	for partition := range b.Partitions {
+		if err := worker.Publish(ctx, b, partition, &snapshot.Snapshot{Cluster: cluster, Source: source, Forget: &snapshot.Forget{}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// Finding is what a survey says of one workload or node.
+type Finding struct {
+	Namespace string      `json:"namespace"`
+	Workload  event.Ref   `json:"workload"`
+	Pod       string      `json:"pod"`
+	Container string      `json:"container"`
+	Cause     event.Cause `json:"cause"`
+	// Active is false for a workload that failed lately and is well now.
+	Active   bool           `json:"active"`
+	Summary  string         `json:"summary"`
+	Severity event.Severity `json:"severity"`
+	Hint     string         `json:"hint,omitempty"`
+	Change   *event.Change  `json:"change,omitempty"`
+}
+
+// Findings reports the open incidents. A lost node stands in place of the workloads that it took down.
+func (e *Engine) Findings() []Finding {
+	findings := []Finding{}
+	for _, w := range inOrder(e.workloads) {
+		inc := w.Open
+		if inc == nil {
+			continue
+		}
+		causes, hint := inc.Causes, inc.Evidence.Hint
+		if inc.CausedBy != nil {
+			if node := e.workloads[workloadKey(w.Cluster, "", *inc.CausedBy)]; node != nil && node.Open != nil {
+				causes, hint = causes[1:], ""
+			}
+		}
+		if len(causes) == 0 {
+			continue
+		}
+		f := inc.Failures[slices.IndexFunc(inc.Failures, func(f event.Failure) bool { return f.Cause == causes[0] })]
+		findings = append(findings, Finding{
+			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: w.active(),
+			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Change: inc.Evidence.Change,
+		})
+	}
+	return findings
+}
+
+func (w *workload) active() bool {
+	switch inc := w.Open; {
+	case w.failing || w.count.failing+w.count.ailing > 0:
+		return true
+	case w.longRunning():
+		return w.count.dead > 0 && w.count.ready < w.wanted()
+	default:
+		return inc.Fatal && !w.succeededSince(latest(inc.Born, w.failedRunAt()))
+	}
+}

@@ -1,0 +1,321 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// versionMemory is how long a resourceVersion outranks a lower one. A new leader's cache lags by seconds,
+// while a restored etcd rewinds for good.
+const versionMemory = 5 * time.Minute
+
+type podKey struct{ cluster, uid string }
+
+// pod is what the engine remembers of a pod. For one that is well, that is little.
+type pod struct {
+	UID         string    `json:"uid"`
+	Name        string    `json:"name"`
+	WorkloadKey string    `json:"workload"`
+	Created     time.Time `json:"created,omitzero"`
+	Index       *int      `json:"index,omitempty"`
+	Revision    string    `json:"revision,omitempty"`
+	Ignored     string    `json:"ignored,omitempty"`
+
+	Seen            snapshot.Position `json:"seen"`
+	Updated         time.Time         `json:"updated,omitzero"`
+	ResourceVersion uint64            `json:"rv,omitempty"`
+	// Present is true while it exists. Otherwise the record goes at Expires, and if Deleted it cannot come back.
+	Present bool      `json:"present,omitempty"`
+	Deleted bool      `json:"deleted,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+	// FirstSight lasts until a pod that predates us has been judged. Deferred waits for the end of a full list.
+	FirstSight bool `json:"firstSight,omitempty"`
+	Deferred   bool `json:"deferred,omitempty"`
+
+	// Facts is the last snapshot, kept only while a rule may still need it.
+	Facts      *snapshot.Pod `json:"facts,omitempty"`
+	Containers []container   `json:"containers,omitempty"`
+	WasReady   bool          `json:"wasReady,omitempty"`
+	// PlannedOutage is true from when its node was leaving until the pod is next ready on one that is not.
+	PlannedOutage bool `json:"plannedOutage,omitempty"`
+
+	Warnings []warning `json:"warnings,omitempty"`
+	// Progress is when an Event last showed it past mounting and sandbox.
+	Progress time.Time `json:"progress,omitzero"`
+	Timers   []timer   `json:"timers,omitempty"`
+	// Doom is the kubelet's word that it ends the pod for a fault. Mourned is true once its death has been judged.
+	Doom    *doom `json:"doom,omitempty"`
+	Mourned bool  `json:"mourned,omitempty"`
+
+	// Incident is the last that it failed in, and Crashes its share of that one's.
+	Incident string              `json:"incident,omitempty"`
+	Crashes  map[event.Cause]int `json:"crashes,omitempty"`
+	Standing standing            `json:"standing,omitempty"`
+
+	workload *workload
+}
+
+// standing is how a pod counts in its workload.
+type standing uint16
+
+const (
+	// isLive is neither ended nor being deleted.
+	isLive standing = 1 << iota
+	isReady
+	// isFailing has a cause now; isSuspect has a timer that runs toward one.
+	isFailing
+	isSuspect
+	// isAiling failed in the open incident and is not ready yet; isDead died in it.
+	isAiling
+	isDead
+	// isStranded sits on a lost node. isAway belongs to a node that is down, and nothing will replace it.
+	isStranded
+	isAway
+	isStuck
+	isPresent
+)
+
+// census sums a workload's standings, so that an update costs the same whatever its size.
+type census struct{ live, ready, failing, suspect, ailing, dead, stranded, away, stuck, present int }
+
+func (c *census) add(s standing, sign int) {
+	counters := [...]*int{&c.live, &c.ready, &c.failing, &c.suspect, &c.ailing, &c.dead, &c.stranded, &c.away, &c.stuck, &c.present}
+	for bit, counter := range counters {
+		if s&(1<<bit) != 0 {
+			*counter += sign
+		}
+	}
+}
+
+func (p *pod) is(s standing) bool { return p.Standing&s != 0 }
+
+func (p *pod) set(s standing, on bool) {
+	if p.is(s) == on {
+		return
+	}
+	p.Standing ^= s
+	if on {
+		p.workload.count.add(s, 1)
+	} else {
+		p.workload.count.add(s, -1)
+	}
+}
+
+func (p *pod) join(w *workload) {
+	if old := p.workload; old != nil {
+		old.count.add(p.Standing, -1)
+		delete(old.pods, p)
+		delete(old.source.agenda.pods, p)
+	}
+	p.workload, p.WorkloadKey = w, w.key
+	w.count.add(p.Standing, 1)
+	if w.pods == nil {
+		w.pods = map[*pod]struct{}{}
+	}
+	w.pods[p] = struct{}{}
+}
+
+// podRecord returns a pod's record. A new one is a tombstone until a fresh snapshot shows the pod.
+func (e *Engine) podRecord(w *workload, uid, name string) *pod {
+	key := podKey{w.Cluster, uid}
+	p := e.pods[key]
+	if p == nil {
+		p = &pod{UID: uid, Name: name, Expires: e.step.now.Add(tombstoneLife)}
+		e.pods[key] = p
+		p.join(w)
+	}
+	return p
+}
+
+func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
+	facts := *s.Pod
+	facts.Inventory = nil
+	p := e.pods[podKey{src.Cluster, facts.UID}]
+	if p != nil && fresh && !s.Deleted && p.outranks(&facts, src.Now) {
+		p.Seen, fresh = s.Position, false
+	}
+	if p == nil || fresh {
+		w := e.workload(src, facts.Namespace, &facts.Chain)
+		p = e.podRecord(w, facts.UID, facts.Name)
+		if p.workload != w {
+			e.touch(p.workload)
+			p.set(isDead, false)
+			p.join(w)
+		}
+		w.learnFromPod(&facts)
+	}
+	if p.Updated.IsZero() {
+		p.FirstSight = s.Listed && !src.Primed || facts.Created.Before(src.FirstSeen.Truncate(time.Second))
+		p.Created, p.Index, p.Revision, p.Ignored = facts.Created, facts.InstanceIndex, facts.Revision, facts.Ignored
+	}
+	if !fresh {
+		e.collectEnds(p, &facts, false)
+		if p.Facts == nil && p.hasPending() {
+			e.judgeEnds(p, &facts, true)
+		}
+		if !p.Deferred {
+			e.review(p)
+		}
+		return
+	}
+
+	p.Seen, p.Updated, p.ResourceVersion = s.Position, src.Now, facts.ResourceVersion
+	p.Revision, p.Ignored, p.Facts = facts.Revision, facts.Ignored, &facts
+	p.Present, p.Expires = true, time.Time{}
+	p.PlannedOutage = facts.Node.Leaving || p.PlannedOutage
+	e.collectEnds(p, &facts, true)
+	p.takeStanding()
+	if p.is(isReady) {
+		p.WasReady, p.PlannedOutage = true, facts.Node.Leaving
+	}
+	if s.Deleted {
+		p.Deleted = true
+		e.bury(p)
+	} else {
+		e.saveInventory(src.Cluster, p.UID, s.Pod)
+	}
+	if p.Deferred = p.Deferred || s.Listed && !p.well(); p.Deferred {
+		e.savePod(p)
+		e.touch(p.workload)
+		return
+	}
+	e.review(p)
+}
+
+// outranks reports whether the record is newer than a snapshot that a new leader took from an older cache.
+func (p *pod) outranks(facts *snapshot.Pod, now time.Time) bool {
+	return p.Deleted || facts.ResourceVersion != 0 && facts.ResourceVersion < p.ResourceVersion && now.Sub(p.Updated) < versionMemory
+}
+
+// takeStanding sets the part of the standing that the snapshot alone decides.
+func (p *pod) takeStanding() {
+	f := p.Facts
+	live := !f.Terminal() && f.DeleteBy.IsZero()
+	lost := !f.Terminal() && onLostNode(f)
+	ofNode := f.Static || p.workload.Ref.Kind == kindDaemonSet
+	p.set(isPresent, true)
+	p.set(isLive, live)
+	p.set(isReady, live && f.Ready.True && !lost)
+	p.set(isAway, lost && ofNode)
+	p.set(isStranded, lost && !f.Static && (!ofNode || !p.PlannedOutage))
+}
+
+func onLostNode(f *snapshot.Pod) bool {
+	if !f.Node.Known {
+		_, stranded := f.Stranded()
+		return stranded
+	}
+	for i := range f.Containers {
+		if f.Containers[i].Ended.Interrupted() {
+			return true
+		}
+	}
+	return f.Node.Down
+}
+
+// well reports whether no rule has anything to do with the pod as it stands.
+func (p *pod) well() bool {
+	if !p.is(isReady) || p.Doom != nil || p.hasPending() {
+		return false
+	}
+	if p.Facts != nil {
+		for i := range p.Facts.Containers {
+			if c := &p.Facts.Containers[i]; c.Waiting != nil || c.Ended != nil && c.Ended.ExitCode != 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// bury turns the record into a tombstone.
+func (e *Engine) bury(p *pod) {
+	p.Present, p.Expires = false, e.step.now.Add(tombstoneLife)
+	p.workload.count.add(p.Standing, -1)
+	p.Standing, p.Timers = 0, nil
+	e.saveInventory(p.workload.Cluster, p.UID, nil)
+}
+
+// review runs every rule on a pod. With nothing new and no timer due, it changes nothing.
+func (e *Engine) review(p *pod) {
+	w := p.workload
+	delete(w.source.agenda.pods, p)
+	e.savePod(p)
+	e.touch(w)
+	if p.Deferred {
+		return
+	}
+	if p.Facts != nil {
+		e.judgeEnds(p, p.Facts, false)
+	}
+	e.judgeDeath(p)
+	if p.Present {
+		e.judgeState(p)
+	}
+	p.FirstSight = p.FirstSight && p.Updated.IsZero()
+	switch {
+	case p.hasPending():
+	case !p.Present && podDue(p, p.Expires):
+		e.dropPod(p)
+	case !p.Present:
+		p.Facts, p.Warnings = nil, nil
+	case p.well() && !p.is(isFailing), p.Mourned && len(p.Timers) == 0:
+		p.Facts = nil
+	}
+}
+
+func (e *Engine) dropPod(p *pod) {
+	w := p.workload
+	if p.Present {
+		e.bury(p)
+	}
+	delete(e.pods, podKey{w.Cluster, p.UID})
+	delete(w.pods, p)
+	delete(w.source.agenda.pods, p)
+	e.savePod(p)
+}
+
+// inGrace reports whether the pod is still too young to count.
+func (e *Engine) inGrace(p *pod) bool {
+	grace := e.limits().StartupGrace
+	if grace == 0 || !e.step.now.Before(p.Created.Add(grace)) {
+		return false
+	}
+	p.workload.source.agenda.wakePod(p, p.Created.Add(grace))
+	return true
+}
+
+// excuse names the setting that hides the pod's failures, if one does.
+func (e *Engine) excuse(p *pod) string {
+	switch {
+	case p.Ignored != "":
+		return "ignored by " + p.Ignored
+	case e.inGrace(p):
+		return "the pod is younger than startupGrace"
+	}
+	return ""
+}
+
+// raisePod puts a pod's failure into its workload's incident, and reports whether it counts.
+func (e *Engine) raisePod(p *pod, f *failure) bool {
+	w := p.workload
+	if why := e.excuse(p); why != "" {
+		e.note(w, p, f.Container, f.Summary, why, "")
+		return false
+	}
+	f.Pod, f.PodUID, f.InstanceIndex = p.Name, p.UID, p.Index
+	f.Revision, f.Born = p.Revision, p.Created
+	f.Events = p.evidence(f.Container)
+	if p.Facts != nil {
+		f.Labels = p.Facts.Labels
+	}
+	if !e.raise(w, f) {
+		return false
+	}
+	if p.Incident != w.Open.ID {
+		p.Incident, p.Crashes = w.Open.ID, nil
+	}
+	return true
+}

@@ -1,0 +1,336 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/record"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+const (
+	kindPod         = "Pod"
+	kindNode        = "Node"
+	kindSource      = "Source"
+	kindDeployment  = "Deployment"
+	kindStatefulSet = "StatefulSet"
+	kindDaemonSet   = "DaemonSet"
+	kindJob         = "Job"
+	kindCronJob     = "CronJob"
+
+	rememberedVerdicts = 10
+)
+
+func isController(kind string) bool {
+	return slices.Contains([]string{kindDeployment, "ReplicaSet", "ReplicationController", kindStatefulSet, kindDaemonSet, kindJob, kindCronJob}, kind)
+}
+
+// workload is whatever has one incident at a time: a controller, a bare pod, a node or a source.
+// It goes by name, since a pod may name its workload before we have seen that.
+type workload struct {
+	Cluster    string            `json:"cluster"`
+	SourceName string            `json:"source"`
+	Namespace  string            `json:"namespace,omitempty"`
+	Ref        event.Ref         `json:"ref"`
+	Owners     []event.Ref       `json:"owners,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	Ignored    string            `json:"ignored,omitempty"`
+
+	// Spec is its last snapshot. There is none for a pod or for an owner of another kind.
+	Spec *snapshot.Workload `json:"spec,omitempty"`
+	Seen snapshot.Position  `json:"seen,omitzero"`
+	Gone bool               `json:"gone,omitempty"`
+	// RunOnce, Static and NewestPod come from its pods.
+	RunOnce   bool      `json:"runOnce,omitempty"`
+	Static    bool      `json:"static,omitempty"`
+	NewestPod time.Time `json:"newestPod,omitzero"`
+
+	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+	// JudgedRun is the failed Job that has had its verdict.
+	JudgedRun string    `json:"judgedRun,omitempty"`
+	Warnings  []warning `json:"warnings,omitempty"`
+	Alarms    []alarm   `json:"alarms,omitempty"`
+	// Since says how long each of its own states has lasted.
+	Since struct {
+		Unready    time.Time `json:"unready,omitzero"`
+		Stranded   time.Time `json:"stranded,omitzero"`
+		Uncreated  time.Time `json:"uncreated,omitzero"`
+		RunFailed  time.Time `json:"runFailed,omitzero"`
+		Unattended time.Time `json:"unattended,omitzero"`
+	} `json:"since,omitzero"`
+
+	Open *incident `json:"open,omitempty"`
+	Last *ended    `json:"last,omitempty"`
+	// BadRevisions never recovered.
+	BadRevisions []string         `json:"badRevisions,omitempty"`
+	Verdicts     []record.Verdict `json:"verdicts,omitempty"`
+
+	key     string
+	source  *source
+	pods    map[*pod]struct{}
+	nodes   []*node
+	tallies []*tally
+	count   census
+	touched bool
+	// failing is true if a cause of its own was in force when it was last settled.
+	failing bool
+	// savedHash spares the store a record that has not changed.
+	savedHash uint64
+}
+
+// ended is what the next incident needs to know of the last.
+type ended struct {
+	ID    string    `json:"id"`
+	At    time.Time `json:"at"`
+	Flaps int       `json:"flaps,omitempty"`
+}
+
+func workloadKey(cluster, namespace string, ref event.Ref) string {
+	group, _, grouped := strings.Cut(ref.APIVersion, "/")
+	if !grouped || group == "apps" || group == "batch" {
+		group = ""
+	}
+	return cluster + "/" + namespace + "/" + ref.Kind + "." + group + "/" + ref.Name
+}
+
+// workload returns the record for a chain, and takes from the chain what only the workload's own snapshot knows better.
+func (e *Engine) workload(src *source, namespace string, chain *snapshot.Chain) *workload {
+	key := workloadKey(src.Cluster, namespace, chain.Workload)
+	w := e.workloads[key]
+	if w == nil {
+		w = &workload{Cluster: src.Cluster, SourceName: src.Name, Namespace: namespace, Ref: chain.Workload, key: key, source: src}
+		e.workloads[key] = w
+	}
+	if w.Ref.Kind == kindNode {
+		return w
+	}
+	w.moveTo(src)
+	if w.Spec == nil {
+		w.Owners, w.Labels, w.Ignored = chain.Owners, chain.Labels, chain.Ignored
+		if chain.Workload.UID != "" {
+			w.Ref = chain.Workload
+		}
+	}
+	return w
+}
+
+// moveTo hands the workload, and the looks booked for it, to the source that now watches it.
+func (w *workload) moveTo(src *source) {
+	if w.source == src {
+		return
+	}
+	delete(w.source.agenda.workloads, w)
+	for p := range w.pods {
+		delete(w.source.agenda.pods, p)
+		src.agenda.wakePod(p, time.Time{})
+	}
+	w.source, w.SourceName = src, src.Name
+}
+
+func (e *Engine) observeWorkload(src *source, s *snapshot.Snapshot) {
+	spec := *s.Workload
+	w := e.workload(src, spec.Namespace, &spec.Chain)
+	if w.Spec != nil && w.Ref.UID != spec.Workload.UID {
+		if s.Deleted {
+			return
+		}
+		if w.Open != nil {
+			e.resolve(w, event.Deleted)
+		}
+		w.LastSuccess, w.BadRevisions = time.Time{}, nil
+	}
+	w.Ref, w.Owners, w.Labels, w.Ignored = spec.Workload, spec.Owners, spec.Labels, spec.Ignored
+	spec.Chain = snapshot.Chain{}
+	w.Spec, w.Seen, w.Gone = &spec, s.Position, s.Deleted || spec.Deleting
+	w.LastSuccess = latest(w.LastSuccess, spec.LastSuccess)
+	e.touch(w)
+}
+
+func (w *workload) learnFromPod(f *snapshot.Pod) {
+	w.RunOnce, w.Static, w.NewestPod = f.RestartPolicy != "Always", f.Static, latest(w.NewestPod, f.Created)
+	if w.Gone && f.Workload.UID != "" && f.Workload.UID != w.Ref.UID {
+		// Its successor's pod came before the successor.
+		w.Ref, w.Spec, w.Gone, w.LastSuccess = f.Workload, nil, false, time.Time{}
+	}
+}
+
+// learnSuccess takes a pod's success for its workload's, where no Job says better.
+func (w *workload) learnSuccess(p *pod, at time.Time) {
+	if w.Spec == nil && p.Facts != nil && p.Facts.Phase == "Succeeded" && p.Facts.RestartPolicy != "Always" {
+		w.LastSuccess = latest(w.LastSuccess, at)
+	}
+}
+
+func (w *workload) isBatch() bool { return w.Ref.Kind == kindJob || w.Ref.Kind == kindCronJob }
+func (w *workload) isBare() bool  { return w.Ref.Kind == kindPod && !w.Static }
+
+func (w *workload) longRunning() bool { return !w.isBatch() && !w.isBare() && !w.RunOnce }
+
+// retired is true for a workload that nobody wants to run.
+func (w *workload) retired() bool { return w.Gone || w.Spec != nil && w.Spec.Desired == 0 }
+
+// wanted is how many ready pods the workload could have now.
+func (w *workload) wanted() int {
+	if w.Spec != nil {
+		return w.Spec.Desired - w.count.away
+	}
+	return max(w.count.live-w.count.away, 1)
+}
+
+// succeededSince reports whether a run succeeded after a failure of a pod created at that time.
+func (w *workload) succeededSince(born time.Time) bool {
+	return !w.LastSuccess.IsZero() && (w.Ref.Kind == kindJob && w.Spec != nil || w.LastSuccess.After(born))
+}
+
+func (w *workload) about() event.About {
+	return event.About{Cluster: w.Cluster, Source: w.SourceName, Namespace: w.Namespace, Workload: w.Ref, Owners: w.Owners, Labels: w.Labels}
+}
+
+// note keeps a decision for "crashfeed why".
+func (e *Engine) note(w *workload, p *pod, container, seen, rule string, cause event.Cause) {
+	v := record.Verdict{Container: container, Seen: seen, Rule: rule, Cause: cause}
+	if p != nil {
+		v.Pod = p.Name
+	}
+	if slices.ContainsFunc(w.Verdicts, func(old record.Verdict) bool { old.At = time.Time{}; return old == v }) {
+		return
+	}
+	v.At = e.step.now
+	w.Verdicts = keepLast(w.Verdicts, v, rememberedVerdicts)
+	e.saveVerdicts(w)
+}
+
+// judgeWorkload raises the causes that no pod shows, and reports whether any is in force.
+func (e *Engine) judgeWorkload(w *workload) bool {
+	w.Warnings = slices.DeleteFunc(w.Warnings, func(warned warning) bool { return workloadDue(w, warned.Last.Add(warningLife)) })
+	e.judgeFailedRun(w)
+	return slices.Contains([]bool{e.judgeCreation(w), e.judgeStranding(w), e.judgeWorkloadWarnings(w), e.judgeAlarms(w), e.judgeNodes(w)}, true)
+}
+
+// lasting runs the timer of one of a workload's states.
+func (e *Engine) lasting(since *time.Time, holds bool, objectTime time.Time) bool {
+	if !holds {
+		*since = time.Time{}
+	} else if since.IsZero() {
+		*since = e.began(e.step.firstList, objectTime)
+	}
+	return holds
+}
+
+// judgeFailedRun covers a Job that gave up with no pod left to say why.
+func (e *Engine) judgeFailedRun(w *workload) {
+	if w.Spec == nil || w.Spec.FailedRun == nil || w.Spec.FailedRun.UID == w.JudgedRun {
+		return
+	}
+	run := w.Spec.FailedRun
+	fail := describeFailedRun(run)
+	e.lasting(&w.Since.RunFailed, true, run.At)
+	// The Job's watch can overtake the pods', and a pod's end says more.
+	if fail.Cause != event.DeadlineExceeded && w.Open == nil && !e.step.firstList && !workloadDue(w, w.Since.RunFailed.Add(e.limits().ExplainWait)) {
+		return
+	}
+	w.JudgedRun, w.Since.RunFailed = run.UID, time.Time{}
+	over := e.step.now.Sub(run.At) >= e.limits().ExpireAfter || w.succeededSince(run.At)
+	switch {
+	case over && !run.At.IsZero() && (e.options.Lookback == nil || !e.recent(run.At)):
+	case w.Open != nil && fail.Cause != event.DeadlineExceeded:
+		w.Open.Fatal = true
+		w.Open.note(e.step.now, fail.Summary)
+	case e.raise(w, fail):
+		w.Open.Fatal = true
+	}
+}
+
+func (e *Engine) judgeCreation(w *workload) bool {
+	warned := findWarning(w.Warnings, "", "FailedCreate")
+	fail := &failure{Failure: event.Failure{Cause: event.CreateFailed, Summary: fmt.Sprintf("%s %s cannot create pods.", w.Ref.Kind, w.Ref.Name)}}
+	holds := false
+	switch {
+	case w.Spec != nil && w.Spec.CreateFailure != nil:
+		holds, fail.At, fail.Hint = true, w.Spec.CreateFailure.Since, w.Spec.CreateFailure.Message
+	case warned != nil:
+		// A pod created since shows that the obstacle has gone.
+		holds = (w.Spec == nil || w.Spec.Lacking) && w.NewestPod.Before(warned.At)
+		fail.At, fail.Hint = warned.First, warned.Message
+	}
+	if !e.lasting(&w.Since.Uncreated, holds, fail.At) || !workloadDue(w, w.Since.Uncreated.Add(e.limits().StuckAfter)) {
+		return false
+	}
+	fail.Trigger = fmt.Sprint("create/", fail.At.Unix())
+	if warned != nil {
+		fail.Events = []event.KubeEvent{warned.kubeEvent()}
+		fail.Trigger = fmt.Sprint("create/", warned.UID, "/", warned.Count)
+	}
+	fail.At = w.Since.Uncreated
+	return e.raise(w, fail)
+}
+
+// judgeStranding opens a workload's own incident when a lost node has long left it with no ready pod.
+func (e *Engine) judgeStranding(w *workload) bool {
+	if w.count.stranded == 0 || w.count.ready > 0 || w.isBatch() {
+		w.Since.Stranded = time.Time{}
+		return false
+	}
+	if w.Open != nil && w.Open.CausedBy != nil {
+		return true
+	}
+	if !w.Since.Stranded.IsZero() && !workloadDue(w, w.Since.Stranded.Add(e.limits().StrandedAfter)) {
+		return false
+	}
+	var first *pod
+	for p := range w.pods {
+		if p.is(isStranded) && p.Facts != nil && (first == nil || p.Name < first.Name) {
+			first = p
+		}
+	}
+	if first == nil {
+		return false
+	}
+	e.lasting(&w.Since.Stranded, true, first.Facts.Ready.Since)
+	if !workloadDue(w, w.Since.Stranded.Add(e.limits().StrandedAfter)) {
+		return false
+	}
+	node := first.Facts.Node.Name
+	e.savePod(first)
+	return e.raisePod(first, &failure{
+		Failure: event.Failure{Cause: event.NodeLost, At: w.Since.Stranded, Summary: fmt.Sprintf("No pod has been ready since node %s was lost.", node)},
+		Trigger: fmt.Sprint(first.UID, "/stranded/", first.Facts.Ready.Since.Unix()), Node: node,
+	})
+}
+
+func (e *Engine) judgeWorkloadWarnings(w *workload) bool {
+	unready := w.Spec != nil && w.longRunning() && w.count.ready < w.wanted()
+	if !e.lasting(&w.Since.Unready, unready && len(w.Warnings) > 0, w.NewestPod) || w.count.failing > 0 {
+		return false
+	}
+	warned := e.persistentWarning(w.Warnings, w.Since.Unready)
+	return warned != nil && e.raise(w, &failure{
+		Failure: event.Failure{
+			Cause: event.WarningPersisted, At: warned.First,
+			Summary: sentence(fmt.Sprintf("%s %s is not ready and keeps reporting %s", w.Ref.Kind, w.Ref.Name, warned.Reason), warned.Message),
+		},
+		Trigger: fmt.Sprint(warned.UID, "/", warned.Count), Events: []event.KubeEvent{warned.kubeEvent()},
+	})
+}
+
+// collect drops the record of a workload of which nothing is left.
+func (e *Engine) collect(w *workload) {
+	if w.Open != nil || len(w.pods) > 0 || len(w.nodes) > 0 || len(w.Alarms) > 0 || len(w.Warnings) > 0 || w.Spec != nil && !w.Gone {
+		return
+	}
+	if w.Last == nil || workloadDue(w, w.Last.At.Add(e.limits().FlapWindow)) {
+		e.dropWorkload(w)
+	}
+}
+
+func (e *Engine) dropWorkload(w *workload) {
+	delete(e.workloads, w.key)
+	delete(w.source.agenda.workloads, w)
+	e.saveWorkload(w)
+	if len(w.Verdicts) > 0 {
+		e.saveVerdicts(w)
+	}
+}

@@ -1,0 +1,39 @@
+package classifier
+
+import (
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// Feed hands the snapshots of one partition to a function, in order.
+type Feed func(step func(*snapshot.Snapshot) error) error
+
+// Finding is what Survey says of one workload or node.
+type Finding = engine.Finding
+
+// Replay runs the engine over a feed with no servers, and emits the events that a live run would have.
+func Replay(p *policy.Policy, feed Feed, emit func(event.Event) error) error {
+	e := engine.New(p, engine.Options{Unsaved: true})
+	return feed(func(s *snapshot.Snapshot) error {
+		for _, ev := range e.Step(s) {
+			if err := emit(ev); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Survey judges one full list: what is failing in it, and what crashed no longer ago than since.
+func Survey(p *policy.Policy, since time.Duration, feed Feed) ([]Finding, error) {
+	e := engine.New(p, engine.Options{Unsaved: true, Lookback: &since})
+	err := feed(func(s *snapshot.Snapshot) error {
+		e.Step(s)
+		return nil
+	})
+	return e.Findings(), err
+}
