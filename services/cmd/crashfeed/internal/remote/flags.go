@@ -1,0 +1,86 @@
+package remote
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
+)
+
+// scopeFlags does not default to the kubeconfig's namespace: the api may serve other clusters than
+// the current context's, and a list that hid the other namespaces would pass for "all is well".
+func scopeFlags(cmd *cobra.Command, scope *client.Scope) {
+	flags := cmd.Flags()
+	flags.StringVarP(&scope.Namespace, "namespace", "n", "", "only this namespace (default all)")
+	all := flags.BoolP("all-namespaces", "A", false, "every namespace, even with -n")
+	flags.StringVarP(&scope.LabelSelector, "selector", "l", "", "label selector, such as team=shop")
+	flags.StringVar(&scope.Cluster, "cluster", "", "only this cluster")
+	flags.StringVar(&scope.Workload, "workload", "", "only this workload, as `NAME` or KIND/NAME")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if *all {
+			scope.Namespace = ""
+		}
+	}
+}
+
+func filterFlags(cmd *cobra.Command, filter *client.Filter) {
+	scopeFlags(cmd, &filter.Scope)
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&filter.Cause), "cause", "", "only this cause, such as OOMKilled")
+	flags.StringVar((*string)(&filter.MinSeverity), "severity", "", "at least this severity: info, warning or critical")
+	flags.StringVar(&filter.Since, "since", "", "start at this `time`: RFC 3339, or an age such as 1h or 7d")
+	render.Complete(cmd, "cause", event.Causes()...)
+	render.Complete(cmd, "severity", event.Info, event.Warning, event.Critical)
+}
+
+func limitFlag(cmd *cobra.Command) func() int {
+	limit := cmd.Flags().Uint32("limit", 0, "show no more than this many (default all)")
+	return func() int { return int(*limit) }
+}
+
+// printList keeps its remarks to standard error, as kubectl does, so that a pipe gets only rows.
+func printList[T any](cmd *cobra.Command, format render.Format, list client.List[T], none string, columns []render.Column[T]) error {
+	var remark string
+	err := render.Print(cmd.OutOrStdout(), format, list, func(p *render.Printer) {
+		render.List(p, list.Items, columns)
+		if len(list.Items) == 0 {
+			remark = none
+		} else if list.Continue != "" {
+			remark = fmt.Sprintf("Showing %d of %d.", len(list.Items), list.Total)
+		}
+	})
+	if remark != "" {
+		cmd.PrintErrln(remark)
+	}
+	return err
+}
+
+// allSame is true of a column that tells the rows nothing apart.
+func allSame[T any](items []T, value func(T) string) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return value(item) != value(items[0]) })
+}
+
+// forEach acts on every id, and stops at the first failure.
+func forEach(cmd *cobra.Command, ids []string, noun, done string, act func(id string) error) error {
+	for _, id := range ids {
+		if err := act(id); err != nil {
+			return fmt.Errorf("%s %s: %w", noun, id, err)
+		}
+		if _, err := fmt.Fprintln(cmd.OutOrStdout(), noun, id, done); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// group is a command that only holds others. Without a RunE, cobra would answer a mistyped one with help and status 0.
+func group(use, short string, aliases ...string) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Aliases: aliases, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+}

@@ -1,0 +1,98 @@
+package remote
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+const anyState = "all"
+
+// Incidents is "crashfeed incidents".
+func Incidents() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "incidents [ID]", Aliases: []string{"incident"}, Args: cobra.MaximumNArgs(1),
+		Short: "List incidents, or show one with its evidence and timeline",
+		Example: `  crashfeed incidents -n shop
+  crashfeed incidents --state all --cause OOMKilled --since 7d -o wide`,
+	}
+	var query client.HistoryQuery
+	server, format, limit := serverFlags(cmd), render.Flag(cmd), limitFlag(cmd)
+	filterFlags(cmd, &query.Filter)
+	state := cmd.Flags().String("state", string(event.Open), "open, resolved or all")
+	cmd.Flags().StringVar(&query.Until, "until", "", "end at this `time`, written like --since")
+	cmd.Flags().StringVar(&query.Fingerprint, "fingerprint", "", "only incidents with this bug")
+	render.Complete(cmd, "state", event.Open, event.Resolved, anyState)
+
+	cmd.ValidArgsFunction = completeIDs(server, func(cmd *cobra.Command, api *client.Client) (client.List[event.Incident], error) {
+		return api.Incidents(cmd.Context(), client.HistoryQuery{}, client.Page{})
+	}, func(i event.Incident) string { return i.ID + "\t" + text.Line(i.Path()+" "+string(i.Cause)) })
+
+	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
+		if len(args) == 1 {
+			detail, err := api.Incident(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return render.Print(cmd.OutOrStdout(), *format, detail, func(p *render.Printer) { describeIncident(p, detail) })
+		}
+		none := "No incidents found."
+		if *state != anyState {
+			query.State, none = event.State(*state), fmt.Sprintf("No %s incidents found. See the others with --state all.", *state)
+		}
+		incidents, err := client.Collect(limit(), func(page client.Page) (client.List[event.Incident], error) {
+			return api.Incidents(cmd.Context(), query, page)
+		})
+		if err != nil {
+			return err
+		}
+		warnIfUnwell(cmd, api)
+		return printList(cmd, *format, incidents, none, incidentColumns(incidents.Items, query, *format == render.Wide))
+	})
+	return cmd
+}
+
+// warnIfUnwell keeps a short list from passing for good news while crashfeed is blind or behind.
+func warnIfUnwell(cmd *cobra.Command, api *client.Client) {
+	status, _ := api.Status(cmd.Context()) // The list is worth showing without it.
+	for _, problem := range status.Problems {
+		cmd.PrintErrln("Warning:", text.Line(problem.Message))
+	}
+}
+
+func incidentColumns(items []event.Incident, query client.HistoryQuery, wide bool) []render.Column[event.Incident] {
+	type row = event.Incident
+	cluster := func(i row) string { return i.Cluster }
+	return []render.Column[row]{
+		{Title: "ID", Text: func(i row) string { return i.ID }},
+		{Title: "CLUSTER", Text: cluster, Hidden: !wide && allSame(items, cluster)},
+		{Title: "NAMESPACE", Text: func(i row) string { return render.OrNone(i.Namespace) }, Hidden: query.Namespace != ""},
+		{Title: "WORKLOAD", Text: func(i row) string { return refName(i.Workload) }},
+		{Title: "CAUSE", Text: func(i row) string { return string(i.Cause) }},
+		{Title: "SEVERITY", Text: func(i row) string { return string(i.Severity) }, Colour: incidentColour},
+		{Title: "STATE", Text: incidentState, Colour: incidentColour},
+		{Title: "READY", Text: func(i row) string { return fmt.Sprintf("%d/%d", i.Pods.Ready, i.Pods.Total) }},
+		{Title: "CRASHES", Text: func(i row) string { return strconv.Itoa(i.CrashCount) }},
+		{Title: "AGE", Text: func(i row) string { return render.Age(i.OpenedAt) }},
+		{Title: "SUMMARY", Text: func(i row) string { return i.Summary }, Hidden: !wide},
+	}
+}
+
+func refName(ref event.Ref) string { return strings.ToLower(ref.Kind) + "/" + ref.Name }
+
+func incidentState(i event.Incident) string { return cmp.Or(string(i.Resolution), string(i.State)) }
+
+func incidentColour(i event.Incident) render.Colour {
+	if i.State == event.Resolved {
+		return render.Green
+	}
+	return map[event.Severity]render.Colour{event.Critical: render.Red, event.Warning: render.Yellow}[i.Severity]
+}

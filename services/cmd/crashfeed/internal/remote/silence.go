@@ -1,0 +1,146 @@
+package remote
+
+import (
+	"errors"
+	"os/user"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+// Silence is "crashfeed silence".
+func Silence() *cobra.Command {
+	cmd := group("silence", "Mute notifications for a while", "silences")
+	server := serverFlags(cmd)
+	cmd.AddCommand(addSilence(server), listSilences(server), expireSilence(server))
+	return cmd
+}
+
+func addSilence(server *server) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "add [NAMESPACE/WORKLOAD]", Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Short: "Start a silence",
+		Long:  "Start a silence. It mutes what matches all of its flags. Names may be globs, and a flag may hold several.",
+		Example: `  crashfeed silence add shop/checkout --for 2h --comment "load test"
+  crashfeed silence add -n 'ci-*' --cause OOMKilled --for 7d --comment "runners get more memory on Monday"`,
+	}
+	var request client.SilenceRequest
+	match, flags, format := &request.Match, cmd.Flags(), render.Flag(cmd)
+	flags.StringSliceVarP(&match.Namespaces, "namespace", "n", nil, "namespaces to mute")
+	all := flags.BoolP("all-namespaces", "A", false, "with no other matcher, mute everything")
+	flags.StringVarP(&match.Labels, "selector", "l", "", "label selector, such as team=shop")
+	flags.StringSliceVar(&match.Clusters, "cluster", nil, "clusters to mute")
+	flags.StringSliceVar(&match.Workloads, "workload", nil, "names of workloads or nodes to mute")
+	flags.StringSliceVar(&match.Containers, "container", nil, "containers to mute")
+	causes := flags.StringSlice("cause", nil, "causes to mute")
+	flags.StringVar(&request.Duration, "for", "1h", "how long it lasts, a `duration` such as 90m or 7d")
+	flags.StringVar(&request.Comment, "comment", "", "why, for whoever finds it")
+	flags.StringVar(&request.Author, "author", "", "who asks (default your user name)")
+	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	render.Complete(cmd, "cause", event.Causes()...)
+
+	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
+		for _, cause := range *causes {
+			match.Causes = append(match.Causes, event.Cause(cause))
+		}
+		if len(args) == 1 {
+			namespace, name, err := SplitName(args[0], "")
+			if err != nil {
+				return err
+			}
+			// Matchers are lists of alternatives, so adding to one would mute more than either says.
+			if len(match.Workloads) > 0 || namespace != "" && len(match.Namespaces) > 0 {
+				return errors.New("name the namespace and the workload in the argument or in flags, not in both")
+			}
+			if match.Workloads = []string{name}; namespace != "" {
+				match.Namespaces = []string{namespace}
+			}
+		}
+		if describeMatch(*match) == "" {
+			if !*all {
+				return errors.New("say what to mute: NAMESPACE/WORKLOAD, -n, -l, --cause, --cluster or --container, or -A for everything")
+			}
+			match.Clusters = []string{"*"}
+		}
+		if request.Author == "" {
+			if me, err := user.Current(); err == nil {
+				request.Author = me.Username
+			}
+		}
+		silence, err := api.AddSilence(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		return render.Print(cmd.OutOrStdout(), *format, silence, func(p *render.Printer) {
+			p.Line(render.Cell{Text: "silence " + silence.ID + " mutes " + describeMatch(silence.Match) + " until " + render.Time(silence.ExpiresAt)})
+		})
+	})
+	return cmd
+}
+
+func listSilences(server *server) *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Args: cobra.NoArgs, Short: "List the active silences"}
+	format, all := render.Flag(cmd), cmd.Flags().Bool("all", false, "the expired ones too")
+	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, _ []string) error {
+		silences, err := client.Collect(0, func(page client.Page) (client.List[client.Silence], error) {
+			return api.Silences(cmd.Context(), *all, page)
+		})
+		if err != nil {
+			return err
+		}
+		return printList(cmd, *format, silences, "No silences found.", silenceColumns(*format == render.Wide))
+	})
+	return cmd
+}
+
+func expireSilence(server *server) *cobra.Command {
+	return &cobra.Command{
+		Use: "expire ID...", Args: cobra.MinimumNArgs(1), Short: "End silences now",
+		ValidArgsFunction: completeIDs(server, func(cmd *cobra.Command, api *client.Client) (client.List[client.Silence], error) {
+			return api.Silences(cmd.Context(), false, client.Page{})
+		}, func(s client.Silence) string { return s.ID + "\t" + text.Line(describeMatch(s.Match)) }),
+		RunE: server.run(func(cmd *cobra.Command, api *client.Client, ids []string) error {
+			return forEach(cmd, ids, "silence", "expired", func(id string) error { return api.ExpireSilence(cmd.Context(), id) })
+		}),
+	}
+}
+
+func silenceColumns(wide bool) []render.Column[client.Silence] {
+	type row = client.Silence
+	return []render.Column[row]{
+		{Title: "ID", Text: func(s row) string { return s.ID }},
+		{Title: "MATCH", Text: func(s row) string { return describeMatch(s.Match) }},
+		{Title: "STARTED", Text: func(s row) string { return render.Time(s.StartsAt) }, Hidden: !wide},
+		{Title: "EXPIRES", Text: func(s row) string {
+			if s.ExpiresAt.Before(time.Now()) {
+				return "expired"
+			}
+			return render.Time(s.ExpiresAt)
+		}},
+		{Title: "AUTHOR", Text: func(s row) string { return s.Author }},
+		{Title: "COMMENT", Text: func(s row) string { return s.Comment }},
+	}
+}
+
+func describeMatch(m client.Matcher) string {
+	var parts []string
+	for _, field := range []render.Field{
+		{Name: "cluster", Value: strings.Join(m.Clusters, ",")},
+		{Name: "namespace", Value: strings.Join(m.Namespaces, ",")},
+		{Name: "workload", Value: strings.Join(m.Workloads, ",")},
+		{Name: "container", Value: strings.Join(m.Containers, ",")},
+		{Name: "labels", Value: m.Labels},
+		{Name: "cause", Value: joinCauses(m.Causes)},
+	} {
+		if field.Value != "" {
+			parts = append(parts, field.Name+"="+field.Value)
+		}
+	}
+	return strings.Join(parts, " ")
+}

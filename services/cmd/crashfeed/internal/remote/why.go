@@ -1,0 +1,95 @@
+package remote
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
+)
+
+// Why is "crashfeed why".
+func Why() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "why NAMESPACE/NAME", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Short: "Explain why you were, or were not, told about a pod, workload or node",
+		Example: `  crashfeed why shop/checkout
+  crashfeed why -n shop checkout-7d9f-x2k
+  crashfeed why node-3`,
+	}
+	server, format := serverFlags(cmd), render.Flag(cmd)
+	namespace := cmd.Flags().StringP("namespace", "n", "", "the namespace, if the argument is a bare name; a node has none")
+	cluster := cmd.Flags().String("cluster", "", "only this cluster")
+	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
+		namespace, name, err := SplitName(args[0], *namespace)
+		if err != nil {
+			return err
+		}
+		why, err := api.Why(cmd.Context(), *cluster, namespace, name)
+		if err != nil {
+			return err
+		}
+		return render.Print(cmd.OutOrStdout(), *format, why, func(p *render.Printer) {
+			p.Line(render.Cell{Text: why.Answer})
+			render.Section(p, "crashfeed itself", why.Problems, []render.Column[client.Problem]{
+				{Text: func(problem client.Problem) string { return problem.Message }},
+			})
+			for _, workload := range why.Workloads {
+				explainWorkload(p, workload, len(why.Workloads) > 1)
+			}
+		})
+	})
+	return cmd
+}
+
+// SplitName reads NAMESPACE/NAME, or NAME in the namespace that -n gave. With -n, kubectl's KIND/NAME is read too.
+func SplitName(argument, namespaceFlag string) (namespace, name string, err error) {
+	namespace, name, qualified := strings.Cut(argument, "/")
+	if !qualified {
+		namespace, name = namespaceFlag, argument
+	}
+	switch {
+	case name == "" || strings.Contains(name, "/") || qualified && namespace == "":
+		return "", "", fmt.Errorf("want NAMESPACE/NAME, got %q", argument)
+	case namespaceFlag == "" || namespace == namespaceFlag || kubectlKind.MatchString(namespace):
+		return cmp.Or(namespaceFlag, namespace), name, nil
+	}
+	return "", "", fmt.Errorf("%q is not in the namespace %q that -n names", argument, namespaceFlag)
+}
+
+var kubectlKind = regexp.MustCompile(`^(po|deploy|sts|ds|cj|(pod|deployment|statefulset|daemonset|job|cronjob)s?)$`)
+
+func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool) {
+	if oneOfSeveral {
+		p.Heading(refName(w.Workload) + " in " + w.Cluster)
+		p.Block(w.Answer)
+	}
+	ignored := func(pod client.Pod) string { return render.OrNone(pod.Ignored) }
+	render.Section(p, "Pods", w.Pods, append(podColumns(w.Pods, true, p.Wide), render.Column[client.Pod]{
+		Title: "IGNORED BY", Text: ignored, Hidden: !slices.ContainsFunc(w.Pods, func(pod client.Pod) bool { return pod.Ignored != "" }),
+	}))
+	render.Section(p, "Seen", w.Verdicts, []render.Column[client.Verdict]{
+		{Title: "TIME", Text: func(v client.Verdict) string { return render.Time(v.At) }},
+		{Title: "WHERE", Text: func(v client.Verdict) string { return render.OrNone(strings.Trim(v.Pod+"/"+v.Container, "/")) }},
+		{Title: "CAUSE", Text: func(v client.Verdict) string { return render.OrNone(string(v.Cause)) }},
+		{Title: "SEEN", Text: func(v client.Verdict) string { return v.Seen }},
+		{Title: "RULE", Text: func(v client.Verdict) string { return v.Rule }},
+	})
+	for _, incident := range w.Incidents {
+		p.Heading(fmt.Sprintf("Incident %s: %s, %s, %s", incident.ID, incident.Cause, incident.Severity, incidentState(incident.Incident)))
+		p.Block(incident.Summary)
+		render.Section(p, "Silences on it", incident.Silences, silenceColumns(p.Wide))
+		render.Section(p, "Its deliveries", incident.Deliveries, []render.Column[client.Delivery]{
+			{Title: "TIME", Text: func(d client.Delivery) string { return render.Time(d.At) }},
+			{Title: "SINK", Text: func(d client.Delivery) string { return d.Sink + " " + d.Channel }},
+			{Title: "EVENT", Text: func(d client.Delivery) string { return render.OrNone(d.EventType.Kind()) }},
+			{Title: "OUTCOME", Text: func(d client.Delivery) string { return string(d.Outcome) }},
+			{Title: "REASON", Text: func(d client.Delivery) string { return d.Reason }},
+		})
+	}
+}
