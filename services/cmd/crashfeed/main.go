@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/remote"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 // exitStatus ends the program with that status and no message.
@@ -27,7 +31,7 @@ func main() {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "crashfeed:", err)
+		fmt.Fprintln(os.Stderr, "crashfeed:", strings.TrimSpace(text.Block(err.Error())))
 		os.Exit(errorStatus)
 	}
 }
@@ -40,5 +44,8 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(configCommand(), sinkCommand())
+	root.AddCommand(remote.Incidents(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters())
+	root.AddCommand(probeCommand(), versionCommand())
+	present(root, os.Args[0])
 	return root
 }
