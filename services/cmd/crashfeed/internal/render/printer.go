@@ -104,6 +104,7 @@ func Print[T any](w io.Writer, format Format, value T, forPeople func(*Printer))
 		if encoded, err = yaml.JSONToYAML(encoded); err != nil {
 			return err
 		}
+		encoded = escapeInvisible(encoded) // The YAML encoder puts the direction marks back.
 	}
 	_, err = w.Write(encoded)
 	return err

@@ -1,0 +1,100 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"testing"
+
+	cloudevents "github.com/cloudevents/sdk-go/v2/event"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+func TestImportsNeitherKubernetesNorRedis(t *testing.T) {
+	imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+	must(t, err)
+	for path := range strings.Lines(string(imports)) {
+		if strings.Contains(path, "k8s.io") || strings.Contains(path, "redis") || strings.Contains(path, "crashfeed/services") {
+			t.Errorf("imports %s", path)
+		}
+	}
+}
+
+func TestTheCloudEventsSDKReadsEveryType(t *testing.T) {
+	for _, kind := range []event.Type{event.TypeCrash, event.TypeOpened, event.TypeUpdated, event.TypeResolved} {
+		ours := incident("a", "shop", kind, event.OOMKilled, event.Critical)
+		if kind == event.TypeCrash {
+			ours.Crash, ours.Incident = &event.Crash{About: ours.About()}, nil
+		}
+		encoded, err := ours.MarshalJSON()
+		must(t, err)
+		var theirs cloudevents.Event
+		must(t, theirs.UnmarshalJSON(encoded))
+		must(t, theirs.Validate())
+		var about event.About
+		must(t, theirs.DataAs(&about))
+		if theirs.ID() != "a" || theirs.Type() != string(kind) || theirs.Subject() != "shop/web" || !theirs.Time().Equal(ours.Time) || !cmp.Equal(about, ours.About()) {
+			t.Errorf("the SDK read %s as %s", encoded, theirs)
+		}
+	}
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) *Client {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	c, err := New(server.URL, Options{})
+	must(t, err)
+	return c
+}
+
+func TestStreamResumesAfterTheLastWholeEvent(t *testing.T) {
+	frame := func(id string) string {
+		data, _ := opened(id).MarshalJSON()
+		return fmt.Sprintf("id: at-%s\ndata: %s\n", id, data)
+	}
+	answers := []string{": idle\n\n", frame("a") + "\n" + frame("b"), "busy", "data: garbage\n\n" + frame("b") + "\n", "refused"}
+	asked := make(chan string, len(answers))
+	c := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		answer := answers[len(asked)]
+		asked <- r.URL.Query().Get("since") + r.Header.Get("Last-Event-ID")
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.Header().Set("Date", "Sun, 09 Sep 2001 01:46:40 GMT")
+		if status, ok := map[string]int{"busy": 503, "refused": 401}[answer]; ok {
+			w.WriteHeader(status)
+		}
+		_, _ = fmt.Fprint(w, answer)
+	})
+	var got []string
+	err := c.Stream(t.Context(), StreamQuery{}, func(_ context.Context, e event.Event) error { got = append(got, e.ID); return nil })
+	if refusal, ok := errors.AsType[*Error](err); !ok || refusal.Status != 401 {
+		t.Fatalf("got %v, want the refusal", err)
+	}
+	for range answers {
+		got = append(got, <-asked)
+	}
+	if diff := cmp.Diff([]string{"a", "b", "", "2001-09-09T01:46:40Z", "at-a", "at-a", "at-b"}, got); diff != "" {
+		t.Errorf("events, then where each connection began (-want +got):\n%s", diff)
+	}
+}
+
+func TestWhatIsNotTheAPIIsAnError(t *testing.T) {
+	c := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete {
+			http.Redirect(w, r, "/login", http.StatusFound)
+		}
+		_, _ = fmt.Fprint(w, "<html>Log in</html>")
+	})
+	if _, err := c.Status(t.Context()); err == nil || !strings.Contains(err.Error(), "is it crashfeed's api?") {
+		t.Errorf("got %v for a login page", err)
+	}
+	if err := c.ExpireSilence(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "302") {
+		t.Errorf("got %v for a redirect", err)
+	}
+}

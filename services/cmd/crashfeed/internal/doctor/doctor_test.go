@@ -1,0 +1,75 @@
+package doctor
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
+	"github.com/crashfeed/crashfeed/services/internal/kube"
+)
+
+// expect compares each finding with a result and a piece of its detail, as "failed: piece".
+func expect(t *testing.T, got []Finding, want ...string) {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("got %+v, want %q", got, want)
+	}
+	for i, finding := range got {
+		if result, piece, _ := strings.Cut(want[i], ": "); string(finding.Result) != result || !strings.Contains(finding.Detail, piece) {
+			t.Errorf("got %+v, want %q", finding, want[i])
+		}
+	}
+}
+
+func TestRBACNamesWhatIsMissing(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review authorizationv1.SelfSubjectAccessReview
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		asked := review.Spec.ResourceAttributes
+		review.Status.Allowed = asked.Namespace != "bank" || asked.Resource != "pods" || asked.Verb == "list"
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(review)
+	}))
+	defer server.Close()
+	target := &kube.Target{Config: &rest.Config{Host: server.URL, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}, Namespace: "ops"}
+	expect(t, RBAC(t.Context(), target, nil), "ok: grants")
+	expect(t, RBAC(t.Context(), target, []string{"shop", "bank"}), "failed: watch pods in namespace bank", "warning: get pods/log in namespace bank")
+}
+
+func TestNATSIsOnlyRead(t *testing.T) {
+	server := bustest.Start(t)
+	expect(t, NATS(t.Context(), bus.Config{URL: server.URL}), "ok: JetStream", "ok: does not exist", "ok: does not exist")
+	expect(t, NATS(t.Context(), bus.Config{URL: server.URL, Precreated: true}), "ok: JetStream", "failed: not found", "failed: not found")
+	server.Connect(4)
+	expect(t, NATS(t.Context(), bus.Config{URL: server.URL, Partitions: 4}), "ok: JetStream", "ok: SNAPSHOTS holds 0", "ok: EVENTS holds 0")
+	expect(t, NATS(t.Context(), bus.Config{URL: server.URL}), "ok: JetStream", "failed: has 4 partitions", "failed: has 4 partitions")
+}
+
+func TestEvictionPolicy(t *testing.T) {
+	for _, c := range [][3]string{{"noeviction", "9", "ok: "}, {"volatile-lru", "9", "failed: volatile-lru"}, {"allkeys-lru", "0", "warning: allkeys-lru"}} {
+		info := redis.NewInfoCmd(t.Context())
+		info.SetVal(map[string]map[string]string{"Memory": {"maxmemory_policy": c[0], "maxmemory": c[1]}})
+		expect(t, judgeRedis(new(findings), "it", info), c[2])
+	}
+}
+
+func TestSinksNameAMissingSecret(t *testing.T) {
+	t.Setenv("CRASHFEED_WEBHOOK_URL", "")
+	t.Setenv("CRASHFEED_SLACK_WEBHOOK_URL", "")
+	expect(t, Sinks(""), "warning: no sink")
+	path := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(path, []byte(`sinks: [{name: out, type: stdout}, {name: ops, type: webhook, url: "${DOCTOR_UNSET}"}]`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, Sinks(path), "ok: out", "failed: DOCTOR_UNSET")
+}

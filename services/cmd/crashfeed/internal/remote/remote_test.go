@@ -1,0 +1,137 @@
+package remote
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// hostile clears the screen, rings, opens a C1 sequence and reverses the text.
+const hostile = "boom\x1b[2J\a\u009b31m\u202e"
+
+func answer[T any](mux *http.ServeMux, pattern string, value T) {
+	mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(value)
+	})
+}
+
+func routes() http.Handler {
+	about := event.About{Cluster: "prod", Namespace: "shop", Workload: event.Ref{Kind: "Deployment", Name: "web"}, Cause: event.OOMKilled, Summary: hostile}
+	incident := event.Incident{About: about, ID: "i1", State: event.Open, Severity: event.Critical, Evidence: event.Evidence{Log: "first\n" + hostile}}
+	opened := event.Event{ID: "e1", Type: event.TypeOpened, Incident: &incident}
+	mux := http.NewServeMux()
+	answer(mux, "/api/v1/status", client.Status{Problems: []client.Problem{{Message: "prod is unseen"}}})
+	answer(mux, "/api/v1/incidents", client.List[event.Incident]{Items: []event.Incident{incident}})
+	answer(mux, "/api/v1/incidents/i1", client.IncidentDetail{Incident: incident, Timeline: []client.TimelineEntry{{Kind: "note", Text: "running again"}}})
+	answer(mux, "/api/v1/why", client.Why{Answer: "It was silenced.", Workloads: []client.WhyWorkload{{
+		Verdicts:  []client.Verdict{{Seen: hostile, Rule: "asked to stop"}},
+		Incidents: []client.WhyIncident{{Incident: incident, Deliveries: []client.Delivery{{Sink: "pager", Outcome: client.Silenced}}}},
+	}}})
+	answer(mux, "POST /api/v1/silences", client.Silence{ID: "s1"})
+	answer(mux, "GET /api/v1/silences", client.List[client.Silence]{Items: []client.Silence{{ID: "s1", Comment: hostile}}})
+	answer(mux, "DELETE /api/v1/silences/s1", "")
+	answer(mux, "GET /api/v1/dead-letters", client.List[client.DeadLetter]{Items: []client.DeadLetter{
+		{ID: "late", At: time.Unix(2, 0), Event: opened, Reason: hostile}, {ID: "early", At: time.Unix(1, 0), Event: opened},
+	}})
+	answer(mux, "/api/v1/dead-letters/", "")
+	mux.HandleFunc("/api/v1/pods", func(w http.ResponseWriter, r *http.Request) {
+		page := client.List[client.Pod]{Total: 2, Items: []client.Pod{{Name: cmp.Or(r.FormValue("continue"), "web-1"), Ready: "0/1", Status: "Error", Restarts: 3}}}
+		if r.FormValue("continue") == "" {
+			page.Continue = "web-2"
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(page)
+	})
+	mux.HandleFunc("/api/v1/stream", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		if r.Header.Get("Last-Event-ID") != "" {
+			w.WriteHeader(http.StatusGone)
+		}
+		data, _ := opened.MarshalJSON()
+		_, _ = fmt.Fprintf(w, "id: 1\ndata: %s\n\n", data)
+	})
+	return mux
+}
+
+// execute returns the requests that a command line made, then all that it printed, then its error.
+func execute(t *testing.T, line string) string {
+	t.Helper()
+	requests, api := make(chan string, 10), routes()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		requests <- fmt.Sprintf("%s %s %s\n", r.Method, r.URL, body)
+		if r.Header.Get("Authorization") != "Bearer secret" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		api.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	t.Setenv("CRASHFEED_SERVER", server.URL)
+	t.Setenv("CRASHFEED_TOKEN", "secret")
+	root := &cobra.Command{Use: "crashfeed", SilenceErrors: true, SilenceUsage: true}
+	root.AddCommand(Incidents(), Pods(), Tail(), Why(), Silence(), DeadLetters())
+	var printed, asked strings.Builder
+	root.SetOut(&printed)
+	root.SetErr(&printed)
+	root.SetArgs(strings.Fields(line))
+	err := root.ExecuteContext(t.Context())
+	for len(requests) > 0 {
+		asked.WriteString(<-requests)
+	}
+	return fmt.Sprint(asked.String(), printed.String(), "error: ", err)
+}
+
+func TestCommands(t *testing.T) {
+	for line, want := range map[string][]string{
+		"incidents -n shop -l a=b":       {"labelSelector=a%3Db&limit=1000&namespace=shop&state=open", "Warning: prod is unseen", "i1   deployment/web   OOMKilled   critical"},
+		"incidents -n x -A --state all":  {"incidents?limit=1000 ", "NAMESPACE"},
+		"incidents -o wide":              {"CLUSTER", "boom"},
+		"incidents -o json":              {`"boom\u001b[2J\u0007\u009b31m\u202e"`},
+		"incidents -o yaml":              {"  id: i1\n"},
+		"incidents -o xml":               {"want one of table, wide, json, yaml"},
+		"incidents i1":                   {"shop/web OOMKilled · prod · 0/0 ready", "Log\n  first\n  boom", "running again"},
+		"incidents ../status":            {"incidents/%2E%2E%2Fstatus", "404"},
+		"incidents --token wrong":        {"401", "set --token"},
+		"pods -n shop":                   {"NAME    READY   STATUS   RESTARTS   AGE\nweb-1   0/1     Error    3", "\nweb-2"},
+		"pods --limit 1":                 {"limit=1 ", "Showing 1 of 2."},
+		"tail --kind opened,crash":       {"kind=opened%2Ccrash", "opened shop/web OOMKilled: boom", "reconnecting"},
+		"tail -o json":                   {`{"specversion":"1.0","id":"e1"`},
+		"why -n shop deploy/web":         {"name=web&namespace=shop", "It was silenced.", "asked to stop", "pager", "silenced"},
+		"why -n bank shop/web":           {`not in the namespace "bank"`},
+		"why shop/":                      {"want NAMESPACE/NAME"},
+		"silence add shop/web --for 2d":  {`"match":{"namespaces":["shop"],"workloads":["web"]}`, `"duration":"2d"`, "silence s1 mutes"},
+		"silence add":                    {"say what to mute"},
+		"silence add -A":                 {`"match":{"clusters":["*"]}`},
+		"silence add shop/web -n bank":   {"not in both"},
+		"silence list --all":             {"state=all", "expired"},
+		"silence expire s1 s2":           {"silence s1 expired", "error: silence s2:"},
+		"silence ad":                     {`unknown command "ad"`},
+		"dead-letters list":              {"late", "shop/web"},
+		"dead-letters resend --sink ops": {"sink=ops", "early/resend \nPOST /api/v1/dead-letters/late/resend"},
+		"dead-letters drop late":         {"DELETE /api/v1/dead-letters/late", "dead letter late dropped"},
+		"dead-letters drop":              {"give either"},
+	} {
+		got := execute(t, line)
+		for _, piece := range want {
+			if !strings.Contains(got, piece) {
+				t.Errorf("%s: no %q in:\n%s", line, piece, got)
+			}
+		}
+		if strings.ContainsAny(got, "\x1b\a\u009b\u202e") {
+			t.Errorf("%s: control characters reach the terminal: %q", line, got)
+		}
+	}
+}
