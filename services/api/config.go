@@ -1,0 +1,101 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/crashfeed/crashfeed/services/api/internal/access"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+// DefaultListen is the address of a Config that names none.
+const DefaultListen = "127.0.0.1:8080"
+
+const defaultHistory = 100_000
+
+// Config holds the api's settings. The zero value serves on DefaultListen without tokens.
+type Config struct {
+	Listen         string   `envconfig:"LISTEN" default:"127.0.0.1:8080" desc:"address of the web page, the api, /healthz, /readyz and /metrics"`
+	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve off loopback without tokens because something in front authenticates"`
+	ReadToken      string   `envconfig:"READ_TOKEN" desc:"bearer token that allows reading"`
+	ReadTokenFile  string   `envconfig:"READ_TOKEN_FILE" desc:"file that holds the read token"`
+	WriteToken     string   `envconfig:"WRITE_TOKEN" desc:"bearer token that also allows changing silences and dead letters"`
+	WriteTokenFile string   `envconfig:"WRITE_TOKEN_FILE" desc:"file that holds the write token"`
+	AllowedHosts   []string `envconfig:"ALLOWED_HOSTS" desc:"host names by which the api is reached, besides localhost and IP addresses; comma-separated, *.example.com allowed"`
+	HistoryEvents  int      `envconfig:"HISTORY_EVENTS" default:"100000" desc:"how many of the latest events the lists reach back over"`
+
+	// Listening, if set, is called with the bound address before the first request is served.
+	Listening func(net.Addr) `ignored:"true"`
+}
+
+// Validate names the first variable that is wrong, or that would leave the api open to the network.
+func (c *Config) Validate() error {
+	_, err := c.guard()
+	return err
+}
+
+func (c *Config) guard() (*access.Guard, error) {
+	read, err := token("CRASHFEED_READ_TOKEN", c.ReadToken, c.ReadTokenFile)
+	if err != nil {
+		return nil, err
+	}
+	write, err := token("CRASHFEED_WRITE_TOKEN", c.WriteToken, c.WriteTokenFile)
+	if err != nil {
+		return nil, err
+	}
+	for _, host := range c.AllowedHosts {
+		if name := strings.TrimPrefix(strings.TrimSpace(host), "*."); strings.ContainsAny(name, "/:* ") {
+			return nil, fmt.Errorf("CRASHFEED_ALLOWED_HOSTS: %q is not a host name without scheme or port, or a pattern such as *.example.com", host)
+		}
+	}
+	host, _, err := net.SplitHostPort(c.address())
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("CRASHFEED_LISTEN: %w", err)
+	case c.Auth != "" && c.Auth != "token" && c.Auth != "proxy":
+		return nil, fmt.Errorf("CRASHFEED_AUTH: %q is not token or proxy", c.Auth)
+	case c.HistoryEvents < 0:
+		return nil, fmt.Errorf("CRASHFEED_HISTORY_EVENTS: %d is negative", c.HistoryEvents)
+	case read != "" && read == write:
+		return nil, errors.New("CRASHFEED_READ_TOKEN and CRASHFEED_WRITE_TOKEN are the same, so every reader could write")
+	case !isLoopback(host) && c.Auth != "proxy" && (read == "" || write == ""):
+		return nil, fmt.Errorf("%s is not a loopback address: set CRASHFEED_READ_TOKEN and CRASHFEED_WRITE_TOKEN, or CRASHFEED_AUTH=proxy if a proxy authenticates", c.Listen)
+	}
+	return &access.Guard{ReadToken: read, WriteToken: write, Hosts: c.AllowedHosts}, nil
+}
+
+func (c *Config) address() string {
+	if c.Listen == "" {
+		return DefaultListen
+	}
+	return c.Listen
+}
+
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}
+
+func token(variable, value, file string) (string, error) {
+	if file != "" {
+		if value != "" {
+			return "", fmt.Errorf("%[1]s and %[1]s_FILE are both set", variable)
+		}
+		variable += "_FILE"
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", variable, err)
+		}
+		value = text.Decode(content)
+	} else if value == "" {
+		return "", nil
+	}
+	if value = strings.TrimSpace(value); value == "" || strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return "", fmt.Errorf("%s: the token must be one line of printable ASCII, and not empty", variable)
+	}
+	return value, nil
+}

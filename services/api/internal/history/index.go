@@ -1,0 +1,142 @@
+package history
+
+import (
+	"encoding/json"
+	"hash/maphash"
+	"slices"
+	"time"
+	"unique"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// subject is a workload. It is interned, since most entries share theirs with many others.
+type subject struct {
+	cluster, namespace, kind, name string
+	// labels is JSON, which unlike a map can be compared.
+	labels string
+}
+
+func subjectOf(about event.About) unique.Handle[subject] {
+	labels, _ := json.Marshal(about.Labels) // A map of strings always encodes.
+	return unique.Make(subject{about.Cluster, about.Namespace, about.Workload.Kind, about.Workload.Name, string(labels)})
+}
+
+// location says where an event's body is. The hash of its id tells it from another stream's at that sequence.
+type location struct {
+	sequence uint64
+	idHash   uint64
+}
+
+var idSeed = maphash.MakeSeed()
+
+func hashID(id string) uint64 { return maphash.String(idSeed, id) }
+
+// entry is what the filters need of one event.
+type entry struct {
+	location
+	at      int64 // Unix nanoseconds
+	subject unique.Handle[subject]
+	cause   unique.Handle[event.Cause]
+	pod     unique.Handle[string]
+	// incident is nil for a crash that opened none.
+	incident *incident
+	severity uint8
+	crash    bool
+}
+
+// incident is what the filters need of an incident's latest version. At version 0 only its crashes were seen.
+type incident struct {
+	id        string
+	partition int
+	version   int
+	// latest is zero for one that came from the bucket.
+	latest               location
+	subject              unique.Handle[subject]
+	causes               []event.Cause
+	fingerprint          string
+	openedAt, resolvedAt int64
+	// entries counts those that point here.
+	entries  int
+	severity event.Severity
+	state    event.State
+}
+
+// index holds the latest events in stream order, their incidents, and every open incident however old.
+type index struct {
+	entries   []entry
+	incidents map[string]*incident
+}
+
+func newIndex() index { return index{incidents: map[string]*incident{}} }
+
+func (x *index) add(e event.Event, sequence uint64, partition int) {
+	about := e.About()
+	added := entry{
+		location: location{sequence, hashID(e.ID)}, at: nanos(e.Time),
+		subject: subjectOf(about), cause: unique.Make(about.Cause),
+	}
+	if e.Crash != nil {
+		added.crash, added.pod, added.severity = true, unique.Make(e.Crash.Pod), uint8(e.Crash.Severity.Rank())
+	}
+	if id := e.IncidentID(); id != "" {
+		added.incident = x.incident(id, partition)
+		added.incident.entries++
+	}
+	if e.Incident != nil && added.incident.learn(e) {
+		added.incident.latest = added.location
+	}
+	x.entries = append(x.entries, added)
+}
+
+func (x *index) incident(id string, partition int) *incident {
+	if x.incidents[id] == nil {
+		x.incidents[id] = &incident{id: id, partition: partition}
+	}
+	return x.incidents[id]
+}
+
+// learn takes over an incident event, unless a later one is known.
+func (i *incident) learn(e event.Event) bool {
+	data := e.Incident
+	if data.Version < i.version {
+		return false
+	}
+	i.version, i.state, i.severity = data.Version, data.State, data.Severity
+	i.subject, i.causes = subjectOf(data.About), causesOf(data)
+	i.openedAt, i.resolvedAt = nanos(data.OpenedAt, e.Time), nanos(data.ResolvedAt, e.Time)
+	if data.Evidence.Fingerprint != "" {
+		i.fingerprint = data.Evidence.Fingerprint
+	}
+	return true
+}
+
+// causesOf lists the main cause first.
+func causesOf(data *event.Incident) []event.Cause {
+	others := slices.DeleteFunc(slices.Clone(data.Causes), func(c event.Cause) bool { return c == data.Cause })
+	return append([]event.Cause{data.Cause}, others...)
+}
+
+// trim drops the entries before a sequence and past a limit, and the incidents that ended and have none left.
+func (x *index) trim(firstSequence uint64, limit int) {
+	for len(x.entries) > limit || len(x.entries) > 0 && x.entries[0].sequence < firstSequence {
+		if i := x.entries[0].incident; i != nil {
+			if i.entries--; i.entries == 0 && i.state != event.Open {
+				delete(x.incidents, i.id)
+			}
+		}
+		x.entries[0] = entry{}
+		x.entries = x.entries[1:]
+	}
+}
+
+// nanos returns the first of the times that is set, or 0.
+func nanos(times ...time.Time) int64 {
+	for _, t := range times {
+		if !t.IsZero() {
+			// The difference saturates where UnixNano would wrap around.
+			return int64(t.Sub(time.Unix(0, 0)))
+		}
+	}
+	return 0
+}

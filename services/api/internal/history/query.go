@@ -1,0 +1,190 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// Page asks for up to Limit items, which must be positive, after those of an earlier answer.
+type Page struct {
+	Limit    int
+	Continue string
+}
+
+func newestFirst(a, b *incident) int {
+	return cmp.Or(cmp.Compare(b.openedAt, a.openedAt), strings.Compare(a.id, b.id))
+}
+
+// Incidents lists the matching incidents, newest first.
+func (h *History) Incidents(ctx context.Context, f Filter, page Page) (client.List[event.Incident], error) {
+	var list client.List[event.Incident]
+	var after *incident
+	if page.Continue != "" {
+		opened, id, _ := strings.Cut(page.Continue, ".")
+		at, err := strconv.ParseInt(opened, 10, 64)
+		if err != nil || id == "" {
+			return list, ErrBadCursor
+		}
+		after = &incident{id: id, openedAt: at}
+	}
+	if err := h.lockFor(ctx, f); err != nil {
+		return list, err
+	}
+	matches := h.matching(f)
+	list.Total = len(matches)
+	matches = slices.DeleteFunc(matches, func(i *incident) bool { return after != nil && newestFirst(i, after) <= 0 })
+	slices.SortFunc(matches, newestFirst)
+	if len(matches) > page.Limit {
+		matches = matches[:page.Limit]
+		last := matches[page.Limit-1]
+		list.Continue = fmt.Sprintf("%d.%s", last.openedAt, last.id)
+	}
+	chosen := copies(matches)
+	h.mu.Unlock()
+
+	var err error
+	list.Items, err = h.bodies(ctx, chosen)
+	list.Total -= len(chosen) - len(list.Items)
+	return list, err
+}
+
+// lockFor locks an index that can answer the filter: for a fingerprint, one that knows the open incidents' latest.
+func (h *History) lockFor(ctx context.Context, f Filter) error {
+	if f.Fingerprint != "" {
+		if err := h.lock(ctx); err != nil {
+			return err
+		}
+		open := copies(h.matching(Filter{Cluster: f.Cluster, Namespace: f.Namespace, State: event.Open}))
+		h.mu.Unlock()
+		h.current(ctx, open)
+	}
+	return h.lock(ctx)
+}
+
+func (h *History) matching(f Filter) []*incident {
+	m := f.matcher()
+	var matches []*incident
+	for _, i := range h.incidents {
+		if m.incident(i) {
+			matches = append(matches, i)
+		}
+	}
+	return matches
+}
+
+// copies returns values that may be read without the lock.
+func copies(incidents []*incident) []incident {
+	copied := make([]incident, len(incidents))
+	for n, i := range incidents {
+		copied[n] = *i
+	}
+	return copied
+}
+
+// Crashes lists the matching crashes, the last published first.
+func (h *History) Crashes(ctx context.Context, f Filter, page Page) (client.List[client.Crash], error) {
+	var list client.List[client.Crash]
+	before, err := strconv.ParseUint(cmp.Or(page.Continue, "0"), 10, 64)
+	if err != nil {
+		return list, ErrBadCursor
+	}
+	if err := h.lockFor(ctx, f); err != nil {
+		return list, err
+	}
+	type choice struct {
+		location
+		fingerprint string
+	}
+	var chosen []choice
+	m := f.matcher()
+	for _, e := range slices.Backward(h.entries) {
+		if !m.crash(&e) {
+			continue
+		}
+		list.Total++
+		switch {
+		case before != 0 && e.sequence >= before:
+		case len(chosen) == page.Limit:
+			list.Continue = strconv.FormatUint(chosen[page.Limit-1].sequence, 10)
+		case e.incident == nil:
+			chosen = append(chosen, choice{location: e.location})
+		default:
+			chosen = append(chosen, choice{e.location, e.incident.fingerprint})
+		}
+	}
+	h.mu.Unlock()
+
+	list.Items, err = fetchAll(ctx, chosen, func(ctx context.Context, c choice) (*client.Crash, error) {
+		e, err := h.eventAt(ctx, c.location)
+		if e == nil || e.Crash == nil {
+			return nil, err
+		}
+		return &client.Crash{ID: e.ID, Time: e.Time, Crash: *e.Crash, Fingerprint: c.fingerprint}, nil
+	})
+	list.Total -= len(chosen) - len(list.Items)
+	return list, err
+}
+
+// Story is an incident as it is now, with its events and latest crashes in the order of their publication.
+type Story struct {
+	Incident event.Incident
+	Events   []event.Event
+}
+
+// The most that a Story holds of crashes, and of other events.
+const storyLimit = 100
+
+// Story returns ErrNotFound for an unknown id.
+func (h *History) Story(ctx context.Context, id string) (Story, error) {
+	if err := h.lock(ctx); err != nil {
+		return Story{}, err
+	}
+	var found []incident
+	var locations []location
+	if i := h.incidents[id]; i != nil && i.version > 0 {
+		found = []incident{*i}
+		taken := map[bool]int{}
+		for _, e := range slices.Backward(h.entries) {
+			if e.incident == i && taken[e.crash] < storyLimit {
+				taken[e.crash]++
+				locations = append(locations, e.location)
+			}
+		}
+	}
+	h.mu.Unlock()
+
+	bodies, err := h.bodies(ctx, found)
+	if err != nil {
+		return Story{}, err
+	}
+	if len(bodies) == 0 {
+		return Story{}, ErrNotFound
+	}
+	slices.Reverse(locations)
+	events, err := fetchAll(ctx, locations, h.eventAt)
+	return Story{Incident: bodies[0], Events: events}, err
+}
+
+// OpenIncidents counts those known so far.
+func (h *History) OpenIncidents() int {
+	total := 0
+	h.countOpen(func(event.Cause, event.Severity) { total++ })
+	return total
+}
+
+func (h *History) countOpen(count func(event.Cause, event.Severity)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, i := range h.incidents {
+		if i.state == event.Open {
+			count(i.causes[0], i.severity)
+		}
+	}
+}

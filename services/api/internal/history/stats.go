@@ -1,0 +1,61 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+const worstWorkloads = 10
+
+// Stats counts the matching crashes in equal buckets. Since must be set and lie before Until.
+// Without Until the buckets start at round times, and the last one holds the present.
+func (h *History) Stats(ctx context.Context, f Filter, now time.Time, buckets int) (client.Stats, error) {
+	width := max(cmp.Or(f.Until, now).Sub(f.Since)/time.Duration(buckets), time.Millisecond)
+	if f.Until.IsZero() {
+		f.Since = now.Truncate(width).Add(-width * time.Duration(buckets-1))
+	}
+	stats := client.Stats{
+		Since: f.Since.UTC(), Until: cmp.Or(f.Until, now.Truncate(width).Add(width)).UTC(), Buckets: make([]client.Bucket, buckets),
+	}
+	for n := range stats.Buckets {
+		stats.Buckets[n] = client.Bucket{Start: stats.Since.Add(width * time.Duration(n)), Causes: map[event.Cause]int{}}
+	}
+	if err := h.lock(ctx); err != nil {
+		return stats, err
+	}
+	defer h.mu.Unlock()
+	m := f.matcher()
+	workloads := map[subject]client.WorkloadCrashes{}
+	for _, e := range h.entries {
+		if !m.crash(&e) {
+			continue
+		}
+		// A crash from a clock that runs ahead counts as now.
+		bucket := &stats.Buckets[min(uint64(e.at-m.since)/uint64(width), uint64(buckets-1))]
+		bucket.Crashes++
+		bucket.Causes[e.cause.Value()]++
+		stats.Total++
+
+		s := e.subject.Value()
+		s.labels = ""
+		w := client.WorkloadCrashes{
+			Cluster: s.cluster, Namespace: s.namespace, Kind: s.kind, Name: s.name, Crashes: workloads[s].Crashes + 1, Cause: e.cause.Value(),
+		}
+		if e.incident != nil {
+			w.IncidentID = e.incident.id
+		}
+		workloads[s] = w
+	}
+	worst := slices.SortedFunc(maps.Values(workloads), func(a, b client.WorkloadCrashes) int {
+		return cmp.Or(b.Crashes-a.Crashes, cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Kind, b.Kind))
+	})
+	stats.Workloads = append([]client.WorkloadCrashes{}, worst[:min(len(worst), worstWorkloads)]...)
+	return stats, nil
+}

@@ -1,0 +1,83 @@
+package server
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+func concludeAll(why client.Why, health client.Health) string {
+	var answer string
+	switch len(why.Workloads) {
+	case 0:
+		answer = "Nothing is known of a pod or workload by that name. It may be misspelt, long gone, or in a namespace that is not watched."
+		if why.Namespace == "" {
+			answer = "No node by that name has had an incident. For a pod or workload, give its namespace."
+		}
+	case 1:
+		answer = why.Workloads[0].Answer
+	default:
+		answer = fmt.Sprintf("%d workloads go by that name, each with its own answer.", len(why.Workloads))
+	}
+	if health != client.Healthy {
+		answer += fmt.Sprintf(" crashfeed is %s, so this may be out of date.", health)
+	}
+	return answer
+}
+
+// conclude speaks of what matters most now: an open incident, an ignore rule, or whatever happened last.
+func conclude(w client.WhyWorkload, anySink bool) string {
+	var incident *client.WhyIncident
+	var verdict *client.Verdict
+	if len(w.Incidents) > 0 {
+		incident = &w.Incidents[0]
+	}
+	if len(w.Verdicts) > 0 {
+		verdict = &w.Verdicts[len(w.Verdicts)-1]
+	}
+	ignored := slices.IndexFunc(w.Pods, func(pod client.Pod) bool { return pod.Ignored != "" })
+	switch {
+	case incident != nil && incident.State == event.Open:
+		return fmt.Sprintf("An incident is open for %s. %s", incident.Cause, whoWasTold(incident, anySink))
+	case ignored >= 0:
+		return fmt.Sprintf("Nobody is told, because it is ignored by %s.", w.Pods[ignored].Ignored)
+	case incident != nil && (verdict == nil || !verdict.At.After(incident.ResolvedAt)):
+		return fmt.Sprintf("Its last incident, for %s, ended as %s. %s", incident.Cause, incident.Resolution, whoWasTold(incident, anySink))
+	case verdict != nil:
+		return fmt.Sprintf("No incident is open. Last seen: %s. Rule: %s.", strings.TrimSuffix(verdict.Seen, "."), strings.TrimSuffix(verdict.Rule, "."))
+	}
+	return "Nothing has happened to it that counts as a failure."
+}
+
+// whoWasTold names the sinks that announced the incident, and for each other one its latest reason.
+func whoWasTold(incident *client.WhyIncident, anySink bool) string {
+	told, refused := map[string]bool{}, map[string]client.Delivery{}
+	for _, d := range incident.Deliveries {
+		switch {
+		case d.Outcome == client.Delivered || d.Outcome == client.Digested:
+			told[d.Sink] = true
+		case refused[d.Sink].Sink == "" || d.Outcome != client.Skipped && d.EventType != event.TypeCrash:
+			refused[d.Sink] = d
+		}
+	}
+	var sentences []string
+	if len(told) > 0 {
+		sentences = append(sentences, "Told: "+strings.Join(slices.Sorted(maps.Keys(told)), ", ")+".")
+	}
+	for _, sink := range slices.Sorted(maps.Keys(refused)) {
+		if d := refused[sink]; !told[sink] {
+			sentences = append(sentences, fmt.Sprintf("Not told: %s (%s).", sink, strings.TrimSuffix(string(d.Outcome)+": "+d.Reason, ": ")))
+		}
+	}
+	switch {
+	case len(sentences) > 0:
+		return strings.Join(sentences, " ")
+	case anySink:
+		return "No sink has recorded a decision on it."
+	}
+	return "Nobody was told, because no sink is set up."
+}

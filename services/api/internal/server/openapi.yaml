@@ -1,0 +1,698 @@
+openapi: 3.1.0
+info:
+  title: crashfeed
+  version: v1
+  description: |
+    Incidents, crashes, pods, silences and the health of the pipeline. Fields are only ever added.
+    An unknown, repeated or malformed parameter is a 400 that names it; an empty one counts as absent.
+    Text that comes from pods is never safe as markup.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers: [{url: /api/v1}]
+security: [{token: []}, {session: []}, {}]
+
+paths:
+  /incidents:
+    get:
+      operationId: listIncidents
+      summary: Incidents, newest first. With since or until, those that were open at any time in the period.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - $ref: '#/components/parameters/workload'
+        - $ref: '#/components/parameters/labelSelector'
+        - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/severity'
+        - $ref: '#/components/parameters/state'
+        - $ref: '#/components/parameters/fingerprint'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/continue'
+      responses:
+        '200': {description: A page., content: {application/json: {schema: {$ref: '#/components/schemas/IncidentList'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /incidents/{id}:
+    get:
+      operationId: getIncident
+      summary: One incident with its timeline and deliveries.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      responses:
+        '200': {description: The incident., content: {application/json: {schema: {$ref: '#/components/schemas/IncidentDetail'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /crashes:
+    get:
+      operationId: listCrashes
+      summary: Crashes, the last published first. A crash has the state and fingerprint of its incident.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - $ref: '#/components/parameters/workload'
+        - $ref: '#/components/parameters/labelSelector'
+        - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/severity'
+        - $ref: '#/components/parameters/state'
+        - $ref: '#/components/parameters/fingerprint'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - {name: incident, in: query, description: An incident's id., schema: {type: string}}
+        - {name: pod, in: query, description: A pod's name., schema: {type: string}}
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/continue'
+      responses:
+        '200': {description: A page., content: {application/json: {schema: {$ref: '#/components/schemas/CrashList'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /stats:
+    get:
+      operationId: getStats
+      summary: Crashes over time, and the ten workloads with the most.
+      description: The period is a day unless since is given. Without until, buckets start at round times and the last holds the present.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - $ref: '#/components/parameters/workload'
+        - $ref: '#/components/parameters/labelSelector'
+        - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/severity'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - {name: buckets, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 48}}
+      responses:
+        '200': {description: The counts., content: {application/json: {schema: {$ref: '#/components/schemas/Stats'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /stream:
+    get:
+      operationId: streamEvents
+      summary: Events as they are published, as Server-Sent Events.
+      description: Starts after Last-Event-ID, else at since, else now. Each data line is one CloudEvent; a message without data only moves the id on.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - $ref: '#/components/parameters/workload'
+        - $ref: '#/components/parameters/labelSelector'
+        - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/severity'
+        - $ref: '#/components/parameters/since'
+        - {name: kind, in: query, explode: false, schema: {type: array, items: {type: string, enum: [crash, opened, updated, resolved]}}}
+        - {name: Last-Event-ID, in: header, description: 'The last id received, from any replica.', schema: {type: string}}
+      responses:
+        '200': {description: The stream., content: {text/event-stream: {schema: {type: string}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /pods:
+    get:
+      operationId: listPods
+      summary: The pod inventory.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - $ref: '#/components/parameters/workload'
+        - $ref: '#/components/parameters/labelSelector'
+        - {name: node, in: query, schema: {type: string}}
+        - {name: status, in: query, description: 'As kubectl shows it, such as CrashLoopBackOff.', schema: {type: string}}
+        - {name: name, in: query, description: 'A name, or the start of one followed by *.', schema: {type: string}}
+        - {name: sort, in: query, schema: {type: string, enum: [created, -created, name, -name, restarts, -restarts], default: -created}}
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/continue'
+      responses:
+        '200': {description: A page., content: {application/json: {schema: {$ref: '#/components/schemas/PodList'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /claims:
+    get:
+      operationId: listClaims
+      summary: PersistentVolumeClaims in use, and the pods that use each.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - {name: name, in: query, description: A claim's name., schema: {type: string}}
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/continue'
+      responses:
+        '200': {description: A page., content: {application/json: {schema: {$ref: '#/components/schemas/ClaimList'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /why:
+    get:
+      operationId: why
+      summary: Why was I told, or not told, about this pod, workload or node?
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - {name: namespace, in: query, description: Absent for a node., schema: {type: string}}
+        - {name: name, in: query, required: true, schema: {type: string}}
+      responses:
+        '200': {description: 'The answer, even when nothing is known.', content: {application/json: {schema: {$ref: '#/components/schemas/Why'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /status:
+    get:
+      operationId: getStatus
+      summary: The health of the pipeline.
+      responses:
+        '200': {description: 'The status, however bad.', content: {application/json: {schema: {$ref: '#/components/schemas/Status'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /silences:
+    get:
+      operationId: listSilences
+      summary: Silences, newest first.
+      parameters:
+        - {name: state, in: query, schema: {type: string, enum: [active, expired, all], default: active}}
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/continue'
+      responses:
+        '200': {description: A page., content: {application/json: {schema: {$ref: '#/components/schemas/SilenceList'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: addSilence
+      summary: Add a silence that starts now. Needs the write token.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/SilenceRequest'}}}}
+      responses:
+        '201': {description: The silence., content: {application/json: {schema: {$ref: '#/components/schemas/Silence'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /silences/{id}:
+    delete:
+      operationId: expireSilence
+      summary: End a silence now. Needs the write token.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      responses:
+        '204': {description: It has ended.}
+        default: {$ref: '#/components/responses/Error'}
+  /dead-letters:
+    get:
+      operationId: listDeadLetters
+      summary: Notifications that could not be delivered, newest first.
+      parameters:
+        - {name: sink, in: query, schema: {type: string}}
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/continue'
+      responses:
+        '200': {description: A page., content: {application/json: {schema: {$ref: '#/components/schemas/DeadLetterList'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /dead-letters/{id}:
+    delete:
+      operationId: dropDeadLetter
+      summary: Drop a dead letter. Needs the write token.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      responses:
+        '204': {description: It is gone.}
+        default: {$ref: '#/components/responses/Error'}
+  /dead-letters/{id}/resend:
+    post:
+      operationId: resendDeadLetter
+      summary: Ask the emitter to try again. Needs the write token.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      responses:
+        '202': {description: It stays listed until it is delivered.}
+        default: {$ref: '#/components/responses/Error'}
+  /session:
+    get:
+      operationId: getSession
+      summary: What the caller may do.
+      responses:
+        '200': {description: The session., content: {application/json: {schema: {$ref: '#/components/schemas/Session'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: signIn
+      summary: Trade a token for a cookie that lasts 12 hours, as the web page does.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [token], properties: {token: {type: string}}}}}}
+      responses:
+        '200': {description: The session., content: {application/json: {schema: {$ref: '#/components/schemas/Session'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: signOut
+      summary: Remove the cookie.
+      responses:
+        '204': {description: It is removed.}
+        default: {$ref: '#/components/responses/Error'}
+  /openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: This file.
+      responses:
+        '200': {description: This file., content: {application/yaml: {schema: {type: string}}}}
+        default: {$ref: '#/components/responses/Error'}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+    session: {type: apiKey, in: cookie, name: crashfeed_session}
+  responses:
+    Error:
+      description: |
+        400 a bad parameter; 401 no valid token; 403 the read token for a write, an unlisted host or a cross-site write; 404; 405;
+        413 a body over 64 KiB; 415 a body that is not JSON; 503 NATS or the store is away.
+      content: {application/json: {schema: {$ref: '#/components/schemas/Error'}}}
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    cluster: {name: cluster, in: query, schema: {type: string}}
+    namespace: {name: namespace, in: query, schema: {type: string}}
+    workload: {name: workload, in: query, description: NAME or KIND/NAME., schema: {type: string}}
+    labelSelector: {name: labelSelector, in: query, description: A Kubernetes label selector. Events carry only the allow-listed labels., schema: {type: string}}
+    cause: {name: cause, in: query, description: An incident matches any cause that it has had., schema: {type: string}}
+    severity: {name: severity, in: query, description: The least severity., schema: {$ref: '#/components/schemas/Severity'}}
+    state: {name: state, in: query, schema: {type: string, enum: [open, resolved]}}
+    fingerprint: {name: fingerprint, in: query, schema: {type: string}}
+    since: {name: since, in: query, description: 'An RFC 3339 time, or an age such as 90m or 7d.', schema: {type: string}}
+    until: {name: until, in: query, description: 'An RFC 3339 time, or an age such as 90m or 7d.', schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    continue: {name: continue, in: query, description: From the previous page. Empty asks for the first., schema: {type: string}}
+  schemas:
+    Severity: {type: string, enum: [info, warning, critical]}
+    Health: {type: string, enum: [ok, behind, blind]}
+    Error:
+      description: Parameter names the query parameter, header or body field at fault.
+      type: object
+      required: [status, error]
+      properties:
+        status: {type: integer}
+        error: {type: string}
+        parameter: {type: string}
+    Page:
+      description: Total counts the matches on all pages. Continue is empty on the last.
+      type: object
+      required: [total, continue]
+      properties:
+        total: {type: integer}
+        continue: {type: string}
+    IncidentList:
+      allOf: [{$ref: '#/components/schemas/Page'}]
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Incident'}}
+    CrashList:
+      allOf: [{$ref: '#/components/schemas/Page'}]
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Crash'}}
+    PodList:
+      allOf: [{$ref: '#/components/schemas/Page'}]
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Pod'}}
+    ClaimList:
+      allOf: [{$ref: '#/components/schemas/Page'}]
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Claim'}}
+    SilenceList:
+      allOf: [{$ref: '#/components/schemas/Page'}]
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Silence'}}
+    DeadLetterList:
+      allOf: [{$ref: '#/components/schemas/Page'}]
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/DeadLetter'}}
+    Ref:
+      type: object
+      required: [apiVersion, kind, name]
+      properties:
+        apiVersion: {type: string}
+        kind: {type: string}
+        name: {type: string}
+        uid: {type: string}
+    About:
+      type: object
+      required: [cluster, workload, cause, summary]
+      properties:
+        cluster: {type: string}
+        source: {type: string}
+        namespace: {type: string}
+        workload: {$ref: '#/components/schemas/Ref'}
+        owners: {type: array, items: {$ref: '#/components/schemas/Ref'}}
+        labels: {type: object, additionalProperties: {type: string}}
+        cause: {type: string}
+        summary: {type: string}
+    Incident:
+      allOf: [{$ref: '#/components/schemas/About'}]
+      type: object
+      required: [id, version, state, severity, causes, crashCount, pods, flaps, preexisting, evidence]
+      properties:
+        id: {type: string}
+        version: {type: integer}
+        state: {type: string, enum: [open, resolved]}
+        severity: {$ref: '#/components/schemas/Severity'}
+        causes: {type: array, items: {type: string}}
+        causedBy: {$ref: '#/components/schemas/Ref'}
+        openedAt: {type: string, format: date-time}
+        resolvedAt: {type: string, format: date-time}
+        resolution: {type: string, enum: [recovered, deleted, expired, ignored]}
+        crashCount: {type: integer}
+        pods: {$ref: '#/components/schemas/PodCounts'}
+        failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
+        affected: {type: array, items: {type: string}}
+        flaps: {type: integer}
+        preexisting: {type: boolean}
+        evidence: {$ref: '#/components/schemas/Evidence'}
+        notes: {type: array, items: {$ref: '#/components/schemas/Note'}}
+    PodCounts:
+      type: object
+      required: [failing, ready, total]
+      properties:
+        failing: {type: integer}
+        ready: {type: integer}
+        total: {type: integer}
+        examples: {type: array, items: {type: string}}
+    Failure:
+      type: object
+      required: [cause, summary]
+      properties:
+        cause: {type: string}
+        pod: {type: string}
+        podUID: {type: string}
+        instanceIndex: {type: integer}
+        container: {type: string}
+        summary: {type: string}
+        at: {type: string, format: date-time}
+        crashed: {type: boolean}
+    Evidence:
+      type: object
+      properties:
+        log: {type: string}
+        logLine: {type: string}
+        events: {type: array, items: {$ref: '#/components/schemas/KubeEvent'}}
+        fingerprint: {type: string}
+        hint: {type: string}
+        change: {$ref: '#/components/schemas/Change'}
+        commands: {type: array, items: {type: string}}
+    KubeEvent:
+      type: object
+      required: [reason, count]
+      properties:
+        reason: {type: string}
+        message: {type: string}
+        count: {type: integer}
+        at: {type: string, format: date-time}
+    Change:
+      type: object
+      required: [revision, previousRevision, onlyNewRevisionFailing]
+      properties:
+        revision: {type: string}
+        previousRevision: {type: string}
+        at: {type: string, format: date-time}
+        fields: {type: array, items: {$ref: '#/components/schemas/FieldChange'}}
+        onlyNewRevisionFailing: {type: boolean}
+        undo: {type: string}
+    FieldChange:
+      type: object
+      required: [field]
+      properties:
+        container: {type: string}
+        field: {type: string}
+        from: {type: string}
+        to: {type: string}
+    Note:
+      type: object
+      required: [at, text]
+      properties:
+        at: {type: string, format: date-time}
+        text: {type: string}
+    IncidentDetail:
+      description: The timeline is oldest first, and holds the latest 100 crashes.
+      allOf: [{$ref: '#/components/schemas/Incident'}]
+      type: object
+      required: [timeline, deliveries]
+      properties:
+        timeline: {type: array, items: {$ref: '#/components/schemas/TimelineEntry'}}
+        omittedCrashes: {type: integer}
+        deliveries: {type: array, items: {$ref: '#/components/schemas/Delivery'}}
+    TimelineEntry:
+      type: object
+      required: [at, kind, text]
+      properties:
+        at: {type: string, format: date-time}
+        kind: {type: string, enum: [opened, updated, resolved, crash, note, delivery]}
+        text: {type: string}
+        eventID: {type: string}
+        crash: {$ref: '#/components/schemas/CrashData'}
+        delivery: {$ref: '#/components/schemas/Delivery'}
+    CrashData:
+      allOf: [{$ref: '#/components/schemas/About'}]
+      type: object
+      required: [pod, podUID, container, restartCount, run, missedRestarts, severity, instanceCount, podCount]
+      properties:
+        pod: {type: string}
+        podUID: {type: string}
+        instanceIndex: {type: integer}
+        revision: {type: string}
+        node: {type: string}
+        container: {type: string}
+        containerID: {type: string}
+        image: {type: string}
+        exitCode: {type: integer}
+        signal: {type: string}
+        reason: {type: string}
+        restartCount: {type: integer}
+        run: {type: integer}
+        missedRestarts: {type: integer}
+        startedAt: {type: string, format: date-time}
+        finishedAt: {type: string, format: date-time}
+        incidentID: {type: string}
+        severity: {$ref: '#/components/schemas/Severity'}
+        instanceCount: {type: integer}
+        podCount: {type: integer}
+    Crash:
+      allOf: [{$ref: '#/components/schemas/CrashData'}]
+      type: object
+      required: [id]
+      properties:
+        id: {type: string}
+        time: {type: string, format: date-time}
+        fingerprint: {type: string}
+    Stats:
+      type: object
+      required: [since, until, total, buckets, workloads]
+      properties:
+        since: {type: string, format: date-time}
+        until: {type: string, format: date-time}
+        total: {type: integer}
+        buckets: {type: array, items: {$ref: '#/components/schemas/Bucket'}}
+        workloads: {type: array, items: {$ref: '#/components/schemas/WorkloadCrashes'}}
+    Bucket:
+      type: object
+      required: [start, crashes]
+      properties:
+        start: {type: string, format: date-time}
+        crashes: {type: integer}
+        causes: {type: object, additionalProperties: {type: integer}}
+    WorkloadCrashes:
+      type: object
+      required: [cluster, kind, name, crashes, cause]
+      properties:
+        cluster: {type: string}
+        namespace: {type: string}
+        kind: {type: string}
+        name: {type: string}
+        crashes: {type: integer}
+        cause: {type: string}
+        incidentID: {type: string}
+    Pod:
+      description: Status, restarts and ready are kubectl's columns.
+      type: object
+      required: [cluster, namespace, name, uid, status, restarts, ready, workload]
+      properties:
+        cluster: {type: string}
+        namespace: {type: string}
+        name: {type: string}
+        uid: {type: string}
+        status: {type: string}
+        restarts: {type: integer}
+        ready: {type: string}
+        lastRestartAt: {type: string, format: date-time}
+        workload: {$ref: '#/components/schemas/Ref'}
+        node: {type: string}
+        nodeIP: {type: string}
+        podIP: {type: string}
+        createdAt: {type: string, format: date-time}
+        labels: {type: object, additionalProperties: {type: string}}
+        annotations: {type: object, additionalProperties: {type: string}}
+        claims: {type: array, items: {type: string}}
+        containers: {type: array, items: {$ref: '#/components/schemas/Container'}}
+        ignored: {type: string}
+    Container:
+      type: object
+      required: [name, image, ready, restarts]
+      properties:
+        name: {type: string}
+        role: {type: string, enum: [init, sidecar]}
+        image: {type: string}
+        ports: {type: array, items: {$ref: '#/components/schemas/Port'}}
+        resources: {$ref: '#/components/schemas/Resources'}
+        ready: {type: boolean}
+        restarts: {type: integer}
+    Port:
+      type: object
+      required: [port]
+      properties:
+        name: {type: string}
+        port: {type: integer}
+        protocol: {type: string}
+    Resources:
+      type: object
+      properties:
+        requests: {type: object, additionalProperties: {type: string}}
+        limits: {type: object, additionalProperties: {type: string}}
+    Claim:
+      type: object
+      required: [cluster, namespace, name, pods]
+      properties:
+        cluster: {type: string}
+        namespace: {type: string}
+        name: {type: string}
+        pods: {type: array, items: {type: string}}
+    Matcher:
+      description: Every field that is set must match. Names may be globs; labels is a label selector.
+      type: object
+      properties:
+        clusters: {type: array, items: {type: string}}
+        namespaces: {type: array, items: {type: string}}
+        workloads: {type: array, items: {type: string}}
+        containers: {type: array, items: {type: string}}
+        labels: {type: string}
+        causes: {type: array, items: {type: string}}
+    Silence:
+      type: object
+      required: [id, match, author, comment, startsAt, expiresAt]
+      properties:
+        id: {type: string}
+        match: {$ref: '#/components/schemas/Matcher'}
+        author: {type: string}
+        comment: {type: string}
+        startsAt: {type: string, format: date-time}
+        expiresAt: {type: string, format: date-time}
+    SilenceRequest:
+      description: Needs either duration, such as 90m or 7d, or expiresAt.
+      type: object
+      required: [match, author]
+      properties:
+        match: {$ref: '#/components/schemas/Matcher'}
+        author: {type: string}
+        comment: {type: string}
+        duration: {type: string}
+        expiresAt: {type: string, format: date-time}
+    Delivery:
+      description: What one sink did with one event, and why.
+      type: object
+      required: [at, sink, outcome]
+      properties:
+        at: {type: string, format: date-time}
+        sink: {type: string}
+        channel: {type: string}
+        incidentID: {type: string}
+        eventID: {type: string}
+        eventType: {type: string}
+        outcome: {type: string, enum: [delivered, digested, retrying, held, silenced, unrouted, skipped, dead]}
+        reason: {type: string}
+        attempts: {type: integer}
+    DeadLetter:
+      type: object
+      required: [id, at, sink, reason, attempts, event]
+      properties:
+        id: {type: string}
+        at: {type: string, format: date-time}
+        sink: {type: string}
+        channel: {type: string}
+        reason: {type: string}
+        attempts: {type: integer}
+        event: {$ref: '#/components/schemas/CloudEvent'}
+        resending: {type: boolean}
+    Why:
+      type: object
+      required: [name, answer, workloads]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+        answer: {type: string}
+        workloads: {type: array, items: {$ref: '#/components/schemas/WhyWorkload'}}
+        problems: {type: array, items: {$ref: '#/components/schemas/Problem'}}
+    WhyWorkload:
+      type: object
+      required: [cluster, workload, answer, pods, verdicts, incidents]
+      properties:
+        cluster: {type: string}
+        namespace: {type: string}
+        workload: {$ref: '#/components/schemas/Ref'}
+        answer: {type: string}
+        pods: {type: array, items: {$ref: '#/components/schemas/Pod'}}
+        verdicts: {type: array, items: {$ref: '#/components/schemas/Verdict'}}
+        incidents: {type: array, items: {$ref: '#/components/schemas/WhyIncident'}}
+    WhyIncident:
+      allOf: [{$ref: '#/components/schemas/Incident'}]
+      type: object
+      required: [deliveries]
+      properties:
+        deliveries: {type: array, items: {$ref: '#/components/schemas/Delivery'}}
+        silences: {type: array, items: {$ref: '#/components/schemas/Silence'}}
+    Verdict:
+      description: One thing seen, and the rule that judged it.
+      type: object
+      required: [at, seen, rule]
+      properties:
+        at: {type: string, format: date-time}
+        pod: {type: string}
+        container: {type: string}
+        seen: {type: string}
+        rule: {type: string}
+        cause: {type: string}
+    Status:
+      type: object
+      required: [health, at, problems, sources, partitions, sinks, openIncidents, deadLetters]
+      properties:
+        health: {$ref: '#/components/schemas/Health'}
+        at: {type: string, format: date-time}
+        problems: {type: array, items: {$ref: '#/components/schemas/Problem'}}
+        sources: {type: array, items: {$ref: '#/components/schemas/SourceStatus'}}
+        partitions: {type: array, items: {$ref: '#/components/schemas/PartitionStatus'}}
+        sinks: {type: array, items: {$ref: '#/components/schemas/SinkStatus'}}
+        openIncidents: {type: integer}
+        deadLetters: {type: integer}
+    Problem:
+      type: object
+      required: [health, message]
+      properties:
+        health: {$ref: '#/components/schemas/Health'}
+        message: {type: string}
+    SourceStatus:
+      type: object
+      required: [cluster, name, health, synced]
+      properties:
+        cluster: {type: string}
+        name: {type: string}
+        health: {$ref: '#/components/schemas/Health'}
+        aliveAt: {type: string, format: date-time}
+        synced: {type: boolean}
+        unseen: {type: array, items: {type: string}}
+    PartitionStatus:
+      type: object
+      required: [partition, pending, lagSeconds]
+      properties:
+        partition: {type: integer}
+        pending: {type: integer}
+        lagSeconds: {type: number}
+    SinkStatus:
+      type: object
+      required: [name, pending, lagSeconds]
+      properties:
+        name: {type: string}
+        pending: {type: integer}
+        lagSeconds: {type: number}
+    Session:
+      type: object
+      required: [access, signedIn]
+      properties:
+        access: {type: string, enum: [none, read, write]}
+        signedIn: {type: boolean}
+    CloudEvent:
+      type: object
+      required: [specversion, id, source, type, data]
+      properties:
+        specversion: {type: string, const: '1.0'}
+        id: {type: string}
+        source: {type: string}
+        type: {type: string}
+        subject: {type: string}
+        time: {type: string, format: date-time}
+        datacontenttype: {type: string}
+        data: {oneOf: [{$ref: '#/components/schemas/CrashData'}, {$ref: '#/components/schemas/Incident'}]}

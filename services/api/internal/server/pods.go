@@ -1,0 +1,28 @@
+package server
+
+import (
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/inventory"
+)
+
+func (s *Server) pods(r *request) (client.List[client.Pod], error) {
+	page := r.page()
+	if r.err != nil {
+		return client.List[client.Pod]{}, r.err
+	}
+	return inventory.Pods(r.ctx, s.Store, s.Partitions, inventory.Query{
+		Cluster: r.text("cluster"), Namespace: r.text("namespace"), Name: r.text("name"), Workload: r.text("workload"),
+		Node: r.text("node"), Status: r.text("status"), LabelSelector: r.text("labelSelector"),
+		Sort: r.text("sort"), Limit: page.Limit, Continue: page.Continue,
+	})
+}
+
+func (s *Server) claims(r *request) (client.List[client.Claim], error) {
+	page := r.page()
+	if r.err != nil {
+		return client.List[client.Claim]{}, r.err
+	}
+	return inventory.Claims(r.ctx, s.Store, s.Partitions, inventory.ClaimQuery{
+		Cluster: r.text("cluster"), Namespace: r.text("namespace"), Name: r.text("name"), Limit: page.Limit, Continue: page.Continue,
+	})
+}

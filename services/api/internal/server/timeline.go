@@ -1,0 +1,107 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/api/internal/history"
+)
+
+func detail(story history.Story, deliveries []client.Delivery) client.IncidentDetail {
+	incident := story.Incident
+	var timeline []client.TimelineEntry
+	var previous *event.Incident
+	crashes := 0
+	for _, e := range story.Events {
+		entry := client.TimelineEntry{At: e.Time, Kind: client.TimelineKind(e.Type.Kind()), EventID: e.ID, Crash: e.Crash}
+		if e.Crash != nil {
+			entry.Text = crashText(e.Crash)
+			crashes++
+		} else {
+			entry.Text = incidentText(e, previous)
+			previous = e.Incident
+		}
+		timeline = append(timeline, entry)
+	}
+	if !slices.ContainsFunc(story.Events, func(e event.Event) bool { return e.Type == event.TypeOpened }) {
+		timeline = slices.Insert(timeline, 0, client.TimelineEntry{At: incident.OpenedAt, Kind: client.TimelineOpened, Text: "Opened."})
+	}
+	for _, note := range allNotes(story) {
+		timeline = append(timeline, client.TimelineEntry{At: note.At, Kind: client.TimelineNote, Text: note.Text})
+	}
+	for _, d := range deliveries {
+		timeline = append(timeline, client.TimelineEntry{
+			At: d.At, Kind: client.TimelineDelivery, Text: deliveryText(d), EventID: d.EventID, Delivery: &d,
+		})
+	}
+	slices.SortStableFunc(timeline, func(a, b client.TimelineEntry) int { return a.At.Compare(b.At) })
+	return client.IncidentDetail{
+		Incident: incident, Timeline: timeline, OmittedCrashes: max(incident.CrashCount-crashes, 0), Deliveries: orEmpty(deliveries),
+	}
+}
+
+// allNotes joins the notes of every version, since each holds only the latest.
+func allNotes(story history.Story) []event.Note {
+	notes := slices.Clone(story.Incident.Notes)
+	for _, e := range story.Events {
+		if e.Incident != nil {
+			notes = append(notes, e.Incident.Notes...)
+		}
+	}
+	slices.SortFunc(notes, func(a, b event.Note) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Text, b.Text)) })
+	return slices.CompactFunc(notes, func(a, b event.Note) bool { return a.At.Equal(b.At) && a.Text == b.Text })
+}
+
+func crashText(c *event.Crash) string {
+	facts := []string{string(c.Cause)}
+	if c.ExitCode != nil {
+		facts = append(facts, fmt.Sprint("exit ", *c.ExitCode))
+	}
+	if c.Signal != "" {
+		facts = append(facts, c.Signal)
+	}
+	if c.MissedRestarts > 0 {
+		facts = append(facts, fmt.Sprintf("%d more unseen", c.MissedRestarts))
+	}
+	return fmt.Sprintf("Container %s of %s crashed: %s.", c.Container, c.Pod, strings.Join(facts, ", "))
+}
+
+func incidentText(e event.Event, previous *event.Incident) string {
+	now := e.Incident
+	switch {
+	case e.Type == event.TypeOpened:
+		return fmt.Sprintf("Opened as %s. %s", now.Severity, now.Summary)
+	case e.Type == event.TypeResolved:
+		return fmt.Sprintf("Resolved: %s.", now.Resolution)
+	case previous != nil && now.Severity != previous.Severity:
+		return fmt.Sprintf("Raised to %s. %s", now.Severity, now.Summary)
+	}
+	return "Updated. " + now.Summary
+}
+
+var deliveryPhrases = map[client.Outcome]string{
+	client.Delivered: "Sent %s to %s",
+	client.Digested:  "Sent %s to %s in a digest",
+	client.Retrying:  "Could not yet send %s to %s",
+	client.Held:      "Held %s back from %s",
+	client.Silenced:  "Silenced %s for %s",
+	client.Unrouted:  "Did not route %s to %s",
+	client.Dead:      "Gave up sending %s to %s",
+}
+
+var eventNouns = map[event.Type]string{
+	event.TypeCrash: "a crash", event.TypeOpened: "the opening", event.TypeUpdated: "an update", event.TypeResolved: "the resolution",
+}
+
+func deliveryText(d client.Delivery) string {
+	phrase := cmp.Or(deliveryPhrases[d.Outcome], "Did not send %s to %s")
+	sentence := fmt.Sprintf(phrase, cmp.Or(eventNouns[d.EventType], "a notice"), strings.TrimSpace(d.Sink+" "+d.Channel))
+	if d.Reason != "" {
+		sentence += ": " + strings.TrimSuffix(d.Reason, ".")
+	}
+	return sentence + "."
+}

@@ -1,0 +1,204 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/api/internal/history"
+	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/internal/inventory"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/record"
+	"github.com/crashfeed/crashfeed/services/internal/store"
+)
+
+// The most that one answer holds.
+const (
+	whyWorkloads = 20
+	whyPods      = 20
+	whyIncidents = 5
+)
+
+// inquiry gathers what is known under one name.
+type inquiry struct {
+	*Server
+	cluster, namespace, name string
+	found                    []client.WhyWorkload
+}
+
+func (s *Server) why(r *request) (client.Why, error) {
+	q := inquiry{Server: s, cluster: r.text("cluster"), namespace: r.text("namespace"), name: r.text("name")}
+	if q.name == "" || strings.ContainsAny(q.name, "/*") {
+		return client.Why{}, httperr.Parameter("name", "must be the whole name of one pod, workload or node")
+	}
+	for _, find := range []func(context.Context) error{q.findInInventory, q.findInHistory, q.findInVerdicts} {
+		if err := find(r.ctx); err != nil {
+			return client.Why{}, err
+		}
+	}
+	silences, err := s.Ledger.Silences(r.ctx)
+	if err != nil {
+		return client.Why{}, err
+	}
+	silences = slices.DeleteFunc(silences, func(silence client.Silence) bool { return !silence.Active(r.now) })
+	status := s.Pipeline.Status(r.ctx)
+	for i := range q.found {
+		if err := q.complete(r.ctx, &q.found[i], silences); err != nil {
+			return client.Why{}, err
+		}
+		q.found[i].Answer = conclude(q.found[i], len(status.Sinks) > 0)
+	}
+	why := client.Why{Namespace: q.namespace, Name: q.name, Workloads: orEmpty(q.found), Problems: status.Problems}
+	why.Answer = concludeAll(why, status.Health)
+	return why, nil
+}
+
+// note adds a workload once, and returns it. It returns nil for one that was not asked for, or is one too many.
+func (q *inquiry) note(cluster, namespace string, workload event.Ref) *client.WhyWorkload {
+	if namespace != q.namespace || q.cluster != "" && cluster != q.cluster {
+		return nil
+	}
+	for i, w := range q.found {
+		if w.Cluster == cluster && w.Workload.Kind == workload.Kind && w.Workload.Name == workload.Name {
+			return &q.found[i]
+		}
+	}
+	if len(q.found) == whyWorkloads {
+		return nil
+	}
+	q.found = append(q.found, client.WhyWorkload{
+		Cluster: cluster, Namespace: namespace, Workload: workload,
+		Pods: []client.Pod{}, Verdicts: []client.Verdict{}, Incidents: []client.WhyIncident{},
+	})
+	return &q.found[len(q.found)-1]
+}
+
+func (q *inquiry) findInInventory(ctx context.Context) error {
+	if q.namespace == "" {
+		return nil
+	}
+	for _, query := range []inventory.Query{{Workload: q.name}, {Name: q.name}} {
+		query.Cluster, query.Namespace, query.Sort, query.Limit = q.cluster, q.namespace, "name", whyPods*whyWorkloads
+		list, err := inventory.Pods(ctx, q.Store, q.Partitions, query)
+		if err != nil {
+			return err
+		}
+		for _, pod := range list.Items {
+			w := q.note(pod.Cluster, pod.Namespace, pod.Workload)
+			if w != nil && len(w.Pods) < whyPods && !slices.ContainsFunc(w.Pods, func(p client.Pod) bool { return p.Name == pod.Name }) {
+				w.Pods = append(w.Pods, pod)
+			}
+		}
+	}
+	return nil
+}
+
+// findInHistory finds workloads and pods that are gone.
+func (q *inquiry) findInHistory(ctx context.Context) error {
+	page := history.Page{Limit: whyWorkloads}
+	incidents, err := q.History.Incidents(ctx, history.Filter{Cluster: q.cluster, Namespace: q.namespace, Workload: q.name}, page)
+	if err != nil {
+		return err
+	}
+	for _, i := range incidents.Items {
+		q.note(i.Cluster, i.Namespace, i.Workload)
+	}
+	crashes, err := q.History.Crashes(ctx, history.Filter{Cluster: q.cluster, Namespace: q.namespace, Pod: q.name}, page)
+	for _, c := range crashes.Items {
+		q.note(c.Cluster, c.Namespace, c.Workload)
+	}
+	return err
+}
+
+// findInVerdicts also finds a pod that left in silence: controllers name a pod after its workload, with one or two suffixes.
+func (q *inquiry) findInVerdicts(ctx context.Context) error {
+	name := q.name
+	for range 3 {
+		records, err := q.verdicts(ctx, name)
+		if err != nil {
+			return err
+		}
+		for _, r := range records {
+			if name == q.name || slices.ContainsFunc(r.Recent, func(v record.Verdict) bool { return v.Pod == q.name }) {
+				q.note(r.Cluster, r.Namespace, r.Workload)
+			}
+		}
+		name = name[:max(strings.LastIndex(name, "-"), 0)]
+		if name == "" || len(q.found) > 0 {
+			break
+		}
+	}
+	return nil
+}
+
+func (q *inquiry) verdicts(ctx context.Context, workload string) ([]*record.Verdicts, error) {
+	ranges := make([]store.Range, q.Partitions)
+	for partition := range ranges {
+		ranges[partition] = store.Range{Partition: partition, Prefix: record.VerdictsPrefix(q.namespace, workload), Limit: maxLimit}
+	}
+	entries, err := q.Store.Range(ctx, store.Verdicts, ranges)
+	if err != nil {
+		return nil, err
+	}
+	var keys []store.Key
+	for partition := range entries {
+		for _, entry := range entries[partition] {
+			keys = append(keys, store.Key{Partition: partition, Name: entry.Key})
+		}
+	}
+	values, err := q.Store.Get(ctx, store.Verdicts, keys)
+	if err != nil {
+		return nil, err
+	}
+	var records []*record.Verdicts
+	for i, value := range values {
+		if value == nil {
+			continue
+		}
+		r, err := record.Decode[record.Verdicts](value)
+		if err != nil {
+			return nil, fmt.Errorf("verdicts %s: %w", keys[i].Name, err)
+		}
+		records = append(records, r)
+	}
+	return records, nil
+}
+
+// complete adds a workload's verdicts, incidents and deliveries.
+func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences []client.Silence) error {
+	records, err := q.verdicts(ctx, w.Workload.Name)
+	if err != nil {
+		return err
+	}
+	for _, r := range records {
+		for _, v := range r.Recent {
+			concerned := w.Workload.Name == q.name || cmp.Or(v.Pod, q.name) == q.name
+			if concerned && r.Cluster == w.Cluster && r.Workload.Kind == w.Workload.Kind {
+				w.Verdicts = append(w.Verdicts, client.Verdict(v))
+			}
+		}
+	}
+	slices.SortStableFunc(w.Verdicts, func(a, b client.Verdict) int { return a.At.Compare(b.At) })
+
+	filter := history.Filter{Cluster: w.Cluster, Namespace: w.Namespace, Workload: w.Workload.Kind + "/" + w.Workload.Name}
+	incidents, err := q.History.Incidents(ctx, filter, history.Page{Limit: whyIncidents})
+	if err != nil {
+		return err
+	}
+	for _, incident := range incidents.Items {
+		deliveries, err := q.Ledger.Deliveries(ctx, incident.ID)
+		if err != nil {
+			return err
+		}
+		covering := slices.DeleteFunc(slices.Clone(silences), func(silence client.Silence) bool {
+			return !ledger.MatchOf(silence.Match).Matches(event.Event{Incident: &incident})
+		})
+		w.Incidents = append(w.Incidents, client.WhyIncident{Incident: incident, Deliveries: orEmpty(deliveries), Silences: covering})
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+import { h } from './dom.js';
+
+export const count = (n, one, many = `${one}s`) => `${n.toLocaleString()} ${n === 1 ? one : many}`;
+
+export function duration(seconds) {
+  const s = Math.max(0, Math.round(seconds));
+  if (s < 60) return `${s}s`;
+  if (s < 3600) return `${Math.floor(s / 60)}m`;
+  if (s < 172800) return `${Math.floor(s / 3600)}h ${Math.floor((s % 3600) / 60)}m`.replace(' 0m', '');
+  return `${Math.floor(s / 86400)}d`;
+}
+
+const wordings = {
+  ago: (s) => (s < 5 ? 'just now' : `${duration(s)} ago`),
+  age: duration,
+  in: (s) => `in ${duration(-s)}`,
+};
+
+const relative = (at, wording) => wordings[wording]((Date.now() - new Date(at)) / 1000);
+
+export function when(at, wording = 'ago') {
+  if (!at) return '–';
+  return h('time', { datetime: at, title: new Date(at).toLocaleString(), 'data-wording': wording }, relative(at, wording));
+}
+
+export function refreshTimes() {
+  for (const time of document.querySelectorAll('time[data-wording]')) {
+    const text = relative(time.dateTime, time.dataset.wording);
+    if (time.textContent !== text) time.textContent = text;
+  }
+}
+
+export function clock(at, seconds = true) {
+  const date = new Date(at);
+  const day = date.toDateString() === new Date().toDateString() ? {} : { month: 'short', day: 'numeric' };
+  return date.toLocaleString([], { ...day, hour: '2-digit', minute: '2-digit', second: seconds ? '2-digit' : undefined, hourCycle: 'h23' });
+}
+
+export const path = (namespace, name) => (namespace ? `${namespace}/${name}` : name);

@@ -1,0 +1,103 @@
+// Pieces that several views share.
+import { call, get, session, withQuery } from './api.js';
+import { h, region, toast } from './dom.js';
+import { count, when } from './format.js';
+
+export const link = (page, parameters) => withQuery(`#/${page}`, parameters);
+export const incidentLink = (id) => `#/incidents/${encodeURIComponent(id)}`;
+
+// A tone is good, warning, critical, info or neutral.
+export const badge = (text, tone = 'neutral') => h('span.badge', { 'data-tone': tone }, text);
+export const state = (text, tone) => h('span.state', { 'data-tone': tone }, text);
+export const toneOf = (incident) => (incident.state === 'resolved' ? 'good' : incident.severity);
+
+export const heading = (title, lead, ...aside) => h('div.heading', h('div', h('h1', title), lead && h('p.muted', lead)), aside);
+export const card = (title, body, aside) => h('section.card', h('header', h('h2', title), aside), body);
+export const empty = (title, text) => h('div.empty', h('strong', title), text && h('p.muted', text));
+export const named = (namespace, name) => h('span.name', namespace && h('span.muted', `${namespace}/`), name);
+
+// table takes columns as {title: (item) => content}. On a phone each row becomes a labelled block.
+export function table(items, columns) {
+  return h('table',
+    h('thead', h('tr', Object.keys(columns).map((title) => h('th', { scope: 'col' }, title)))),
+    h('tbody', items.map((item) => h('tr',
+      Object.entries(columns).map(([title, cell]) => h('td', { 'data-label': title }, h('div', cell(item))))))));
+}
+
+export const facts = (pairs) => h('dl.facts', Object.entries(pairs).map(([name, value]) => value && [h('dt', name), h('dd', value)]));
+
+export function incidentRows(incidents) {
+  return h('ul.rows', incidents.map((incident) => h('li', h('a.incident', { href: incidentLink(incident.id), 'data-tone': toneOf(incident) },
+    h('div.what',
+      h('div.line', named(incident.namespace, incident.workload.name), badge(incident.cause, incident.state === 'open' ? incident.severity : 'neutral'),
+        h('span.muted.small', [incident.resolution ?? incident.severity, incident.cluster, incident.flaps > 0 && 'flapping'].filter(Boolean).join(' · '))),
+      h('p.summary', incident.summary)),
+    h('div.figures',
+      h('span', incident.pods.total > 0 && `${incident.pods.ready}/${incident.pods.total} ready`),
+      h('span', incident.crashCount > 0 && count(incident.crashCount, 'crash', 'crashes')),
+      h('span.muted', when(incident.openedAt)))))));
+}
+
+export const field = (label, control) => h('label', h('span', label), control);
+
+export function select(name, value, options) {
+  return h('select', { name }, options.map(([key, text]) => h('option', { value: key, selected: key === value }, text)));
+}
+
+// filters keeps its values in the address, so that a filtered list can be shared.
+export function filters(page, query, fields) {
+  const control = (name, hint) => (Array.isArray(hint)
+    ? select(name, query[name], hint)
+    : h('input', { name, value: query[name], placeholder: hint, type: 'search', autocomplete: 'off', spellcheck: 'false' }));
+  const apply = (event) => {
+    event.preventDefault();
+    location.hash = link(page, Object.fromEntries(new FormData(event.currentTarget)));
+  };
+  return h('form.filters', { role: 'search', onsubmit: apply, onchange: (event) => event.target.matches('select') && apply(event) },
+    Object.entries(fields).map(([name, [label, hint]]) => field(label, control(name, hint))),
+    h('button', { name: 'filter' }, 'Filter'));
+}
+
+// pagedList shows one page of an api list, with links to the next and the first.
+export function pagedList(page, query, noun, draw, nothing) {
+  const element = region((list) => (list.items.length === 0 && !query.continue ? nothing : [
+    draw(list.items),
+    h('footer', h('span.muted', list.items.length < list.total && `${list.items.length} of `, count(list.total, noun)),
+      query.continue && h('a', { href: link(page, { ...query, continue: '' }) }, 'First page'),
+      list.continue && h('a', { href: link(page, { ...query, continue: list.continue }) }, 'Next page')),
+  ]));
+  element.classList.add('card');
+  element.refresh = async () => element.show(await get(page, { limit: 50, ...query }));
+  return element;
+}
+
+// action is a button that writes. With a question, it asks first.
+export function action(text, { method, path, question, done, then }) {
+  const onclick = async () => {
+    if (question && !confirm(question)) return;
+    try {
+      await call(method, path);
+      toast(done);
+      await then();
+    } catch (error) {
+      toast(error.message);
+    }
+  };
+  const readOnly = session.access !== 'write';
+  return h('button', { type: 'button', 'data-key': `${method} ${path}`, disabled: readOnly, title: readOnly && 'This needs the write token', onclick }, text);
+}
+
+export function command(text) {
+  const code = h('code', text);
+  const onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      toast('Copied');
+    } catch {
+      // Plain HTTP off localhost has no clipboard.
+      getSelection().selectAllChildren(code);
+      toast('Selected: copy it with your keyboard');
+    }
+  };
+  return h('div.command', code, h('button', { type: 'button', 'data-key': text, 'aria-label': `Copy ${text}`, onclick }, 'Copy'));
+}

@@ -1,0 +1,110 @@
+import { get } from '../api.js';
+import { h, region } from '../dom.js';
+import { clock, count, duration, path, when } from '../format.js';
+import { badge, card, command, empty, facts, link, named, state, table, toneOf } from '../parts.js';
+
+const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning', resolved: 'good' };
+const outcomeTones = { delivered: 'good', digested: 'good', retrying: 'warning', dead: 'critical' };
+
+function head(incident) {
+  const { cluster, namespace, workload } = incident;
+  const onPods = workload.kind !== 'Source';
+  const pods = workload.kind === 'Node' ? { cluster, node: workload.name } : { cluster, namespace, workload: workload.name };
+  return h('div.heading',
+    h('div',
+      h('div.line', h('h1', named(namespace, workload.name)), badge(incident.cause, incident.state === 'open' ? incident.severity : 'neutral'),
+        state(incident.resolution ?? `open, ${incident.severity}`, toneOf(incident))),
+      h('p.lead', incident.summary)),
+    h('div.line',
+      onPods && h('a.button', { href: link('pods', pods) }, 'Pods'),
+      h('a.button', { href: link('silences', { clusters: cluster, namespaces: namespace, workloads: workload.name }) }, 'Silence')));
+}
+
+function change(c) {
+  return card('What changed', [
+    h('p.pad', `Revision ${c.previousRevision} → ${c.revision}`, c.at && [', ', when(c.at)], '. ', c.onlyNewRevisionFailing && 'Only the new revision fails.'),
+    c.fields && table(c.fields, {
+      Field: (f) => [f.field, f.container && h('span.muted', ` of ${f.container}`)],
+      Before: (f) => (f.from ? h('code.before', f.from) : '–'),
+      After: (f) => (f.to ? h('code.after', f.to) : '–'),
+    }),
+  ]);
+}
+
+function logTail({ log, logLine }) {
+  const lines = (log ?? logLine).trimEnd().split(/\r?\n/);
+  const telling = logLine ? lines.findLastIndex((line) => line.includes(logLine)) : -1;
+  return card('Log tail', h('pre.log', { tabindex: 0, 'data-key': 'log', role: 'group', 'aria-label': 'Log tail' },
+    lines.map((line, i) => h(i === telling ? 'mark' : 'span', `${line}\n`))));
+}
+
+function timeline({ timeline: entries, omittedCrashes }) {
+  return card('Timeline', [
+    h('ol.timeline', entries.toReversed().map((entry) => h('li', { 'data-tone': entryTones[entry.kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral' },
+      h('time', { datetime: entry.at }, clock(entry.at)), h('p', entry.text)))),
+    omittedCrashes && h('footer.muted', `And ${count(omittedCrashes, 'earlier crash', 'earlier crashes')}`),
+  ], h('span.muted.small', 'Newest first'));
+}
+
+function details(incident) {
+  const { pods, evidence: { fingerprint } } = incident;
+  const ref = (r) => `${r.kind} ${r.name}`;
+  return card('Details', facts({
+    Cluster: incident.cluster,
+    Workload: ref(incident.workload),
+    Owners: incident.owners?.map(ref).join(', '),
+    'Caused by': incident.causedBy && h('a', { href: link('incidents', { workload: `Node/${incident.causedBy.name}` }) }, ref(incident.causedBy)),
+    Opened: incident.openedAt && [clock(incident.openedAt), h('span.muted', ' · ', when(incident.openedAt)), incident.preexisting && ' (already failing when first seen)'],
+    Lasted: incident.resolvedAt && incident.openedAt && duration((new Date(incident.resolvedAt) - new Date(incident.openedAt)) / 1000),
+    Pods: pods.total > 0 && `${pods.ready} of ${pods.total} ready, ${pods.failing} failing`,
+    Crashes: incident.crashCount > 0 && incident.crashCount.toLocaleString(),
+    Causes: incident.causes?.length > 1 && incident.causes.join(', '),
+    Flaps: incident.flaps > 0 && incident.flaps,
+    Affected: incident.affected?.join(', '),
+    Fingerprint: fingerprint && h('a', { href: link('incidents', { fingerprint }), title: 'Incidents with the same bug' }, h('code', fingerprint)),
+    Labels: incident.labels && Object.entries(incident.labels).map(([key, value]) => h('code.chip', `${key}=${value}`)),
+    ID: h('code', incident.id),
+  }));
+}
+
+function deliveries(all) {
+  const latest = [...new Map(all.map((d) => [`${d.sink} ${d.channel}`, d])).values()];
+  return card('Notifications', latest.length === 0 ? empty('No sink has handled it') : h('ul.rows', latest.map((d) => h('li.pad',
+    h('div.line.apart', h('span.name', d.sink, d.channel && h('span.muted', ` ${d.channel}`)), state(d.outcome, outcomeTones[d.outcome] ?? 'neutral')),
+    d.reason && h('p.muted.small', d.reason)))));
+}
+
+function draw(incident) {
+  const { evidence } = incident;
+  const commands = [...new Set([evidence.change?.undo, ...evidence.commands ?? []])].filter(Boolean);
+  return [
+    head(incident),
+    h('div.columns',
+      h('div.stack',
+        (evidence.hint || commands.length > 0) && card('What to do', h('div.pad.steps', evidence.hint && h('p', evidence.hint), commands.map(command))),
+        evidence.change && change(evidence.change),
+        (evidence.log || evidence.logLine) && logTail(evidence),
+        evidence.events && card('Kubernetes Events', table(evidence.events, {
+          Reason: (e) => h('span.whole', e.reason), Message: (e) => e.message, Count: (e) => e.count, Last: (e) => when(e.at),
+        })),
+        incident.failures?.length > 1 && card('Where it showed', table(incident.failures, {
+          Pod: (f) => f.pod ?? '–', Cause: (f) => h('span.whole', f.cause), Seen: (f) => f.summary,
+        })),
+        timeline(incident)),
+      h('div.stack', details(incident), deliveries(incident.deliveries))),
+  ];
+}
+
+// The id comes from the address, still percent-encoded.
+export function incident(id) {
+  const content = region(draw);
+  return {
+    title: 'Incident',
+    content,
+    async refresh() {
+      const detail = await get(`incidents/${id}`);
+      content.show(detail);
+      if (content.isConnected) document.title = `${path(detail.namespace, detail.workload.name)} ${detail.cause} · crashfeed`;
+    },
+  };
+}

@@ -1,0 +1,63 @@
+import { h } from '../dom.js';
+import { when } from '../format.js';
+import { empty, facts, filters, heading, link, named, pagedList, state, table } from '../parts.js';
+
+function toneOf({ status, ready }) {
+  const [up, all] = ready.split('/');
+  if (status === 'Running') return up === all ? 'good' : 'warning';
+  return /^(Completed|Succeeded|Pending|ContainerCreating|PodInitializing|Terminating|SchedulingGated|Init:\d+\/\d+)$/.test(status) ? 'neutral' : 'critical';
+}
+
+const pairs = (map) => Object.entries(map ?? {}).map(([key, value]) => `${key}=${value}`);
+
+function container({ name, role, image, ready, ports, resources }) {
+  const quantities = (kind) => resources?.[kind] && `${kind} ${pairs(resources[kind]).join(' ')}`;
+  return h('p', name, ' ', h('code', image), ' ', h('span.muted',
+    [role, ready ? 'ready' : 'not ready', ports && `ports ${ports.map((p) => p.port).join(' ')}`, quantities('requests'), quantities('limits')].filter(Boolean).join(' · ')));
+}
+
+function unfolding(pod) {
+  const chips = (map) => map && pairs(map).map((pair) => h('code.chip', pair));
+  return h('details', h('summary', { 'data-key': `${pod.cluster}/${pod.uid}` }, named(pod.namespace, pod.name)), facts({
+    Cluster: pod.cluster,
+    'Pod IP': pod.podIP,
+    'Node IP': pod.nodeIP,
+    Containers: pod.containers?.map(container),
+    Claims: pod.claims?.join(', '),
+    Labels: chips(pod.labels),
+    Annotations: chips(pod.annotations),
+    'Ignored by': pod.ignored,
+  }));
+}
+
+const draw = (items) => table(items, {
+  Pod: unfolding,
+  Ready: (pod) => pod.ready,
+  Status: (pod) => state(pod.status, toneOf(pod)),
+  Restarts: (pod) => h('span.whole', pod.restarts, pod.restarts > 0 && pod.lastRestartAt && h('span.muted', ' (', when(pod.lastRestartAt), ')')),
+  Workload: (pod) => h('a', { href: link('incidents', { namespace: pod.namespace, workload: pod.workload.name }), 'data-key': `incidents ${pod.uid}`, title: 'Its incidents' }, pod.workload.name),
+  Node: (pod) => pod.node ?? '–',
+  Age: (pod) => when(pod.createdAt, 'age'),
+});
+
+export function pods(query) {
+  const list = pagedList('pods', query, 'pod', draw, empty('No pods match'));
+  return {
+    title: 'Pods',
+    content: [
+      heading('Pods', 'Every watched pod, as kubectl would show it.'),
+      filters('pods', query, {
+        name: ['Name', 'name or web-*'],
+        namespace: ['Namespace', 'any'],
+        workload: ['Workload', 'any'],
+        status: ['Status', 'any'],
+        node: ['Node', 'any'],
+        cluster: ['Cluster', 'any'],
+        labelSelector: ['Labels', 'key=value'],
+        sort: ['Order', [['', 'Newest'], ['created', 'Oldest'], ['name', 'Name'], ['-restarts', 'Restarts']]],
+      }),
+      list,
+    ],
+    refresh: list.refresh,
+  };
+}

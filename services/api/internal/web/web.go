@@ -1,0 +1,34 @@
+// Package web serves the embedded web page.
+package web
+
+import (
+	"embed"
+	"net/http"
+	"path"
+)
+
+//go:embed static
+var files embed.FS
+
+// The system's own table is not to be trusted: on some Windows machines it makes scripts text/plain.
+var mediaTypes = map[string]string{
+	".html": "text/html; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".svg":  "image/svg+xml",
+}
+
+// Serve answers with the page or one of its files. They hold no data, so they need no token.
+func Serve(w http.ResponseWriter, r *http.Request) {
+	name := path.Clean("/" + r.URL.Path)
+	if name == "/" {
+		name = "/index.html"
+	}
+	body, err := files.ReadFile("static" + name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)])
+	_, _ = w.Write(body) // A failure means that the browser has gone.
+}

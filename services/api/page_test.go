@@ -1,0 +1,235 @@
+//go:build e2e
+
+package api_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/api"
+)
+
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+// openBrowser starts $CHROMIUM, or chromium from PATH. A script error or a breach of the page's policy fails the test.
+func openBrowser(t *testing.T) *browser {
+	t.Helper()
+	path, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
+	check(t, err)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 800), chromedp.Flag("no-sandbox", os.Getuid() == 0),
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	messages, done := chromedp.Console(ctx), make(chan struct{})
+	t.Cleanup(func() { cancel(); <-done })
+	go func() {
+		defer close(done)
+		for message, err := range messages {
+			if err != nil {
+				return
+			}
+			// The network log holds the refusals that the tests ask for.
+			if message.IsException() || message.Type == "error" && message.Source != "network" {
+				t.Errorf("console: %v", message)
+			}
+		}
+	}()
+	return &browser{t, ctx}
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	check(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+func (b *browser) await(condition string) {
+	b.t.Helper()
+	if _, err := chromedp.Run(b.ctx, chromedp.Poll[bool]("Boolean("+condition+")",
+		chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(time.Minute))); err != nil {
+		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+		b.t.Fatalf("%s: %v\nThe page says:\n%s", condition, err, text)
+	}
+}
+
+func (b *browser) sees(texts ...string) {
+	b.t.Helper()
+	for _, text := range texts {
+		b.await(fmt.Sprintf("document.body.innerText.includes(%q)", text))
+	}
+}
+
+// press works a control from the keyboard.
+func (b *browser) press(selector string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("(e => (e?.focus(), e === document.activeElement))(document.querySelector(%q))", selector))
+	b.do(chromedp.KeyEvent(kb.Enter))
+}
+
+func (b *browser) visit(address string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("(location.hash = %q)", "#/"+address))
+}
+
+// screenshot saves one if $SCREENSHOTS names a directory.
+func (b *browser) screenshot(name string) {
+	b.t.Helper()
+	if dir := os.Getenv("SCREENSHOTS"); dir != "" {
+		image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		check(b.t, err)
+		check(b.t, os.WriteFile(filepath.Join(dir, name+".png"), image, 0o600))
+	}
+}
+
+// busyWorld has something for every view.
+func busyWorld(t *testing.T) *world {
+	w := newWorld(t)
+	w.source(false)
+	checkout := incident("shop/checkout", event.OOMKilled, 25*time.Minute)
+	checkout.Severity, checkout.CrashCount, checkout.Pods = event.Critical, 9, event.Pods{Failing: 6, Total: 6}
+	checkout.Summary, checkout.Labels = "Container app was OOM-killed (limit 256Mi).", map[string]string{"team": "shop"}
+	checkout.Evidence = event.Evidence{
+		Log: "listening on :8080\nloading catalog cache (412000 items)\n", LogLine: "loading catalog cache (412000 items)", Fingerprint: "5be1c07a",
+		Hint: "The memory limit is 256Mi.", Commands: []string{"kubectl -n shop logs checkout-7d9f-x2k -c app --previous"},
+		Events: []event.KubeEvent{{Reason: "BackOff", Message: "Back-off restarting failed container app", Count: 12, At: ago(time.Minute)}},
+		Change: &event.Change{
+			Revision: "42", PreviousRevision: "41", At: ago(27 * time.Minute), OnlyNewRevisionFailing: true, Undo: "kubectl -n shop rollout undo deploy/checkout",
+			Fields: []event.FieldChange{{Container: "app", Field: "memory limit", From: "512Mi", To: "256Mi"}},
+		},
+	}
+	opened := w.open(checkout)
+	w.deliver(opened, "chat", client.Delivered, "")
+	w.deliver(opened, "pager", client.Dead, "the service answered 400")
+	check(t, w.ledger.AddDeadLetter(t.Context(), client.DeadLetter{At: ago(time.Minute), Sink: "pager", Reason: "the service answered 400", Attempts: 1, Event: opened}))
+	ledger := incident("payments/ledger", event.LivenessProbeFailed, 50*time.Minute)
+	w.open(ledger)
+	for n := range 9 {
+		w.crash(checkout, "checkout-7d9f-x2k", time.Duration(24-n*n/3)*time.Minute)
+		if n < 4 {
+			w.crash(ledger, "ledger-0", time.Duration(50-9*n)*time.Minute)
+		}
+	}
+	w.pod("shop/checkout-7d9f-x2k", time.Hour, 9, "")
+	w.pod("payments/ledger-0", 72*time.Hour, 0, "")
+	return w
+}
+
+func TestPageFitsDesktopAndPhoneInBothThemes(t *testing.T) {
+	r, b := busyWorld(t).start(api.Config{}), openBrowser(t)
+	r.do("POST silences", silenceBody)
+	b.do(chromedp.Navigate(r.url))
+	for _, screen := range []struct {
+		name  string
+		width int64
+		theme string
+	}{{"desktop", 1280, "light"}, {"phone", 375, "dark"}} {
+		b.do(chromedp.EmulateViewport(screen.width, 800))
+		b.await(fmt.Sprintf("(document.documentElement.dataset.theme = %q)", screen.theme))
+		for _, view := range [][]string{
+			{"", "2 open incidents", "13 crashes in the last 1h", "Live"},
+			{"incidents/checkout", "rollout undo", "512Mi", "loading catalog cache", "Gave up sending the opening to pager"},
+			{"incidents", "2 incidents"},
+			{"pods", "CrashLoopBackOff", "2 pods"},
+			{"silences", "namespaces: shop"},
+			{"dead-letters", "the service answered 400"},
+			{"pipeline", "nothing is late"},
+		} {
+			b.visit(view[0])
+			b.sees(view[1:]...)
+			b.await("[...document.querySelectorAll('header *, main *')].every(e => e.getBoundingClientRect().right <= innerWidth)")
+			b.screenshot(screen.name + "-" + strings.ReplaceAll(cmp.Or(view[0], "overview"), "/", "-"))
+		}
+	}
+	b.press("#theme")
+	b.do(chromedp.Reload())
+	b.await("getComputedStyle(document.body).backgroundColor === 'rgb(246, 247, 249)' && localStorage.theme === 'light'")
+}
+
+func TestPageIsLiveAndKeepsHostileTextAsText(t *testing.T) {
+	w := newWorld(t)
+	w.source(false)
+	r, b := w.start(api.Config{}), openBrowser(t)
+	b.do(chromedp.Navigate(r.url))
+	b.sees("No open incidents", "Live")
+
+	const hostile = `</pre><img src=x onerror="window.ran=1"><script>window.ran=1</script><a href="javascript:window.ran=1">x</a>`
+	bad := incident("shop/cart", hostile, 0)
+	bad.Summary, bad.Labels, bad.Notes = hostile, map[string]string{hostile: hostile}, []event.Note{{At: ago(0), Text: hostile}}
+	bad.Evidence = event.Evidence{Log: hostile + "\n\x1b[31m\u202eevil\n" + strings.Repeat("W", 2000), Hint: hostile, Commands: []string{hostile}}
+	w.deliver(w.open(bad), "chat", client.Retrying, hostile)
+	w.crash(bad, hostile, 0)
+	const inert = "!window.ran && !document.querySelector('main img, main script, [href^=javascript]') && document.documentElement.scrollWidth <= innerWidth"
+	b.sees("1 open incident", "1 crash in", hostile)
+	b.await(inert)
+	b.press("a.incident")
+	b.await(fmt.Sprintf("document.querySelector('pre')?.textContent.startsWith(%q)", hostile+"\n\ufffd[31m\ufffdevil\n"))
+	b.await(inert)
+
+	b.await("(document.querySelector('pre').focus(), true)")
+	w.resolve(bad, 0)
+	b.sees("Resolved: recovered.")
+	b.await("document.activeElement.matches('pre')")
+
+	w.source(true)
+	b.sees("crashfeed is blind", "prod/all has stopped reporting")
+	b.visit("pipeline")
+	b.sees("no incident can recover")
+	b.screenshot("blind")
+	r.stop()
+	b.sees("This page is out of date", "Reconnecting")
+}
+
+func TestPageByKeyboardBehindTokens(t *testing.T) {
+	w := busyWorld(t)
+	r, b := w.start(api.Config{ReadToken: "reader", WriteToken: "writer"}), openBrowser(t)
+	signIn := func(token string) {
+		b.await("document.activeElement.name === 'token' && (document.activeElement.select(), true)")
+		b.do(chromedp.KeyEvent(token + kb.Enter))
+	}
+	b.do(chromedp.Navigate(r.url + "/#/dead-letters"))
+	signIn("guess")
+	b.sees("the token is not valid")
+	b.screenshot("sign-in")
+	signIn("reader")
+	b.await("document.querySelector('td button')?.disabled && !document.cookie")
+	b.press("#account")
+	signIn("writer")
+	b.press("td button")
+	b.sees("resending", "Live")
+
+	b.press("nav a[href='#/pods']")
+	b.sees("2 pods")
+	b.do(chromedp.KeyEvent("/ledger*" + kb.Enter))
+	b.sees("1 pod")
+	b.press("summary")
+	b.sees("ledger:1.9.0", "ledger-data")
+	b.screenshot("pod")
+
+	b.visit("incidents/checkout")
+	b.press(".command button")
+	b.await("/Copied|Selected/.test(document.getElementById('toast').textContent)")
+	b.press("main a[href^='#/silences']")
+	b.await("(e => (e?.focus(), e))(document.querySelector('[name=author]'))")
+	b.do(chromedp.KeyEvent("ops" + kb.Tab + "rolling back" + kb.Enter))
+	b.sees("workloads: checkout", "rolling back")
+	b.press("td button")
+	b.sees("Nothing is silenced")
+}

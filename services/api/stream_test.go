@@ -1,0 +1,121 @@
+package api_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/api"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+)
+
+type eventSource struct {
+	t      *testing.T
+	lines  *bufio.Scanner
+	lastID string
+}
+
+// listen returns once the stream has said where it starts.
+func (r *replica) listen(query string, headers ...string) *eventSource {
+	r.t.Helper()
+	response := r.send("GET stream?"+query, "", headers...)
+	equal(r.t, "type", response.Header.Get("Content-Type"), "text/event-stream")
+	s := &eventSource{t: r.t, lines: bufio.NewScanner(response.Body)}
+	equal(r.t, "data of the first message", s.message(), "")
+	return s
+}
+
+func (s *eventSource) message() (data string) {
+	s.t.Helper()
+	for s.lines.Scan() {
+		switch field, value, _ := strings.Cut(s.lines.Text(), ": "); {
+		case s.lines.Text() == "":
+			return data
+		case field == "id":
+			s.lastID = value
+		case field == "data":
+			data = value
+		}
+	}
+	s.t.Fatalf("the stream ended: %v", s.lines.Err())
+	return ""
+}
+
+func (s *eventSource) expect(want ...event.Event) {
+	s.t.Helper()
+	for _, e := range want {
+		data := ""
+		for data == "" {
+			data = s.message()
+		}
+		var got event.Event
+		check(s.t, json.Unmarshal([]byte(data), &got))
+		equal(s.t, "next event", got.ID, e.ID)
+	}
+}
+
+func TestStreamResumesOnAnotherReplica(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	cart, db := incident("shop/cart", event.OOMKilled, time.Hour), incident("data/db", event.OOMKilled, time.Hour)
+	first := w.open(cart)
+	r := w.start(api.Config{})
+	live, quiet := r.listen("namespace=shop"), r.listen("kind=resolved")
+	w.open(db)
+	recent := w.crash(cart, "a", time.Minute)
+	live.expect(recent)
+	r.stop()
+
+	_, err := w.bus.JS.Publish(t.Context(), "crashfeed.events.prod.shop.crash.0", []byte("garbage\n\ndata: x"))
+	check(t, err)
+	missed, resolved := w.crash(cart, "b", 0), w.resolve(cart, 0)
+	r = w.start(api.Config{})
+	r.listen("namespace=shop", "Last-Event-ID: "+live.lastID).expect(missed, resolved)
+	r.listen("kind=resolved", "Last-Event-ID: "+quiet.lastID).expect(resolved)
+	r.listen("since=10m").expect(recent, missed, resolved)
+	// The stream reaches back further than this replica's index.
+	w.start(api.Config{HistoryEvents: 1}).listen("since=2h&workload=cart").expect(first, recent)
+
+	equal(t, "a bad id", decode[client.Error](t, r.do("GET stream", "", "Last-Event-ID: 7"), http.StatusBadRequest).Parameter, "Last-Event-ID")
+}
+
+func TestRecreatedStreamIsReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	r := w.start(api.Config{})
+	live := r.listen("")
+	before := incident("shop/before", event.OOMKilled, time.Hour)
+	live.expect(w.open(before), w.resolve(before, 0))
+	oldID := live.lastID
+
+	check(t, w.bus.JS.DeleteStream(t.Context(), bus.EventsStream))
+	check(t, w.bus.Ensure(t.Context()))
+	after := incident("shop/after", event.OOMKilled, 0)
+	events := []event.Event{w.open(after), w.crash(after, "a", 0), w.crash(after, "b", 0), w.crash(after, "c", 0)}
+	live.expect(events...)
+	r.listen("", "Last-Event-ID: "+oldID).expect(events...)
+	equal(t, "incidents", incidentIDs(r, ""), []string{"after"})
+	equal(t, "crashes", crashPods(r, ""), []string{"c", "b", "a"})
+}
+
+func TestExpiredEventsLeaveTheLists(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	cart := incident("shop/cart", event.OOMKilled, time.Hour)
+	w.open(cart)
+	w.crash(cart, "a", time.Hour)
+	w.resolve(cart, 0)
+	r := w.start(api.Config{})
+	stream, err := w.bus.JS.Stream(t.Context(), bus.EventsStream)
+	check(t, err)
+	check(t, stream.Purge(t.Context()))
+	equal(t, "incidents", incidentIDs(r, ""), nil)
+	equal(t, "crashes", crashPods(r, ""), nil)
+	eventually(t, "the index lets go", func() bool { return get[client.Stats](r, "stats").Total == 0 })
+	equal(t, "after a restart", incidentIDs(w.start(api.Config{}), ""), nil)
+}
