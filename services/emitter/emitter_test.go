@@ -34,7 +34,7 @@ func TestFirstInstallMissesNothingAndARestartRepeatsNothing(t *testing.T) {
 
 	// As after a kill: the cursor is older than what was sent. The classifier repeats itself, too.
 	must(t, r.ledger.Cursors.Remove(t.Context(), "ops.>"))
-	must(t, r.ledger.Cursors.Remove(t.Context(), "_installed"))
+	must(t, r.ledger.Cursors.Remove(t.Context(), "_rosters.>"))
 	r.publish(ev.Crash("a", 1), ev.Opened("a"), ev.Opened("b"), ev.Resolved("b", 2), ev.Resolved("a", 2))
 	r.start(file)
 	h.expect("a-crash-1", "a-1", "a-2", "b-1", "b-2")

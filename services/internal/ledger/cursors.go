@@ -32,6 +32,8 @@ type Cursor struct {
 	Oldest  time.Time `json:"oldest,omitzero"`
 	// Home is the cluster of the emitter that wrote it.
 	Home string `json:"home,omitempty"`
+	// Roster is set only in the one entry for each Home that is no cursor. It names the sinks in its policy.
+	Roster []string `json:"roster,omitempty"`
 	// At is when it was written, which a running emitter does at least every few minutes.
 	At time.Time `json:"at"`
 }
@@ -50,8 +52,13 @@ func (l *Ledger) Backlog(ctx context.Context) ([]client.SinkStatus, error) {
 		return nil, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
 	}
 	bySink := map[string][]Cursor{}
+	var configured []string
 	for _, c := range cursors {
-		if c.Sink != "" {
+		configured = append(configured, c.Roster...)
+	}
+	for _, c := range cursors {
+		// A removed sink keeps its cursors for a while, and is not behind.
+		if slices.Contains(configured, c.Sink) {
 			bySink[c.Sink] = append(bySink[c.Sink], c)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// installedKey is among the cursors once an emitter has registered its sinks. No sink can have that name.
-	installedKey = "_installed"
+	// rosters starts the key under which an emitter lists the sinks that it has registered. No sink can have that name.
+	rosters = "_rosters"
 
 	cleanEvery = time.Hour
 	// A sink that this emitter lacks may be on its way in or out of a rolling change, so its state outlasts its
@@ -40,21 +40,20 @@ func (s *Service) register(ctx context.Context, sinks []Sink) error {
 	}
 	var done uint64
 	var doneAt time.Time
-	if state := events.CachedInfo().State; known[installedKey] {
+	if state := events.CachedInfo().State; known[rosters] {
 		done, doneAt = state.LastSeq, state.LastTime
 	}
+	roster := ledger.Cursor{Home: s.source.Home, At: time.Now()}
 	for _, to := range sinks {
+		roster.Roster = append(roster.Roster, to.Config.Name)
 		if name := to.Config.Name; !known[name] {
 			if err := s.source.Register(ctx, name, done, doneAt); err != nil {
 				return err
 			}
 		}
 	}
-	if known[installedKey] {
-		return nil
-	}
 	// Last, so that a replica which sees it also sees the cursors.
-	return s.ledger.Cursors.Create(ctx, installedKey, &ledger.Cursor{At: time.Now()})
+	return s.ledger.Cursors.Put(ctx, rosters+"."+s.source.Home, &roster)
 }
 
 func readerOf(key string) string {
@@ -68,7 +67,7 @@ func (s *Service) clean(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	inUse := map[string]bool{installedKey: true}
+	inUse := map[string]bool{rosters: true}
 	s.mu.Lock()
 	for name := range s.sinks {
 		inUse[name] = true

@@ -134,7 +134,7 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 			r.delivered(job, p, handle, now)
 		case sink.IsPermanent(err):
 			r.bury(job, p, err.Error(), now)
-			p.thread.recovered(c)
+			p.thread.stopRetrying()
 		default:
 			r.failed(job, p, err, now)
 		}
@@ -177,7 +177,7 @@ func (r *Router) delivered(job *Job, p part, handle sink.Handle, now time.Time) 
 			t.Handle = handle
 		}
 	}
-	t.recovered(job.channel)
+	t.stopRetrying()
 }
 
 func (j *Job) success(s step) verdict {
@@ -192,9 +192,12 @@ func (j *Job) success(s step) verdict {
 	return verdict{outcome: client.Delivered}
 }
 
-func (t *thread) recovered(c *channel) {
+func (t *thread) stopRetrying() {
 	t.attempts, t.lastError, t.retryAt, t.FailingSince = 0, "", time.Time{}, time.Time{}
-	delete(c.stalled, t)
+	if t.stalledOn != nil {
+		delete(t.stalledOn.stalled, t)
+		t.stalledOn = nil
+	}
 }
 
 // resume retries at once what an outage of the channel held up. A thread that fails again has trouble of its own.
@@ -220,7 +223,7 @@ func (r *Router) failed(job *Job, p part, err error, now time.Time) {
 		t.FailingSince = now
 	}
 	if !t.FailingSince.Before(job.channel.lastSuccess) {
-		job.channel.stalled[t] = struct{}{}
+		job.channel.stalled[t], t.stalledOn = struct{}{}, job.channel
 	}
 	// Only Retry-After says for sure that nothing arrived.
 	t.Unsure = t.Unsure || t.Sent == 0 && first.item.Event.Incident != nil && sink.RetryAfter(err) == 0
@@ -229,7 +232,7 @@ func (r *Router) failed(job *Job, p part, err error, now time.Time) {
 	case first.purpose == refresh:
 	case first.item.resend:
 		r.bury(job, p, err.Error(), now)
-		t.recovered(job.channel)
+		t.stopRetrying()
 		return
 	case outage >= retryFor && (first.purpose != fromQueue || now.Sub(first.item.At) >= retryFor):
 		r.bury(job, p, fmt.Sprintf("gave up after %s: %v", retryFor, err), now)
@@ -237,6 +240,9 @@ func (r *Router) failed(job *Job, p part, err error, now time.Time) {
 	case r.Full() && outage > stormWindow && r.lastSuccess.After(t.FailingSince):
 		r.bury(job, p, fmt.Sprintf("gave up, as %d waiting events held up others that the sink takes: %v", maxWaiting, err), now)
 		return
+	}
+	if first.purpose == fromQueue {
+		outage = min(outage, now.Sub(first.item.At))
 	}
 	t.attempts++
 	t.retryAt = now.Add(min(max(outage/retryShare, minRetry), maxRetry))

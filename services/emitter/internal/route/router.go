@@ -177,6 +177,10 @@ func (r *Router) review(t *thread, now time.Time) {
 		job.Records = []Told{t.record()}
 		r.jobs = append(r.jobs, job)
 	case !next.sends():
+		// Behind the stream, the event that was failing may be yet to come again.
+		if r.current {
+			t.stopRetrying()
+		}
 		r.sleep(t, next.verdict.until)
 	case t.retryAt.After(now):
 		r.sleep(t, t.retryAt)

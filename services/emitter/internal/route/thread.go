@@ -84,6 +84,7 @@ type thread struct {
 	attempts    int
 	lastError   string
 	retryAt     time.Time
+	stalledOn   *channel
 	refreshedAt time.Time
 	// noted is the last reason given for not sending Latest.
 	noted string

@@ -1,0 +1,57 @@
+package deliver
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
+	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+func TestOnlySinksThatNobodyRunsAreCleanedUp(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	b := bustest.New(t, 1)
+	books, err := ledger.Open(ctx, b)
+	must(err)
+	s, err := Start(ctx, Options{Source: feed.Source{Bus: b, Home: "hub", Log: slog.New(slog.DiscardHandler)}, Ledger: books})
+	must(err)
+	defer s.Wait()
+	defer stop()
+
+	now := time.Now()
+	s.sinks["configured"] = &runningSink{}
+	for name, cursor := range map[string]ledger.Cursor{
+		"configured": {Home: "hub", At: now.Add(-2 * keepForeign)},
+		"rolling":    {Home: "hub", At: now.Add(-time.Hour)},
+		"removed":    {Home: "hub", At: now.Add(-2 * keepRemoved)},
+		"foreign":    {Home: "spoke", At: now.Add(-2 * keepRemoved)},
+		"abandoned":  {Home: "spoke", At: now.Add(-2 * keepForeign)},
+	} {
+		cursor.Sink = name
+		must(books.Cursors.Put(ctx, name+".1.0", &cursor))
+		must(s.told.Put(ctx, name+".0.incident", &route.Told{Key: name}))
+	}
+	must(s.clean(ctx, now))
+
+	records, err := s.told.Values(ctx, ">")
+	must(err)
+	var kept []string
+	for _, told := range records {
+		kept = append(kept, told.Key)
+	}
+	slices.Sort(kept)
+	if cursors, _ := books.Cursors.Count(ctx); cursors != 3 || !slices.Equal(kept, []string{"configured", "foreign", "rolling"}) {
+		t.Errorf("kept %d cursors and the records of %v", cursors, kept)
+	}
+}
