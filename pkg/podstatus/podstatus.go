@@ -1,4 +1,7 @@
-// Package podstatus computes the STATUS, READY and RESTARTS columns of "kubectl get pods".
+// Package podstatus computes the STATUS, READY and RESTARTS columns of "kubectl get pods", as Kubernetes 1.34 does.
+//
+// Some later releases differ in one case: where the first container has completed and a later one has failed,
+// they show the failure's reason in place of Completed or NotReady.
 package podstatus
 
 import (
@@ -98,7 +101,7 @@ func initProgress(pod *corev1.Pod) (passed int, blockedAs string) {
 
 // addContainers lets the first regular container that waits or has ended name the status.
 func (c *Columns) addContainers(pod *corev1.Pod) {
-	var first, firstFailure string
+	var first string
 	serving := false
 	for _, status := range pod.Status.ContainerStatuses {
 		c.addRestarts(status)
@@ -107,26 +110,18 @@ func (c *Columns) addContainers(pod *corev1.Pod) {
 			first = cmp.Or(first, waitingReason(status))
 		case end != nil:
 			first = cmp.Or(first, endReason(end))
-			if end.ExitCode != 0 {
-				firstFailure = cmp.Or(firstFailure, endReason(end))
-			}
 		case status.Ready && status.State.Running != nil:
 			serving = true
 			c.ReadyContainers++
 		}
 	}
 	c.Status = cmp.Or(first, c.Status)
-	if c.Status != "Completed" {
-		return
-	}
-	// One finished container must not hide the others.
-	switch {
-	case serving && isTrue(pod, corev1.PodReady):
-		c.Status = "Running"
-	case firstFailure != "":
-		c.Status = firstFailure
-	case serving:
+	// One finished container must not hide those that still serve.
+	if c.Status == "Completed" && serving {
 		c.Status = "NotReady"
+		if isTrue(pod, corev1.PodReady) {
+			c.Status = "Running"
+		}
 	}
 }
 

@@ -45,7 +45,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(configCommand(), sinkCommand())
 	root.AddCommand(remote.Incidents(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters())
-	root.AddCommand(probeCommand(), versionCommand())
+	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())
 	present(root, os.Args[0])
 	return root
 }

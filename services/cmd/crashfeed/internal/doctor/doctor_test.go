@@ -9,13 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/crashfeed/crashfeed/services/emitter"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
+	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
 // expect compares each finding with a result and a piece of its detail, as "failed: piece".
@@ -55,21 +56,20 @@ func TestNATSIsOnlyRead(t *testing.T) {
 	expect(t, NATS(t.Context(), bus.Config{URL: server.URL}), "ok: JetStream", "failed: has 4 partitions", "failed: has 4 partitions")
 }
 
-func TestEvictionPolicy(t *testing.T) {
-	for _, c := range [][3]string{{"noeviction", "9", "ok: "}, {"volatile-lru", "9", "failed: volatile-lru"}, {"allkeys-lru", "0", "warning: allkeys-lru"}} {
-		info := redis.NewInfoCmd(t.Context())
-		info.SetVal(map[string]map[string]string{"Memory": {"maxmemory_policy": c[0], "maxmemory": c[1]}})
-		expect(t, judgeRedis(new(findings), "it", info), c[2])
-	}
+func TestRedisProblemsFailAndWarningsDoNot(t *testing.T) {
+	expect(t, Redis(t.Context(), store.RedisConfig{}), "skipped: CRASHFEED_REDIS_URL")
+	expect(t, judgeRedis([]store.Server{
+		{Version: "7.0.1", EvictionPolicy: "noeviction", Warnings: []string{"no AOF"}},
+		{EvictionPolicy: "allkeys-lru", Problems: []string{"evicts"}},
+		{EvictionPolicy: "volatile-lru"},
+	}), "ok: 7.0.1 with maxmemory-policy noeviction", "warning: no AOF", "failed: evicts", "warning: volatile-lru")
 }
 
 func TestSinksNameAMissingSecret(t *testing.T) {
-	t.Setenv("CRASHFEED_WEBHOOK_URL", "")
-	t.Setenv("CRASHFEED_SLACK_WEBHOOK_URL", "")
-	expect(t, Sinks(""), "warning: no sink")
+	expect(t, Sinks("", emitter.Config{}), "warning: no sink")
 	path := filepath.Join(t.TempDir(), "policy.yaml")
 	if err := os.WriteFile(path, []byte(`sinks: [{name: out, type: stdout}, {name: ops, type: webhook, url: "${DOCTOR_UNSET}"}]`), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	expect(t, Sinks(path), "ok: out", "failed: DOCTOR_UNSET")
+	expect(t, Sinks(path, emitter.Config{}), "ok: out", "failed: DOCTOR_UNSET")
 }

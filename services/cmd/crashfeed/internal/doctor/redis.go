@@ -2,51 +2,53 @@ package doctor
 
 import (
 	"context"
-	"sync"
+	"log/slog"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
-// Redis checks that the server answers and runs scripts, and that it evicts no keys. In a cluster it checks every primary.
-func Redis(ctx context.Context, client redis.UniversalClient) []Finding {
+// Redis checks that the state can be read, and each primary's version, eviction policy, memory and persistence.
+func Redis(ctx context.Context, config store.RedisConfig) []Finding {
+	f := findings{check: "redis"}
+	if config.URL == "" {
+		return f.add(Skipped, "CRASHFEED_REDIS_URL is not set, so `crashfeed run` keeps its state in a file")
+	}
+	redis, err := store.OpenRedis(config, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return f.add(Failed, "%v", err)
+	}
+	defer func() { _ = redis.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	f := findings{check: "redis"}
-	if err := client.Eval(ctx, "return 1", nil).Err(); err != nil {
-		return f.add(Failed, "cannot run a script: %v", err)
+	if err := redis.Ping(ctx); err != nil {
+		return f.add(Failed, "cannot reach Redis: %v", err)
 	}
-	cluster, ok := client.(*redis.ClusterClient)
-	if !ok {
-		return judgeRedis(&f, "the server", client.InfoMap(ctx))
+	if _, err := redis.Head(ctx, 0); err != nil {
+		f.add(Failed, "cannot read crashfeed's state: %v", err)
 	}
-	var mu sync.Mutex
-	err := cluster.ForEachMaster(ctx, func(ctx context.Context, primary *redis.Client) error {
-		info := primary.InfoMap(ctx)
-		mu.Lock()
-		defer mu.Unlock()
-		judgeRedis(&f, primary.Options().Addr, info)
-		return nil
-	})
+	servers, err := redis.Inspect(ctx)
 	if err != nil {
-		f.add(Failed, "cannot list the primaries: %v", err)
+		f.add(Warning, "cannot read maxmemory-policy, which should be noeviction: %v", err)
 	}
-	return f.all
+	return append(f.all, judgeRedis(servers)...)
 }
 
-// judgeRedis reads INFO, since managed services tend to forbid CONFIG GET.
-func judgeRedis(f *findings, server string, info *redis.InfoCmd) []Finding {
-	policy := info.Item("Memory", "maxmemory_policy")
-	switch {
-	case info.Err() != nil:
-		return f.add(Warning, "cannot read the eviction policy of %s, which must be noeviction: %v", server, info.Err())
-	case info.Item("Replication", "role") == "slave":
-		return f.add(Failed, "%s is a replica, and takes no writes", server)
-	case policy == "noeviction":
-		return f.add(OK, "%s is Redis %s with maxmemory-policy noeviction", server, info.Item("Server", "redis_version"))
-	case policy == "":
-		return f.add(Warning, "%s does not tell its maxmemory-policy, which must be noeviction", server)
-	case info.Item("Memory", "maxmemory") == "0":
-		return f.add(Warning, "%s has maxmemory-policy %s, and would drop crashfeed's state if given a memory limit: set noeviction", server, policy)
+func judgeRedis(servers []store.Server) []Finding {
+	f := findings{check: "redis"}
+	for _, server := range servers {
+		switch {
+		case len(server.Problems) > 0:
+			for _, problem := range server.Problems {
+				f.add(Failed, "%s", problem)
+			}
+		case server.EvictionPolicy != "noeviction":
+			f.add(Warning, "maxmemory-policy is %q, which may drop keys when memory is short: set noeviction", server.EvictionPolicy)
+		default:
+			f.add(OK, "Redis %s with maxmemory-policy noeviction", server.Version)
+		}
+		for _, warning := range server.Warnings {
+			f.add(Warning, "%s", warning)
+		}
 	}
-	return f.add(Failed, "%s has maxmemory-policy %s, and drops crashfeed's state when it is full: set noeviction", server, policy)
+	return f.all
 }

@@ -1,31 +1,21 @@
 package doctor
 
 import (
-	"os"
-
 	"github.com/crashfeed/crashfeed/services/emitter"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // Sinks checks the policy file, if path names one, and that each sink's secrets and files can be read here.
-func Sinks(path string) []Finding {
+func Sinks(path string, config emitter.Config) []Finding {
 	f := findings{check: "sinks"}
-	var sinks []policy.Sink
+	loaded := policy.Default()
 	if path != "" {
-		loaded, err := policy.Load(path)
-		if err != nil {
+		var err error
+		if loaded, err = policy.Load(path); err != nil {
 			return f.add(Failed, "%v", err)
 		}
-		sinks = loaded.Sinks
 	}
-	for _, shortcut := range []struct {
-		variable string
-		kind     policy.SinkType
-	}{{"CRASHFEED_WEBHOOK_URL", policy.SinkWebhook}, {"CRASHFEED_SLACK_WEBHOOK_URL", policy.SinkSlack}} {
-		if os.Getenv(shortcut.variable) != "" {
-			sinks = append(sinks, policy.Sink{Name: shortcut.variable, Type: shortcut.kind, URL: policy.NewSecret("${" + shortcut.variable + "}")})
-		}
-	}
+	sinks := config.AllSinks(loaded)
 	if len(sinks) == 0 {
 		return f.add(Warning, "there is no sink, so nobody is notified: set CRASHFEED_WEBHOOK_URL, or add one to a policy file")
 	}

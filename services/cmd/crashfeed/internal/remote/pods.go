@@ -13,7 +13,7 @@ import (
 // Pods is "crashfeed pods".
 func Pods() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "pods [NAME]", Aliases: []string{"pod", "po"}, Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Use: "pods [NAME | PREFIX*]", Aliases: []string{"pod", "po"}, Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		Short:   "List the pods that crashfeed sees, with kubectl's columns",
 		Example: "  crashfeed pods --status CrashLoopBackOff -o wide",
 	}
@@ -22,7 +22,8 @@ func Pods() *cobra.Command {
 	scopeFlags(cmd, &query.Scope)
 	cmd.Flags().StringVar(&query.Node, "node", "", "only pods on this node")
 	cmd.Flags().StringVar(&query.Status, "status", "", "only pods with this STATUS, such as CrashLoopBackOff")
-	cmd.Flags().StringVar(&query.Sort, "sort", "", "the `order`, such as name (default newest first)")
+	cmd.Flags().StringVar(&query.Sort, "sort", "", "by created, name or restarts; a leading - reverses the `order` (default -created)")
+	render.Complete(cmd, "sort", "created", "-created", "name", "-name", "restarts", "-restarts")
 	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if len(args) == 1 {
 			query.Name = args[0]
