@@ -15,7 +15,7 @@ import (
 func Replay(r io.Reader, name, cluster string, p *policy.Policy, emit func(*snapshot.Snapshot) error) error {
 	compactor := build.NewCompactor(p, false)
 	play := &replay{builder: build.New(compactor, build.Options{}), out: offline{cluster: cluster, emit: emit}}
-	end, err := timeline.Walk(name, r, compactor, play)
+	end, err := timeline.Walk(name, r, 0, compactor, play)
 	if err != nil || end.IsZero() {
 		return err
 	}

@@ -154,12 +154,12 @@ func (b *Builder) Kept(p *corev1.Pod) Object {
 	return have
 }
 
-// Count returns how many pods and Events are kept.
-func (b *Builder) Count() (pods, events int) {
+// Pods returns how many are kept.
+func (b *Builder) Pods() (pods int) {
 	for _, s := range b.spaces {
 		pods += len(s.pods)
 	}
-	return pods, len(b.events)
+	return pods
 }
 
 func (b *Builder) lookup(key Key) Object {

@@ -33,8 +33,11 @@ func NewCompactor(p *policy.Policy, inventory bool) *Compactor {
 	return c
 }
 
-// SetPolicy holds for the objects that are compacted from now on.
-func (c *Compactor) SetPolicy(p *policy.Policy) { c.rules.Store(&rules{p, p.Redactor()}) }
+// SetPolicy holds for the objects that are compacted from now on. It reports whether the policy is another.
+func (c *Compactor) SetPolicy(p *policy.Policy) (changed bool) {
+	old := c.rules.Swap(&rules{p, p.Redactor()})
+	return old == nil || old.Policy != p
+}
 
 // Compact returns nil for an object that says nothing about failures. The result shares its label maps.
 func (c *Compactor) Compact(object runtime.Object) Object {

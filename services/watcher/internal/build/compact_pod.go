@@ -1,6 +1,7 @@
 package build
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/crashfeed/crashfeed/services/internal/inventory/describe"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -44,7 +46,7 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	s.Containers = c.containers(s.Containers, p.Spec.InitContainers, p.Status.InitContainerStatuses, snapshot.Init)
 	s.Containers = c.containers(s.Containers, p.Spec.Containers, p.Status.ContainerStatuses, snapshot.Regular)
 	if c.inventory {
-		o.claims = claimsOf(p)
+		s.Inventory, o.claims = bytes.Clone(describe.Pod(p, c.carried(nil, p.Annotations))), describe.Claims(p)
 	}
 	return o
 }
@@ -192,14 +194,4 @@ func (c *Compactor) end(t *corev1.ContainerStateTerminated) *snapshot.End {
 		ID: t.ContainerID, ExitCode: int(t.ExitCode), Signal: int(t.Signal), Reason: c.field(t.Reason),
 		Message: c.lastWords(t.Message), StartedAt: moment(t.StartedAt), FinishedAt: moment(t.FinishedAt),
 	}
-}
-
-func claimsOf(p *corev1.Pod) []string {
-	var claims []string
-	for _, volume := range p.Spec.Volumes {
-		if volume.PersistentVolumeClaim != nil {
-			claims = append(claims, volume.PersistentVolumeClaim.ClaimName)
-		}
-	}
-	return claims
 }

@@ -56,20 +56,23 @@ func (c *Compactor) command(args []string) string {
 	return c.field(strings.Join(c.rules.Load().redactor.Args(args), " "))
 }
 
-func (c *Compactor) marks(m *metav1.ObjectMeta) marks {
+// carried adds the allow-listed labels or annotations of source to a map, which may be nil.
+func (c *Compactor) carried(into, source map[string]string) map[string]string {
 	p := c.rules.Load()
-	var allowed map[string]string
-	for _, source := range []map[string]string{m.Annotations, m.Labels} {
-		for key, value := range source {
-			if !p.Carries(key) || key == corev1.LastAppliedConfigAnnotation {
-				continue
-			}
-			if allowed == nil {
-				allowed = map[string]string{}
-			}
-			allowed[key] = c.field(value)
+	for key, value := range source {
+		if !p.Carries(key) || key == corev1.LastAppliedConfigAnnotation {
+			continue
 		}
+		if into == nil {
+			into = map[string]string{}
+		}
+		into[key] = c.field(value)
 	}
+	return into
+}
+
+func (c *Compactor) marks(m *metav1.ObjectMeta) marks {
+	allowed := c.carried(c.carried(nil, m.Annotations), m.Labels)
 	return marks{labels: c.pool.set(m.Labels), allowed: c.pool.set(allowed), optedOut: policy.Ignores(m.Annotations[policy.IgnoreAnnotation])}
 }
 

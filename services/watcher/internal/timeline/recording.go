@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"io"
+	"reflect"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,8 +21,8 @@ type Audience interface {
 	Take(at time.Time, object build.Object, deleted bool)
 }
 
-// Walk reads a recording, and returns the time of its last line.
-func Walk(name string, r io.Reader, compactor *build.Compactor, audience Audience) (time.Time, error) {
+// Walk reads a recording with all its times moved by shift, and returns the time of its last line.
+func Walk(name string, r io.Reader, shift time.Duration, compactor *build.Compactor, audience Audience) (time.Time, error) {
 	var start, now time.Time
 	listing := true
 	reach := func(at time.Time) error {
@@ -37,6 +38,9 @@ func Walk(name string, r io.Reader, compactor *build.Compactor, audience Audienc
 		return audience.Reach(now)
 	}
 	err := objects.ReadRecording(name, r, func(change objects.Change) error {
+		if change.At = change.At.Add(shift); shift != 0 && change.Object != nil {
+			shiftTimes(reflect.ValueOf(change.Object), shift)
+		}
 		at := change.At.UTC()
 		if start.IsZero() {
 			start, now = at, at

@@ -1,0 +1,191 @@
+package watcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/failpoint"
+	"github.com/crashfeed/crashfeed/services/internal/kube"
+	"github.com/crashfeed/crashfeed/services/internal/service"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/claims"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/logtail"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/owners"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/roster"
+)
+
+// cluster is a feed's origin when that is an API server.
+type cluster struct {
+	env       service.Env
+	feed      *feed.Feed
+	compactor *build.Compactor
+	client    *apiwatch.Client
+	// watches feed the builder, and claimWatches the annotator.
+	watches, claimWatches []*apiwatch.Watch
+	logs                  *logtail.Fetcher
+	owners                *owners.Fetcher
+	annotator             *claims.Annotator
+	// settled is closed once each watch has listed or was refused.
+	settled chan struct{}
+	skew    time.Duration
+}
+
+func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Feed) (*cluster, error) {
+	c := &cluster{env: env, feed: f, compactor: build.NewCompactor(env.Policy.Current(), true), settled: make(chan struct{}), skew: chaosSkew()}
+	var err error
+	if c.client, err = apiwatch.NewClient(config.Kube); err != nil {
+		return nil, err
+	}
+	requests, err := kube.NewClients(config.Kube)
+	if err != nil {
+		return nil, err
+	}
+	c.owners, err = owners.New(config.Kube, func(namespace string, ref event.Ref, m *metav1.ObjectMeta) {
+		f.Do(func(b *build.Builder, now time.Time) { b.SetCustomOwner(now, namespace, ref, m) })
+	}, env.Log)
+	if err != nil {
+		return nil, err
+	}
+	c.logs = &logtail.Fetcher{
+		Client: requests.Core, Policy: env.Policy, Log: env.Log,
+		Locate: func(request build.LogRequest) (previous, ok bool) {
+			f.Do(func(b *build.Builder, _ time.Time) { previous, ok = b.Locate(request) })
+			return previous, ok
+		},
+		Answer: func(request build.LogRequest, text string) {
+			f.Do(func(b *build.Builder, now time.Time) { b.Log(now, request, text) })
+		},
+	}
+	options := build.Options{
+		Cluster: config.Cluster, Source: config.Source, FetchOwner: c.owners.Ask,
+		FetchLog: func(request build.LogRequest) bool { return c.logs.Start(ctx, request) },
+	}
+	if config.AnnotateClaims {
+		c.annotator = &claims.Annotator{Client: requests.Core, Log: env.Log, Users: func(namespace, claim string) (pods []string) {
+			f.Do(func(b *build.Builder, _ time.Time) { pods = b.ClaimUsers(namespace, claim) })
+			return pods
+		}}
+		options.ClaimChanged = c.annotator.Changed
+		for _, scope := range apiwatch.Claims.In(config.Namespaces) {
+			c.claimWatches = append(c.claimWatches, apiwatch.New(c.client, scope, c.annotator.Handler(scope.Namespace), env.Log))
+		}
+	}
+	for _, scope := range apiwatch.Scopes(config.Namespaces) {
+		c.watches = append(c.watches, apiwatch.New(c.client, scope, scopeHandler{c, scope}, env.Log))
+	}
+	f.Origin, f.Builder = c, build.New(c.compactor, options)
+	measureFeed(env.Metrics, f)
+	measureCluster(env.Metrics, c)
+	env.Health.Check(healthCondition, func() error { return cmp.Or(c.problem(), errors.New("reading the cluster")) })
+	return c, nil
+}
+
+func chaosSkew() time.Duration {
+	const skew = 10 * time.Minute
+	switch {
+	case failpoint.On("clock-ahead"):
+		return skew
+	case failpoint.On("clock-behind"):
+		return -skew
+	}
+	return 0
+}
+
+func (c *cluster) lead(ctx context.Context, names roster.Roster, identity roster.Identity, entitled func() bool) error {
+	epoch, err := names.NextEpoch(ctx, identity)
+	if ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var work sync.WaitGroup
+	defer work.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if c.annotator != nil {
+		work.Go(func() { c.annotator.Lead(ctx) })
+	}
+	return c.feed.Lead(ctx, epoch, entitled)
+}
+
+func (c *cluster) Now() time.Time                  { return time.Now().Add(c.skew) }
+func (c *cluster) Until(t time.Time) time.Duration { return t.Sub(c.Now()) }
+func (c *cluster) Current() bool                   { return c.problem() == nil }
+
+func (c *cluster) Alive() time.Time {
+	oldest := time.Now()
+	for _, w := range c.watches {
+		if alive := w.State().Alive; w.Kind == build.KindPod && alive.Before(oldest) {
+			oldest = alive
+		}
+	}
+	return oldest.Add(c.skew)
+}
+
+func (c *cluster) Unseen() []string {
+	var unseen []string
+	for _, w := range c.watches {
+		if state := w.State(); (state.Refused || !state.Settled) && !slices.Contains(unseen, w.Name) {
+			unseen = append(unseen, w.Name)
+		}
+	}
+	return unseen
+}
+
+// problem says why pods are not being followed.
+func (c *cluster) problem() error {
+	for _, w := range c.watches {
+		switch state := w.State(); {
+		case w.Kind != build.KindPod:
+		case state.Problem != nil:
+			return state.Problem
+		case !state.Listed:
+			return errors.New("listing pods")
+		}
+	}
+	return nil
+}
+
+// scopeHandler takes one watch's objects to the builder.
+type scopeHandler struct {
+	*cluster
+	scope apiwatch.Scope
+}
+
+func (h scopeHandler) Compact(object runtime.Object) (compact build.Object) {
+	if pod, ok := object.(*corev1.Pod); ok {
+		h.feed.Do(func(b *build.Builder, _ time.Time) { compact = b.Kept(pod) })
+	}
+	if compact == nil {
+		compact = h.compactor.Compact(object)
+	}
+	return compact
+}
+
+func (h scopeHandler) Take(object build.Object, deleted bool) {
+	if object != nil {
+		h.feed.Do(func(b *build.Builder, now time.Time) { b.Take(now, object, deleted) })
+	}
+}
+
+func (h scopeHandler) Replace(objects []build.Object) {
+	listed := make(map[build.Key]struct{}, len(objects))
+	for _, object := range objects {
+		if object != nil {
+			listed[object.Key()] = struct{}{}
+			h.Take(object, false)
+		}
+	}
+	h.feed.Do(func(b *build.Builder, now time.Time) { b.Prune(now, h.scope.Kind, h.scope.Namespace, listed) })
+}

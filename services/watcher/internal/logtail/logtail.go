@@ -1,0 +1,193 @@
+// Package logtail fetches the last lines of a container's run, within a budget.
+package logtail
+
+import (
+	"bytes"
+	"context"
+
+	"io"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/crashfeed/crashfeed/services/internal/kube"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+)
+
+// The values of the metric's label "outcome".
+const (
+	fetched = "fetched"
+	missed  = "missed"
+	failed  = "failed"
+	skipped = "skipped"
+)
+
+// Outcomes lists them.
+var Outcomes = []string{fetched, missed, failed, skipped}
+
+const (
+	timeout     = 3 * time.Second
+	maxInFlight = 64
+	// A node whose request failed, or a namespace whose logs were refused, is left alone for so long.
+	restFor = time.Minute
+	// maxRead bounds a response, and maxKept how much of its end is redacted.
+	maxRead = 8 << 20
+	maxKept = 128 << 10
+	// removed starts what a kubelet sends, with status 200, for a container that is gone.
+	removed = "unable to retrieve container logs for "
+)
+
+// Fetcher is safe for concurrent use once its fields are set.
+type Fetcher struct {
+	Client *rest.RESTClient
+	Policy *policy.Live
+	// Locate is build.Builder's, and Answer is given the redacted text of each fetch that started.
+	Locate   func(build.LogRequest) (previous, ok bool)
+	Answer   func(build.LogRequest, string)
+	Requests *prometheus.CounterVec
+	Log      *slog.Logger
+
+	mu       sync.Mutex
+	budget   *rate.Limiter
+	inFlight int
+	resting  map[place]time.Time
+	denied   sync.Once
+	work     sync.WaitGroup
+}
+
+type place struct{ node, namespace string }
+
+// Start reports whether a fetch began. It does not block.
+func (f *Fetcher) Start(ctx context.Context, request build.LogRequest) bool {
+	p := f.Policy.Current()
+	if !p.Logs.Allowed(request.Namespace) || ctx.Err() != nil {
+		return false
+	}
+	if !f.admit(request, p.Logs) {
+		f.Requests.WithLabelValues(skipped).Inc()
+		return false
+	}
+	f.work.Go(func() {
+		log, err := f.fetch(ctx, request, p.Logs.Lines)
+		f.finish(request, log, err)
+		f.Answer(request, text.Tail(p.Redactor().Text(text.Block(log)), p.Logs.Lines, p.Logs.Bytes))
+	})
+	return true
+}
+
+// Wait returns when every fetch has been answered.
+func (f *Fetcher) Wait() { f.work.Wait() }
+
+func (f *Fetcher) admit(request build.LogRequest, limits policy.Logs) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.budget == nil || f.budget.Limit() != rate.Limit(limits.PerSecond) || f.budget.Burst() != limits.Burst {
+		f.budget = rate.NewLimiter(rate.Limit(limits.PerSecond), limits.Burst)
+	}
+	now := time.Now()
+	if now.Before(f.resting[place{node: request.Node}]) || now.Before(f.resting[place{namespace: request.Namespace}]) ||
+		f.inFlight >= maxInFlight || !f.budget.Allow() {
+		return false
+	}
+	f.inFlight++
+	return true
+}
+
+func (f *Fetcher) finish(request build.LogRequest, log string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.inFlight--
+	outcome, at := failed, place{node: request.Node}
+	switch {
+	case err == nil && log != "":
+		outcome = fetched
+	case err == nil:
+		outcome = missed
+	case apierrors.IsForbidden(err):
+		at = place{namespace: request.Namespace}
+		f.denied.Do(func() {
+			f.Log.Warn("going on without logs", "error", kube.Explain(err, "get", "pods/log", request.Namespace))
+		})
+	default:
+		f.Log.Debug("cannot fetch a log", "node", request.Node, "error", err)
+	}
+	f.Requests.WithLabelValues(outcome).Inc()
+	if err == nil {
+		return
+	}
+	now := time.Now()
+	if f.resting == nil {
+		f.resting = map[place]time.Time{}
+	}
+	maps.DeleteFunc(f.resting, func(_ place, until time.Time) bool { return until.Before(now) })
+	f.resting[at] = now.Add(restFor)
+}
+
+// fetch cannot name the run that it wants. It asks for the current or the previous one, and keeps the
+// answer only if the pod's status still agrees that this was the one.
+func (f *Fetcher) fetch(ctx context.Context, request build.LogRequest, lines int) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for range 2 {
+		log, err := f.read(ctx, request, lines)
+		if apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) || strings.HasPrefix(log, removed) {
+			log, err = "", nil
+		}
+		previous, shown := f.Locate(request)
+		switch {
+		case err != nil || !shown:
+			return "", err
+		case previous == request.Previous:
+			return log, nil
+		}
+		request.Previous = previous
+	}
+	return "", nil
+}
+
+func (f *Fetcher) read(ctx context.Context, request build.LogRequest, lines int) (string, error) {
+	options := corev1.PodLogOptions{Container: request.Container, Previous: request.Previous, TailLines: new(int64(lines))}
+	body, err := f.Client.Get().Namespace(request.Namespace).Resource("pods").Name(request.Pod).SubResource("log").
+		VersionedParams(&options, kube.Parameters).MaxRetries(0).Stream(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = body.Close() }()
+	var kept ending
+	if _, err := io.Copy(&kept, io.LimitReader(body, maxRead)); err != nil {
+		return "", err
+	}
+	return kept.String(), nil
+}
+
+// ending keeps the end of what is written to it.
+type ending struct {
+	data []byte
+	cut  bool
+}
+
+func (e *ending) Write(p []byte) (int, error) {
+	e.data = append(e.data, p...)
+	if extra := len(e.data) - maxKept; extra > 0 {
+		e.data, e.cut = append(e.data[:0], e.data[extra:]...), true
+	}
+	return len(p), nil
+}
+
+// String leaves out a first line that was cut, since the redactor may need its start.
+func (e *ending) String() string {
+	if _, whole, _ := bytes.Cut(e.data, []byte("\n")); e.cut {
+		return string(whole)
+	}
+	return string(e.data)
+}

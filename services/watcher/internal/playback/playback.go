@@ -1,0 +1,174 @@
+// Package playback feeds a recording to a builder as if it were happening, faster, and ending at the present.
+package playback
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
+)
+
+// Demo names the bundled recording.
+const Demo = "demo"
+
+const usualLength = 30 * time.Second
+
+// demo has routine changes, three failures that end, and nine that last.
+//
+//go:embed demo.jsonl.gz
+var demo []byte
+
+// Player is a feed's origin. Its clock depends only on when the play began, so one that is started again
+// picks up where the last would be by now.
+type Player struct {
+	name       string
+	start, end time.Time
+	speed      float64
+	began      time.Time
+	// shift moves the recording's times onto the player's clock.
+	shift time.Duration
+	// upTo holds the clock at the next change, until that is applied.
+	upTo atomic.Pointer[time.Time]
+}
+
+// Open reads the recording through, so that a bad one is refused before any of it plays. A speed of 0 fits it into 30 s.
+func Open(name string, speed float64) (*Player, error) {
+	p := &Player{name: name}
+	err := p.read(func(r io.Reader) error {
+		return objects.ReadRecording(name, r, func(change objects.Change) error {
+			p.start, p.end = cmp.Or(p.start, change.At), change.At
+			return nil
+		})
+	})
+	if err == nil && p.start.IsZero() {
+		err = fmt.Errorf("%s: the recording is empty", name)
+	}
+	p.speed = cmp.Or(speed, max(1, float64(p.end.Sub(p.start))/float64(usualLength)))
+	return p, err
+}
+
+func (p *Player) read(use func(io.Reader) error) error {
+	if p.name == Demo {
+		return use(bytes.NewReader(demo))
+	}
+	file, err := os.Open(p.name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return use(file)
+}
+
+// Begin sets the clock, and comes before all other use.
+func (p *Player) Begin(began time.Time) {
+	p.began = began
+	ends := began.Add(time.Duration(float64(p.end.Sub(p.start)) / p.speed))
+	// Objects' times are in whole seconds.
+	p.shift = ends.Sub(p.end).Truncate(time.Second)
+	p.start, p.end = p.start.Add(p.shift), p.end.Add(p.shift)
+	p.upTo.Store(&p.start)
+}
+
+// clock runs at the player's speed until the recording's end, and is the real one from then on.
+func (p *Player) clock() time.Time {
+	now := time.Now()
+	if played := float64(now.Sub(p.began)) * p.speed; played < float64(p.end.Sub(p.start)) {
+		return p.start.Add(time.Duration(played))
+	}
+	return now
+}
+
+// Now is the clock, unless changes from before then have yet to be applied.
+func (p *Player) Now() time.Time {
+	now := p.clock()
+	if limit := p.upTo.Load(); limit != nil && limit.Before(now) {
+		return *limit
+	}
+	return now
+}
+
+// Until is never zero, so that nobody spins while the clock is held.
+func (p *Player) Until(t time.Time) time.Duration {
+	now := p.clock()
+	wait := t.Sub(now)
+	if now.Before(p.end) {
+		wait = time.Duration(float64(wait) / p.speed)
+	}
+	return max(wait, time.Millisecond)
+}
+
+// Alive is always the present: a recording has no gaps.
+func (p *Player) Alive() time.Time { return p.Now() }
+
+// Current is always true.
+func (p *Player) Current() bool { return true }
+
+// Unseen is always empty.
+func (p *Player) Unseen() []string { return nil }
+
+// Play returns at the recording's end. What was due before it was called is applied unpublished; then it calls
+// lead, once, which must return when the feed has listed it.
+func (p *Player) Play(ctx context.Context, f *feed.Feed, compactor *build.Compactor, resumed bool, lead func()) error {
+	s := &show{Player: p, ctx: ctx, feed: f, lead: lead}
+	if resumed {
+		s.past = p.clock()
+	}
+	err := p.read(func(r io.Reader) error {
+		_, err := timeline.Walk(p.name, r, p.shift, compactor, s)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.upTo.Store(nil)
+	f.Do(func(b *build.Builder, now time.Time) { b.Release(now, now) })
+	s.goLive()
+	return nil
+}
+
+type show struct {
+	*Player
+	ctx  context.Context
+	feed *feed.Feed
+	past time.Time
+	lead func()
+}
+
+func (s *show) goLive() {
+	if s.lead != nil {
+		s.feed.Do(func(b *build.Builder, _ time.Time) { timeline.AwaitOwners(b) })
+		s.lead()
+		s.lead = nil
+	}
+}
+
+func (s *show) Listed(time.Time) error { return nil }
+
+func (s *show) Reach(at time.Time) error {
+	if at.After(s.past) {
+		s.goLive()
+	}
+	s.upTo.Store(&at)
+	for s.clock().Before(at) && s.ctx.Err() == nil {
+		select {
+		case <-s.ctx.Done():
+		case <-time.After(s.Until(at)):
+		}
+	}
+	s.feed.Do(func(b *build.Builder, now time.Time) { b.Release(now, now.Add(-timeline.OwnerWait)) })
+	return s.ctx.Err()
+}
+
+func (s *show) Take(_ time.Time, object build.Object, deleted bool) {
+	s.feed.Do(func(b *build.Builder, now time.Time) { b.Take(now, object, deleted) })
+}

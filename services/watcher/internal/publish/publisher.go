@@ -1,0 +1,265 @@
+// Package publish numbers the snapshots of one epoch and gets them onto the stream, in order within a partition.
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+const (
+	maxBatch   = 256
+	ackTimeout = 5 * time.Second
+	firstRetry = 50 * time.Millisecond
+	lastRetry  = time.Second
+	// headroom is left in a message for its envelope.
+	headroom = 1024
+)
+
+// Metrics is what a Publisher counts.
+type Metrics struct {
+	Published, Merged, Failures prometheus.Counter
+	Buffered                    prometheus.Gauge
+}
+
+// Options configures a Publisher.
+type Options struct {
+	Bus   *bus.Bus
+	Epoch uint64
+	// Bound is how many snapshots may wait, over all partitions.
+	Bound int
+	// Entitled is asked before each batch. Once it is false, nothing more is sent.
+	Entitled func() bool
+	// Overflowed says that a partition drops its snapshots until Resume. It must not block.
+	Overflowed func(partition int)
+	Metrics    Metrics
+	Log        *slog.Logger
+}
+
+// Publisher is safe for concurrent use.
+type Publisher struct {
+	Options
+	js jetstream.JetStream
+
+	mu    sync.Mutex
+	lanes []lane
+	// queued counts what the lanes' queues hold, and saved their lastStates.
+	queued, saved int
+	// progress is closed and replaced when snapshots were acknowledged.
+	progress chan struct{}
+	failing  bool
+}
+
+type lane struct {
+	queue []*snapshot.Snapshot
+	last  uint64
+	wake  chan struct{}
+	// overflowed lanes rely on the builder, which has the newest state of every object. It lacks only
+	// pods that were deleted, so lastStates keeps those.
+	overflowed bool
+	lastStates []*snapshot.Snapshot
+}
+
+// New returns a Publisher that queues until Run.
+func New(options Options) (*Publisher, error) {
+	js, err := jetstream.New(options.Bus.Conn,
+		jetstream.WithPublishAsyncTimeout(ackTimeout), jetstream.WithPublishAsyncMaxPending(2*maxBatch*options.Bus.Partitions))
+	if err != nil {
+		return nil, fmt.Errorf("open JetStream: %w", err)
+	}
+	p := &Publisher{Options: options, js: js, lanes: make([]lane, options.Bus.Partitions), progress: make(chan struct{})}
+	for i := range p.lanes {
+		p.lanes[i].wake = make(chan struct{}, 1)
+	}
+	return p, nil
+}
+
+// Put never blocks. A list is exempt from the bound, since it paces itself by AwaitRoom.
+func (p *Publisher) Put(partition int, s *snapshot.Snapshot) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := &p.lanes[partition]
+	if !l.overflowed && p.queued >= p.Bound && !s.Listed && s.Synced == nil {
+		l.overflowed = true
+		p.Overflowed(partition)
+	}
+	switch {
+	case !l.overflowed:
+		p.enqueue(l, s)
+	case s.Deleted && s.Pod != nil && p.saved < p.Bound:
+		l.lastStates = append(l.lastStates, s)
+		p.saved++
+	case s.Tick == nil:
+		p.Metrics.Merged.Inc()
+	}
+}
+
+func (p *Publisher) enqueue(l *lane, s *snapshot.Snapshot) {
+	l.last++
+	s.Position = snapshot.Position{Epoch: p.Epoch, N: l.last}
+	l.queue = append(l.queue, s)
+	p.queued++
+	p.Metrics.Buffered.Set(float64(p.queued))
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Resume comes before a full list, and returns the N of the next snapshot. After an overflow it leaves a gap.
+func (p *Publisher) Resume(partition int) uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := &p.lanes[partition]
+	if l.overflowed {
+		l.last++
+		for _, s := range l.lastStates {
+			p.enqueue(l, s)
+		}
+		p.saved -= len(l.lastStates)
+		l.overflowed, l.lastStates = false, nil
+	}
+	return l.last + 1
+}
+
+// AwaitRoom waits until there is so little in the buffer that more of a list delays no update for long.
+func (p *Publisher) AwaitRoom(ctx context.Context) error {
+	return p.await(ctx, min(p.Bound/4, 2*maxBatch))
+}
+
+// Flush waits until all that was queued is acknowledged.
+func (p *Publisher) Flush(ctx context.Context) error { return p.await(ctx, 0) }
+
+func (p *Publisher) await(ctx context.Context, most int) error {
+	for ctx.Err() == nil {
+		p.mu.Lock()
+		queued, progress := p.queued, p.progress
+		p.mu.Unlock()
+		if queued <= most {
+			return nil
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// Run publishes until ctx ends.
+func (p *Publisher) Run(ctx context.Context) {
+	var lanes sync.WaitGroup
+	for partition := range p.lanes {
+		lanes.Go(func() { p.drain(ctx, partition) })
+	}
+	lanes.Wait()
+	p.js.CleanupPublisher()
+	p.Metrics.Buffered.Set(0)
+}
+
+func (p *Publisher) drain(ctx context.Context, partition int) {
+	l, delay := &p.lanes[partition], firstRetry
+	for ctx.Err() == nil && p.Entitled() {
+		p.mu.Lock()
+		batch := l.queue[:min(len(l.queue), maxBatch)]
+		p.mu.Unlock()
+		if len(batch) == 0 {
+			select {
+			case <-l.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		acked, err := p.send(ctx, bus.SnapshotSubject(partition), batch)
+		if ctx.Err() != nil {
+			return
+		}
+		p.settle(l, acked, err)
+		if err == nil {
+			delay = firstRetry
+			continue
+		}
+		if errors.Is(err, jetstream.ErrNoStreamResponse) {
+			if err := p.Bus.Ensure(ctx); err != nil && ctx.Err() == nil {
+				p.Log.Error("cannot restore the stream of snapshots", "error", err)
+			}
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+		delay = min(2*delay, lastRetry)
+	}
+}
+
+// send returns how many of the batch's first snapshots were acknowledged.
+func (p *Publisher) send(ctx context.Context, subject string, batch []*snapshot.Snapshot) (acked int, err error) {
+	futures := make([]jetstream.PubAckFuture, 0, len(batch))
+	for _, s := range batch {
+		var future jetstream.PubAckFuture
+		// The client's own retries would change the order.
+		if future, err = p.js.PublishAsync(subject, p.encode(s), jetstream.WithRetryAttempts(0)); err != nil {
+			break
+		}
+		futures = append(futures, future)
+	}
+	for i, future := range futures {
+		select {
+		case <-future.Ok():
+		case err := <-future.Err():
+			return i, err
+		case <-ctx.Done():
+			return i, ctx.Err()
+		}
+	}
+	return len(futures), err
+}
+
+// encode puts an empty tick in the place of a snapshot that can never be sent, since a gap would ask for it again for ever.
+func (p *Publisher) encode(s *snapshot.Snapshot) []byte {
+	data, err := snapshot.Encode(s)
+	if limit := int(p.Bus.Conn.MaxPayload()); err == nil && limit > 0 && len(data) > limit-headroom {
+		err = fmt.Errorf("%d bytes, and NATS takes %d", len(data), limit)
+	}
+	if err == nil {
+		return data
+	}
+	p.Log.Error("leaving out a snapshot", "error", err, "start", string(data[:min(len(data), 200)]))
+	p.Metrics.Failures.Inc()
+	data, _ = snapshot.Encode(&snapshot.Snapshot{Cluster: s.Cluster, Source: s.Source, Position: s.Position, At: s.At, Tick: &snapshot.Tick{}})
+	return data
+}
+
+func (p *Publisher) settle(l *lane, acked int, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	clear(l.queue[:acked])
+	if l.queue = l.queue[acked:]; len(l.queue) == 0 {
+		l.queue = nil
+	}
+	p.queued -= acked
+	p.Metrics.Buffered.Set(float64(p.queued))
+	p.Metrics.Published.Add(float64(acked))
+	close(p.progress)
+	p.progress = make(chan struct{})
+	switch {
+	case err != nil:
+		p.Metrics.Failures.Inc()
+		if !p.failing {
+			p.Log.Warn("cannot publish snapshots; buffering", "error", err)
+		}
+		p.failing = true
+	case p.failing && p.queued == 0:
+		p.Log.Info("publishing snapshots again")
+		p.failing = false
+	}
+}

@@ -1,0 +1,164 @@
+// Package roster records in NATS which cluster owns a name, and hands out the epochs of its watchers.
+package roster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/record"
+)
+
+const (
+	bucketName  = "CLUSTERS"
+	bucketBytes = 4 << 20
+)
+
+// Identity holds the UIDs of namespaces that last as long as their cluster or its install.
+type Identity map[string]string
+
+// contradicts trusts kube-system where both know it, since any other namespace may have been made anew.
+func (i Identity) contradicts(other Identity) bool {
+	if a, b := i[metav1.NamespaceSystem], other[metav1.NamespaceSystem]; a != "" && b != "" {
+		return a != b
+	}
+	for namespace, uid := range i {
+		if known := other[namespace]; known != "" && known != uid {
+			return true
+		}
+	}
+	return false
+}
+
+// Entry is stored under the cluster's name.
+type Entry struct {
+	Identity Identity `json:"identity,omitempty"`
+	// Epoch is the last that any of its sources took.
+	Epoch uint64 `json:"epoch,omitempty"`
+	// Playing is when a recording began to play under the name.
+	Playing time.Time `json:"playing,omitzero"`
+}
+
+// Roster is one cluster's entry.
+type Roster struct {
+	Bus     *bus.Bus
+	Cluster string
+	Log     *slog.Logger
+	// Sole says that nothing else can reach this NATS, so that another identity is only an earlier cluster's.
+	Sole bool
+}
+
+// Claim fails if the name is another cluster's.
+func (r Roster) Claim(ctx context.Context, identity Identity) error {
+	_, err := r.edit(ctx, func(e *Entry) error { return r.claim(e, identity) })
+	return err
+}
+
+// NextEpoch claims the name again, as the bucket may have been lost. The clock keeps epochs rising even then.
+func (r Roster) NextEpoch(ctx context.Context, identity Identity) (uint64, error) {
+	entry, err := r.edit(ctx, func(e *Entry) error {
+		e.Epoch = max(e.Epoch+1, uint64(time.Now().UnixMilli()))
+		return r.claim(e, identity)
+	})
+	return entry.Epoch, err
+}
+
+// Playing returns when a recording first began to play under the name, which is now if none has.
+func (r Roster) Playing(ctx context.Context) (began time.Time, resumed bool, err error) {
+	entry, err := r.edit(ctx, func(e *Entry) error {
+		if len(e.Identity) > 0 {
+			return await.Refusal("cluster name %q belongs to a real cluster: play under another CRASHFEED_CLUSTER", r.Cluster)
+		}
+		if resumed = !e.Playing.IsZero(); !resumed {
+			e.Playing = time.Now().UTC()
+		}
+		return nil
+	})
+	return entry.Playing, resumed, err
+}
+
+func (r Roster) claim(e *Entry, identity Identity) error {
+	switch {
+	case !identity.contradicts(e.Identity):
+	case r.Sole:
+		r.Log.Warn("the data directory was last used for another cluster, whose incidents will be resolved as deleted", "cluster", r.Cluster)
+		e.Identity = nil
+	default:
+		return await.Refusal("cluster name %q belongs to another cluster: set another CRASHFEED_CLUSTER, "+
+			"or if that one is retired run: crashfeed cluster forget %[1]s", r.Cluster)
+	}
+	if e.Identity == nil {
+		e.Identity = Identity{}
+	}
+	maps.Copy(e.Identity, identity)
+	return nil
+}
+
+// Forget frees the name.
+func (r Roster) Forget(ctx context.Context) error {
+	bucket, err := r.bucket(ctx)
+	if err == nil {
+		err = bus.Purge(ctx, bucket, r.Cluster)
+	}
+	if err != nil {
+		return fmt.Errorf("free the cluster name %q: %w", r.Cluster, err)
+	}
+	return nil
+}
+
+func (r Roster) bucket(ctx context.Context) (jetstream.KeyValue, error) {
+	return r.Bus.EnsureBucket(ctx, jetstream.KeyValueConfig{
+		Bucket: bucketName, Description: "Which cluster owns each name, and its watchers' epoch",
+		MaxBytes: bucketBytes, LimitMarkerTTL: bus.MarkerTTL,
+	})
+}
+
+// edit repeats a compare-and-swap until it succeeds or is refused.
+func (r Roster) edit(ctx context.Context, change func(*Entry) error) (Entry, error) {
+	var entry Entry
+	err := await.Success(ctx, r.Log, "the bucket "+bucketName, func() error {
+		bucket, err := r.bucket(ctx)
+		if err != nil {
+			return err
+		}
+		var revision uint64
+		if entry, revision, err = r.read(ctx, bucket); err != nil {
+			return err
+		}
+		if err := change(&entry); err != nil {
+			return err
+		}
+		data, err := record.Encode(&entry)
+		switch {
+		case err != nil:
+		case revision == 0:
+			_, err = bucket.Create(ctx, r.Cluster, data)
+		default:
+			_, err = bucket.Update(ctx, r.Cluster, data, revision)
+		}
+		return err
+	})
+	return entry, err
+}
+
+func (r Roster) read(ctx context.Context, bucket jetstream.KeyValue) (Entry, uint64, error) {
+	stored, err := bucket.Get(ctx, r.Cluster)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return Entry{}, 0, nil
+	} else if err != nil {
+		return Entry{}, 0, err
+	}
+	entry, err := record.Decode[Entry](stored.Value())
+	if err != nil {
+		return Entry{}, 0, await.Refusal("key %s in the bucket %s: %v", r.Cluster, bucketName, err)
+	}
+	return *entry, stored.Revision(), nil
+}

@@ -1,0 +1,57 @@
+package watcher
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/logtail"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/publish"
+)
+
+func measureFeed(registry prometheus.Registerer, f *feed.Feed) {
+	with := promauto.With(registry)
+	f.Metrics = publish.Metrics{
+		Published: with.NewCounter(prometheus.CounterOpts{
+			Name: "crashfeed_watcher_snapshots_total", Help: "Snapshots that NATS acknowledged."}),
+		Merged: with.NewCounter(prometheus.CounterOpts{
+			Name: "crashfeed_watcher_snapshots_merged_total", Help: "Snapshots that a full buffer merged into a later list."}),
+		Failures: with.NewCounter(prometheus.CounterOpts{
+			Name: "crashfeed_watcher_publish_failures_total", Help: "Batches of snapshots that failed, and snapshots too large to send."}),
+		Buffered: with.NewGauge(prometheus.GaugeOpts{
+			Name: "crashfeed_watcher_snapshots_buffered", Help: "Snapshots that wait for NATS."}),
+	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "crashfeed_watcher_leader", Help: "1 while this replica publishes."}, func() float64 {
+		if leading, _ := f.Leading(); leading {
+			return 1
+		}
+		return 0
+	})
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "crashfeed_watcher_pods", Help: "Pods that are being followed."}, func() (pods float64) {
+		f.Do(func(b *build.Builder, _ time.Time) { pods = float64(b.Pods()) })
+		return pods
+	})
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "crashfeed_watcher_alive_timestamp_seconds", Help: "When the pod watch last proved alive.",
+	}, func() float64 { return float64(max(f.Origin.Alive().Unix(), 0)) })
+}
+
+func measureCluster(registry prometheus.Registerer, c *cluster) {
+	with := promauto.With(registry)
+	c.logs.Requests = with.NewCounterVec(prometheus.CounterOpts{
+		Name: "crashfeed_watcher_log_requests_total", Help: "Log tails that were wanted, by outcome."}, []string{"outcome"})
+	for _, outcome := range logtail.Outcomes {
+		c.logs.Requests.WithLabelValues(outcome)
+	}
+	with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "crashfeed_watcher_lists_total", Help: "Lists read from the API server, at start and after a watch expired.",
+	}, func() (lists float64) {
+		for _, w := range c.watches {
+			lists += float64(w.State().Lists)
+		}
+		return lists
+	})
+}
