@@ -59,7 +59,7 @@ func Variables(configs ...any) ([]Variable, error) {
 			})
 			return ""
 		},
-	}).Parse("{{range .}}{{add .Key .Tags .Field.Addr.Interface}}{{end}}"))
+	}).Parse("{{range .}}{{add .Key .Tags .Field.Addr}}{{end}}"))
 	for _, config := range configs {
 		if err := envconfig.Usaget(prefix, config, io.Discard, collect); err != nil {
 			return nil, err
