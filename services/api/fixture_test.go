@@ -33,6 +33,7 @@ const partitions = 2
 // world stands in for the other stages: it writes what they would to a real NATS and a real store.
 type world struct {
 	t      *testing.T
+	nats   *bustest.Server
 	bus    *bus.Bus
 	store  store.Store
 	ledger *ledger.Ledger
@@ -41,7 +42,8 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	w := &world{t: t, bus: bustest.New(t, partitions), store: storetest.New(t)}
+	w := &world{t: t, nats: bustest.Start(t), store: storetest.New(t)}
+	w.bus = w.nats.Connect(partitions)
 	var err error
 	w.ledger, err = ledger.Open(t.Context(), w.bus)
 	check(t, err)

@@ -84,6 +84,13 @@ func (b *browser) press(selector string) {
 	b.do(chromedp.KeyEvent(kb.Enter))
 }
 
+// retype waits for the focus to reach a field, replaces its text and submits.
+func (b *browser) retype(field, text string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("document.activeElement.name === %q && (document.activeElement.select(), true)", field))
+	b.do(chromedp.KeyEvent(text + kb.Enter))
+}
+
 func (b *browser) visit(address string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("(location.hash = %q)", "#/"+address))
@@ -144,8 +151,8 @@ func TestPageFitsDesktopAndPhoneInBothThemes(t *testing.T) {
 		b.do(chromedp.EmulateViewport(screen.width, 800))
 		b.await(fmt.Sprintf("(document.documentElement.dataset.theme = %q)", screen.theme))
 		for _, view := range [][]string{
-			{"", "2 open incidents", "13 crashes in the last 1h", "Live"},
-			{"incidents/checkout", "rollout undo", "512Mi", "loading catalog cache", "Gave up sending the opening to pager"},
+			{"", "2 open incidents", "13 crashes in the last hour", "Live"},
+			{"incidents/checkout", "rollout undo", "512Mi", "loading catalog cache", "8 more since", "Gave up sending the opening to pager"},
 			{"incidents", "2 incidents"},
 			{"pods", "CrashLoopBackOff", "2 pods"},
 			{"silences", "namespaces: shop"},
@@ -200,24 +207,21 @@ func TestPageIsLiveAndKeepsHostileTextAsText(t *testing.T) {
 func TestPageByKeyboardBehindTokens(t *testing.T) {
 	w := busyWorld(t)
 	r, b := w.start(api.Config{ReadToken: "reader", WriteToken: "writer"}), openBrowser(t)
-	signIn := func(token string) {
-		b.await("document.activeElement.name === 'token' && (document.activeElement.select(), true)")
-		b.do(chromedp.KeyEvent(token + kb.Enter))
-	}
 	b.do(chromedp.Navigate(r.url + "/#/dead-letters"))
-	signIn("guess")
+	b.retype("token", "guess")
 	b.sees("the token is not valid")
 	b.screenshot("sign-in")
-	signIn("reader")
+	b.retype("token", "reader")
 	b.await("document.querySelector('td button')?.disabled && !document.cookie")
 	b.press("#account")
-	signIn("writer")
+	b.retype("token", "writer")
 	b.press("td button")
 	b.sees("resending", "Live")
 
 	b.press("nav a[href='#/pods']")
 	b.sees("2 pods")
-	b.do(chromedp.KeyEvent("/ledger*" + kb.Enter))
+	b.do(chromedp.KeyEvent("/"))
+	b.retype("name", "led")
 	b.sees("1 pod")
 	b.press("summary")
 	b.sees("ledger:1.9.0", "ledger-data")

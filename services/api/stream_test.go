@@ -119,3 +119,24 @@ func TestExpiredEventsLeaveTheLists(t *testing.T) {
 	eventually(t, "the index lets go", func() bool { return get[client.Stats](r, "stats").Total == 0 })
 	equal(t, "after a restart", incidentIDs(w.start(api.Config{}), ""), nil)
 }
+
+func TestFollowsOnAfterNATSRestarts(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.source(false)
+	cart := incident("shop/cart", event.OOMKilled, time.Hour)
+	w.open(cart)
+	r := w.start(api.Config{})
+	live := r.listen("")
+
+	w.nats.Stop()
+	eventually(t, "the loss is noticed", func() bool { return w.bus.Connected() != nil })
+	equal(t, "health", get[client.Status](r, "status").Health, client.Blind)
+	equal(t, "a list", r.do("GET incidents", "").status, http.StatusServiceUnavailable)
+	w.nats.Restart()
+	eventually(t, "JetStream is back", func() bool { return r.do("GET incidents", "").status == http.StatusOK })
+
+	resolved := w.resolve(cart, 0)
+	r.listen("", "Last-Event-ID: "+live.lastID).expect(resolved)
+	equal(t, "resolved", incidentIDs(r, "state=resolved"), []string{"cart"})
+}

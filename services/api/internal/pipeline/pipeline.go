@@ -63,7 +63,7 @@ func (m *Monitor) observe(ctx context.Context) observation {
 		o.busErr = fmt.Errorf("stream %s: %w", bus.SnapshotsStream, err)
 		return o
 	}
-	if info := stream.CachedInfo(); info.State.LastSeq > 0 {
+	if info := stream.CachedInfo(); !info.State.LastTime.IsZero() {
 		o.quiet = info.TimeStamp.Sub(info.State.LastTime)
 	}
 	checkpoints := make([]store.Checkpoint, m.Bus.Partitions)

@@ -24,6 +24,7 @@ byId('banner').append(banner);
 
 let view;
 let stream;
+let retry;
 let refreshing = false;
 let wanted = false;
 
@@ -110,9 +111,11 @@ async function start() {
     Object.assign(session, await get('session'));
   } catch (error) {
     banner.show({ tone: 'critical', title: 'This page cannot load.', text: error.message });
-    setTimeout(start, pollMillis);
+    clearTimeout(retry);
+    retry = setTimeout(start, pollMillis);
     return;
   }
+  clearTimeout(retry);
   banner.show({});
   document.body.dataset.access = session.access;
   byId('account').hidden = !session.signedIn && session.access !== 'read';

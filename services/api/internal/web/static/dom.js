@@ -18,7 +18,7 @@ export function h(selector, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith('on')) element.addEventListener(name.slice(2), value);
     else if (name === 'style') Object.assign(element.style, value);
-    else if (value || value === 0) element.setAttribute(name, value === true ? '' : value);
+    else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? '' : value);
   }
   element.append(...nodes(children));
   return element;

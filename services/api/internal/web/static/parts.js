@@ -59,7 +59,7 @@ export function filters(page, query, fields) {
 }
 
 // pagedList shows one page of an api list, with links to the next and the first.
-export function pagedList(page, query, noun, draw, nothing) {
+export function pagedList(page, query, noun, draw, nothing, parameters = query) {
   const element = region((list) => (list.items.length === 0 && !query.continue ? nothing : [
     draw(list.items),
     h('footer', h('span.muted', list.items.length < list.total && `${list.items.length} of `, count(list.total, noun)),
@@ -67,7 +67,7 @@ export function pagedList(page, query, noun, draw, nothing) {
       list.continue && h('a', { href: link(page, { ...query, continue: list.continue }) }, 'Next page')),
   ]));
   element.classList.add('card');
-  element.refresh = async () => element.show(await get(page, { limit: 50, ...query }));
+  element.refresh = async () => element.show(await get(page, { limit: 50, ...parameters }));
   return element;
 }
 

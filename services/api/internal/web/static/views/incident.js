@@ -38,10 +38,28 @@ function logTail({ log, logLine }) {
     lines.map((line, i) => h(i === telling ? 'mark' : 'span', `${line}\n`))));
 }
 
+// runs groups neighbouring crashes, so that a crash loop does not bury the rest.
+function runs(entries) {
+  const all = [];
+  for (const entry of entries) {
+    if (entry.kind === 'crash' && all.at(-1)?.[0].kind === 'crash') all.at(-1).push(entry);
+    else all.push([entry]);
+  }
+  return all.flatMap((run) => (run.length > 3 ? [run] : run.map((entry) => [entry])));
+}
+
+function moment([entry, ...earlier]) {
+  const first = earlier.at(-1);
+  return h('li', { 'data-tone': entryTones[entry.kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral' },
+    h('time', { datetime: entry.at }, clock(entry.at)),
+    h('div', entry.text, first && h('details.muted',
+      h('summary', { 'data-key': first.eventID }, `${earlier.length} more since ${clock(first.at)}`),
+      earlier.map((crash) => h('p.small', `${clock(crash.at)} ${crash.text}`)))));
+}
+
 function timeline({ timeline: entries, omittedCrashes }) {
   return card('Timeline', [
-    h('ol.timeline', entries.toReversed().map((entry) => h('li', { 'data-tone': entryTones[entry.kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral' },
-      h('time', { datetime: entry.at }, clock(entry.at)), h('p', entry.text)))),
+    h('ol.timeline', runs(entries.toReversed()).map(moment)),
     omittedCrashes && h('footer.muted', `And ${count(omittedCrashes, 'earlier crash', 'earlier crashes')}`),
   ], h('span.muted.small', 'Newest first'));
 }

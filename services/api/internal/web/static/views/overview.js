@@ -5,7 +5,7 @@ import { count } from '../format.js';
 import { card, empty, heading, incidentLink, incidentRows, link, named } from '../parts.js';
 
 // Each period divides into buckets of a round length.
-const periods = new Map([['1h', 60], ['6h', 72], ['24h', 48], ['7d', 56]]);
+const periods = new Map([['1h', [60, 'hour']], ['6h', [72, '6 hours']], ['24h', [48, '24 hours']], ['7d', [56, '7 days']]]);
 const rank = { critical: 0, warning: 1, info: 2 };
 const shown = 20;
 
@@ -27,14 +27,15 @@ function openIncidents({ items, total }) {
 
 export function overview(query) {
   const since = periods.has(query.period) ? query.period : '1h';
+  const [buckets, period] = periods.get(since);
   const head = region(({ open, critical, crashes }) => heading(
     open === 0 ? 'No open incidents' : count(open, 'open incident'),
-    `${critical > 0 ? `${critical.toLocaleString()} critical · ` : ''}${count(crashes, 'crash', 'crashes')} in the last ${since}`));
+    `${critical > 0 ? `${critical.toLocaleString()} critical · ` : ''}${count(crashes, 'crash', 'crashes')} in the last ${period}`));
   const crashes = region(chart);
   const worst = region(worstWorkloads);
   const open = region(openIncidents);
   const choice = h('div.segments', { role: 'group', 'aria-label': 'Period' },
-    [...periods.keys()].map((period) => h('a', { href: link('', { period }), name: period, 'aria-current': period === since && 'true' }, period)));
+    [...periods.keys()].map((key) => h('a', { href: link('', { period: key }), name: key, 'aria-current': key === since && 'true' }, key)));
   return {
     title: 'Overview',
     content: [head, h('div.columns.trends', card('Crashes', crashes, choice), card('Worst workloads', worst)), card('Open now', open)],
@@ -42,7 +43,7 @@ export function overview(query) {
       const [all, critical, stats] = await Promise.all([
         get('incidents', { state: 'open', limit: shown }),
         get('incidents', { state: 'open', severity: 'critical', limit: shown }),
-        get('stats', { since, buckets: periods.get(since) }),
+        get('stats', { since, buckets }),
       ]);
       // Critical ones come first, however old.
       const items = [...new Map([...critical.items, ...all.items].map((item) => [item.id, item])).values()]

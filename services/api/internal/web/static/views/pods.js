@@ -41,13 +41,13 @@ const draw = (items) => table(items, {
 });
 
 export function pods(query) {
-  const list = pagedList('pods', query, 'pod', draw, empty('No pods match'));
+  const list = pagedList('pods', query, 'pod', draw, empty('No pods match'), { ...query, name: query.name?.replace(/\*?$/, '*') });
   return {
     title: 'Pods',
     content: [
       heading('Pods', 'Every watched pod, as kubectl would show it.'),
       filters('pods', query, {
-        name: ['Name', 'name or web-*'],
+        name: ['Name starts with', 'any'],
         namespace: ['Namespace', 'any'],
         workload: ['Workload', 'any'],
         status: ['Status', 'any'],
