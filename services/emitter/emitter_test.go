@@ -229,6 +229,7 @@ func TestDeliveryGoesOnAfterNATSRestartsAndAfterTheStreamIsReplaced(t *testing.T
 	r, h := newRig(t), newHook(t)
 	r.start(sinks(h.sink("ops")))
 	r.publish(ev.Opened("a"), ev.Opened("b"))
+	r.awaitOutcome("a", client.Delivered)
 	r.awaitOutcome("b", client.Delivered)
 	r.server.Restart()
 	r.bus = r.server.Connect(partitions)
@@ -239,6 +240,26 @@ func TestDeliveryGoesOnAfterNATSRestartsAndAfterTheStreamIsReplaced(t *testing.T
 	must(t, r.bus.Ensure(t.Context()))
 	r.publish(ev.Opened("b"), ev.Resolved("b", 2))
 	h.expect("a-1", "a-2", "b-1", "b-2")
+}
+
+func TestAnOutcomeThatCannotBeRecordedHoldsItsIncidentAndReadiness(t *testing.T) {
+	t.Parallel()
+	r, h := newRig(t), newHook(t)
+	running := r.start(sinks(h.sink("ops")))
+	told, err := r.bus.JS.Stream(t.Context(), "KV_TOLD")
+	must(t, err)
+	roomy := told.CachedInfo().Config
+	full := roomy
+	full.MaxBytes = 1
+	_, err = r.bus.JS.UpdateStream(t.Context(), full)
+	must(t, err)
+	r.publish(ev.Opened("a"), ev.Resolved("a", 2))
+	eventually(t, "the emitter to be unready", func() bool { return running.env.Health.Ready() != nil })
+	h.expect("a-1")
+	_, err = r.bus.JS.UpdateStream(t.Context(), roomy)
+	must(t, err)
+	h.expect("a-1", "a-2")
+	eventually(t, "readiness", func() bool { return running.env.Health.Ready() == nil })
 }
 
 func TestASlackThreadSurvivesARestart(t *testing.T) {

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
@@ -236,17 +234,27 @@ func (l *lane) save(job *route.Job) bool {
 	return true
 }
 
+// insist tries often, so that after an outage of NATS the record is there before another replica can take over.
 func (l *lane) insist(write func(context.Context) error) bool {
-	pace := backoff.NewExponentialBackOff()
-	pace.InitialInterval, pace.MaxInterval = 100*time.Millisecond, 2*time.Second
-	_, err := backoff.Retry(l.work, func() (struct{}, error) {
+	try := func() error {
 		ctx, cancel := context.WithTimeout(l.work, requestTimeout)
 		defer cancel()
-		return struct{}{}, write(ctx)
-	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, _ time.Duration) {
+		return write(ctx)
+	}
+	err := try()
+	if err == nil {
+		return true
+	}
+	defer l.readers.CannotRecord()()
+	for ; err != nil; err = try() {
 		l.storeWarnings.Do(func() { l.log.Warn("cannot record a delivery; trying again", "sink", l.Config.Name, "error", err) })
-	}))
-	return err == nil
+		select {
+		case <-l.work.Done():
+			return false
+		case <-time.After(reconnectPoll):
+		}
+	}
+	return true
 }
 
 func (l *lane) report(notes []client.Delivery) {

@@ -26,10 +26,11 @@ var (
 
 // Readers knows what a replica is reading, for its readiness and its metrics. The zero value is ready to use.
 type Readers struct {
-	mu       sync.Mutex
-	running  map[*Reader]struct{}
-	problems map[Lane]error
-	sinks    []string
+	mu         sync.Mutex
+	running    map[*Reader]struct{}
+	problems   map[Lane]error
+	sinks      []string
+	unrecorded int
 }
 
 // Expect names the sinks whose metrics exist even while this replica owns none of their partitions.
@@ -81,10 +82,24 @@ func (rs *Readers) set(lane Lane, r *Reader, problem error) {
 	}
 }
 
-// Problem names a lane that this replica owns and does not read, if there is one.
+// CannotRecord counts as a problem until the function that it returns is called.
+func (rs *Readers) CannotRecord() (over func()) {
+	add := func(n int) {
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		rs.unrecorded += n
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+// Problem says what keeps this replica from delivering, other than a sink.
 func (rs *Readers) Problem() error {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
+	if rs.unrecorded > 0 {
+		return fmt.Errorf("NATS does not take the record of %d deliveries", rs.unrecorded)
+	}
 	for lane, problem := range rs.problems {
 		return fmt.Errorf("%s: %w", lane.key(), problem)
 	}
