@@ -76,7 +76,13 @@ func (b *Bus) attempt(ctx context.Context, what string, try func(context.Context
 	err := await.Success(ctx, b.log, what, func() error {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
-		return explainJetStream(try(ctx))
+		before := b.Conn.LastError()
+		err := try(ctx)
+		// The server does not answer a request that the user may not make. It only complains on the connection.
+		if last := b.Conn.LastError(); err != nil && !errors.Is(last, before) && errors.Is(last, nats.ErrPermissionViolation) {
+			return await.Refusal("%w", last)
+		}
+		return explainJetStream(err)
 	})
 	if err != nil {
 		return fmt.Errorf("NATS %s: %w", what, err)
@@ -88,7 +94,7 @@ func (b *Bus) reconcile(ctx context.Context, want jetstream.StreamConfig, asked 
 	stream, err := b.JS.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if b.config.Precreated {
-			return nil, errors.New("it does not exist, and CRASHFEED_NATS_PRECREATED forbids creating it")
+			return nil, await.Refusal("it does not exist, and CRASHFEED_NATS_PRECREATED forbids creating it")
 		}
 		// If another program was quicker, its stream is as good, whatever the server made of our request.
 		createErr := create()
