@@ -17,7 +17,7 @@ import (
 )
 
 // exitStatus ends the program with that status and no message.
-type exitStatus int
+type exitStatus int //nolint:errname // It is an outcome that travels as an error.
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
