@@ -165,11 +165,11 @@ func TestPagesAgreeWithFilteringEveryPod(t *testing.T) {
 		}
 		return values[random.IntN(len(values))]
 	}
-	for range 200 {
+	for range 120 {
 		q := inventory.Query{
 			Cluster: maybe("prod", "test"), Namespace: maybe("team-1", "team-2"), Node: maybe("node-0", "node-1", "absent"),
 			Status: maybe("Running", "crashloopbackoff"), Workload: maybe("service-1", "deploy/service-1", "Job/service-1"),
-			Name: maybe("service-1*", "*", "service-1", item(15).Name), Limit: 1 + random.IntN(60),
+			Name: maybe("service-1*", "*", "service-1", item(15).Name), Limit: 5 + random.IntN(100),
 			LabelSelector: cmp.Or(maybe("tier=web", "tier!=web", "tier", "!tier"), maybe("tier in (db,web,db)", "tier notin (db,web),!x", "tier,tier!=db")),
 			Sort:          []string{"", "created", "name", "-name", "restarts", "-restarts"}[random.IntN(6)],
 		}

@@ -17,8 +17,8 @@ import (
 const (
 	flushDelay = time.Second
 	// Past flushBytes in memory a flush starts at once, and past maxPendingBytes commits wait for it.
-	flushBytes      = 1 << 20
-	maxPendingBytes = 4 << 20
+	flushBytes      = 512 << 10
+	maxPendingBytes = 2 << 20
 	// recordOverhead is about what a map spends on a record.
 	recordOverhead = 64
 	lockTimeout    = time.Second

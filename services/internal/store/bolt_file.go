@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// Beside these, the file has a bucket of records and one of index entries for each partition and table.
+// Beside these, the file has a bucket of records for each partition and table.
 var (
 	metaBucket       = []byte("meta")
 	versionKey       = []byte("version")
@@ -21,11 +21,7 @@ var (
 	outboxBucket     = []byte("outboxes")
 )
 
-// fillPercent is higher than bbolt's own 0.5, since fewer pages mean less to rewrite and to map.
-const fillPercent = 0.8
-
 func (id tableID) records() []byte { return fmt.Appendf(nil, "%d/%s", id.partition, id.table) }
-func (id tableID) index() []byte   { return append(id.records(), "/index"...) }
 
 // boltRecord is the length of the packed index entries in four bytes, those, and the value.
 type boltRecord []byte
@@ -34,9 +30,12 @@ func newBoltRecord(w *Write) boltRecord {
 	if w.Value == nil {
 		return nil
 	}
-	size := indexBytes(w.Index)
+	index := slices.Clone(w.Index)
+	slices.Sort(index)
+	index = slices.Compact(index)
+	size := indexBytes(index)
 	record := binary.BigEndian.AppendUint32(make([]byte, 0, 4+size+len(w.Value)), uint32(size))
-	return append(appendIndex(record, w.Index), w.Value...)
+	return append(appendIndex(record, index), w.Value...)
 }
 
 func (r boltRecord) split() (index, value []byte) {
@@ -96,61 +95,14 @@ func writeTable(tx *bbolt.Tx, id tableID, changes map[string]boltRecord) error {
 	if err != nil {
 		return err
 	}
-	records.FillPercent = fillPercent
-	var added, removed [][]byte
 	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		key, record := []byte(name), changes[name]
-		before := boltRecord(records.Get(key))
-		if bytes.Equal(before, record) {
-			continue
-		}
-		had, _ := before.split()
-		if has, _ := record.split(); !bytes.Equal(had, has) {
-			added, removed = appendMissing(added, has, had, key), appendMissing(removed, had, has, key)
-		}
-		if record == nil {
+		switch key, record := []byte(name), changes[name]; {
+		case record == nil:
 			err = records.Delete(key)
-		} else {
+		case !bytes.Equal(records.Get(key), record):
 			err = records.Put(key, record)
 		}
 		if err != nil {
-			return err
-		}
-	}
-	return writeIndex(tx, id, added, removed)
-}
-
-// appendMissing appends the members for the entries of packed that other lacks.
-func appendMissing(members [][]byte, packed, other, key []byte) [][]byte {
-entries:
-	for entry := range unpackIndex(packed) {
-		for kept := range unpackIndex(other) {
-			if bytes.Equal(entry, kept) {
-				continue entries
-			}
-		}
-		members = append(members, slices.Concat(entry, []byte{0}, key))
-	}
-	return members
-}
-
-func writeIndex(tx *bbolt.Tx, id tableID, added, removed [][]byte) error {
-	if len(added)+len(removed) == 0 {
-		return nil
-	}
-	index, err := tx.CreateBucketIfNotExists(id.index())
-	if err != nil {
-		return err
-	}
-	index.FillPercent = fillPercent
-	for _, member := range removed {
-		if err := index.Delete(member); err != nil {
-			return err
-		}
-	}
-	slices.SortFunc(added, bytes.Compare)
-	for _, member := range added {
-		if err := index.Put(member, []byte{}); err != nil {
 			return err
 		}
 	}
@@ -188,52 +140,62 @@ func (b *Bolt) Scan(ctx context.Context, partition int, table Table, visit func(
 
 // Range implements Reader.
 func (b *Bolt) Range(_ context.Context, table Table, ranges []Range) ([][]Entry, error) {
+	members := make([][]string, len(ranges))
+	err := b.walk(table, ranges, func(i int, member []byte) { members[i] = append(members[i], string(member)) })
 	entries := make([][]Entry, len(ranges))
-	return entries, b.viewTable(table, func(tx *bbolt.Tx) error {
-		for i, r := range ranges {
-			walk(tx, table, r, func(member []byte) bool {
-				entries[i] = append(entries[i], entryOf(string(member)))
-				return len(entries[i]) != r.Limit
-			})
+	for i, r := range ranges {
+		if slices.Sort(members[i]); r.Reverse {
+			slices.Reverse(members[i])
 		}
-		return nil
-	})
+		if r.Limit > 0 {
+			members[i] = members[i][:min(r.Limit, len(members[i]))]
+		}
+		for _, member := range members[i] {
+			entries[i] = append(entries[i], entryOf(member))
+		}
+	}
+	return entries, err
 }
 
 // Count implements Reader.
 func (b *Bolt) Count(_ context.Context, table Table, ranges []Range) ([]int, error) {
 	counts := make([]int, len(ranges))
-	return counts, b.viewTable(table, func(tx *bbolt.Tx) error {
-		for i, r := range ranges {
-			walk(tx, table, r, func([]byte) bool {
-				counts[i]++
-				return true
-			})
+	return counts, b.walk(table, ranges, func(i int, _ []byte) { counts[i]++ })
+}
+
+// walk visits the members of each range, in no order, in one pass over the records of its partition.
+// The file has no index of its own: a resync would rewrite all its pages at once, and the memory for that
+// matters more in a single process than the few milliseconds that a pass over 10,000 pods takes.
+func (b *Bolt) walk(table Table, ranges []Range, visit func(i int, member []byte)) error {
+	type span struct {
+		i         int
+		low, high string
+	}
+	spans := map[int][]span{}
+	for i, r := range ranges {
+		low, high := r.bounds()
+		spans[r.Partition] = append(spans[r.Partition], span{i, low, high})
+	}
+	return b.viewTable(table, func(tx *bbolt.Tx) error {
+		var member []byte
+		for partition, wanted := range spans {
+			records := tx.Bucket(tableID{partition, table}.records())
+			if records == nil {
+				continue
+			}
+			cursor := records.Cursor()
+			for key, record := cursor.First(); key != nil; key, record = cursor.Next() {
+				packed, _ := boltRecord(record).split()
+				for entry := range unpackIndex(packed) {
+					member = append(append(append(member[:0], entry...), 0), key...)
+					for _, s := range wanted {
+						if string(member) >= s.low && (s.high == "" || string(member) < s.high) {
+							visit(s.i, member)
+						}
+					}
+				}
+			}
 		}
 		return nil
 	})
-}
-
-func walk(tx *bbolt.Tx, table Table, r Range, visit func(member []byte) bool) {
-	index := tx.Bucket(tableID{r.Partition, table}.index())
-	if index == nil {
-		return
-	}
-	low, high := r.bounds()
-	cursor := index.Cursor()
-	var member []byte
-	step := cursor.Next
-	if r.Reverse {
-		step = cursor.Prev
-		if beyond, _ := cursor.Seek([]byte(high)); high == "" || beyond == nil {
-			member, _ = cursor.Last()
-		} else {
-			member, _ = cursor.Prev()
-		}
-	} else {
-		member, _ = cursor.Seek([]byte(low))
-	}
-	for member != nil && string(member) >= low && (high == "" || string(member) < high) && visit(member) {
-		member, _ = step()
-	}
 }
