@@ -112,7 +112,7 @@ func (e *Engine) deathMatters(p *pod, at time.Time) bool {
 	switch {
 	case e.options.Lookback != nil && e.recent(at):
 		return true
-	case e.step.now.Sub(at) >= e.limits().ExpireAfter:
+	case e.step.now.Sub(at) >= e.limits().ExpireAfter, w.Last != nil && !at.After(w.Last.At):
 		return false
 	case w.isBatch():
 		return !w.succeededSince(p.Created)

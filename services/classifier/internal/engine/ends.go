@@ -42,6 +42,10 @@ type run struct {
 	WasReady  bool `json:"wasReady,omitempty"`
 }
 
+func (r *run) rebooted(f *snapshot.Pod) bool {
+	return r.Boot != 0 && f.Node.BootID != "" && r.Boot != hash(f.Node.BootID)
+}
+
 // past is what only a container that has ended, or is being killed, needs.
 type past struct {
 	Ends         []uint64  `json:"ends,omitempty"`

@@ -129,6 +129,7 @@ func (e *Engine) touch(w *workload) {
 	if !w.touched {
 		w.touched = true
 		e.step.touched = append(e.step.touched, w)
+		e.saveWorkload(w)
 	}
 }
 

@@ -19,6 +19,7 @@ type Finding struct {
 	Severity event.Severity `json:"severity"`
 	Hint     string         `json:"hint,omitempty"`
 	Change   *event.Change  `json:"change,omitempty"`
+	Commands []string `json:"commands,omitempty"`
 }
 
 // Findings reports the open incidents. A lost node stands in place of the workloads that it took down.
@@ -41,7 +42,7 @@ func (e *Engine) Findings() []Finding {
 		f := inc.Failures[slices.IndexFunc(inc.Failures, func(f event.Failure) bool { return f.Cause == causes[0] })]
 		findings = append(findings, Finding{
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: w.active(),
-			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Change: inc.Evidence.Change,
+			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Change: inc.Evidence.Change, Commands: inc.commands(),
 		})
 	}
 	return findings

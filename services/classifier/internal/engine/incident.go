@@ -211,6 +211,7 @@ func (e *Engine) grade(w *workload) {
 		if w.Spec != nil && !w.Gone {
 			inc.Pods.Total = max(count.live, w.Spec.Desired)
 		}
+		inc.Pods.Failing += max(min(count.dead, w.wanted()-count.ready-inc.Pods.Failing), 0)
 		broken := count.failing+count.dead+count.stranded > 0 || !w.Since.Uncreated.IsZero()
 		if count.ready == 0 && broken && !w.retired() && inc.WellSince.IsZero() {
 			severity = event.Critical
@@ -245,16 +246,16 @@ func (inc *incident) telling() told {
 func (e *Engine) announce(w *workload) {
 	inc := w.Open
 	if inc.Version == 0 {
-		e.emit(inc, event.TypeOpened)
+		e.emit(inc, event.TypeOpened, e.step.now)
 	} else if inc.telling() != inc.Told {
-		e.emit(inc, event.TypeUpdated)
+		e.emit(inc, event.TypeUpdated, e.step.now)
 	}
 }
 
-func (e *Engine) emit(inc *incident, kind event.Type) {
+func (e *Engine) emit(inc *incident, kind event.Type, at time.Time) {
 	inc.Version++
 	inc.Told = inc.telling()
-	e.step.events = append(e.step.events, inc.event(kind, e.step.now))
+	e.step.events = append(e.step.events, inc.event(kind, at))
 }
 
 // event copies the incident as it stands.
@@ -262,8 +263,14 @@ func (inc *incident) event(kind event.Type, at time.Time) event.Event {
 	view := inc.Incident
 	view.Causes, view.Failures, view.Notes = slices.Clone(view.Causes), slices.Clone(view.Failures), slices.Clone(view.Notes)
 	view.Pods.Examples = slices.Clone(view.Pods.Examples)
-	if change := view.Evidence.Change; change != nil && change.Undo != "" {
-		view.Evidence.Commands = slices.Concat([]string{change.Undo}, view.Evidence.Commands)
-	}
+	view.Evidence.Commands = inc.commands()
 	return event.Event{ID: view.ID + "-" + strconv.Itoa(view.Version), Type: kind, Time: at, Incident: &view}
+}
+
+// commands puts the undo first, for as long as it is offered.
+func (inc *incident) commands() []string {
+	if change := inc.Evidence.Change; change != nil && change.Undo != "" {
+		return slices.Concat([]string{change.Undo}, inc.Evidence.Commands)
+	}
+	return inc.Evidence.Commands
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -168,7 +169,9 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 	e.collectEnds(p, &facts, true)
 	p.takeStanding()
 	if p.is(isReady) {
-		p.WasReady, p.PlannedOutage = true, facts.Node.Leaving
+		// Until the kubelet speaks after a reboot, the status is still that of the last boot.
+		outdated := slices.ContainsFunc(p.Containers, func(m container) bool { return m.Run.rebooted(&facts) && !m.hasEnded(m.Run.ID) })
+		p.WasReady, p.PlannedOutage = true, facts.Node.Leaving || p.PlannedOutage && outdated
 	}
 	if s.Deleted {
 		p.Deleted = true
@@ -197,7 +200,7 @@ func (p *pod) takeStanding() {
 	ofNode := f.Static || p.workload.Ref.Kind == kindDaemonSet
 	p.set(isPresent, true)
 	p.set(isLive, live)
-	p.set(isReady, live && f.Ready.True && !lost)
+	p.set(isReady, live && f.Ready.True && !lost && p.Doom == nil)
 	p.set(isAway, lost && ofNode)
 	p.set(isStranded, lost && !f.Static && (!ofNode || !p.PlannedOutage))
 }

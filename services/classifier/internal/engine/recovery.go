@@ -13,12 +13,10 @@ func (e *Engine) settle(w *workload) {
 		return
 	}
 	delete(w.source.agenda.workloads, w)
-	e.saveWorkload(w)
 	// While it is judged it counts as touched, so that raising does not queue it again.
 	w.touched = true
-	failing := e.judgeWorkload(w)
+	w.failing = e.judgeWorkload(w)
 	w.touched = false
-	w.failing = failing
 	if inc := w.Open; inc != nil {
 		e.grade(w)
 		e.explainChange(w)
@@ -28,7 +26,7 @@ func (e *Engine) settle(w *workload) {
 			inc.HoldUntil = time.Time{}
 			e.announce(w)
 		}
-		if how := e.outcome(w, failing); how != "" && e.options.Lookback == nil {
+		if how := e.outcome(w); how != "" && e.options.Lookback == nil {
 			e.resolve(w, how)
 		}
 	}
@@ -36,7 +34,7 @@ func (e *Engine) settle(w *workload) {
 }
 
 // outcome says how the open incident ends now, if it does. Nothing ends while the source has a hole.
-func (e *Engine) outcome(w *workload, failing bool) event.Resolution {
+func (e *Engine) outcome(w *workload) event.Resolution {
 	inc, count := w.Open, w.count
 	if inc.Cause == event.MonitorBlind {
 		return ""
@@ -45,7 +43,7 @@ func (e *Engine) outcome(w *workload, failing bool) event.Resolution {
 		w.source.agenda.wakeWorkload(w, e.step.now)
 		return ""
 	}
-	failing = failing || count.failing > 0
+	failing := w.failing || count.failing > 0
 	ownsPods := w.Spec != nil || inc.Needed > 0 || inc.Fatal || len(inc.Pods.Examples) > 0
 	switch {
 	case w.Ignored != "" && !failing:
@@ -107,7 +105,10 @@ func (e *Engine) resolve(w *workload, how event.Resolution) {
 		e.announce(w)
 	}
 	inc.State, inc.Resolution, inc.ResolvedAt = event.Resolved, how, latest(e.step.now, inc.OpenedAt)
-	e.emit(inc, event.TypeResolved)
+	if how == event.Recovered {
+		inc.Pods.Failing = 0
+	}
+	e.emit(inc, event.TypeResolved, inc.ResolvedAt)
 	w.Last = &ended{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
 	for _, hash := range inc.Revisions {
 		if hash != w.currentRevision() && !slices.Contains(w.BadRevisions, hash) {

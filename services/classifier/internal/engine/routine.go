@@ -127,6 +127,6 @@ func byNode(f *snapshot.Pod, m *container, x *end) bool {
 	if x.Reason == "OOMKilled" || !x.looksStopped() && x.ExitCode != 255 {
 		return false
 	}
-	rebooted := (x.ID == m.Run.ID || x.Unrecorded) && m.Run.Boot != 0 && f.Node.BootID != "" && m.Run.Boot != hash(f.Node.BootID)
+	rebooted := (x.ID == m.Run.ID || x.Unrecorded) && m.Run.rebooted(f)
 	return rebooted || f.Node.Down && !x.History && (x.Unrecorded || x.ExitCode != 0)
 }

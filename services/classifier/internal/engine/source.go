@@ -207,6 +207,9 @@ func (e *Engine) forget(cluster, name string) {
 			continue
 		}
 		e.step.now = src.Now
+		if blind := e.blindness(src); blind != nil {
+			e.step.now = latest(src.Now, blind.Open.OpenedAt)
+		}
 		for _, n := range e.nodes {
 			if n.source == src {
 				e.dropNode(n)

@@ -92,6 +92,7 @@ func (e *Engine) observePodEvent(p *pod, s *snapshot.Snapshot) {
 	case doomCause(ev.Reason) != "":
 		if p.Doom == nil && !p.Mourned && p.Present && (p.Facts == nil || dismissal(p.Facts) == "") {
 			p.Doom = &doom{Cause: doomCause(ev.Reason), Reason: ev.Reason, Message: ev.Message, At: ev.Last}
+			p.set(isReady, false)
 		}
 	default:
 		p.Warnings = e.addWarning(p.Warnings, s)

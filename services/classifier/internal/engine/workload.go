@@ -264,7 +264,7 @@ func (e *Engine) judgeCreation(w *workload) bool {
 		fail.Events = []event.KubeEvent{warned.kubeEvent()}
 		fail.Trigger = fmt.Sprint("create/", warned.UID, "/", warned.Count)
 	}
-	fail.At = w.Since.Uncreated
+	fail.At, fail.Hint = w.Since.Uncreated, sentence("The controller says", fail.Hint)
 	return e.raise(w, fail)
 }
 
