@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.AddCommand(runCommand(), demoCommand(), scanCommand(), replayCommand(), clusterCommand())
 	root.AddCommand(configCommand(), sinkCommand())
 	root.AddCommand(remote.Incidents(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters())
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())

@@ -87,6 +87,7 @@ func (e *Engine) Step(s *snapshot.Snapshot) []event.Event {
 	default:
 		e.observe(s)
 	}
+	slices.SortFunc(e.step.touched, func(a, b *workload) int { return strings.Compare(a.key, b.key) })
 	for _, w := range e.step.touched {
 		w.touched = false
 		if s.Listed {

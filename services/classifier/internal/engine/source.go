@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -184,8 +185,11 @@ func (e *Engine) observeSilence(s *snapshot.Snapshot) {
 		return
 	}
 	e.step.now = src.Now.Add(s.Silent.For)
-	e.raiseBlind(src, "Nothing has come from the watcher: it is down, or it cannot reach NATS. "+
-		"If the cluster is retired, run: crashfeed cluster forget "+src.Cluster)
+	forget := "crashfeed cluster forget " + src.Cluster
+	if slices.ContainsFunc(inOrder(e.sources), func(other *source) bool { return other != src && other.Cluster == src.Cluster }) {
+		forget += " --source " + src.Name
+	}
+	e.raiseBlind(src, "Nothing has come from the watcher: it is down, or it cannot reach NATS. If it is retired, run: "+forget)
 }
 
 func (e *Engine) raiseBlind(src *source, hint string) {

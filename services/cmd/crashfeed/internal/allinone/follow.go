@@ -1,0 +1,49 @@
+package allinone
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+)
+
+// followEvents marks the end of the stream now, and returns what hands on every event after it.
+func followEvents(ctx context.Context, b *bus.Bus, handle func(event.Event) error) (func(context.Context) error, error) {
+	stream, err := b.JS.Stream(ctx, bus.EventsStream)
+	if err != nil {
+		return nil, fmt.Errorf("follow events: %w", err)
+	}
+	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: stream.CachedInfo().State.LastSeq + 1,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("follow events: %w", err)
+	}
+	return func(ctx context.Context) error {
+		messages, err := consumer.Messages(jetstream.PullMaxMessages(64))
+		if err != nil {
+			return fmt.Errorf("follow events: %w", err)
+		}
+		defer context.AfterFunc(ctx, messages.Stop)()
+		defer messages.Stop()
+		for {
+			msg, err := messages.Next()
+			if errors.Is(err, jetstream.ErrMsgIteratorClosed) {
+				return nil
+			}
+			var e event.Event
+			// The consumer mends itself after an error, and the emitter reports what cannot be read.
+			if err != nil || json.Unmarshal(msg.Data(), &e) != nil {
+				continue
+			}
+			if err := handle(e); err != nil {
+				return err
+			}
+		}
+	}, nil
+}
