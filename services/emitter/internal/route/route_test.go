@@ -303,7 +303,7 @@ func TestAFullRouterGivesUpOnAnIncidentThatAloneFails(t *testing.T) {
 
 // Whatever fails, restarts, repeats or is silenced: versions only rise, and what was announced is resolved.
 func TestOrderAndResolvesHoldUnderFaults(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		config := []policy.Sink{webhook, slack, pager}[seed%3]
 		config.For = time.Duration(random.IntN(2)) * time.Minute

@@ -1,0 +1,75 @@
+package feed
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+// collector reads to the end of the stream and stops.
+type collector struct {
+	stop      func()
+	unsettled uint64
+	got       []Message
+}
+
+func (*collector) Wants(string) bool    { return true }
+func (c *collector) Progress() Progress { return Progress{Unsettled: c.unsettled} }
+
+func (c *collector) Handle(_ context.Context, m Message) bool {
+	c.got = append(c.got, m)
+	return true
+}
+
+func (c *collector) SetCurrent(current bool) {
+	if current {
+		c.stop()
+	}
+}
+
+func TestACursorHoldsAcrossDivisionsAndARestore(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	b := bustest.New(t, 2)
+	books, err := ledger.Open(t.Context(), b)
+	must(err)
+	for i := range 6 {
+		msg, err := bus.EventMessage(eventtest.Crash("a", i), i%2)
+		must(err)
+		_, err = b.JS.PublishMsg(t.Context(), msg)
+		must(err)
+	}
+	source := Source{Bus: b, Cursors: books.Cursors, Log: slog.New(slog.DiscardHandler)}
+	read := func(lane Lane, unsettled uint64, want ...uint64) []Message {
+		t.Helper()
+		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		c := &collector{stop: stop, unsettled: unsettled}
+		r, err := source.Open(ctx, lane, c)
+		must(err)
+		must(r.Follow(ctx, func() {}))
+		must(r.Save(t.Context()))
+		if !slices.EqualFunc(c.got, want, func(m Message, seq uint64) bool { return m.Seq == seq }) {
+			t.Fatalf("%s read %+v, want sequences %v", lane.key(), c.got, want)
+		}
+		return c.got
+	}
+	even := read(Lane{Reader: "s", Count: 2}, 5, 1, 3, 5)
+	read(Lane{Reader: "s", Count: 1}, 0, 2, 4, 5, 6)
+
+	// A restored stream is newer than its messages.
+	must(source.Register(t.Context(), "restored", 3, even[1].At))
+	source.Created = time.Now()
+	read(Lane{Reader: "restored", Count: 1}, 0, 4, 5, 6)
+}
