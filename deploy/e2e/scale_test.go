@@ -32,20 +32,27 @@ func TestStandbyTakesOver(t *testing.T) {
 
 func TestReplicasShareEvenlyAndHandOver(t *testing.T) {
 	t.Parallel()
-	for service, other := range map[string]string{harness.Classifier: harness.Emitter, harness.Emitter: harness.Classifier} {
+	for service, c := range map[string]struct {
+		other, lag string
+		thirds     []float64
+	}{
+		harness.Classifier: {harness.Emitter, "crashfeed_classifier_lag_snapshots", []float64{5, 5, 6}},
+		// Emitters share a sink's partitions in pairs.
+		harness.Emitter: {harness.Classifier, "crashfeed_emitter_lag_events", []float64{4, 6, 6}},
+	} {
 		t.Run(service, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, "")
 			s.StartServers()
 			s.Env = append(s.Env, "CRASHFEED_KUBERNETES_EVENTS=false") // That leaves the emitter one sink to share.
 			replicas := []*harness.Program{s.Service(service), s.Service(service), s.Service(service)}
-			harness.StartReady(append(slices.Clone(replicas), s.Service(harness.Watcher), s.Service(other))...)
+			harness.StartReady(append(slices.Clone(replicas), s.Service(harness.Watcher), s.Service(c.other))...)
 			pod := s.ns.Deploy(harness.Spec{Name: "checkout"}).Pods[0]
 			crashAndFlush := func() {
 				pod.Crash(harness.OOM)
 				s.flush()
 			}
-			awaitShares(t, service, replicas, 5, 5, 6)
+			awaitShares(t, service, replicas, c.thirds...)
 			crashAndFlush()
 
 			replicas[2].Stop()
@@ -58,12 +65,10 @@ func TestReplicasShareEvenlyAndHandOver(t *testing.T) {
 			crashAndFlush()
 
 			s.wantStory("checkout", "crash OOMKilled", "crash OOMKilled", "crash OOMKilled", "opened OOMKilled")
-			replicas[0].AwaitMetric(lagMetrics[service], 0)
+			replicas[0].AwaitMetric(c.lag, 0)
 		})
 	}
 }
-
-var lagMetrics = map[string]string{harness.Classifier: "crashfeed_classifier_lag_snapshots", harness.Emitter: "crashfeed_emitter_lag_events"}
 
 func awaitShares(t *testing.T, service string, replicas []*harness.Program, want ...float64) {
 	t.Helper()
@@ -170,7 +175,7 @@ func TestTwoClustersOnOneNATS(t *testing.T) {
 // The workload heals while nobody watches, which is no recovery until somebody does.
 func TestBlindnessOpensOnceAndResolves(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "blindAfter: 16s")
+	s := newSite(t, "blindAfter: 25s")
 	s.Env = append(s.Env, "CRASHFEED_SOURCE=shops")
 	programs := s.startSeparate()
 	watcher, classifier := programs[0], programs[1]

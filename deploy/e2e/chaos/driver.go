@@ -236,7 +236,7 @@ func (a *actor) note(began time.Time, crashed bool) {
 		spans[len(spans)-1].to = time.Now()
 	}
 	if well && len(a.workload.Pods) > 0 && (crashed || !wasWell) {
-		a.record.well = append(spans, span{from: began})
+		a.record.well = append(a.record.well, span{from: began})
 	}
 }
 

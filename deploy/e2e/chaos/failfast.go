@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"sync"
 	"testing"
@@ -33,7 +32,7 @@ func runFailFast(t testing.TB, body func(*failFast)) {
 func (f *failFast) Context() context.Context { return f.ctx }
 
 func (f *failFast) Fatalf(format string, args ...any) {
-	f.once.Do(func() { f.Error(fmt.Sprintf(format, args...)) })
+	f.once.Do(func() { f.Errorf(format, args...) })
 	f.cancel()
 	runtime.Goexit()
 }

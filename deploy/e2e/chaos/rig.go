@@ -30,7 +30,7 @@ type rig struct {
 
 func newRig(t *failFast, namespaces int, failpoints []string) *rig {
 	r := &rig{t: t, kube: harness.StartKube(t), always: failpoints, replicas: map[string][]*harness.Program{}}
-	r.Install = harness.NewInstall(t, harness.Setup{Build: harness.Chaos, NATSNodes: 3, RecoverAfter: recoverAfter, Thresholds: "blindAfter: 20s"})
+	r.Install = harness.NewInstall(t, harness.Setup{Build: harness.Chaos, NATSNodes: 3, RecoverAfter: recoverAfter, Thresholds: "blindAfter: 30s"})
 	r.StartServers()
 	r.kubeProxy, r.redisProxy = harness.StartProxy(t, r.kube.Addr), harness.StartProxy(t, r.Redis.Addr)
 	for i := range namespaces {

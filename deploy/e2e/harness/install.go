@@ -28,7 +28,7 @@ var (
 		Allow("list watch", "batch", "jobs cronjobs"),
 		Allow("get list watch", CustomGroup, "*"),
 	}
-	WatcherClusterRights = []rbacv1.PolicyRule{Allow("get list watch", "", "nodes namespaces")}
+	WatcherClusterRights = []rbacv1.PolicyRule{Allow("list watch", "", "nodes namespaces"), Allow("get", "", "namespaces")}
 	LeaseRights          = []rbacv1.PolicyRule{Allow("get create update", "coordination.k8s.io", "leases")}
 	EmitterRights        = []rbacv1.PolicyRule{Allow("create get patch", "", "events")}
 )

@@ -17,24 +17,24 @@ import (
 
 const module = "github.com/crashfeed/crashfeed"
 
-// Build is one way of compiling the five programs.
+// Build is one way of compiling the programs.
 type Build func() (dir string, err error)
 
-// The builds. Chaos has the failpoints.
+// The builds. Chaos has the failpoints, and only the four services.
 var (
-	Release = newBuild("release", "")
-	Chaos   = newBuild("chaos", "chaos")
+	Release = newBuild("release", "", "...")
+	Chaos   = newBuild("chaos", "chaos", "crashfeed-...")
 )
 
 // newBuild builds below bin/, where a later run finds the programs that need no new link.
-func newBuild(name, tags string) Build {
+func newBuild(name, tags, programs string) Build {
 	return sync.OnceValues(func() (string, error) {
 		root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 		if err != nil {
 			return "", fmt.Errorf("find module %s: %w", module, err)
 		}
 		dir := filepath.Join(strings.TrimSpace(string(root)), "bin", "e2e", name)
-		build := exec.Command("go", "build", "-tags", tags, "-ldflags=-w", "-o", dir+"/", module+"/services/cmd/...")
+		build := exec.Command("go", "build", "-tags", tags, "-ldflags=-w", "-o", dir+"/", module+"/services/cmd/"+programs)
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build the programs: %w\n%s", err, output)
