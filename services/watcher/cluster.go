@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -32,7 +31,7 @@ type cluster struct {
 	compactor *build.Compactor
 	client    *apiwatch.Client
 	// watches feed the builder, and claimWatches the annotator.
-	watches, claimWatches []*apiwatch.Watch
+	watches, claimWatches apiwatch.Set
 	logs                  *logtail.Fetcher
 	owners                *owners.Fetcher
 	annotator             *claims.Annotator
@@ -87,7 +86,7 @@ func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Fee
 	f.Origin, f.Builder = c, build.New(c.compactor, options)
 	measureFeed(env.Metrics, f)
 	measureCluster(env.Metrics, c)
-	env.Health.Check(healthCondition, func() error { return cmp.Or(c.problem(), errors.New("reading the cluster")) })
+	env.Health.Check(healthCondition, func() error { return cmp.Or(c.watches.Problem(), errors.New("reading the cluster")) })
 	return c, nil
 }
 
@@ -121,41 +120,9 @@ func (c *cluster) lead(ctx context.Context, names roster.Roster, identity roster
 
 func (c *cluster) Now() time.Time                  { return time.Now().Add(c.skew) }
 func (c *cluster) Until(t time.Time) time.Duration { return t.Sub(c.Now()) }
-func (c *cluster) Current() bool                   { return c.problem() == nil }
-
-func (c *cluster) Alive() time.Time {
-	oldest := time.Now()
-	for _, w := range c.watches {
-		if alive := w.State().Alive; w.Kind == build.KindPod && alive.Before(oldest) {
-			oldest = alive
-		}
-	}
-	return oldest.Add(c.skew)
-}
-
-func (c *cluster) Unseen() []string {
-	var unseen []string
-	for _, w := range c.watches {
-		if state := w.State(); (state.Refused || !state.Settled) && !slices.Contains(unseen, w.Name) {
-			unseen = append(unseen, w.Name)
-		}
-	}
-	return unseen
-}
-
-// problem says why pods are not being followed.
-func (c *cluster) problem() error {
-	for _, w := range c.watches {
-		switch state := w.State(); {
-		case w.Kind != build.KindPod:
-		case state.Problem != nil:
-			return state.Problem
-		case !state.Listed:
-			return errors.New("listing pods")
-		}
-	}
-	return nil
-}
+func (c *cluster) Current() bool                   { return c.watches.Problem() == nil }
+func (c *cluster) Alive() time.Time                { return c.watches.Alive().Add(c.skew) }
+func (c *cluster) Unseen() []string                { return c.watches.Unseen() }
 
 // scopeHandler takes one watch's objects to the builder.
 type scopeHandler struct {
@@ -181,7 +148,9 @@ func (h scopeHandler) Take(object build.Object, deleted bool) {
 
 func (h scopeHandler) Replace(objects []build.Object) {
 	listed := make(map[build.Key]struct{}, len(objects))
-	for _, object := range objects {
+	for i, object := range objects {
+		// The builder makes its own copy, so a long list is let go of piece by piece.
+		objects[i] = nil
 		if object != nil {
 			listed[object.Key()] = struct{}{}
 			h.Take(object, false)

@@ -14,12 +14,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
-const (
-	startPoll = 20 * time.Millisecond
-	upkeep    = time.Second
-	// brokenWatchWait is how long pods wait for a watch of another kind that does not work.
-	brokenWatchWait = 30 * time.Second
-)
+const upkeep = time.Second
 
 // follow keeps the builder up to date, on a leader and a standby alike. It fails only if pods are refused.
 func (c *cluster) follow(ctx context.Context) error {
@@ -29,11 +24,9 @@ func (c *cluster) follow(ctx context.Context) error {
 	defer work.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for _, w := range slices.Concat(c.watches, c.claimWatches) {
-		work.Go(func() { w.Run(ctx) })
-	}
+	work.Go(func() { slices.Concat(c.watches, c.claimWatches).Run(ctx) })
 	work.Go(func() { c.owners.Run(ctx) })
-	if err := c.settle(ctx); err != nil {
+	if err := c.watches.Settle(ctx); err != nil {
 		return err
 	}
 	refused := map[*apiwatch.Watch]bool{}
@@ -60,33 +53,6 @@ func (c *cluster) follow(ctx context.Context) error {
 	}
 }
 
-// settle waits for the first list of each kind, so that the first snapshots are whole. A kind that keeps
-// failing holds up the pods for a while only.
-func (c *cluster) settle(ctx context.Context) error {
-	var podsListed time.Time
-	for {
-		listing, failing := false, false
-		for _, w := range c.watches {
-			switch state := w.State(); {
-			case w.Kind == build.KindPod && state.Refused:
-				return state.Problem
-			case w.Kind == build.KindPod && !state.Current():
-				podsListed, listing = time.Now(), true
-			case !state.Settled:
-				listing, failing = listing || state.Problem == nil, true
-			}
-		}
-		if !listing && (!failing || !podsListed.IsZero() && time.Since(podsListed) > brokenWatchWait) {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(startPoll):
-		}
-	}
-}
-
 // review reports changes in what the watcher may see, and lets go of pods whose owners are not coming.
 func (c *cluster) review(refused map[*apiwatch.Watch]bool) error {
 	watched, wait := map[string]bool{}, timeline.OwnerWait
@@ -103,7 +69,7 @@ func (c *cluster) review(refused map[*apiwatch.Watch]bool) error {
 		refused[w] = state.Refused
 		watched[w.Kind] = watched[w.Kind] || !state.Refused
 		if !state.Refused && !state.Current() && w.Group != "" {
-			wait = brokenWatchWait
+			wait = apiwatch.BrokenWait
 		}
 	}
 	c.feed.Do(func(b *build.Builder, now time.Time) {
@@ -125,7 +91,7 @@ func (c *cluster) followPolicy(ctx context.Context) {
 			retry = nil
 			if err := c.reread(ctx); err != nil && ctx.Err() == nil {
 				c.env.Log.Warn("cannot yet apply the new policy to objects that have not changed", "error", err)
-				retry = time.After(brokenWatchWait)
+				retry = time.After(apiwatch.BrokenWait)
 			}
 		}
 		select {

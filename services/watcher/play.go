@@ -17,6 +17,8 @@ import (
 // Demo is the value of Config.Play that names the bundled recording.
 const Demo = playback.Demo
 
+const listPoll = 20 * time.Millisecond
+
 // playRecording takes no Lease: replicas keep the same time, and the classifier follows the latest epoch.
 func playRecording(ctx context.Context, config Config, env service.Env, f *feed.Feed, names roster.Roster) error {
 	player, err := playback.Open(config.Play, config.PlaySpeed)
@@ -42,7 +44,7 @@ func playRecording(ctx context.Context, config Config, env service.Env, f *feed.
 		return player.Play(ctx, f, compactor, resumed, func() {
 			group.Go(func() error { return f.Lead(ctx, epoch, func() bool { return true }) })
 			for listing(f, true) != nil && ctx.Err() == nil {
-				time.Sleep(startPoll)
+				time.Sleep(listPoll)
 			}
 		})
 	})

@@ -73,7 +73,7 @@ func watchCluster(ctx context.Context, config Config, env service.Env, f *feed.F
 		if err != nil {
 			return err
 		}
-		env.Health.Check(healthCondition, func() error { return cmp.Or(c.problem(), listing(f, env.Solo)) })
+		env.Health.Check(healthCondition, func() error { return cmp.Or(c.watches.Problem(), listing(f, env.Solo)) })
 		if env.Solo {
 			return c.lead(ctx, names, identity, func() bool { return true })
 		}

@@ -47,6 +47,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(configCommand(), sinkCommand())
 	root.AddCommand(remote.Incidents(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters())
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())
+	root.AddCommand(recordCommand())
 	present(root, os.Args[0])
 	return root
 }

@@ -60,7 +60,7 @@ func (w *Watch) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 		}
 		return nil, w.failed(ctx, kube.Explain(err, "watch", w.Name, w.Namespace))
 	}
-	w.change(func(state *State) { w.worked, state.Problem, state.Refused = true, nil, false })
+	w.change(func(state *State) { state.worked, state.Problem, state.Refused = true, nil, false })
 	go s.pass(requestCtx, source)
 	return s, nil
 }

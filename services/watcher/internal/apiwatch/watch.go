@@ -2,7 +2,6 @@ package apiwatch
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 )
 
@@ -49,10 +47,13 @@ type State struct {
 	Problem error
 	Refused bool
 	Lists   int
+
+	// worked is set once a watch request was granted.
+	worked bool
 }
 
 // Current reports whether the handler's picture is being kept up.
-func (s State) Current() bool { return s.Listed && s.Problem == nil }
+func (s State) Current() bool { return s.Listed && s.worked && s.Problem == nil }
 
 // Watch keeps a Handler up to date with one scope, through a client-go reflector.
 type Watch struct {
@@ -65,9 +66,7 @@ type Watch struct {
 	mu       sync.Mutex
 	state    State
 	listedAt time.Time
-	// worked is set once a watch request was granted.
-	worked bool
-	warned time.Time
+	warned   time.Time
 }
 
 type store interface {
@@ -115,10 +114,10 @@ func (w *Watch) Run(ctx context.Context) {
 		}
 		pause := delay
 		delay = min(2*delay, lastRetry)
-		if refusals++; !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) && !Unserved(err) {
+		if refusals++; !refusal(err) {
 			refusals = 0
 		}
-		if refusals >= refusalsBelieved && w.refuse(err) {
+		if refusals >= refusalsBelieved && w.refuse() {
 			pause = refusedRetry
 		}
 		select {
@@ -128,23 +127,23 @@ func (w *Watch) Run(ctx context.Context) {
 	}
 }
 
+func refusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || Unserved(err)
+}
+
 // refuse marks a watch that has never worked. One that has is only broken.
-func (w *Watch) refuse(err error) bool {
+func (w *Watch) refuse() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if denied, ok := errors.AsType[*kube.DeniedError](err); ok {
-		w.state.Problem = denied
-	}
-	w.state.Refused, w.state.Settled = !w.worked, true
-	return !w.worked
+	w.state.Refused, w.state.Settled = !w.state.worked, true
+	return !w.state.worked
 }
 
 func (w *Watch) failed(ctx context.Context, err error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.state.Problem = err
-	refusal := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || Unserved(err)
-	if ctx.Err() == nil && (w.worked || !refusal) && time.Since(w.warned) > warnEvery {
+	if ctx.Err() == nil && (w.state.worked || !refusal(err)) && time.Since(w.warned) > warnEvery {
 		w.warned = time.Now()
 		w.log.Warn("watch interrupted; retrying", "resource", w.Name, "error", err)
 	}
@@ -199,7 +198,9 @@ func (s *handlerStore[T]) Replace(items []any, _ string) error {
 	arrived := time.Now()
 	values := make([]T, len(items))
 	for i := range items {
-		values[i] = items[i].(*item[T]).value
+		// The reflector keeps the items a while longer, and must not keep the values with them.
+		carrier := items[i].(*item[T])
+		values[i], *carrier = carrier.value, item[T]{}
 	}
 	s.handler.Replace(values)
 	s.watch.change(func(state *State) {

@@ -1,0 +1,78 @@
+package logtail
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/crashfeed/crashfeed/services/internal/kube"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+)
+
+func fetcher(t *testing.T, p *policy.Policy) (f *Fetcher, fetch func(pod, node string) string) {
+	api := apitest.New(t)
+	api.Mux.HandleFunc("/api/v1/namespaces/shop/pods/{pod}/log", func(w http.ResponseWriter, r *http.Request) {
+		switch pod := r.PathValue("pod"); {
+		case pod == "unreachable":
+			w.WriteHeader(http.StatusInternalServerError)
+		case pod == "removed":
+			_, _ = io.WriteString(w, removed+"containerd://1")
+		case pod == "long":
+			_, _ = io.WriteString(w, strings.Repeat("x", 2*maxKept)+"\nlast words\n")
+		case r.URL.Query().Has("previous"):
+			_, _ = io.WriteString(w, "the run before")
+		default:
+			_, _ = io.WriteString(w, "the current run")
+		}
+	})
+	clients, err := kube.NewClients(api.Config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	answers := make(chan string, 1)
+	f = &Fetcher{
+		Client: clients.Core, Policy: policy.Fixed(p), Log: slog.New(slog.DiscardHandler),
+		Requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "requests"}, []string{"outcome"}),
+		Locate:   func(r build.LogRequest) (bool, bool) { return r.Pod == "restarted", r.Pod != "overtaken" },
+		Answer:   func(_ build.LogRequest, text string) { answers <- text },
+	}
+	return f, func(pod, node string) string {
+		if !f.Start(t.Context(), build.LogRequest{Namespace: "shop", Pod: pod, Node: node}) {
+			return "not started"
+		}
+		return <-answers
+	}
+}
+
+func TestFetchesTheRunThatEnded(t *testing.T) {
+	_, fetch := fetcher(t, policy.Default())
+	for _, step := range []struct{ pod, node, want string }{
+		{"down", "a", "the current run"}, {"restarted", "a", "the run before"}, {"overtaken", "a", ""}, {"removed", "a", ""},
+		{"long", "a", "last words"}, {"unreachable", "a", ""}, {"down", "a", "not started"}, {"down", "b", "the current run"},
+	} {
+		if got := fetch(step.pod, step.node); got != step.want {
+			t.Errorf("%s on %s: got %.40q, want %q", step.pod, step.node, got, step.want)
+		}
+	}
+}
+
+func TestBudgetAndPolicyStopAFetchFromStarting(t *testing.T) {
+	p := policy.Default()
+	p.Logs.PerSecond, p.Logs.Burst = 0.0001, 1
+	f, fetch := fetcher(t, p)
+	if first, second := fetch("down", "a"), fetch("down", "b"); first == "not started" || second != "not started" {
+		t.Errorf("got %q, then %q", first, second)
+	}
+	off := policy.Default()
+	off.Logs.Enabled = false
+	f.Policy = policy.Fixed(off)
+	if got := fetch("down", "a"); got != "not started" {
+		t.Errorf("with logs off: %q", got)
+	}
+}

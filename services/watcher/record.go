@@ -1,0 +1,94 @@
+package watcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/recorder"
+)
+
+// Recording says what Record saves.
+type Recording struct {
+	Kube *rest.Config
+	// Namespaces is empty for the whole cluster.
+	Namespaces []string
+	Policy     *policy.Policy
+	// Duration counts from when the first lists are in. Zero records until the context ends.
+	Duration time.Duration
+	Log      *slog.Logger
+}
+
+// Record writes the redacted watch streams that Replay reads.
+func Record(ctx context.Context, w io.Writer, options Recording) error {
+	client, err := apiwatch.NewClient(options.Kube)
+	if err != nil {
+		return err
+	}
+	defer client.Disconnect()
+	out := recorder.New(w, options.Policy)
+	var watches apiwatch.Set
+	for _, scope := range apiwatch.Scopes(options.Namespaces) {
+		watches = append(watches, apiwatch.New(client, scope, out.Handler(scope), options.Log))
+	}
+	// The watches outlive ctx, so that their last state can be read.
+	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var work sync.WaitGroup
+	defer work.Wait()
+	defer stop()
+	work.Go(func() { watches.Run(watching) })
+
+	const patience = 2 * time.Minute
+	starting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := watches.Settle(starting); errors.Is(err, starting.Err()) && err != nil {
+		return fmt.Errorf("stopped before the cluster was listed: %w", cmp.Or(watches.Problem(), err))
+	} else if err != nil {
+		return err
+	}
+	out.Listed()
+	for _, w := range watches {
+		if state := w.State(); state.Refused {
+			options.Log.Warn("going on without "+w.Name, "reason", state.Problem)
+		}
+	}
+	options.Log.Info("recording", "server", options.Kube.Host)
+	if err := keepFlushing(ctx, out, options.Duration); err != nil {
+		return err
+	}
+	until := time.Now()
+	if watches.Problem() != nil {
+		until = watches.Alive()
+	}
+	stop()
+	work.Wait()
+	return out.Close(until)
+}
+
+func keepFlushing(ctx context.Context, out *recorder.Recorder, duration time.Duration) error {
+	var over <-chan time.Time
+	if duration > 0 {
+		over = time.After(duration)
+	}
+	for {
+		if err := out.Flush(); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-over:
+			return nil
+		case <-time.After(upkeep):
+		}
+	}
+}
