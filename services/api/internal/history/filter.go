@@ -82,9 +82,10 @@ func (m *matcher) crash(e *entry) bool {
 // Selects judges one event by what it says itself: workload, cause, severity and time.
 func (f Filter) Selects(e event.Event) bool {
 	m := f.matcher()
-	causes, severity := []event.Cause{e.About().Cause}, event.Severity("")
+	var causes []event.Cause
+	var severity event.Severity
 	if e.Crash != nil {
-		severity = e.Crash.Severity
+		causes, severity = []event.Cause{e.Crash.Cause}, e.Crash.Severity
 	} else {
 		causes, severity = causesOf(e.Incident), e.Incident.Severity
 	}
