@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+// The demo is the whole pipeline on embedded servers, so its webhook must hear what a replay decides.
+func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
+	bodies := make(chan string, 1000)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	}))
+	defer hook.Close()
+	t.Setenv("CRASHFEED_WEBHOOK_URL", hook.URL)
+	t.Setenv("CRASHFEED_PLAY_SPEED", "10000")
+
+	want := map[string]int{}
+	for _, name := range []string{"changes.jsonl.gz", "crashes.jsonl.gz"} {
+		for namespace, outcome := range expectations[map[string]outcome](t, "recordings")[name] {
+			if len(outcome.Causes) > 0 {
+				want[namespace+" opened"] = 1
+			}
+			if outcome.Resolution != "" {
+				want[namespace+" resolved"] = 1
+			}
+		}
+	}
+
+	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer stop()
+	root, done := rootCommand(), make(chan error, 1)
+	root.SetArgs([]string{"demo", "--listen", "127.0.0.1:0"})
+	root.SetOut(io.Discard)
+	root.SetErr(io.Discard)
+	go func() { done <- root.ExecuteContext(ctx) }()
+
+	for got := map[string]int{}; !maps.Equal(got, want); {
+		select {
+		case body := <-bodies:
+			if e := decode[event.Event](t, body); e.Type != event.TypeUpdated {
+				got[e.About().Namespace+" "+e.Type.Kind()]++
+			}
+		case err := <-done:
+			t.Fatalf("the demo ended (%v) with %v at the webhook, want %v", err, got, want)
+		}
+	}
+	stop()
+	if err := <-done; err != nil {
+		t.Errorf("stopping: %v", err)
+	}
+}
+
+func TestRunNamesWhatIsWrongInOneLine(t *testing.T) {
+	missing := filepath.Join(t.TempDir(), "missing")
+	for variable, value := range map[string]string{
+		"CRASHFEED_CLUSTER": "prod.eu", "CRASHFEED_PARTITIONS": "many", "CRASHFEED_LISTEN": "0.0.0.0:8080", "KUBECONFIG": missing,
+	} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv("KUBECONFIG", missing)
+			t.Setenv(variable, value)
+			_, err := execute(t, "", "run")
+			if err == nil || strings.Contains(err.Error(), "\n") || !strings.Contains(err.Error(), variable) && !strings.Contains(err.Error(), value) {
+				t.Errorf("error %q, want one line that names %s or its value", err, variable)
+			}
+		})
+	}
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier"
+)
+
+const fixtures = "../../../testdata"
+
+func execute(t *testing.T, stdin string, args ...string) (stdout string, err error) {
+	t.Helper()
+	var out bytes.Buffer
+	root := rootCommand()
+	root.SetIn(strings.NewReader(stdin))
+	root.SetOut(&out)
+	root.SetErr(new(bytes.Buffer))
+	root.SetArgs(args)
+	err = root.ExecuteContext(t.Context())
+	return out.String(), err
+}
+
+func decode[T any](t *testing.T, data string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(data), &value); err != nil {
+		t.Fatalf("%v in %q", err, data)
+	}
+	return value
+}
+
+func expectations[T any](t *testing.T, folder string) map[string]T {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(fixtures, folder, "expected.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return decode[map[string]T](t, string(data))
+}
+
+func eventSchema(t *testing.T) *jsonschema.Schema {
+	t.Helper()
+	compiler := jsonschema.NewCompiler()
+	if err := compiler.AddResource("event.json", decode[any](t, string(event.Schema()))); err != nil {
+		t.Fatal(err)
+	}
+	return compiler.MustCompile("event.json")
+}
+
+// outcome is what one namespace of a recording should yield. No causes means silence; no crashes, any number.
+type outcome struct {
+	Causes     []event.Cause
+	Crashes    *int
+	Resolution event.Resolution
+}
+
+func (want outcome) check(t *testing.T, namespace string, events []event.Event) {
+	t.Helper()
+	count := map[event.Type]int{}
+	var last event.Incident
+	for _, e := range events {
+		if count[e.Type]++; e.Incident != nil {
+			last = *e.Incident
+		}
+	}
+	crashes := count[event.TypeCrash]
+	switch {
+	case len(want.Causes) == 0:
+		if slices.ContainsFunc(events, func(e event.Event) bool { return e.Incident != nil || e.Crash.Cause != event.NodeLost }) {
+			t.Errorf("%s: false alarm: %v", namespace, count)
+		}
+	case count[event.TypeOpened] != 1 || count[event.TypeUpdated] > 3:
+		t.Errorf("%s: %v, want one opened and three updates at most", namespace, count)
+	case !slices.Contains(want.Causes, last.Cause) || last.Resolution != want.Resolution:
+		t.Errorf("%s: %s %q, want %v %q", namespace, last.Cause, last.Resolution, want.Causes, want.Resolution)
+	case want.Crashes != nil && crashes != *want.Crashes:
+		t.Errorf("%s: %d crashes, want %d", namespace, crashes, *want.Crashes)
+	}
+}
+
+func TestReplayOfRealRecordings(t *testing.T) {
+	for name, wants := range expectations[map[string]outcome](t, "recordings") {
+		t.Run(name, func(t *testing.T) {
+			out, err := execute(t, "", "replay", filepath.Join(fixtures, "recordings", name), "-o", "json")
+			if err != nil {
+				t.Fatal(err)
+			}
+			schema, ids, byNamespace := eventSchema(t), map[string]bool{}, map[string][]event.Event{}
+			for namespace := range wants {
+				byNamespace[namespace] = nil
+			}
+			for line := range strings.Lines(out) {
+				e := decode[event.Event](t, line)
+				if err := schema.Validate(decode[any](t, line)); err != nil || ids[e.ID] {
+					t.Errorf("event %s is repeated, or breaks the schema: %v", e.ID, err)
+				}
+				namespace := e.About().Namespace
+				if namespace == "" {
+					namespace = "_"
+				}
+				ids[e.ID], byNamespace[namespace] = true, append(byNamespace[namespace], e)
+			}
+			for namespace, events := range byNamespace {
+				wants[namespace].check(t, namespace, events)
+			}
+		})
+	}
+}
+
+func scanFindings(t *testing.T, stdin string, args ...string) []classifier.Finding {
+	t.Helper()
+	out, err := execute(t, stdin, append([]string{"scan", "-o", "json"}, args...)...)
+	if err != nil && !errors.Is(err, activeFindingStatus) {
+		t.Fatal(err)
+	}
+	findings := decode[struct{ Findings []classifier.Finding }](t, out).Findings
+	if active := slices.ContainsFunc(findings, func(f classifier.Finding) bool { return f.Active }); active != (err != nil) || findings == nil {
+		t.Errorf("exit error %v with the findings %s", err, out)
+	}
+	return findings
+}
+
+func TestScanOfOddPodStates(t *testing.T) {
+	type verdict struct {
+		At     string
+		Causes []event.Cause
+	}
+	for name, want := range expectations[verdict](t, "cases") {
+		findings, got := scanFindings(t, "", "-f", filepath.Join(fixtures, "cases", name), "--at", want.At), event.Cause("")
+		if len(findings) > 0 {
+			got = findings[0].Cause
+		}
+		if len(findings) > 1 || !slices.Contains(want.Causes, got) {
+			t.Errorf("%s: %+v, want one of %q", name, findings, want.Causes)
+		}
+	}
+}
+
+func TestScanReportsAPastCrashOnlyWithinSince(t *testing.T) {
+	dump, err := os.ReadFile(filepath.Join(fixtures, "cases", "liveness-kill-137-error.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	scan := func(since string) []classifier.Finding {
+		return scanFindings(t, string(dump), "-f", "-", "--at", "2026-01-15T11:00:00Z", "--since", since)
+	}
+	if got := scan("30m"); len(got) != 1 || got[0].Active || got[0].Workload.Name != "search" || got[0].Container != "app" {
+		t.Errorf("within 30m: %+v, want the Deployment search, not active", got)
+	}
+	if got := scan("20m"); len(got) != 0 {
+		t.Errorf("within 20m: %+v, want none", got)
+	}
+}
+
+func TestReplayShowsWhoWouldBeTold(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "policy.yaml")
+	const text = `sinks: [{name: pager, type: pagerduty, routingKey: "${UNSET}", match: {namespaces: [bad-once]}}]`
+	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	out, err := execute(t, "", "replay", filepath.Join(fixtures, "recordings", "changes.jsonl.gz"), "--config", config, "--notifications")
+	if err != nil || strings.Count(out, " delivered: ") != 2 || !strings.Contains(out, "pager: resolved delivered") {
+		t.Errorf("error %v, want a page and its resolve in:\n%s", err, out)
+	}
+}
