@@ -115,11 +115,11 @@ func TestNamespaceRolesAreEnough(t *testing.T) {
 		}
 	}
 	for _, ns := range teams {
-		ns.Deploy(harness.Spec{Name: ns.Name}).Pods[0].CrashAndRestart(harness.OOM)
+		ns.Deploy(harness.Spec{Name: "app-" + ns.Name}).Pods[0].CrashAndRestart(harness.OOM)
 	}
 	for _, ns := range teams {
-		s.await(ns.Name, event.TypeResolved, 1)
-		s.wantStory(ns.Name, "crash OOMKilled", "opened OOMKilled", "resolved recovered")
+		s.await("app-"+ns.Name, event.TypeResolved, 1)
+		s.wantStory("app-"+ns.Name, "crash OOMKilled", "opened OOMKilled", "resolved recovered")
 		harness.Await(t, "a Warning and a Recovered on pod and Deployment", func() error { return harness.Want(len(ns.Events()), 4) })
 	}
 }

@@ -87,7 +87,7 @@ func fill(stream string) func(*rig, *rand.Rand) {
 		harness.Await(r.t, stream+" to fill", func() error {
 			for range room {
 				ctx, cancel := context.WithTimeout(r.t.Context(), time.Second)
-				err := r.NATS.TryPlant(ctx, garbageSubject(stream, random), "filler")
+				err := r.NATS.TryPlant(ctx, garbageSubject(stream, harness.Partitions), "filler for a partition that nobody reads")
 				cancel()
 				if err != nil {
 					break
@@ -120,16 +120,16 @@ func plantGarbage(r *rig, random *rand.Rand) {
 		`{"specversion":"1.0","id":"later","source":"/crashfeed/default","type":"crashfeed.crash.v999","data":{}}`,
 	} {
 		for _, stream := range []string{harness.Snapshots, harness.Events} {
-			r.NATS.Plant(garbageSubject(stream, random), body)
+			r.NATS.Plant(garbageSubject(stream, random.IntN(harness.Partitions)), body)
 		}
 	}
 }
 
-func garbageSubject(stream string, random *rand.Rand) string {
+func garbageSubject(stream string, partition int) string {
 	if stream == harness.Events {
-		return fmt.Sprintf("crashfeed.events.default.garbage.crash.%d", random.IntN(harness.Partitions))
+		return fmt.Sprintf("crashfeed.events.default.garbage.crash.%d", partition)
 	}
-	return fmt.Sprintf("crashfeed.snapshots.%d", random.IntN(harness.Partitions))
+	return fmt.Sprintf("crashfeed.snapshots.%d", partition)
 }
 
 func restartRedis(r *rig, random *rand.Rand) {

@@ -5,6 +5,7 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -14,7 +15,16 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+	"k8s.io/klog/v2"
 )
+
+// The clients would report every broken connection while their server is down on purpose.
+func init() {
+	logging.Disable()
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+}
 
 // Patience bounds every wait. It is long because only a failing test uses it up.
 const Patience = 2 * time.Minute

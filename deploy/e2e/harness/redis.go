@@ -4,11 +4,7 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 )
-
-// The client would report every refused connection while its server is down on purpose.
-func init() { logging.Disable() }
 
 // Redis is a redis-server that saves only when told to or on SIGTERM, so after a kill it is back at its last dump.
 type Redis struct {
