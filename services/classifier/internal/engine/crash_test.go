@@ -285,6 +285,8 @@ var routineScenarios = []scenario{
 	{name: "routine-slow-start", tell: func(s *story.Story) {
 		w := s.Workload("Deployment", "web", 1)
 		p := w.Pod("web-a").WaitFor("ContainerCreating", "").Warn("FailedMount", "failed to sync secret cache")
+		s.Wait(90 * second)
+		p.Warn("FailedCreatePodSandBox", "the network plugin was slow")
 		s.Wait(5 * second)
 		p.Report(false, "Pulling", "Pulling image")
 		s.Wait(4 * minute)

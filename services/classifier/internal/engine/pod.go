@@ -12,6 +12,9 @@ import (
 // while a restored etcd rewinds for good.
 const versionMemory = 5 * time.Minute
 
+// maxSkew is the most that the watcher's clock is taken to be ahead of the API server's.
+const maxSkew = 15 * time.Minute
+
 type podKey struct{ cluster, uid string }
 
 // pod is what the engine remembers of a pod. For one that is well, that is little.
@@ -148,7 +151,9 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 		w.learnFromPod(&facts)
 	}
 	if p.Updated.IsZero() {
-		p.FirstSight = s.Listed && !src.Primed || facts.Created.Before(src.FirstSeen.Truncate(time.Second))
+		// One that is far older than our last sight of the cluster has only now come into the source's namespaces.
+		predates := latest(src.FirstSeen.Truncate(time.Second), src.Alive.Add(-maxSkew))
+		p.FirstSight = s.Listed && !src.Primed || !facts.Created.IsZero() && facts.Created.Before(predates)
 		p.Created, p.Index, p.Revision, p.Ignored = facts.Created, facts.InstanceIndex, facts.Revision, facts.Ignored
 	}
 	if !fresh {

@@ -181,7 +181,7 @@ func (e *Engine) cannotStart(p *pod, f *snapshot.Pod) (found []suspicion) {
 		{event.MountFailed, []string{"FailedMount", "FailedAttachVolume", "FailedMapVolume"}},
 		{event.SandboxFailed, []string{"FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer"}},
 	} {
-		if warned := findWarning(p.Warnings, "", blocked.reasons...); warned != nil && warned.At.After(p.Progress) {
+		if warned := findWarning(p.Warnings, "", blocked.reasons...); warned != nil && warned.At.After(p.Progress) && !e.passing(warned) {
 			found = append(found, suspicion{cause: blocked.cause, after: e.limits().StuckAfter, since: warned.First, detail: warned.Message})
 		}
 	}

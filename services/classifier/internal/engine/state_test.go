@@ -24,12 +24,14 @@ var stateScenarios = []scenario{
 		image := pod("image").Warn("Failed", `Failed to pull image "app:1": not found`).WaitFor("ErrImagePull", "")
 		pod("config").WaitFor("CreateContainerConfigError", `secret "db" not found`)
 		pod("mount").WaitFor("ContainerCreating", "").Warn("FailedMount", `configmap "settings" not found`)
+		cache := pod("cache").WaitFor("ContainerCreating", "").Warn("FailedMount", "failed to sync secret cache")
 		pod("sandbox").WaitFor("ContainerCreating", "").Warn("FailedCreatePodSandBox", "no IP addresses available")
 		pod("big", func(p *story.Pod) {
 			p.Node.Name, p.Unscheduled = "", &snapshot.Condition{Reason: "Unschedulable", Message: "0/3 nodes are available: 3 Insufficient cpu."}
 		})
 		s.Wait(30 * second)
 		image.WaitFor("ImagePullBackOff", "Back-off pulling image")
+		cache.Warn("FailedMount", "failed to sync secret cache")
 		s.Wait(6 * minute)
 		image.Start()
 		s.Wait(3 * minute)
@@ -161,6 +163,14 @@ var sightScenarios = []scenario{
 		s.Restart()
 		s.Wait(minute)
 		looping.Start().Crash()
+	}},
+	{name: "namespace-comes-into-scope", tell: func(s *story.Story) {
+		s.Wait(minute)
+		s.Unwatched = true
+		s.Workload("Deployment", "healed", 1).Pod("healed-a").Start().Crash().Start()
+		s.Unwatched = false
+		s.Wait(time.Hour)
+		s.Restart()
 	}},
 	{name: "no-recovery-while-blind", tell: func(s *story.Story) {
 		_, p := web(s)

@@ -130,6 +130,14 @@ func vague(message string) bool {
 		strings.HasPrefix(message, "Unable to attach or mount volumes")
 }
 
+// passing reports whether a Warning is one that a busy kubelet sends and then gets over, and has not kept coming.
+// No Event says that a mount went through, and the next sign of progress can be a long way off on such a node.
+func (e *Engine) passing(w *warning) bool {
+	hiccup := strings.Contains(w.Message, "failed to sync") || strings.Contains(w.Message, "not registered") ||
+		strings.Contains(w.Message, "failed to fetch token")
+	return hiccup && w.Last.Sub(w.First) < e.limits().StuckAfter/2
+}
+
 // findWarning returns the latest Warning with one of the reasons.
 func findWarning(list []warning, container string, reasons ...string) *warning {
 	var found *warning
