@@ -374,3 +374,31 @@ func TestASilentSourceIsReportedOnceAndCanBeForgotten(t *testing.T) {
 	}
 	r.check(memory.Scan(t.Context(), 0, store.Sources, func(key string, _ []byte) error { return errors.New("source left: " + key) }))
 }
+
+// unanswered loses the first request for a stream, as NATS does during an election.
+type unanswered struct {
+	jetstream.JetStream
+	void jetstream.JetStream
+	lost atomic.Bool
+}
+
+func (u *unanswered) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	if name == bus.EventsStream && !u.lost.Swap(true) {
+		return u.void.Stream(ctx, name)
+	}
+	return u.JetStream.Stream(ctx, name)
+}
+
+func TestLostRequestDoesNotStallThePartition(t *testing.T) {
+	r := newRig(t)
+	_, err := r.bus.Conn.SubscribeSync("void.>")
+	r.check(err)
+	void, err := jetstream.NewWithAPIPrefix(r.bus.Conn, "void", jetstream.WithDefaultTimeout(10*time.Millisecond))
+	r.check(err)
+	r.bus.JS = &unanswered{JetStream: r.bus.JS, void: void}
+	memory := storetest.New(t)
+	r.start(memory)
+	r.beginning()
+	r.settle(memory)
+	r.wantUndisturbed()
+}

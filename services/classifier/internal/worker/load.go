@@ -31,8 +31,10 @@ type rebuild struct {
 
 // load restores the engine, finishes the last commit's publishing, and decides where to read from.
 func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	// With no deadline on the context each request has its own short one. NATS never answers one sent during an election.
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer time.AfterFunc(loadTimeout, cancel).Stop()
 	snapshots, events, err := w.openStreams(ctx)
 	if err != nil {
 		return nil, err

@@ -135,6 +135,8 @@ func (w *worker) dropIncident(ctx context.Context, key string) error {
 
 // keptIncidents reads the partition's part of the bucket, by key.
 func (w *worker) keptIncidents(ctx context.Context) (map[string]event.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, finishTimeout) // A watch has no timeout of its own.
+	defer cancel()
 	watcher, err := w.incidents.Watch(ctx, bus.IncidentKeys(w.partition), jetstream.IgnoreDeletes())
 	if err != nil {
 		return nil, fmt.Errorf("read open incidents: %w", err)
