@@ -96,9 +96,11 @@ func expireWatches(r *rig, random *rand.Rand) {
 	r.kubeProxy.Mend()
 }
 
-// silenceConnections lasts until the pipeline has found its own way back.
+// silenceConnections lasts until the leader has noticed by itself, so that no other fault's restart does that for it.
 func silenceConnections(r *rig, _ *rand.Rand) {
-	r.watchers()
+	leader, _ := r.watchers()
+	noticed := func() int { return len(leader.LinesWith("the connection went silent")) }
+	before := noticed()
 	r.kubeProxy.Silence()
-	harness.Await(r.t, "the services to give up their silent connections", func() error { return harness.Want(r.kubeProxy.Silent(), 0) })
+	leader.Await("to give up its silent connection", func() error { return harness.Want(noticed() > before || r.kubeProxy.Silent() == 0, true) })
 }
