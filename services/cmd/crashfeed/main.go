@@ -48,6 +48,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(remote.Incidents(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters())
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(recordCommand())
+	root.AddCommand(remote.Status(exitStatus(1)), createSecretCommand())
 	present(root, os.Args[0])
 	return root
 }
