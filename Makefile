@@ -38,11 +38,12 @@ lint:
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go vet -tags e2e ./... ./deploy/e2e/...
 	$(WITH) golangci-lint -- golangci-lint run ./... ./deploy/e2e/...
+	$(WITH) actionlint -- actionlint
 
 test-e2e:
 	$(if $(E2E_FILES),$(WITH) $(SERVERS) redis-sentinel chromium prometheus-alertmanager -- \
 		go test -vet=off -count=1 -tags e2e -run '^($(E2E_TESTS))$$' $(E2E_PACKAGES))
-	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./deploy/e2e/...
+	$(WITH) $(SERVERS) helm promtool -- go test -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./deploy/e2e/...
 
 chaos:
 	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -v -timeout 0 -run '^TestChaos$$' ./deploy/e2e/chaos \

@@ -1,0 +1,150 @@
+package chart
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
+)
+
+// variants are the flags of each way to install that the tests cover.
+var variants = map[string][]string{
+	"default": nil, "everything": {valuesOf("everything")}, "external": {valuesOf("external")}, "spoke": {valuesOf("spoke")},
+}
+
+func want[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func TestLintsAndRendersTheSameTwice(t *testing.T) {
+	t.Parallel()
+	documented, err := os.ReadFile("../../../docs/configuration.md")
+	harness.Must(t, err)
+	for name, flags := range variants {
+		_, err := run("helm", append([]string{"lint", "--strict", chartDir}, flags...)...)
+		harness.Must(t, err)
+		r := render(t, flags...)
+		want(t, name, render(t, append(flags, "--is-upgrade")...).text, r.text)
+		for _, variable := range regexp.MustCompile(`CRASHFEED_[A-Z_]+`).FindAllString(r.text, -1) {
+			if variable != "CRASHFEED_TOKEN" && !strings.Contains(string(documented), "`"+variable+"`") {
+				t.Errorf("%s sets %s, which no service reads", name, variable)
+			}
+		}
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	t.Parallel()
+	r := render(t)
+	want(t, "workloads", r.names("Deployment", "StatefulSet"), []string{"api", "classifier", "emitter", "nats", "redis", "watcher"})
+	want(t, "optional objects", r.names("ScaledObject", "ServiceMonitor", "PrometheusRule", "Ingress", "HorizontalPodAutoscaler"), nil)
+	want(t, "the policy", r.policy(), "logs: false\n")
+	want(t, "the watcher's rights", r.rights("watcher"), []string{
+		"*: get namespaces kube-system", "*: list,watch controllerrevisions", "*: list,watch cronjobs", "*: list,watch daemonsets",
+		"*: list,watch deployments", "*: list,watch events", "*: list,watch jobs", "*: list,watch namespaces", "*: list,watch nodes",
+		"*: list,watch pods", "*: list,watch replicasets", "*: list,watch statefulsets",
+		"home: create leases", "home: get namespaces home", "home: get,update leases crashfeed-watcher-default-home-crashfeed",
+	})
+	want(t, "the emitter's rights", r.rights("emitter"), []string{"*: create,get,patch events"})
+	want(t, "the hook's rights", r.rights("prepare"), []string{"home: create secrets"})
+	for _, stage := range []string{"classifier", "api"} {
+		want(t, stage+"'s rights", r.rights(stage), nil)
+		want(t, stage+" has a token", *r.pod(stage).Spec.AutomountServiceAccountToken, false)
+	}
+	want(t, "the watcher's Redis password", r.env("watcher", "CRASHFEED_REDIS_PASSWORD"), "")
+}
+
+func TestNoFixedUserIsNeeded(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--api-versions=security.openshift.io/v1", "--set=nats.bundled.runAsUser=null,redis.bundled.runAsUser=null"} {
+		want(t, flag, regexp.MustCompile(`runAsUser|runAsGroup|fsGroup`).FindAllString(render(t, flag).text, -1), nil)
+	}
+}
+
+func TestOptions(t *testing.T) {
+	t.Parallel()
+	r := render(t, valuesOf("everything"))
+	for _, right := range []string{"*: get pods/log", "*: list,watch,patch persistentvolumeclaims", "*: get rollouts"} {
+		want(t, right, slices.Contains(r.rights("watcher"), right), true)
+	}
+	want(t, "KEDA", r.names("ScaledObject"), []string{"classifier", "emitter"})
+	want(t, "HPAs", r.names("HorizontalPodAutoscaler"), []string{"api"})
+	for _, d := range all[appsv1.Deployment](r, "Deployment") {
+		want(t, d.Name+" fixes its replicas", d.Spec.Replicas != nil, d.Name == "crashfeed-watcher")
+	}
+	want(t, "a replaced variable", r.env("watcher", "CRASHFEED_LOG_LEVEL"), "debug")
+	want(t, "the node selector", r.pod("watcher").Spec.NodeSelector, map[string]string{"pool": "system"})
+	want(t, "the api allows its host", strings.HasSuffix(r.env("api", "CRASHFEED_ALLOWED_HOSTS"), ",crashfeed.example.test"), true)
+
+	silent := render(t, "--set=emitter.kubernetesEvents=false")
+	want(t, "the rights of an emitter that writes no Events", silent.rights("emitter"), nil)
+}
+
+func TestExternalServersAndNamespaces(t *testing.T) {
+	t.Parallel()
+	r := render(t, valuesOf("external"))
+	want(t, "what is not needed", r.names("StatefulSet", "Secret", "ClusterRole", "ClusterRoleBinding"), nil)
+	want(t, "the hook's rights", r.rights("prepare"), nil)
+	want(t, "the emitter's rights", r.rights("emitter"), []string{"billing: create,get,patch events", "shop: create,get,patch events"})
+	for name, value := range map[string]string{
+		"NATS_CREDENTIALS_FILE": "/etc/crashfeed/nats-login/crashfeed.creds", "NATS_KEY_FILE": "/etc/crashfeed/nats-tls/tls.key",
+		"NATS_PASSWORD": "", "NATS_REPLICAS": "3", "REDIS_PASSWORD": "redis/redis-password", "REDIS_SENTINEL_MASTER": "main",
+		"REDIS_SENTINEL_PASSWORD": "redis/sentinel", "REDIS_CA_FILE": "/etc/crashfeed/redis-tls/ca.crt", "WRITE_TOKEN": "tokens/write-token",
+	} {
+		want(t, name, r.env("api", "CRASHFEED_"+name), value)
+	}
+	var mounts []string
+	for _, mount := range r.pod("api").Spec.Containers[0].VolumeMounts {
+		mounts = append(mounts, strings.TrimPrefix(mount.MountPath, "/etc/crashfeed/"))
+	}
+	want(t, "mounts", mounts, []string{"policy", "nats-login", "nats-tls", "redis-tls"})
+	want(t, "the source, which must not follow the namespaces", r.env("watcher", "CRASHFEED_SOURCE"), "home-crashfeed")
+}
+
+func TestSpoke(t *testing.T) {
+	t.Parallel()
+	r := render(t, valuesOf("spoke"))
+	want(t, "workloads", r.names("Deployment", "StatefulSet"), []string{"emitter", "watcher"})
+	want(t, "sinks", r.env("emitter", "CRASHFEED_SINKS"), "false")
+	want(t, "the token", r.env("watcher", "CRASHFEED_NATS_TOKEN"), "hub/token")
+	want(t, "alerts", regexp.MustCompile(`CrashfeedNo\w+`).FindAllString(r.text, -1), []string{"CrashfeedNoWatcher", "CrashfeedNoEmitter"})
+}
+
+func TestPolicyChangeReplacesNoPod(t *testing.T) {
+	t.Parallel()
+	before, after := render(t), render(t, "--set=policy.thresholds.recoverAfter=5m")
+	want(t, "the policy", after.policy(), "logs: false\nthresholds:\n  recoverAfter: 5m\n")
+	for _, component := range before.names("Deployment", "StatefulSet") {
+		want(t, component, after.pod(component), before.pod(component))
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	t.Parallel()
+	for flag, word := range map[string]string{
+		"--set=watcher.replica=2":                      "replica",
+		"--set=cluster=a.b":                            "cluster",
+		"--set=spoke=true":                             "set nats.url",
+		"--set=spoke=true,nats.url=nats://hub":         "set cluster",
+		"--set=redis.url=redis://:hunter2@redis":       "redis.existingSecret",
+		"--set=nats.streamReplicas=3":                  "for your own NATS",
+		"--set=ingress.enabled=true":                   "ingress.host",
+		"--set=policy.logs.lines=9":                    "watcher.logs",
+		"--set=emitter.autoscaling.keda.enabled=true":  "monitoring.prometheusURL",
+		"--set=monitoring.prometheusRule.enabled=true": "serviceMonitor.enabled",
+		`--set-json=watcher.customOwners=[{"apiGroups":[""],"resources":["secrets"]}]`: "apiGroups",
+	} {
+		if out, err := template(flag); err == nil || !strings.Contains(out, word) {
+			t.Errorf("%s: want an error that names %s, got %v", flag, word, err)
+		}
+	}
+}

@@ -1,0 +1,105 @@
+# Alerts on crashfeed's own health. Send them by a route that does not depend on crashfeed.
+# They expect one scrape job named crashfeed, and 16 partitions. The Helm chart adjusts both.
+groups:
+  - name: crashfeed-bus
+    rules:
+      - alert: CrashfeedNATSUnreachable
+        expr: crashfeed_bus_connected{job="crashfeed"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A crashfeed process cannot reach NATS.
+          description: "{{ $labels.instance }} does no work until it can. Its log says why."
+      - alert: CrashfeedMessagesSetAside
+        expr: sum by (job, namespace, stage) (increase(crashfeed_bus_set_aside_total{job="crashfeed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: crashfeed went on without messages that it could not read.
+          description: "The {{ $labels.stage }} copied them to the stream SET_ASIDE. Check that all stages run one version."
+
+  - name: crashfeed-watcher
+    rules:
+      - alert: CrashfeedNoWatcher
+        expr: absent(crashfeed_watcher_leader{job="crashfeed"}) or max by (job, namespace) (crashfeed_watcher_leader{job="crashfeed"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No crashfeed watcher leads, so crashes pass unseen.
+          description: Check the watcher's pods, and their rights on the Lease.
+      - alert: CrashfeedWatchStale
+        expr: (time() - crashfeed_watcher_alive_timestamp_seconds{job="crashfeed"} > 120) and crashfeed_watcher_leader{job="crashfeed"} == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The leading crashfeed watcher hears nothing from Kubernetes.
+          description: "Check the path from {{ $labels.instance }} to the API server, and its rights on pods."
+      - alert: CrashfeedSnapshotsMerged
+        expr: sum by (job, namespace) (increase(crashfeed_watcher_snapshots_merged_total{job="crashfeed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A crashfeed watcher's buffer overflowed.
+          description: Some crashes are only counted, as missed restarts. Check NATS, or raise CRASHFEED_BUFFER.
+
+  - name: crashfeed-classifier
+    rules:
+      - alert: CrashfeedPartitionsUnowned
+        expr: absent(crashfeed_classifier_partitions_owned{job="crashfeed"}) or sum by (job, namespace) (crashfeed_classifier_partitions_owned{job="crashfeed"}) < 16
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Some crashfeed partitions have no classifier, so their crashes wait.
+          description: Check the classifier's pods and Redis.
+      - alert: CrashfeedClassifierStalled
+        expr: sum by (job, namespace) (rate(crashfeed_classifier_snapshots_total{job="crashfeed"}[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: crashfeed classifies nothing.
+          description: Even a quiet cluster sends ticks. Check the watchers, and whether Redis is out of memory.
+      - alert: CrashfeedClassifierBehind
+        expr: max by (job, namespace) (crashfeed_classifier_lag_seconds{job="crashfeed"}) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: crashfeed classifies late.
+          description: "Snapshots wait {{ $value | humanizeDuration }}. Add classifier replicas, or check Redis."
+
+  - name: crashfeed-emitter
+    rules:
+      - alert: CrashfeedNoEmitter
+        expr: absent(crashfeed_emitter_partitions_owned{job="crashfeed"} > 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No crashfeed emitter delivers, so nobody is told.
+          description: Check the emitter's pods, and that it has a sink or writes Kubernetes Events.
+      - alert: CrashfeedSinkBehind
+        expr: max by (job, namespace, sink) (crashfeed_emitter_lag_seconds{job="crashfeed"}) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A crashfeed sink takes no events.
+          description: "Events for {{ $labels.sink }} have waited {{ $value | humanizeDuration }}. The emitter's log has the error."
+      - alert: CrashfeedDeadLetters
+        expr: sum by (job, namespace, sink) (increase(crashfeed_emitter_deliveries_total{job="crashfeed",outcome="dead"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: crashfeed gave up on a notification.
+          description: "See what {{ $labels.sink }} refused with: crashfeed dead-letters list"
+      - alert: CrashfeedKubernetesEventsFailing
+        expr: sum by (job, namespace) (rate(crashfeed_emitter_kubernetes_events_total{job="crashfeed",result="failed"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: crashfeed cannot write Kubernetes Events.
+          description: Check the emitter's rights on events.
+
+  - name: crashfeed-api
+    rules:
+      - alert: CrashfeedNoAPI
+        expr: absent(crashfeed_api_stream_clients{job="crashfeed"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: crashfeed's api and web page are down.
+          description: Notifications do not depend on them. Check the api's pods.

@@ -1,0 +1,55 @@
+{{/* list $ COMPONENT VALUES. No version here, so that a new chart restarts no server. */}}
+{{- define "crashfeed.podLabels" -}}
+{{- $ := first . -}}
+{{ include "crashfeed.selector" (initial .) }}
+{{- with merge (dict) (last .).podLabels $.Values.commonLabels }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* list $ COMPONENT VALUES */}}
+{{- define "crashfeed.podMetadata" -}}
+labels:
+  {{- include "crashfeed.podLabels" . | nindent 2 }}
+{{- with (last .).podAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* list $ VALUES. Service links are off because they would add variables named CRASHFEED_*. */}}
+{{- define "crashfeed.podSpec" -}}
+enableServiceLinks: false
+{{- with (first .).Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- range $key, $value := pick (last .) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- if $value }}
+{{ toYaml (dict $key $value) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* list $ IMAGE VALUES */}}
+{{- define "crashfeed.container" -}}
+{{- $values := (first .).Values -}}
+image: {{ index . 1 | quote }}
+imagePullPolicy: {{ $values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  {{- toYaml $values.securityContext | nindent 2 }}
+resources:
+  {{- toYaml (last .).resources | nindent 2 }}
+{{- end }}
+
+{{/* The policy file. */}}
+{{- define "crashfeed.policy" -}}
+{{- $policy := deepCopy .Values.policy -}}
+{{- /* Helm reads YAML 1.1, in which the key "off" is a boolean. */ -}}
+{{- if and (kindIs "map" $policy.logs) (hasKey $policy.logs "false") }}
+{{- $_ := set $policy "logs" (set (omit $policy.logs "false") "off" (get $policy.logs "false")) }}
+{{- end }}
+{{- if not .Values.watcher.logs }}{{ $_ := set $policy "logs" false }}{{ end }}
+{{- toYaml $policy }}
+{{- end }}

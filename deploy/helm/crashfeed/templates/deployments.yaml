@@ -1,0 +1,99 @@
+{{- range $stage := include "crashfeed.stages" . | splitList " " }}
+{{- $values := get $.Values $stage }}
+{{- $it := list $ $stage }}
+{{- $secrets := include "crashfeed.secretVolumes" $it | fromYaml }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "crashfeed.metadata" $it | nindent 2 }}
+spec:
+  {{- if not $values.autoscaling.enabled }}
+  replicas: {{ $values.replicas }}
+  {{- end }}
+  revisionHistoryLimit: 3
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "crashfeed.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      {{- include "crashfeed.podMetadata" (append $it $values) | nindent 6 }}
+    spec:
+      {{- include "crashfeed.podSpec" (list $ $values) | nindent 6 }}
+      serviceAccountName: {{ include "crashfeed.serviceAccount" $it }}
+      automountServiceAccountToken: {{ or (eq $stage "watcher") (and (eq $stage "emitter") $values.kubernetesEvents) }}
+      # The emitter takes up to 20 s to finish its sends.
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        {{- toYaml $.Values.podSecurityContext | nindent 8 }}
+      topologySpreadConstraints:
+        {{- with $values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "crashfeed.selector" $it | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: {{ $stage }}
+          {{- include "crashfeed.container" (list $ (include "crashfeed.image" (list $ (print "crashfeed-" $stage))) $values) | nindent 10 }}
+          {{- $env := print (include "crashfeed.natsEnv" $) "\n" (include (print "crashfeed.env." $stage) $) | fromYamlArray }}
+          {{- range $name, $value := dict "LISTEN" ":8080" "CONFIG" "/etc/crashfeed/policy/policy.yaml" "PARTITIONS" $.Values.partitions "LOG_LEVEL" $.Values.logLevel "LOG_FORMAT" $.Values.logFormat }}
+          {{- $env = append $env (dict "name" (print "CRASHFEED_" $name) "value" (toString $value)) }}
+          {{- end }}
+          {{- /* One in extraEnv replaces the chart's, since server-side apply refuses a name twice. */}}
+          {{- $replaced := dict }}
+          {{- range $values.extraEnv }}{{ $_ := set $replaced .name true }}{{ end }}
+          env:
+            {{- range $env }}
+            {{- if not (hasKey $replaced .name) }}
+            {{- toYaml (list .) | nindent 12 }}
+            {{- end }}
+            {{- end }}
+            {{- with $values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- with $values.extraEnvFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- if and (eq $stage "api") (semverCompare ">=1.30.0-0" $.Capabilities.KubeVersion.Version) }}
+          # Keeps answering until the Service has dropped the pod.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
+          {{- end }}
+          volumeMounts:
+            {{- range prepend (keys $secrets | sortAlpha) "policy" }}
+            - {name: {{ . }}, mountPath: /etc/crashfeed/{{ . }}, readOnly: true}
+            {{- end }}
+            {{- with $values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: policy
+          configMap: {name: {{ include "crashfeed.name" (list $ "policy") }}}
+        {{- range $name, $source := $secrets }}
+        - name: {{ $name }}
+          secret: {{ toJson $source }}
+        {{- end }}
+        {{- with $values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+{{- end }}

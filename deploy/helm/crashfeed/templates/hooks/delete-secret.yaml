@@ -1,0 +1,12 @@
+{{- if and (include "crashfeed.needsGeneratedSecret" .) .Values.generatedSecret.deleteOnUninstall }}
+# Helm does not know the Secret that the hook created. On uninstall it replaces that with this empty one and deletes
+# it, so no pod needs the right to delete Secrets.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "crashfeed.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}

@@ -1,0 +1,140 @@
+{{- define "crashfeed.config.nats" -}}
+port: 4222
+http_port: 8222
+authorization {
+  user: {{ .Values.nats.user | quote }}
+  password: $QUOTED_PASSWORD
+}
+jetstream {
+  store_dir: /data
+  max_file_store: {{ .Values.nats.bundled.maxFileStore }}
+  sync_interval: {{ .Values.nats.bundled.syncInterval | quote }}
+}
+{{- end }}
+
+{{- define "crashfeed.server.nats" -}}
+command: [nats-server, --config, /etc/crashfeed/nats.conf]
+env:
+  - name: PASSWORD
+    {{ include "crashfeed.bundledPassword" (list . "nats") }}
+  # NATS parses a variable's value, and would take one that starts with a digit for a number.
+  - {name: QUOTED_PASSWORD, value: '"$(PASSWORD)"'}
+ports:
+  - {name: nats, containerPort: 4222}
+  - {name: monitor, containerPort: 8222}
+startupProbe:
+  httpGet: {path: /healthz, port: monitor}
+  periodSeconds: 3
+  timeoutSeconds: 5
+  failureThreshold: 200
+livenessProbe:
+  httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: "/healthz?js-server-only=true", port: monitor}
+  timeoutSeconds: 5
+{{- end }}
+
+{{- define "crashfeed.config.redis" -}}
+dir /data
+appendonly yes
+appendfsync everysec
+save ""
+maxmemory {{ .Values.redis.bundled.maxMemory }}
+maxmemory-policy noeviction
+{{- end }}
+
+{{- define "crashfeed.server.redis" -}}
+command: [redis-server, /etc/crashfeed/redis.conf, --requirepass, $(REDISCLI_AUTH)]
+env:
+  - name: REDISCLI_AUTH
+    {{ include "crashfeed.bundledPassword" (list . "redis") }}
+ports:
+  - {name: redis, containerPort: 6379}
+livenessProbe:
+  tcpSocket: {port: redis}
+  initialDelaySeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  exec:
+    command: [redis-cli, -e, ping]
+  timeoutSeconds: 10
+{{- end }}
+
+{{- range $server := include "crashfeed.bundledServers" . | splitList " " | compact }}
+{{- $values := (get $.Values $server).bundled }}
+{{- $it := list $ $server }}
+{{- $config := include (print "crashfeed.config." $server) $ }}
+{{- $security := omit $.Values.podSecurityContext "runAsUser" "runAsGroup" "fsGroup" }}
+{{- if and $values.runAsUser (not ($.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+{{- $id := int $values.runAsUser }}
+{{- $security = merge (dict "runAsUser" $id "runAsGroup" $id "fsGroup" $id "fsGroupChangePolicy" "OnRootMismatch") $security }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "crashfeed.metadata" $it | nindent 2 }}
+data:
+  {{ $server }}.conf: |
+    {{- $config | nindent 4 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "crashfeed.metadata" $it | nindent 2 }}
+spec:
+  selector:
+    {{- include "crashfeed.selector" $it | nindent 4 }}
+  ports:
+    - {name: {{ $server }}, port: {{ ternary 4222 6379 (eq $server "nats") }}, targetPort: {{ $server }}, appProtocol: tcp}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "crashfeed.metadata" $it | nindent 2 }}
+spec:
+  replicas: 1
+  serviceName: {{ include "crashfeed.name" $it }}
+  # The default, OrderedReady, would never replace a pod that a bad setting broke.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "crashfeed.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      {{- $annotations := merge (dict "checksum/config" (sha256sum $config)) $values.podAnnotations }}
+      {{- include "crashfeed.podMetadata" (append $it (dict "podLabels" $values.podLabels "podAnnotations" $annotations)) | nindent 6 }}
+    spec:
+      {{- include "crashfeed.podSpec" (list $ $values) | nindent 6 }}
+      automountServiceAccountToken: false
+      securityContext:
+        {{- toYaml $security | nindent 8 }}
+      containers:
+        - name: {{ $server }}
+          {{- include "crashfeed.container" (list $ $values.image $values) | nindent 10 }}
+          {{- include (print "crashfeed.server." $server) $ | nindent 10 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/crashfeed, readOnly: true}
+            - {name: data, mountPath: /data}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "crashfeed.name" $it }}}
+  {{- if not $values.persistence.enabled }}
+        - {name: data, emptyDir: {}}
+  {{- else }}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with $values.persistence.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests: {storage: {{ $values.persistence.size | quote }}}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,38 @@
+{{- /* Each stage must answer through its Service, and the api must see the watcher's reports get through. */}}
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ include "crashfeed.name" (list . "test") }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "crashfeed.podLabels" (list . "test" .Values.hook) | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
+    {{- merge (dict "crashfeed.io/ignore" "true") .Values.hook.podAnnotations | toYaml | nindent 4 }}
+spec:
+  {{- include "crashfeed.podSpec" (list . .Values.hook) | nindent 2 }}
+  restartPolicy: Never
+  automountServiceAccountToken: false
+  securityContext:
+    {{- toYaml .Values.podSecurityContext | nindent 4 }}
+  containers:
+    {{- range $stage := include "crashfeed.stages" . | splitList " " }}
+    {{- $service := include "crashfeed.name" (list $ $stage) }}
+    - name: {{ $stage }}
+      {{- if eq $stage "api" }}
+      {{- include "crashfeed.container" (list $ (include "crashfeed.image" (list $ "crashfeed")) $.Values.hook) | nindent 6 }}
+      args: [status, --wait=2m, "--server=http://{{ $service }}:{{ $.Values.api.service.port }}"]
+      {{- if eq $.Values.api.auth "token" }}
+      env:
+        - name: CRASHFEED_TOKEN
+          {{ include "crashfeed.token" (list $ "read") }}
+      {{- end }}
+      {{- else }}
+      {{- include "crashfeed.container" (list $ (include "crashfeed.image" (list $ (print "crashfeed-" $stage))) $.Values.hook) | nindent 6 }}
+      args: [healthcheck]
+      env:
+        - {name: CRASHFEED_LISTEN, value: "{{ $service }}:8080"}
+      {{- end }}
+    {{- end }}

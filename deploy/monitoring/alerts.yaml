@@ -1,0 +1,1 @@
+../helm/crashfeed/files/alerts.yaml

@@ -1,0 +1,80 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+
+tests:
+  - name: a healthy pipeline is silent, through a change of leader and a short outage of NATS
+    interval: 1m
+    input_series:
+      - {series: 'crashfeed_bus_connected{job="crashfeed",instance="a"}', values: 1 1 1 1 0 0 1+0x20}
+      - {series: 'crashfeed_watcher_leader{job="crashfeed",instance="a"}', values: 1+0x15 0+0x10}
+      - {series: 'crashfeed_watcher_leader{job="crashfeed",instance="b"}', values: 0+0x17 1+0x8}
+      - {series: 'crashfeed_watcher_alive_timestamp_seconds{job="crashfeed",instance="a"}', values: 0+60x15 900+0x10}
+      - {series: 'crashfeed_watcher_alive_timestamp_seconds{job="crashfeed",instance="b"}', values: 0+60x25}
+      - {series: 'crashfeed_classifier_partitions_owned{job="crashfeed",instance="a"}', values: 8+0x25}
+      - {series: 'crashfeed_classifier_partitions_owned{job="crashfeed",instance="b"}', values: 8+0x25}
+      - {series: 'crashfeed_classifier_snapshots_total{job="crashfeed",instance="a"}', values: 0+192x25}
+      - {series: 'crashfeed_emitter_partitions_owned{job="crashfeed",instance="a",sink="ops"}', values: 16+0x25}
+      - {series: 'crashfeed_emitter_deliveries_total{job="crashfeed",instance="a",sink="ops",outcome="delivered"}', values: 0+5x25}
+      - {series: 'crashfeed_emitter_deliveries_total{job="crashfeed",instance="a",sink="ops",outcome="dead"}', values: 0+0x25}
+      - {series: 'crashfeed_api_stream_clients{job="crashfeed",instance="a"}', values: 0+0x25}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[25m])
+        eval_time: 25m
+        exp_samples: []
+
+  - name: nothing runs
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CrashfeedNoWatcher"}', value: 1}
+          - {labels: '{alertname="CrashfeedPartitionsUnowned"}', value: 1}
+          - {labels: '{alertname="CrashfeedNoEmitter"}', value: 1}
+          - {labels: '{alertname="CrashfeedNoAPI"}', value: 1}
+
+  - name: everything runs, and nothing works
+    interval: 1m
+    input_series:
+      - {series: 'crashfeed_bus_connected{job="crashfeed",instance="a"}', values: 0+0x25}
+      - {series: 'crashfeed_watcher_leader{job="crashfeed",instance="a"}', values: 0+0x25}
+      - {series: 'crashfeed_classifier_partitions_owned{job="crashfeed",instance="a"}', values: 15+0x25}
+      - {series: 'crashfeed_classifier_snapshots_total{job="crashfeed",instance="a"}', values: 7+0x25}
+      - {series: 'crashfeed_emitter_partitions_owned{job="crashfeed",instance="a",sink="ops"}', values: 0+0x25}
+      - {series: 'crashfeed_api_stream_clients{job="crashfeed",instance="a"}', values: 0+0x25}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CrashfeedNATSUnreachable"}', value: 1}
+          - {labels: '{alertname="CrashfeedNoWatcher"}', value: 1}
+          - {labels: '{alertname="CrashfeedPartitionsUnowned"}', value: 1}
+          - {labels: '{alertname="CrashfeedClassifierStalled"}', value: 1}
+          - {labels: '{alertname="CrashfeedNoEmitter"}', value: 1}
+
+  - name: every stage struggles
+    interval: 1m
+    input_series:
+      - {series: 'crashfeed_bus_set_aside_total{job="crashfeed",instance="a",stage="api"}', values: 0+1x25}
+      - {series: 'crashfeed_watcher_leader{job="crashfeed",instance="a"}', values: 1+0x25}
+      - {series: 'crashfeed_watcher_alive_timestamp_seconds{job="crashfeed",instance="a"}', values: 60+0x25}
+      - {series: 'crashfeed_watcher_snapshots_merged_total{job="crashfeed",instance="a"}', values: 0+9x25}
+      - {series: 'crashfeed_classifier_partitions_owned{job="crashfeed",instance="a"}', values: 16+0x25}
+      - {series: 'crashfeed_classifier_lag_seconds{job="crashfeed",instance="a",partition="3"}', values: 90+0x25}
+      - {series: 'crashfeed_emitter_partitions_owned{job="crashfeed",instance="a",sink="ops"}', values: 16+0x25}
+      - {series: 'crashfeed_emitter_lag_seconds{job="crashfeed",instance="a",sink="ops"}', values: 0+60x25}
+      - {series: 'crashfeed_emitter_deliveries_total{job="crashfeed",instance="a",sink="ops",outcome="dead"}', values: 0 0 1+0x23}
+      - {series: 'crashfeed_emitter_kubernetes_events_total{job="crashfeed",instance="a",result="failed"}', values: 0+4x25}
+      - {series: 'crashfeed_api_stream_clients{job="crashfeed",instance="a"}', values: 0+0x25}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CrashfeedMessagesSetAside"}', value: 1}
+          - {labels: '{alertname="CrashfeedWatchStale"}', value: 1}
+          - {labels: '{alertname="CrashfeedSnapshotsMerged"}', value: 1}
+          - {labels: '{alertname="CrashfeedClassifierBehind"}', value: 1}
+          - {labels: '{alertname="CrashfeedSinkBehind"}', value: 1}
+          - {labels: '{alertname="CrashfeedDeadLetters"}', value: 1}
+          - {labels: '{alertname="CrashfeedKubernetesEventsFailing"}', value: 1}
