@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, chaos]
+  build-tags: [e2e, chaos, installed]
 
 linters:
   default: standard
