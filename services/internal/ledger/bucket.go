@@ -7,11 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 )
+
+// catchUpTimeout is how long a watch waits for a replica that is behind. The next one may get another.
+const catchUpTimeout = 5 * time.Second
 
 // Bucket is a JetStream key-value bucket of versioned records.
 type Bucket[T any] struct {
@@ -81,7 +86,7 @@ func (b *Bucket[T]) get(ctx context.Context, key string) (*T, uint64, error) {
 // Remove removes the keys that a pattern matches. Unlike a key-value delete it leaves no marker that would pile
 // up, so watchers do not hear of it.
 func (b *Bucket[T]) Remove(ctx context.Context, pattern string) error {
-	return b.failed("remove", pattern, b.stream.Purge(ctx, jetstream.WithPurgeSubject("$KV."+b.kv.Bucket()+"."+pattern)))
+	return b.failed("remove", pattern, b.stream.Purge(ctx, jetstream.WithPurgeSubject(b.subject(pattern))))
 }
 
 // Count returns the number of keys.
@@ -99,8 +104,14 @@ func (b *Bucket[T]) Entries(ctx context.Context, patterns ...string) ([]Entry[T]
 	ctx, stop := context.WithTimeout(ctx, readTimeout)
 	defer stop()
 	var all []Entry[T]
-	listed := false
-	err := b.Watch(ctx, patterns, func(e Entry[T]) { all = append(all, e) }, func() { listed = true; stop() })
+	places, listed := map[string]int{}, false
+	err := b.Watch(ctx, patterns, func(e Entry[T]) {
+		if place, again := places[e.Key]; again {
+			all[place] = e
+		} else {
+			places[e.Key], all = len(all), append(all, e)
+		}
+	}, func() { listed = true; stop() })
 	if !listed {
 		return nil, err
 	}
@@ -123,7 +134,7 @@ func (b *Bucket[T]) Values(ctx context.Context, pattern string) ([]T, error) {
 func (b *Bucket[T]) Watch(ctx context.Context, patterns []string, changed func(Entry[T]), listed func()) error {
 	name := strings.Join(patterns, ",")
 	// WatchFiltered rewrites the slice that it is given.
-	watcher, err := b.kv.WatchFiltered(ctx, append([]string(nil), patterns...), jetstream.IgnoreDeletes())
+	watcher, err := b.kv.WatchFiltered(ctx, append([]string(nil), patterns...))
 	if err != nil {
 		return b.failed("watch", name, err)
 	}
@@ -134,16 +145,32 @@ func (b *Bucket[T]) Watch(ctx context.Context, patterns []string, changed func(E
 			}
 		}()
 	}()
+	// The list is whole at the leader's last revision. Until then overdue is set.
+	var seen, last uint64
+	var overdue <-chan time.Time
 	for ctx.Err() == nil {
+		if overdue != nil && seen >= last {
+			overdue = nil
+			listed()
+			continue
+		}
 		select {
 		case <-ctx.Done():
+		case <-overdue:
+			return b.failed("watch", name, fmt.Errorf("the replica is at revision %d of %d", seen, last))
 		case entry, open := <-watcher.Updates():
 			switch {
 			case !open:
 				return b.failed("watch", name, errors.New("the watch was closed"))
 			case entry == nil:
-				listed()
+				if last, err = b.lastRevision(ctx, patterns); err != nil {
+					return b.failed("watch", name, err)
+				}
+				overdue = time.After(catchUpTimeout)
+			case entry.Operation() != jetstream.KeyValuePut:
+				seen = entry.Revision()
 			default:
+				seen = entry.Revision()
 				value, err := record.Decode[T](entry.Value())
 				changed(Entry[T]{Key: entry.Key(), Value: value, Err: err})
 			}
@@ -151,6 +178,16 @@ func (b *Bucket[T]) Watch(ctx context.Context, patterns []string, changed func(E
 	}
 	return b.failed("watch", name, ctx.Err())
 }
+
+func (b *Bucket[T]) lastRevision(ctx context.Context, patterns []string) (uint64, error) {
+	subjects := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		subjects[i] = b.subject(pattern)
+	}
+	return bus.LastSequence(ctx, b.js, "KV_"+b.kv.Bucket(), subjects...)
+}
+
+func (b *Bucket[T]) subject(pattern string) string { return "$KV." + b.kv.Bucket() + "." + pattern }
 
 func (b *Bucket[T]) failed(verb, key string, err error) error {
 	if err == nil {

@@ -1,10 +1,13 @@
 package ledger
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -135,5 +138,47 @@ func TestTheBacklogCountsUnreadEventsButNoRemovedSink(t *testing.T) {
 	all, err := l.Backlog(ctx)
 	if err != nil || len(all) != 1 || all[0].Pending != 3 || all[0].LagSeconds < 3600 {
 		t.Errorf("backlog = %+v, %v", all, err)
+	}
+}
+
+// laggingBucket ends a watch's list before its first key, as a replica does that is still catching up.
+type laggingBucket struct{ jetstream.KeyValue }
+
+type laggingWatch struct {
+	jetstream.KeyWatcher
+	updates chan jetstream.KeyValueEntry
+}
+
+func (w laggingWatch) Updates() <-chan jetstream.KeyValueEntry { return w.updates }
+
+func (b laggingBucket) WatchFiltered(ctx context.Context, keys []string, options ...jetstream.WatchOpt) (jetstream.KeyWatcher, error) {
+	watcher, err := b.KeyValue.WatchFiltered(ctx, keys, options...)
+	if err != nil {
+		return nil, err
+	}
+	updates := make(chan jetstream.KeyValueEntry)
+	go func() {
+		defer close(updates)
+		updates <- nil
+		for entry := range watcher.Updates() {
+			if entry != nil {
+				updates <- entry
+			}
+		}
+	}()
+	return laggingWatch{watcher, updates}, nil
+}
+
+func TestAListFromALaggingReplicaIsWhole(t *testing.T) {
+	cursors := open(t).Cursors
+	for _, key := range []string{"hook.8.0", "hook.8.1", "hook.8.2", "other.1.0"} {
+		must(t, cursors.Put(t.Context(), key, &Cursor{}))
+	}
+	must(t, cursors.kv.Delete(t.Context(), "hook.8.2"))
+	cursors.kv = laggingBucket{cursors.kv}
+	entries, err := cursors.Entries(t.Context(), "hook.>", "absent.>")
+	must(t, err)
+	if len(entries) != 2 {
+		t.Errorf("got %+v, want the two that are left", entries)
 	}
 }

@@ -214,7 +214,8 @@ func (w *worker) readEvents(ctx context.Context, events jetstream.Stream, until 
 		if o, ours := originOf(msg.Headers()); ours && json.Unmarshal(msg.Data(), &ev) == nil {
 			visit(o, ev)
 		}
-		if meta, err := msg.Metadata(); err != nil || meta.Sequence.Stream >= until || meta.NumPending == 0 {
+		// That none is pending says nothing: the consumer may be on a replica that is still catching up.
+		if meta, err := msg.Metadata(); err != nil || meta.Sequence.Stream >= until {
 			return err
 		}
 	}

@@ -54,6 +54,12 @@ func (l *lane) reconcile(ctx context.Context, listedBy time.Time) error {
 	if err != nil {
 		return err
 	}
+	// An incident that is taken from the list would overtake its own events, if those were yet to be read.
+	reading, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := l.reader.AwaitEnd(reading); err != nil {
+		return err
+	}
 	l.update(func(now time.Time) {
 		if !l.current || l.router.Full() {
 			err = errors.New("the sink is behind")

@@ -32,6 +32,7 @@ const (
 	timeMargin = time.Minute
 	prefetch   = 256
 	heartbeat  = 5 * time.Second
+	endPoll    = 50 * time.Millisecond
 )
 
 // Source is where readers get events and keep their cursors.
@@ -295,6 +296,29 @@ func (r *Reader) unreadIs(n uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.unread = n
+}
+
+// AwaitEnd waits until the handler has had every event that the stream holds now.
+func (r *Reader) AwaitEnd(ctx context.Context) error {
+	subjects := r.subjects()
+	if subjects == nil {
+		subjects = []string{bus.AllEvents}
+	}
+	last, err := bus.LastSequence(ctx, r.source.Bus.JS, bus.EventsStream, subjects...)
+	for err == nil && r.position() < last {
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-time.After(endPoll):
+		}
+	}
+	return err
+}
+
+func (r *Reader) position() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.read
 }
 
 // Moved says that the handler's progress has changed.
