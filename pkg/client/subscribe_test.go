@@ -186,6 +186,18 @@ func TestALostConsumerIsMadeAgainWithoutAGap(t *testing.T) {
 	f.expect(seen, "a")
 }
 
+func TestARecreatedStreamIsReadFromItsStart(t *testing.T) {
+	f := newFeed(t)
+	f.publish(opened("a"), opened("b"))
+	seen, _ := f.subscribe(fromTheStart, nil)
+	f.expect(seen, "a", "b")
+	must(t, f.js.DeleteStream(t.Context(), "EVENTS"))
+	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "EVENTS", Subjects: []string{"crashfeed.events.>"}})
+	must(t, err)
+	f.publish(opened("c"), opened("d"), opened("e"))
+	f.expect(seen, "c", "d", "e")
+}
+
 func TestBadSubscriptionsAreRefused(t *testing.T) {
 	for want, s := range map[string]Subscription{
 		`"" is no name`:     {},

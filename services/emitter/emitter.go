@@ -4,17 +4,13 @@ package emitter
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/deliver"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/heartbeat"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/kubeevents"
-	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/share"
@@ -24,8 +20,6 @@ const (
 	checkStreamEvery = 5 * time.Second
 	retryAfter       = time.Second
 )
-
-var errStreamReplaced = errors.New("stream " + bus.EventsStream + " was deleted or replaced")
 
 type emitter struct {
 	config  Config
@@ -107,7 +101,7 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 		return setupError{err}
 	}
 	source := feed.Source{Bus: e.env.Bus, Cursors: books.Cursors, Log: e.env.Log, Home: e.config.Cluster}
-	if source.Created, err = e.streamCreated(ctx); err != nil {
+	if source.Created, err = feed.StreamCreated(ctx, e.env.Bus); err != nil {
 		return err
 	}
 	// This only finds out early whether the leases can be kept at all.
@@ -141,7 +135,7 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 		}
 		e.applyOthers(ctx, source, &events, &beat)
 		e.ready.Set(nil)
-		if err := e.await(ctx, changed, source.Created); err != nil {
+		if err := await(ctx, changed, source); err != nil {
 			return err
 		}
 	}
@@ -195,6 +189,9 @@ func (e *emitter) applyOthers(ctx context.Context, source feed.Source, events, b
 	} else {
 		names = append(names, feed.KubernetesEvents)
 		events.ensure(ctx, func(ctx context.Context) {
+			var checking sync.WaitGroup
+			defer checking.Wait()
+			checking.Go(func() { e.writer.CheckRights(ctx) })
 			lane := e.writer.Lane()
 			e.share(ctx, lane.Reader, []string{"0"}, func(ctx context.Context, _ string) {
 				e.readers.Keep(ctx, source, lane, func(ctx context.Context, reading func(*feed.Reader)) error {
@@ -219,7 +216,7 @@ func (e *emitter) applyOthers(ctx context.Context, source feed.Source, events, b
 }
 
 // await returns nil when the policy changes, and an error when the stream does or ctx ends.
-func (e *emitter) await(ctx context.Context, changed <-chan struct{}, created time.Time) error {
+func await(ctx context.Context, changed <-chan struct{}, source feed.Source) error {
 	check := time.NewTicker(checkStreamEvery)
 	defer check.Stop()
 	for {
@@ -230,21 +227,10 @@ func (e *emitter) await(ctx context.Context, changed <-chan struct{}, created ti
 			return nil
 		case <-check.C:
 		}
-		now, err := e.streamCreated(ctx)
-		if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && !now.Equal(created) {
-			return errStreamReplaced
+		if err := source.Verify(ctx); errors.Is(err, feed.ErrStreamReplaced) {
+			return err
 		}
 	}
-}
-
-func (e *emitter) streamCreated(ctx context.Context) (time.Time, error) {
-	ctx, cancel := context.WithTimeout(ctx, checkStreamEvery)
-	defer cancel()
-	stream, err := e.env.Bus.JS.Stream(ctx, bus.EventsStream)
-	if err != nil {
-		return time.Time{}, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
-	}
-	return stream.CachedInfo().Created, nil
 }
 
 // task is a goroutine that a policy can turn on and off.

@@ -238,8 +238,9 @@ func TestDeliveryGoesOnAfterNATSRestartsAndAfterTheStreamIsReplaced(t *testing.T
 
 	must(t, r.bus.JS.DeleteStream(t.Context(), bus.EventsStream))
 	must(t, r.bus.Ensure(t.Context()))
-	r.publish(ev.Opened("b"), ev.Resolved("b", 2))
-	h.expect("a-1", "a-2", "b-1", "b-2")
+	// The old stream had three events. Going on from there would meet c's end before its start.
+	r.publish(ev.Opened("c"), ev.Opened("b"), ev.Resolved("b", 2), ev.Resolved("c", 2))
+	h.expect("a-1", "a-2", "b-1", "b-2", "c-1", "c-2")
 }
 
 func TestAnOutcomeThatCannotBeRecordedHoldsItsIncidentAndReadiness(t *testing.T) {

@@ -129,10 +129,10 @@ func usable(have, want jetstream.StreamConfig) error {
 			return await.Refusal("it exists but does not take the subject %s; if it is another program's, give crashfeed its own NATS account", subject)
 		}
 	}
-	partitions, wanted := have.Metadata[partitionsKey], want.Metadata[partitionsKey]
+	partitions, wanted := have.Metadata[PartitionsKey], want.Metadata[PartitionsKey]
 	switch {
 	case wanted != "" && partitions == "":
-		return await.Refusal("it lacks the metadata %s=%s", partitionsKey, wanted)
+		return await.Refusal("it lacks the metadata %s=%s", PartitionsKey, wanted)
 	case wanted != "" && partitions != wanted:
 		return await.Refusal("it has %s partitions, but CRASHFEED_PARTITIONS is %s", partitions, wanted)
 	case have.Retention != want.Retention:

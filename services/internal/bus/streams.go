@@ -18,6 +18,9 @@ const (
 	IncidentsBucket = "INCIDENTS"
 )
 
+// PartitionsKey is the stream metadata that holds the partition count.
+const PartitionsKey = "crashfeed.partitions"
+
 // DedupWindow is how long EVENTS remembers a Nats-Msg-Id.
 const DedupWindow = time.Hour
 
@@ -25,16 +28,15 @@ const DedupWindow = time.Hour
 const MarkerTTL = time.Minute
 
 const (
-	partitionsKey = "crashfeed.partitions"
-	week          = 7 * 24 * time.Hour
-	mebibyte      = 1 << 20
+	week     = 7 * 24 * time.Hour
+	mebibyte = 1 << 20
 )
 
 // Ensure makes whichever of the shared streams and buckets is missing, and checks the others. It waits for
 // JetStream until ctx ends. Any number of programs may call it at once, and again after a stream was deleted.
 func (b *Bus) Ensure(ctx context.Context) error {
 	c := b.config
-	partitioned := map[string]string{partitionsKey: strconv.Itoa(b.Partitions)}
+	partitioned := map[string]string{PartitionsKey: strconv.Itoa(b.Partitions)}
 	_, err := b.ensureStream(ctx, jetstream.StreamConfig{
 		Name:        SnapshotsStream,
 		Description: "crashfeed: what the watchers saw",

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -35,16 +34,7 @@ const (
 	endPoll    = 50 * time.Millisecond
 )
 
-// Source is where readers get events and keep their cursors.
-type Source struct {
-	Bus     *bus.Bus
-	Cursors *ledger.Bucket[ledger.Cursor]
-	Log     *slog.Logger
-	// Home is this emitter's cluster.
-	Home string
-	// Created is when the stream was. Whoever sees that change must start over with a new Source.
-	Created time.Time
-}
+var errUnverified = errors.New("stopped reading")
 
 // Lane names a reader and its share of the partitions.
 type Lane struct {
@@ -119,9 +109,11 @@ type Reader struct {
 	afterTime map[int]time.Time
 	moved     chan struct{}
 
-	// handling is held for each message, and guards current.
+	// handling is held for each message, and guards current and consumer.
 	handling sync.Mutex
 	current  bool
+	// consumer is the last one that was found to read the cursor's stream.
+	consumer string
 
 	mu     sync.Mutex
 	read   uint64
@@ -180,8 +172,8 @@ func (r *Reader) subjects() []string {
 // Follow hands over events, and saves the cursor as it moves, until ctx ends. It calls started once it reads.
 // When it returns the handler gets nothing more; call Save after that has finished its work.
 func (r *Reader) Follow(ctx context.Context, started func()) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	creating, created := context.WithTimeout(ctx, requestTimeout)
 	defer created()
 	consumer, err := r.source.Bus.JS.OrderedConsumer(creating, bus.EventsStream, jetstream.OrderedConsumerConfig{
@@ -193,13 +185,13 @@ func (r *Reader) Follow(ctx context.Context, started func()) error {
 	}
 	r.unreadIs(consumer.CachedInfo().NumPending)
 	r.setCurrent(consumer.CachedInfo().NumPending == 0)
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) { r.receive(ctx, msg) },
+	consuming, err := consumer.Consume(func(msg jetstream.Msg) { r.receive(ctx, cancel, msg) },
 		jetstream.PullMaxMessages(prefetch), jetstream.PullHeartbeat(heartbeat))
 	if err != nil {
 		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
 	}
 	defer func() {
-		cancel()
+		cancel(nil)
 		consuming.Stop()
 		r.handling.Lock()
 		defer r.handling.Unlock()
@@ -215,6 +207,9 @@ func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 	for moved := r.moved; ; {
 		select {
 		case <-ctx.Done():
+			if cause := context.Cause(ctx); errors.Is(cause, errUnverified) {
+				return cause
+			}
 			return nil
 		case <-closed:
 			return errors.New("the consumer of stream " + bus.EventsStream + " was closed")
@@ -232,12 +227,20 @@ func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 	}
 }
 
-func (r *Reader) receive(ctx context.Context, msg jetstream.Msg) {
+func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg jetstream.Msg) {
 	r.handling.Lock()
 	defer r.handling.Unlock()
 	meta, err := msg.Metadata()
 	if err != nil || ctx.Err() != nil {
 		return
+	}
+	// A consumer replaces itself at its old sequence, which in a recreated stream would skip the first events.
+	if meta.Consumer != r.consumer {
+		if err := r.source.Verify(ctx); err != nil {
+			fail(fmt.Errorf("%w: %w", errUnverified, err))
+			return
+		}
+		r.consumer = meta.Consumer
 	}
 	seq := meta.Sequence.Stream
 	if meta.NumPending > 0 && time.Since(meta.Timestamp) > behindAfter {

@@ -2,10 +2,13 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
@@ -51,6 +54,8 @@ func TestACursorHoldsAcrossDivisionsAndARestore(t *testing.T) {
 		must(err)
 	}
 	source := Source{Bus: b, Cursors: books.Cursors, Log: slog.New(slog.DiscardHandler)}
+	source.Created, err = StreamCreated(t.Context(), b)
+	must(err)
 	read := func(lane Lane, unsettled uint64, want ...uint64) []Message {
 		t.Helper()
 		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
@@ -70,6 +75,32 @@ func TestACursorHoldsAcrossDivisionsAndARestore(t *testing.T) {
 
 	// A restored stream is newer than its messages.
 	must(source.Register(t.Context(), "restored", 3, even[1].At))
-	source.Created = time.Now()
+	mirror := func(from, to string) {
+		t.Helper()
+		stream, err := b.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: to, Mirror: &jetstream.StreamSource{Name: from}})
+		must(err)
+		for deadline := time.Now().Add(time.Minute); stream.CachedInfo().State.Msgs < 6 && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+			_, err = stream.Info(t.Context())
+			must(err)
+		}
+		_, err = b.JS.UpdateStream(t.Context(), jetstream.StreamConfig{Name: to})
+		must(err)
+	}
+	mirror(bus.EventsStream, "BACKUP")
+	must(b.JS.DeleteStream(t.Context(), bus.EventsStream))
+	mirror("BACKUP", bus.EventsStream)
+
+	// Until the source knows of the new stream, its sequences would skip events, so nothing is handed over.
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	stale := &collector{stop: stop}
+	r, err := source.Open(ctx, Lane{Reader: "restored", Count: 1}, stale)
+	must(err)
+	if err := r.Follow(ctx, func() {}); !errors.Is(err, ErrStreamReplaced) || len(stale.got) > 0 {
+		t.Fatalf("a reader of the old stream got %d events of the new one, and ended with %v", len(stale.got), err)
+	}
+
+	source.Created, err = StreamCreated(t.Context(), b)
+	must(err)
 	read(Lane{Reader: "restored", Count: 1}, 0, 4, 5, 6)
 }

@@ -49,6 +49,7 @@ type Config struct {
 // Writer writes Kubernetes Events. One replica runs it for a cluster, so that the rate holds for the whole.
 type Writer struct {
 	config   Config
+	clients  *kube.Clients
 	api      *api
 	log      *slog.Logger
 	writes   *prometheus.CounterVec
@@ -62,7 +63,7 @@ func New(config Config, log *slog.Logger, registerer prometheus.Registerer) (*Wr
 		return nil, err
 	}
 	w := &Writer{
-		config: config, log: log, warnings: rate.Sometimes{First: 3, Interval: 30 * time.Second},
+		config: config, clients: clients, log: log, warnings: rate.Sometimes{First: 3, Interval: 30 * time.Second},
 		api: &api{core: clients.Core, limiter: rate.NewLimiter(rate.Limit(config.PerSecond), workers), clusterScoped: map[string]bool{}},
 		writes: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "crashfeed_emitter_kubernetes_events_total",
@@ -73,6 +74,25 @@ func New(config Config, log *slog.Logger, registerer prometheus.Registerer) (*Wr
 		w.writes.WithLabelValues(result)
 	}
 	return w, nil
+}
+
+// CheckRights logs each missing right now, so that it is not first noticed at a crash.
+func (w *Writer) CheckRights(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	namespaces := w.config.Namespaces
+	if len(namespaces) == 0 {
+		namespaces = []string{""}
+	}
+	for _, namespace := range namespaces {
+		err := w.clients.Require(ctx, kube.Right{Verbs: []string{"create", "get", "patch"}, Resource: "events", Namespace: namespace})
+		if _, denied := errors.AsType[*kube.DeniedError](err); denied {
+			w.log.Warn("Kubernetes Events will not be written; grant the right, or set CRASHFEED_KUBERNETES_EVENTS=false", "error", err)
+		} else if err != nil {
+			w.log.Debug("could not ask for the right to write Kubernetes Events", "error", err)
+			return
+		}
+	}
 }
 
 // Lane is the same for every writer of one cluster and set of namespaces.

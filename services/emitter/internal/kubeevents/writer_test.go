@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -50,6 +51,13 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	case refusal != nil:
 	case r.URL.Path == "/apis/example.com/v1":
 		err = json.NewEncoder(w).Encode(metav1.APIResourceList{APIResources: []metav1.APIResource{{Kind: "Fleet"}, {Kind: "App", Namespaced: true}}})
+	case path.Base(r.URL.Path) == "selfsubjectaccessreviews":
+		var review authorizationv1.SelfSubjectAccessReview
+		if err = json.NewDecoder(r.Body).Decode(&review); err == nil {
+			asked := review.Spec.ResourceAttributes
+			review.Status.Allowed = asked.Namespace != "bank" || asked.Verb == "get"
+			err = json.NewEncoder(w).Encode(review)
+		}
 	case r.Method == http.MethodPost:
 		var e corev1.Event
 		if err = json.NewDecoder(r.Body).Decode(&e); c.events[e.Name] != nil {
@@ -239,4 +247,15 @@ func TestRefusals(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAMissingRightIsNamedBeforeAnyWrite(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *cluster) {
+		c.backlog.config.Namespaces = []string{"shop", "bank"}
+		c.backlog.CheckRights(t.Context())
+		logged := c.logged.String()
+		if strings.Count(logged, "\n") != 1 || !strings.Contains(logged, "missing RBAC right: create, patch events in namespace bank") {
+			t.Errorf("logged %q", logged)
+		}
+	})
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
-// partitionsKey is the stream metadata that holds the partition count.
-const partitionsKey = "crashfeed.partitions"
-
 // NATS checks the connection, JetStream and the shared streams.
 func NATS(ctx context.Context, config bus.Config) []Finding {
 	f := findings{check: "nats"}
@@ -46,7 +43,7 @@ func NATS(ctx context.Context, config bus.Config) []Finding {
 
 func judgeStream(f *findings, b *bus.Bus, stream *jetstream.StreamInfo) {
 	config, size := stream.Config, stream.State.Bytes
-	switch partitions := config.Metadata[partitionsKey]; {
+	switch partitions := config.Metadata[bus.PartitionsKey]; {
 	case partitions != "" && partitions != strconv.Itoa(b.Partitions):
 		f.add(Failed, "stream %s has %s partitions, and CRASHFEED_PARTITIONS is %d", config.Name, partitions, b.Partitions)
 	case config.Storage == jetstream.MemoryStorage:

@@ -2,10 +2,8 @@ package doctor
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"strings"
-
-	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 )
@@ -71,22 +69,11 @@ func (r right) denied(ctx context.Context, clients *kube.Clients, namespace stri
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for name := range strings.FieldsSeq(r.resources) {
-		resource, subresource, _ := strings.Cut(name, "/")
-		var verbs []string
-		for verb := range strings.FieldsSeq(r.verbs) {
-			review := &authorizationv1.SelfSubjectAccessReview{}
-			review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-				Namespace: namespace, Verb: verb, Group: r.group, Resource: resource, Subresource: subresource,
-			}
-			if err := clients.Authorization.Post().Resource("selfsubjectaccessreviews").Body(review).Do(ctx).Into(review); err != nil {
-				return nil, fmt.Errorf("review access: %w", err)
-			}
-			if !review.Status.Allowed {
-				verbs = append(verbs, verb)
-			}
-		}
-		if len(verbs) > 0 {
-			denied = append(denied, kube.DeniedError{Verb: strings.Join(verbs, ", "), Resource: name, Namespace: namespace})
+		err := clients.Require(ctx, kube.Right{Verbs: strings.Fields(r.verbs), Group: r.group, Resource: name, Namespace: namespace})
+		if missing, ok := errors.AsType[*kube.DeniedError](err); ok {
+			denied = append(denied, *missing)
+		} else if err != nil {
+			return nil, err
 		}
 	}
 	return denied, nil

@@ -1,0 +1,48 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+// ErrStreamReplaced means that every sequence of a Source is void.
+var ErrStreamReplaced = errors.New("stream " + bus.EventsStream + " was deleted or replaced")
+
+// Source is where readers get events and keep their cursors.
+type Source struct {
+	Bus     *bus.Bus
+	Cursors *ledger.Bucket[ledger.Cursor]
+	Log     *slog.Logger
+	// Home is this emitter's cluster.
+	Home string
+	// Created is when the stream was. Whoever sees that change must start over with a new Source.
+	Created time.Time
+}
+
+// StreamCreated asks when the stream was created.
+func StreamCreated(ctx context.Context, b *bus.Bus) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := b.JS.Stream(ctx, bus.EventsStream)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+	}
+	return stream.CachedInfo().Created, nil
+}
+
+// Verify returns nil if the stream is still the same one, and ErrStreamReplaced if it is surely not.
+func (s Source) Verify(ctx context.Context) error {
+	created, err := StreamCreated(ctx, s.Bus)
+	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && !created.Equal(s.Created) {
+		return ErrStreamReplaced
+	}
+	return err
+}
