@@ -60,6 +60,9 @@ func (i *Ignore) covers(s Subject) bool {
 }
 
 func (i *Ignore) check() error {
+	if n := slices.IndexFunc(i.Workloads, func(glob string) bool { return strings.Contains(glob, "/") }); n >= 0 {
+		return errAt(indexed("workloads", n), "%q would match nothing: give the name alone, and use namespaces or ownerKinds", i.Workloads[n])
+	}
 	if len(i.Namespaces)+len(i.Workloads)+len(i.OwnerKinds) == 0 && i.Labels.IsZero() {
 		return errors.New("needs namespaces, workloads, ownerKinds or labels, or it would ignore everything")
 	}

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -14,11 +13,11 @@ import (
 // Match selects crashes and incidents, for a sink's match and exclude and for a silence. Every field that is set
 // must hold, and of a list one entry. The zero Match selects everything.
 type Match struct {
-	// Clusters, Namespaces, Workloads and Containers hold globs. A workload is "name" or "Kind/name".
-	Clusters   []string `yaml:"clusters" json:"clusters,omitempty"`
-	Namespaces []string `yaml:"namespaces" json:"namespaces,omitempty"`
-	Workloads  []string `yaml:"workloads" json:"workloads,omitempty"`
-	Containers []string `yaml:"containers" json:"containers,omitempty"`
+	// A workload is "name" or "Kind/name", with the kind in any case.
+	Clusters   Globs `yaml:"clusters" json:"clusters,omitempty"`
+	Namespaces Globs `yaml:"namespaces" json:"namespaces,omitempty"`
+	Workloads  Globs `yaml:"workloads" json:"workloads,omitempty"`
+	Containers Globs `yaml:"containers" json:"containers,omitempty"`
 	// Labels is a Kubernetes label selector over the event's allow-listed labels.
 	Labels string `yaml:"labels" json:"labels,omitempty"`
 	// Causes holds for an incident that has had any of them.
@@ -32,10 +31,9 @@ func (m Match) IsZero() bool { return m.String() == "" }
 // Validate names the first field that could never be evaluated.
 func (m Match) Validate() error {
 	for _, field := range m.globFields() {
-		for _, glob := range field.globs {
-			if _, err := path.Match(glob, ""); err != nil || glob == "" {
-				return fmt.Errorf("%s: %q is not a name or a glob such as \"shop-*\"", field.name, glob)
-			}
+		if err := field.globs.check(); err != nil {
+			// Not wrapped: its path is that of an entry, and would be taken for one below the Match.
+			return fmt.Errorf("%s: %s", field.name, err.Error())
 		}
 	}
 	if _, err := labels.Parse(m.Labels); err != nil {
@@ -70,7 +68,7 @@ func (m Match) Mismatch(e event.Event) string {
 		return notAmong("cluster", m.Clusters, about.Cluster)
 	case !anyGlob(m.Namespaces, about.Namespace):
 		return notAmong("namespace", m.Namespaces, about.Namespace)
-	case !anyGlob(m.Workloads, about.Workload.Name, about.Workload.Kind+"/"+about.Workload.Name):
+	case !anyWorkload(m.Workloads, about.Workload):
 		return notAmong("workload", m.Workloads, about.Workload.Kind+"/"+about.Workload.Name)
 	case !anyGlob(m.Containers, containers...):
 		return notAmong("container", m.Containers, containers...)
@@ -110,7 +108,7 @@ func (m Match) String() string {
 
 type globField struct {
 	name  string
-	globs []string
+	globs Globs
 }
 
 func (m Match) globFields() []globField {
@@ -134,15 +132,18 @@ func matchable(e event.Event) (severity event.Severity, causes []event.Cause, co
 }
 
 // anyGlob holds for an empty list of globs. An absent value, such as a node's namespace, matches not even "*".
-func anyGlob(globs []string, values ...string) bool {
-	for _, glob := range globs {
-		for _, value := range values {
-			if ok, _ := path.Match(glob, value); ok && value != "" {
-				return true
-			}
+func anyGlob(globs Globs, values ...string) bool {
+	return len(globs) == 0 || slices.ContainsFunc(values, func(value string) bool { return value != "" && globs.Match(value) })
+}
+
+func anyWorkload(globs Globs, workload event.Ref) bool {
+	return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool {
+		kind, name, hasKind := strings.Cut(glob, "/")
+		if !hasKind {
+			return matchGlob(glob, workload.Name)
 		}
-	}
-	return len(globs) == 0
+		return matchGlob(strings.ToLower(kind), strings.ToLower(workload.Kind)) && matchGlob(name, workload.Name)
+	})
 }
 
 func notAmong(what string, globs []string, values ...string) string {

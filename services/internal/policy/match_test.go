@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -27,6 +28,8 @@ func TestMatchSaysWhyNot(t *testing.T) {
 		{Match{Clusters: []string{"dev", "prod-*"}, Namespaces: []string{"shop-?"}, Labels: "team in (shop),!tier"}, incident, ""},
 		{Match{Workloads: []string{"Deployment/check*"}, Containers: []string{"proxy"}, Causes: []event.Cause{event.AbnormalExit}}, incident, ""},
 		{Match{Workloads: []string{"checkout"}, MinSeverity: event.Critical}, crash, ""},
+		{Match{Workloads: Globs{"deployment/checkout"}}, crash, ""},
+		{Match{Workloads: Globs{"*ment*"}}, crash, "workload Deployment/checkout is not among [*ment*]"},
 		{Match{Clusters: []string{"dev"}}, incident, "cluster prod-eu is not among [dev]"},
 		{Match{Namespaces: []string{"*"}}, node, "it has no namespace, and one among [*] is asked for"},
 		{Match{Workloads: []string{"Job/*"}}, crash, "workload Deployment/checkout is not among [Job/*]"},
@@ -51,6 +54,18 @@ func TestMatchNamesTheFieldThatIsWrong(t *testing.T) {
 	} {
 		if err := match.Validate(); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", match, err, want)
+		}
+	}
+}
+
+func TestGlobsAreTheSameInRoutesAndIgnoreRules(t *testing.T) {
+	for file, want := range map[string]string{
+		`sinks: [{name: s, type: stdout, match: {namespaces: "shop-*"}}]`:         "<nil>",
+		`sinks: [{name: s, type: stdout, match: {namespaces: [a, "shop,bank"]}}]`: `sinks[0].match.namespaces[1]: "shop,bank" is not a name or a glob`,
+		`ignore: [{workloads: [Deployment/web]}]`:                                 `ignore[0].workloads[0]: "Deployment/web" would match nothing`,
+	} {
+		if _, err := Parse("policy.yaml", []byte(file)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", file, err, want)
 		}
 	}
 }
