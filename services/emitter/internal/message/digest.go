@@ -11,7 +11,11 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
-const maxCountedNamespaces = 5
+const (
+	maxCountedNamespaces = 5
+	// maxExplained is the most failing workloads whose summaries a digest gives.
+	maxExplained = 10
+)
 
 // state is how a digest files an event, the most pressing first.
 type state int
@@ -61,12 +65,29 @@ func Digest(events []event.Event, l Limit) Message {
 		return size > l.Size
 	}
 	if m.Lines = digestLines(groups, len(groups), most); !overflows(m.Lines) {
+		if explained := slices.Concat(m.Lines, summaries(events)); !overflows(explained) {
+			m.Lines = explained
+		}
 		return m
 	}
 	shown := largest(len(groups), func(n int) bool { return overflows(digestLines(groups, n, 1)) })
 	named := 1 + largest(most, func(n int) bool { return overflows(digestLines(groups, shown, 1+n)) })
 	m.Lines = digestLines(groups, shown, named)
 	return m
+}
+
+// summaries says why each workload fails, if they are few: for most, the digest is their only announcement.
+func summaries(events []event.Event) []string {
+	var lines []string
+	for _, e := range latest(events) {
+		if e.Incident != nil && e.Type != event.TypeResolved && e.Incident.Summary != "" {
+			lines = append(lines, text.Cut(text.Line(subject(e.About())+": "+sentence(e.Incident.Summary)), maxTitleBytes))
+		}
+		if len(lines) > maxExplained {
+			return nil
+		}
+	}
+	return lines
 }
 
 func groupEvents(events []event.Event) []*group {
@@ -175,7 +196,11 @@ func digestLines(groups []*group, shown, named int) []string {
 		lines = append(lines, fmt.Sprintf("And %d more.", others))
 	}
 	if !complete {
-		lines = append(lines, "To list them all: crashfeed incidents -A")
+		command := "crashfeed incidents -A"
+		if groups[len(groups)-1].state >= recovered {
+			command += " --state all"
+		}
+		lines = append(lines, "To list them all: "+command)
 	}
 	return lines
 }

@@ -90,6 +90,9 @@ container app · exit code 137 · SIGKILL · 3 restarts · 2 unseen`: {Type: eve
 			t.Error(diff)
 		}
 	}
+	if update := compose(t, policy.Sink{}, checkout(event.TypeUpdated), time.Time{}); !strings.HasPrefix(update.Title, "Still failing: shop/checkout") {
+		t.Errorf("update: %s", update.Title)
+	}
 	reminder := compose(t, policy.Sink{}, checkout(event.TypeOpened), began.Add(4*time.Hour))
 	if !strings.HasPrefix(reminder.Title, "Still failing after 4h: shop/checkout OOMKilled") {
 		t.Errorf("reminder: %s", reminder.Title)
@@ -178,7 +181,8 @@ func TestDigestWording(t *testing.T) {
 	cartEnded.Incident.Version, cartEnded.Incident.Resolution = 2, event.Recovered
 	want := `1 workload already failing, 1 workload recovered · prod-eu1
 OOMKilled, already failing (1): shop/checkout
-OOMKilled, recovered (1): shop/cart`
+OOMKilled, recovered (1): shop/cart
+shop/checkout: Container app was OOM-killed.`
 	if diff := cmp.Diff(want, Digest([]event.Event{cartEnded, old, cart}, Limit{Size: 1000}).String()); diff != "" {
 		t.Error(diff)
 	}
@@ -199,7 +203,7 @@ func TestDigestAccountsForEveryIncident(t *testing.T) {
 		limit := escapedLimit(2000 + random.IntN(30000))
 		m := Digest(events, limit)
 		checkFits(t, m, limit)
-		total := strings.Count(m.Body(), "/app")
+		total := strings.Count(m.Body(), "/app") - strings.Count(m.Body(), "OOM-killed")
 		for _, match := range counted.FindAllStringSubmatch(m.Body(), -1) {
 			n, _ := strconv.Atoi(match[1])
 			total += n

@@ -42,8 +42,12 @@ func builtIn(e event.Event, remindAt time.Time) Message {
 		return resolvedMessage(e.Incident)
 	}
 	m := openMessage(e.Incident)
-	if !remindAt.IsZero() {
+	switch {
+	case !remindAt.IsZero():
 		m.Title = "Still failing" + after(e.Incident.OpenedAt, remindAt) + ": " + m.Title
+	case e.Type == event.TypeUpdated:
+		// Where there are no threads, it would read as a second incident.
+		m.Title = "Still failing: " + m.Title
 	}
 	return m
 }

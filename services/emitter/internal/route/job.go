@@ -84,7 +84,12 @@ func (r *Router) compose(c *channel, on topic, threads []*thread, fold bool, now
 			job.Notice.RemindAt = t.SentAt.Add(r.sink.RemindEvery)
 		}
 	default:
-		job.Notice = &sink.Notice{Digest: events, Channel: c.name}
+		job.Notice = &sink.Notice{Digest: events, Channel: c.name, Handles: map[string]sink.Handle{}}
+		for _, p := range job.parts {
+			if p.thread.Handle != "" {
+				job.Notice.Handles[p.thread.Key] = p.thread.Handle
+			}
+		}
 	}
 	return job
 }
@@ -163,6 +168,10 @@ func (r *Router) delivered(job *Job, p part, handle sink.Handle, now time.Time) 
 		}
 		if s.item.resend {
 			job.Resent = append(job.Resent, s.item.Event.ID)
+			// The end is owed again even if it is a dead letter too, or this would leave an alert open for good.
+			if s.item.Event.Incident != nil && t.Latest != nil && t.Latest.Type == event.TypeResolved {
+				t.Dead = 0
+			}
 		}
 		if s.purpose == fromQueue {
 			r.settle(t, now)

@@ -263,6 +263,36 @@ func TestAResentTriggerIsFollowedByTheEndItMissed(t *testing.T) {
 	}
 }
 
+func TestAResentTriggerIsFollowedByAnEndThatIsADeadLetterToo(t *testing.T) {
+	s := newSim(t, pager)
+	s.fail(errDown)
+	s.publish(ev.Opened("a"), ev.Resolved("a", 2))
+	s.wait(50 * time.Hour)
+	if len(s.dead) != 2 {
+		t.Fatalf("dead letters %+v", s.dead)
+	}
+	s.fail(nil)
+	s.resend(s.dead[0].Event)
+	s.expect("a-1@50h0m0s a-2@50h0m0s")
+	s.resend(s.dead[1].Event)
+	s.expect("a-1@50h0m0s a-2@50h0m0s")
+}
+
+func TestADigestCarriesTheHandlesOfWhatItResolves(t *testing.T) {
+	s := newSim(t, slack)
+	for i := range 20 {
+		s.publish(ev.Opened(fmt.Sprint("w", i)))
+	}
+	s.wait(5 * time.Minute)
+	for i := range 20 {
+		s.publish(ev.Resolved(fmt.Sprint("w", 19-i), 2))
+	}
+	s.wait(5 * time.Minute)
+	if last := s.sent[len(s.sent)-1]; len(last.Digest) != 19 || len(last.Handles) != 1 || last.Handles["w0"] != "handle" {
+		t.Errorf("sent %v, the last with the handles %v", s.sent, last.Handles)
+	}
+}
+
 func TestAnEndedIncidentIsForgottenOnlyBehindTheCursor(t *testing.T) {
 	s := newSim(t, webhook)
 	s.publish(ev.Opened("a"), ev.Resolved("a", 2), ev.Opened("open"))

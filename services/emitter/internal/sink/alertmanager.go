@@ -18,6 +18,8 @@ const (
 	alertResendEvery = time.Minute
 	// alertLifetime outlasts a restart or a short outage of ours, which must not look like a recovery.
 	alertLifetime = 30 * time.Minute
+	// resolveEverywhere is how long after an incident's end a replica that missed it is tried again.
+	resolveEverywhere = 5 * time.Minute
 )
 
 type alertmanager struct {
@@ -51,6 +53,7 @@ type alert struct {
 }
 
 // Send succeeds if one replica took the alert: that one notifies, and the others catch up at the next resend.
+// An end has no next resend, and a replica that missed it would page again, so for a while all must take it.
 func (a *alertmanager) Send(ctx context.Context, n Notice) (Handle, error) {
 	if n.Handle == resolvedHandle && !n.resolves() {
 		return resolvedHandle, nil
@@ -62,14 +65,16 @@ func (a *alertmanager) Send(ctx context.Context, n Notice) (Handle, error) {
 		posts.Go(func() { _, failures[i] = a.postJSON(ctx, replica, a.header, alerts) })
 	}
 	posts.Wait()
-	if !slices.Contains(failures, nil) {
-		retryable := slices.IndexFunc(failures, func(err error) bool { return !IsPermanent(err) })
+	retryable := slices.IndexFunc(failures, func(err error) bool { return err != nil && !IsPermanent(err) })
+	switch {
+	case !slices.Contains(failures, nil):
 		return "", failures[max(retryable, 0)]
+	case !n.resolves():
+		return "", nil
+	case retryable >= 0 && time.Since(n.Event.Incident.ResolvedAt) < resolveEverywhere:
+		return "", fmt.Errorf("urls[%d] has yet to take the resolve: %w", retryable, failures[retryable])
 	}
-	if n.resolves() {
-		return resolvedHandle, nil
-	}
-	return "", nil
+	return resolvedHandle, nil
 }
 
 // alertOf keeps all that can change in the annotations, since the labels are the alert's identity.

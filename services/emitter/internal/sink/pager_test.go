@@ -73,6 +73,10 @@ func TestAlertKeepsItsLabelsWithAReplicaDown(t *testing.T) {
 	up := newStandIn(t, accept)
 	down := newStandIn(t, func(w http.ResponseWriter, _ received) { w.WriteHeader(http.StatusServiceUnavailable) })
 	sender := senderOf(t, "type: alertmanager, urls: ['%s', '%s/prefix/'], labels: {team: shop}", down.URL, up.URL)
+	if _, err := sender.Send(t.Context(), Notice{Event: resolved}); err == nil || IsPermanent(err) || !strings.Contains(err.Error(), "urls[0]") {
+		t.Errorf("a fresh resolve that one replica missed gave %v", err)
+	}
+	resolved.Incident.ResolvedAt = time.Now().Add(-resolveEverywhere)
 	for _, e := range []event.Event{opened, worsened(opened), resolved} {
 		send(t, sender, Notice{Event: e})
 		var got []alert
@@ -86,7 +90,7 @@ func TestAlertKeepsItsLabelsWithAReplicaDown(t *testing.T) {
 			t.Errorf("%s: %+v", e.Type, got)
 		}
 	}
-	if len(down.all()) != 3 || !strings.HasSuffix(up.last().URL.Path, "/prefix/api/v2/alerts") {
+	if len(down.all()) != 4 || !strings.HasSuffix(up.last().URL.Path, "/prefix/api/v2/alerts") {
 		t.Errorf("%d requests to the replica that is down; the other got %s", len(down.all()), up.last().URL)
 	}
 }

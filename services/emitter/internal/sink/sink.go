@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -37,6 +38,8 @@ type Notice struct {
 	Channel string
 	// Handle is what the last successful Send for this incident returned.
 	Handle Handle
+	// Handles is the same for a digest, by incident id. An incident without one is left out.
+	Handles map[string]Handle
 }
 
 // id is the same for every attempt at a notice.
@@ -51,6 +54,17 @@ func (n Notice) id() string {
 }
 
 func (n Notice) resolves() bool { return n.Event.Type == event.TypeResolved }
+
+func (n Notice) withoutLogs() Notice {
+	if n.Event.Incident != nil {
+		n.Event, n.Raw = message.WithoutLogs(n.Event), nil
+	}
+	n.Digest = slices.Clone(n.Digest)
+	for i, e := range n.Digest {
+		n.Digest[i] = message.WithoutLogs(e)
+	}
+	return n
+}
 
 func (n Notice) cloudEvent() ([]byte, error) {
 	if n.Raw != nil {
@@ -103,8 +117,8 @@ func (g *guard) Send(ctx context.Context, n Notice) (Handle, error) {
 	case g.traits.Class == Pager && n.Event.Incident == nil:
 		return n.Handle, permanent("this type of sink takes only incidents")
 	}
-	if g.hideLogs && n.Event.Incident != nil {
-		n.Event, n.Raw = message.WithoutLogs(n.Event), nil
+	if g.hideLogs {
+		n = n.withoutLogs()
 	}
 	handle, err := g.next.Send(ctx, n)
 	if err != nil {

@@ -9,8 +9,15 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+const (
+	// maxDigestEdits keeps a storm's three digests a minute under the 50 edits that Slack takes in that time.
+	maxDigestEdits = 15
+	digestEditTime = 5 * time.Second
 )
 
 func newSlack(s *setup) Sender {
@@ -55,6 +62,7 @@ type slackReply struct {
 }
 
 func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
+	s.closeDigested(ctx, n)
 	post := slackMessageOf(s.compose(n, slackLimit))
 	channel, thread, threaded := strings.Cut(string(n.Handle), " ")
 	if !threaded || len(n.Digest) > 0 {
@@ -82,6 +90,24 @@ func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
 	}
 	_, err := s.call(ctx, "chat.postMessage", post)
 	return n.Handle, err
+}
+
+// closeDigested edits the first messages of the incidents whose end a digest reports. The digest is the news,
+// so it waits for only so many edits and outlasts their failure.
+func (s *slackBot) closeDigested(ctx context.Context, n Notice) {
+	ctx, cancel := context.WithTimeout(ctx, digestEditTime)
+	defer cancel()
+	edits := 0
+	for _, e := range n.Digest {
+		channel, ts, threaded := strings.Cut(string(n.Handles[e.IncidentID()]), " ")
+		if !threaded || e.Type != event.TypeResolved {
+			continue
+		}
+		_, err := s.call(ctx, "chat.update", s.closedFirstMessage(Notice{Event: e}, channel, ts))
+		if edits++; edits == maxDigestEdits || err != nil && !IsPermanent(err) {
+			return
+		}
+	}
 }
 
 // closedFirstMessage keeps the evidence under the resolved title, and drops the commands that no longer apply.

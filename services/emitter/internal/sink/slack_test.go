@@ -65,6 +65,20 @@ func TestSlackTellsOfARecoveryOnce(t *testing.T) {
 	}
 }
 
+func TestSlackEditsTheFirstMessageOfARecoveryInADigest(t *testing.T) {
+	slack := slacktest.New(t)
+	bot := senderOf(t, "type: slack, url: '%s', token: %s, channel: '#ops', logs: off", slack.APIURL(), slacktest.Token)
+	opened, resolved := sample()
+	digest := Notice{Digest: []event.Event{resolved}, Handles: map[string]Handle{opened.Incident.ID: send(t, bot, Notice{Event: opened})}}
+	slack.FailNext("chat.update", "ratelimited")
+	send(t, bot, digest)
+	send(t, bot, digest)
+	got := slack.Messages()
+	if len(got) != 3 || got[0].Edits != 1 || !strings.Contains(got[0].Text, "recovered") || strings.Contains(got[0].Text, sampleLog) {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestSlackRefusals(t *testing.T) {
 	slack, bot := slackBotOf(t)
 	opened, _ := sample()
