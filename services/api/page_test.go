@@ -193,6 +193,7 @@ func TestPageIsLiveAndKeepsHostileTextAsText(t *testing.T) {
 	b.await("(document.querySelector('pre').focus(), true)")
 	w.resolve(bad, 0)
 	b.sees("Resolved: recovered.")
+	b.await("!document.querySelector('.command')")
 	b.await("document.activeElement.matches('pre')")
 
 	w.source(true)

@@ -55,23 +55,33 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 
 // whoWasTold names the sinks that announced the incident, and for each other one its latest reason.
 func whoWasTold(incident *client.WhyIncident, anySink bool) string {
-	told, refused := map[string]bool{}, map[string]client.Delivery{}
+	bySink := map[string][]client.Delivery{}
 	for _, d := range incident.Deliveries {
-		switch {
-		case d.Outcome == client.Delivered || d.Outcome == client.Digested:
-			told[d.Sink] = true
-		case refused[d.Sink].Sink == "" || d.Outcome != client.Skipped && d.EventType != event.TypeCrash:
-			refused[d.Sink] = d
-		}
+		bySink[d.Sink] = append(bySink[d.Sink], d)
 	}
-	var sentences []string
+	var told, sentences []string
+	for _, sink := range slices.Sorted(maps.Keys(bySink)) {
+		deliveries := bySink[sink]
+		// A crash that got through does not say that the incident did.
+		if news := slices.DeleteFunc(slices.Clone(deliveries), isOfCrash); len(news) > 0 {
+			deliveries = news
+		}
+		last := deliveries[len(deliveries)-1]
+		if slices.ContainsFunc(deliveries, arrived) {
+			told = append(told, sink)
+			if last.EventType == event.TypeResolved && (last.Outcome == client.Retrying || last.Outcome == client.Dead) {
+				sentences = append(sentences, notTold(" of the end", last))
+			}
+			continue
+		}
+		// That the end was skipped only follows from the reason before it.
+		if last.Outcome == client.Skipped && len(deliveries) > 1 {
+			last = deliveries[len(deliveries)-2]
+		}
+		sentences = append(sentences, notTold("", last))
+	}
 	if len(told) > 0 {
-		sentences = append(sentences, "Told: "+strings.Join(slices.Sorted(maps.Keys(told)), ", ")+".")
-	}
-	for _, sink := range slices.Sorted(maps.Keys(refused)) {
-		if d := refused[sink]; !told[sink] {
-			sentences = append(sentences, fmt.Sprintf("Not told: %s (%s).", sink, strings.TrimSuffix(string(d.Outcome)+": "+d.Reason, ": ")))
-		}
+		sentences = slices.Insert(sentences, 0, "Told: "+strings.Join(told, ", ")+".")
 	}
 	switch {
 	case len(sentences) > 0:
@@ -80,4 +90,14 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 		return "No sink has recorded a decision on it."
 	}
 	return "Nobody was told, because no sink is set up."
+}
+
+func isOfCrash(d client.Delivery) bool { return d.EventType == event.TypeCrash }
+
+func arrived(d client.Delivery) bool {
+	return d.Outcome == client.Delivered || d.Outcome == client.Digested
+}
+
+func notTold(what string, d client.Delivery) string {
+	return fmt.Sprintf("Not told%s: %s (%s).", what, d.Sink, strings.TrimSuffix(string(d.Outcome)+": "+d.Reason, ": "))
 }

@@ -49,7 +49,10 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 		{Text: func(e client.TimelineEntry) string { return string(e.Kind) }},
 		{Text: func(e client.TimelineEntry) string { return e.Text }},
 	})
-	render.Section(p, "Next", evidence.Commands, []render.Column[string]{{Text: func(command string) string { return command }}})
+	// After the end, a rollback would undo whatever mended it.
+	if incident.State != event.Resolved {
+		render.Section(p, "Next", evidence.Commands, []render.Column[string]{{Text: func(command string) string { return command }}})
+	}
 }
 
 func incidentFields(i event.Incident) []render.Field {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 )
 
 // hostile clears the screen, rings, opens a C1 sequence and reverses the text.
@@ -133,5 +134,20 @@ func TestCommands(t *testing.T) {
 		if strings.ContainsAny(got, "\x1b\a\u009b\u202e") {
 			t.Errorf("%s: control characters reach the terminal: %q", line, got)
 		}
+	}
+}
+
+func TestAnEndedIncidentSaysHowAndAdvisesNoRollback(t *testing.T) {
+	ended := event.Incident{
+		About: event.About{Cause: event.OOMKilled}, State: event.Resolved, Resolution: event.Deleted,
+		Evidence: event.Evidence{Commands: []string{"kubectl rollout undo"}},
+	}
+	var out strings.Builder
+	err := render.Print(&out, render.Table, ended, func(p *render.Printer) {
+		printEvent(p, event.Event{Type: event.TypeResolved, Incident: &ended})
+		describeIncident(p, client.IncidentDetail{Incident: ended})
+	})
+	if got := out.String(); err != nil || !strings.Contains(got, "deleted, was OOMKilled") || strings.Contains(got, "undo") {
+		t.Errorf("%v:\n%s", err, got)
 	}
 }

@@ -42,7 +42,11 @@ func printEvent(p *render.Printer, e event.Event) {
 	if p.Wide {
 		where = about.Cluster + "/" + where
 	}
-	cells := []render.Cell{{Text: render.Time(e.Time)}, kind, {Text: where, Colour: render.Bold}, {Text: string(about.Cause) + ": " + about.Summary}}
+	what := string(about.Cause) + ": " + about.Summary
+	if e.Type == event.TypeResolved {
+		what = incidentState(*e.Incident) + ", was " + string(about.Cause)
+	}
+	cells := []render.Cell{{Text: render.Time(e.Time)}, kind, {Text: where, Colour: render.Bold}, {Text: what}}
 	if id := e.IncidentID(); p.Wide && id != "" {
 		cells = append(cells, render.Cell{Text: "[" + id + "]"})
 	}

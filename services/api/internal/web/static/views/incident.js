@@ -94,7 +94,9 @@ function deliveries(all) {
 
 function draw(incident) {
   const { evidence } = incident;
-  const commands = [...new Set([evidence.change?.undo, ...evidence.commands ?? []])].filter(Boolean);
+  const undo = evidence.change?.onlyNewRevisionFailing && evidence.change.undo;
+  // After the end, a rollback would undo whatever mended it.
+  const commands = incident.state === 'resolved' ? [] : [...new Set([undo, ...evidence.commands ?? []])].filter(Boolean);
   return [
     head(incident),
     h('div.columns',
