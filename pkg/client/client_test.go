@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	cloudevents "github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -22,25 +21,6 @@ func TestImportsNeitherKubernetesNorRedis(t *testing.T) {
 	for path := range strings.Lines(string(imports)) {
 		if strings.Contains(path, "k8s.io") || strings.Contains(path, "redis") || strings.Contains(path, "crashfeed/services") {
 			t.Errorf("imports %s", path)
-		}
-	}
-}
-
-func TestTheCloudEventsSDKReadsEveryType(t *testing.T) {
-	for _, kind := range []event.Type{event.TypeCrash, event.TypeOpened, event.TypeUpdated, event.TypeResolved} {
-		ours := incident("a", "shop", kind, event.OOMKilled, event.Critical)
-		if kind == event.TypeCrash {
-			ours.Crash, ours.Incident = &event.Crash{About: ours.About()}, nil
-		}
-		encoded, err := ours.MarshalJSON()
-		must(t, err)
-		var theirs cloudevents.Event
-		must(t, theirs.UnmarshalJSON(encoded))
-		must(t, theirs.Validate())
-		var about event.About
-		must(t, theirs.DataAs(&about))
-		if theirs.ID() != "a" || theirs.Type() != string(kind) || theirs.Subject() != "shop/web" || !theirs.Time().Equal(ours.Time) || !cmp.Equal(about, ours.About()) {
-			t.Errorf("the SDK read %s as %s", encoded, theirs)
 		}
 	}
 }

@@ -19,6 +19,7 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 	bodies := make(chan string, 1000)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		readWithSDK(t, r.Header.Get("Content-Type"), body)
 		bodies <- string(body)
 	}))
 	defer hook.Close()
@@ -39,8 +40,8 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 
 	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer stop()
-	root, done := rootCommand(), make(chan error, 1)
-	root.SetArgs([]string{"demo", "--listen", "127.0.0.1:0"})
+	root, done, natsAddress := rootCommand(), make(chan error, 1), freeAddress(t)
+	root.SetArgs([]string{"demo", "--listen", "127.0.0.1:0", "--nats-listen", natsAddress})
 	root.SetOut(io.Discard)
 	root.SetErr(io.Discard)
 	go func() { done <- root.ExecuteContext(ctx) }()
@@ -55,6 +56,7 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 			t.Fatalf("the demo ended (%v) with %v at the webhook, want %v", err, got, want)
 		}
 	}
+	checkStreamWithSDK(t, natsAddress)
 	stop()
 	if err := <-done; err != nil {
 		t.Errorf("stopping: %v", err)
