@@ -402,3 +402,23 @@ func TestLostRequestDoesNotStallThePartition(t *testing.T) {
 	r.settle(memory)
 	r.wantUndisturbed()
 }
+
+// An engine that starts from a later list makes other events of it than the one that knew the past.
+func TestARebuildFromPartOfTheSnapshotsOpensNothingTwice(t *testing.T) {
+	r, memory := newRig(t), storetest.New(t)
+	p := r.beginning()
+	_, stop := r.start(memory)
+	r.settle(memory)
+	r.check(r.stream(bus.SnapshotsStream).Purge(t.Context()))
+	p.Start().Crash()
+	r.sent = len(r.Snapshots) // Only the list shows this crash.
+	r.List()
+	r.settle(memory)
+	stop()
+
+	emptied := storetest.New(t)
+	r.start(emptied)
+	r.ending(p)
+	r.settle(emptied)
+	r.wantUndisturbed()
+}

@@ -22,8 +22,9 @@ import (
 const loadTimeout = 2 * time.Minute
 
 // rebuild is what was published beyond the store's memory. The engine is a function of its snapshots, so
-// while those are still in the stream it runs through them again in silence, up to the last event. Then it
-// adopts what was published, which makes up for snapshots that are gone and for a policy that has changed.
+// while those are still in the stream it runs through them again in silence. Before the one that gave
+// the last event it adopts what was published, which makes up for snapshots that are gone and for a policy that
+// has changed. That one it takes aloud, since only some of its events may have been published.
 type rebuild struct {
 	last      origin
 	published []event.Event
@@ -255,10 +256,6 @@ func (w *worker) beginRebuild(ctx context.Context, snapshots, events jetstream.S
 }
 
 func (w *worker) adopt() {
-	published := w.rebuild.published
-	for _, out := range w.outbox {
-		published = append(published, out.Event)
-	}
-	w.engine.Adopt(published)
+	w.engine.Adopt(w.rebuild.published)
 	w.rebuild = nil
 }

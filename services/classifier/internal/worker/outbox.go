@@ -17,7 +17,7 @@ import (
 const (
 	// originHeader lets a classifier tell from the last event of a partition whether its own memory is current.
 	originHeader = "Crashfeed-Origin"
-	originFormat = "1 %d %d %d %d"
+	originFormat = "1 %d %d %d"
 	progressKey  = "progress"
 )
 
@@ -26,16 +26,10 @@ type origin struct {
 	Serial   uint64 `json:"serial"`
 	Stream   int64  `json:"stream"`
 	Sequence uint64 `json:"sequence"`
-	// Index is its place among that snapshot's events.
-	Index int `json:"index"`
-}
-
-func (o origin) precedes(other origin) bool {
-	return o.Sequence < other.Sequence || o.Sequence == other.Sequence && o.Index < other.Index
 }
 
 func originOf(header nats.Header) (o origin, ok bool) {
-	_, err := fmt.Sscanf(header.Get(originHeader), originFormat, &o.Serial, &o.Stream, &o.Sequence, &o.Index)
+	_, err := fmt.Sscanf(header.Get(originHeader), originFormat, &o.Serial, &o.Stream, &o.Sequence)
 	return o, err == nil
 }
 
@@ -75,7 +69,7 @@ func (w *worker) publish(ctx context.Context, out outgoing) error {
 		return err
 	}
 	o := out.Origin
-	msg.Header.Set(originHeader, fmt.Sprintf(originFormat, o.Serial, o.Stream, o.Sequence, o.Index))
+	msg.Header.Set(originHeader, fmt.Sprintf(originFormat, o.Serial, o.Stream, o.Sequence))
 	if failpoint.On("no-dedup") {
 		msg.Header.Del(jetstream.MsgIDHeader)
 	}

@@ -174,7 +174,7 @@ func (w *worker) batch(ctx context.Context, first jetstream.Msg, messages <-chan
 
 func (w *worker) step(ctx context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 	sequence := meta.Sequence.Stream
-	if w.rebuild != nil && sequence > w.rebuild.last.Sequence {
+	if w.rebuild != nil && sequence >= w.rebuild.last.Sequence {
 		w.adopt()
 	}
 	w.next.Sequence, w.sources.behind = sequence, meta.NumPending > 0
@@ -185,14 +185,10 @@ func (w *worker) step(ctx context.Context, msg jetstream.Msg, meta *jetstream.Ms
 		return
 	}
 	w.sources.heard(s, meta.Timestamp)
-	for i, ev := range w.engine.Step(s) {
-		from := origin{Stream: w.next.Stream, Sequence: sequence, Index: i}
-		if w.rebuild == nil || w.rebuild.last.precedes(from) {
-			w.enqueue(ev, from)
+	for _, ev := range w.engine.Step(s) {
+		if w.rebuild == nil {
+			w.enqueue(ev, origin{Stream: w.next.Stream, Sequence: sequence})
 		}
-	}
-	if w.rebuild != nil && sequence == w.rebuild.last.Sequence {
-		w.adopt()
 	}
 }
 
