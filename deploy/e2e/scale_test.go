@@ -109,7 +109,7 @@ func TestNamespaceRolesAreEnough(t *testing.T) {
 	}
 	harness.StartReady(programs...)
 
-	for _, source := range harness.AwaitSynced(api, len(teams)).Sources {
+	for _, source := range harness.AwaitSynced(t, api, len(teams)).Sources {
 		if !slices.Contains(source.Unseen, "nodes") {
 			t.Errorf("source %s does not say that it cannot see nodes: %q", source.Name, source.Unseen)
 		}
@@ -145,7 +145,7 @@ func TestTwoClustersOnOneNATS(t *testing.T) {
 	env := []string{login, "CRASHFEED_CLUSTER=spoke", "CRASHFEED_NAMESPACES=", "CRASHFEED_SINKS=false"}
 	spokeWatcher, api := s.Service(harness.Watcher, env...), s.Service(harness.API)
 	harness.StartReady(spokeWatcher, s.Service(harness.Emitter, env...), api)
-	harness.AwaitSynced(api, 2)
+	harness.AwaitSynced(t, api, 2)
 	spoke.Deploy(harness.Spec{Name: "checkout"}).Pods[0].Crash(harness.OOM)
 	opened := s.await("checkout", event.TypeOpened, 1).Incident
 	harness.Await(t, "Events on the spoke's pod and Deployment", func() error { return harness.Want(len(spoke.Events()), 2) })
@@ -157,7 +157,7 @@ func TestTwoClustersOnOneNATS(t *testing.T) {
 		t.Fatalf("cluster forget: %v: %s", state, forget.Output())
 	}
 	s.await("checkout", event.TypeResolved, 1)
-	left := harness.AwaitSynced(api, 1).Sources[0]
+	left := harness.AwaitSynced(t, api, 1).Sources[0]
 	awaitPods(t, api, "cluster=spoke")
 	s.flush()
 

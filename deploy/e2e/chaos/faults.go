@@ -27,15 +27,15 @@ var allFaults = []fault{
 
 	{name: "nats-node-killed", breaks: []part{natsServers}, stopsNATS: true, inject: killNATSNode},
 	{name: "nats-restarted", breaks: []part{natsServers}, stopsNATS: true, inject: restartNATS},
-	{name: "snapshots-deleted", breaks: []part{natsServers}, blinds: true, inject: deleteSnapshots},
-	{name: "snapshots-expired", breaks: []part{classifiers, natsServers}, blinds: true, inject: expireSnapshots},
+	{name: "snapshots-deleted", breaks: []part{natsServers}, blinds: true, erases: true, inject: deleteSnapshots},
+	{name: "snapshots-expired", breaks: []part{classifiers, natsServers}, blinds: true, erases: true, inject: expireSnapshots},
 	{name: "snapshots-full", breaks: []part{natsServers}, inject: fill(harness.Snapshots)},
 	{name: "events-full", breaks: []part{natsServers}, inject: fill(harness.Events)},
 	{name: "garbage", breaks: []part{natsServers}, inject: plantGarbage},
 
 	{name: "redis-restarted", breaks: []part{redisServer}, inject: restartRedis},
-	{name: "redis-emptied", breaks: []part{redisServer}, blinds: true, inject: emptyRedis},
-	{name: "redis-rolled-back", breaks: []part{redisServer}, blinds: true, inject: rollRedisBack},
+	{name: "redis-emptied", breaks: []part{redisServer}, blinds: true, erases: true, inject: emptyRedis},
+	{name: "redis-rolled-back", breaks: []part{redisServer}, blinds: true, erases: true, inject: rollRedisBack},
 	{name: "redis-out-of-memory", breaks: []part{redisServer}, inject: starveRedis},
 	{name: "redis-reply-lost", breaks: []part{redisServer}, inject: loseCommitReply},
 

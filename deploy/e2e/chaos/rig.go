@@ -81,6 +81,21 @@ func (r *rig) watchers() (leader, standby *harness.Program) {
 	return harness.AwaitLeader(r.t, r.replicas[harness.Watcher][0], r.replicas[harness.Watcher][1])
 }
 
+// awaitRecovery waits until a new crash has come out in every namespace, and every partition has had a full list.
+func (r *rig) awaitRecovery() {
+	read := r.NATS.Stream(harness.Events).CachedInfo().State.LastSeq
+	flowing := map[string]bool{}
+	harness.Await(r.t, "crashes in every namespace", func() error {
+		for _, message := range r.NATS.ReadEvents(read) {
+			if read = message.Sequence; message.Event.Crash != nil {
+				flowing[message.Event.Crash.Namespace] = true
+			}
+		}
+		return harness.Want(len(flowing), len(r.namespaces))
+	})
+	harness.AwaitSynced(r.t, r.replicas[harness.API][0], 1)
+}
+
 // observe reads what has come out. It reads the stream last, so that nothing else is ahead of it.
 func (r *rig) observe(o *outcome) error {
 	api := r.replicas[harness.API][0]

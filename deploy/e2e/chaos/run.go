@@ -25,7 +25,7 @@ func run(t testing.TB, p plan) (result *verdict) {
 		s := &stage{t: t, length: p.length, faultsOver: make(chan struct{})}
 		actors := cast(s, r.namespaces, p.workloads, p.seed)
 		harness.StartReady(r.programs()...)
-		harness.AwaitSynced(r.replicas[harness.API][0], 1)
+		harness.AwaitSynced(t, r.replicas[harness.API][0], 1)
 
 		did := new(truth)
 		jobs := []func(){func() {

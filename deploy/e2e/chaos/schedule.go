@@ -32,6 +32,9 @@ type fault struct {
 	breaks []part
 	// blinds is true if the fault can destroy observations, so that an end which is overwritten meanwhile is never seen.
 	blinds bool
+	// erases is true if the fault destroys Redis's memory or the snapshots. Each can be rebuilt with the other, but with
+	// both gone nothing says which restarts predate the install. So these faults wait for each other's recovery.
+	erases bool
 	// stopsNATS is true if no send can be recorded while the fault lasts.
 	stopsNATS bool
 	inject    func(*rig, *rand.Rand)
@@ -57,7 +60,19 @@ func selectFaults(names string) ([]fault, error) {
 // Those that blind keep out of the first third, where therefore every single end must be reported.
 func (r *rig) injectAll(faults []fault, length time.Duration, seed uint64) []injected {
 	var busy [parts]sync.Mutex
+	var erasing sync.Mutex
 	began := time.Now()
+	inject := func(f fault, random *rand.Rand) injected {
+		for _, p := range f.breaks {
+			busy[p].Lock()
+			defer busy[p].Unlock()
+		}
+		r.t.sleep(0)
+		from := time.Now()
+		r.t.Logf("%s %5.1fs %s", from.Format(clock), from.Sub(began).Seconds(), f.name)
+		f.inject(r, random)
+		return injected{f, span{from, time.Now()}}
+	}
 	done := make([]injected, len(faults))
 	jobs := make([]func(), len(faults))
 	for i, f := range faults {
@@ -68,15 +83,14 @@ func (r *rig) injectAll(faults []fault, length time.Duration, seed uint64) []inj
 		}
 		jobs[i] = func() {
 			r.t.sleep(start)
-			for _, p := range f.breaks {
-				busy[p].Lock()
-				defer busy[p].Unlock()
+			if f.erases {
+				erasing.Lock()
+				defer erasing.Unlock()
 			}
-			r.t.sleep(0)
-			from := time.Now()
-			r.t.Logf("%s %5.1fs %s", from.Format(clock), from.Sub(began).Seconds(), f.name)
-			f.inject(r, random)
-			done[i] = injected{f, span{from, time.Now()}}
+			done[i] = inject(f, random)
+			if f.erases {
+				r.awaitRecovery()
+			}
 		}
 	}
 	r.t.together(jobs...)

@@ -37,9 +37,9 @@ func AwaitLeader(t testing.TB, a, b *Program) (leader, standby *Program) {
 }
 
 // AwaitSynced waits until the api says that so many sources have been listed in full, in every partition.
-func AwaitSynced(api *Program, sources int) (status client.Status) {
-	api.t.Helper()
-	api.Await("to show synced sources", func() (err error) {
+func AwaitSynced(t testing.TB, api *Program, sources int) (status client.Status) {
+	t.Helper()
+	Await(t, "synced sources", func() (err error) {
 		if status, err = GetJSON[client.Status](api, "/api/v1/status"); err != nil {
 			return err
 		}
