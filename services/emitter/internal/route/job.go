@@ -133,7 +133,7 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 		c.notBefore = latest(c.notBefore, now.Add(min(wait, maxRetryAfter)))
 	}
 	for _, p := range job.parts {
-		before := p.thread.FailingSince
+		before := p.thread.Told
 		switch {
 		case err == nil:
 			r.delivered(job, p, handle, now)
@@ -143,7 +143,7 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 		default:
 			r.failed(job, p, err, now)
 		}
-		if p.thread.attempts == 0 && !job.Repeats() || !p.thread.FailingSince.Equal(before) {
+		if p.thread.attempts == 0 && !job.Repeats() || !p.thread.FailingSince.Equal(before.FailingSince) || p.thread.Unsure != before.Unsure {
 			job.Records = append(job.Records, p.thread.record())
 		}
 	}

@@ -278,6 +278,20 @@ func TestAResentTriggerIsFollowedByAnEndThatIsADeadLetterToo(t *testing.T) {
 	s.expect("a-1@50h0m0s a-2@50h0m0s")
 }
 
+func TestAnAnnouncementThatMayHaveArrivedIsResolvedAfterARestart(t *testing.T) {
+	s := newSim(t, pager)
+	s.fail(&sink.Error{Reason: "HTTP 429", RetryAfter: time.Second})
+	s.publish(ev.Opened("a"))
+	s.fail(errDown)
+	s.wait(time.Minute)
+	s.down = true
+	s.fail(nil)
+	s.silence(time.Hour)
+	s.publish(ev.Resolved("a", 2))
+	s.restart()
+	s.expect("a-2@1m0s")
+}
+
 func TestADigestCarriesTheHandlesOfWhatItResolves(t *testing.T) {
 	s := newSim(t, slack)
 	for i := range 20 {
