@@ -43,7 +43,7 @@ lint:
 test-e2e:
 	$(if $(E2E_FILES),$(WITH) $(SERVERS) redis-sentinel chromium prometheus-alertmanager -- \
 		go test -vet=off -count=1 -tags e2e -run '^($(E2E_TESTS))$$' $(E2E_PACKAGES))
-	$(WITH) $(SERVERS) helm promtool -- go test -vet=off -count=1 -p 1 -parallel 8 -timeout 15m ./deploy/e2e/...
+	$(WITH) $(SERVERS) helm promtool -- go test -vet=off -count=1 -p 1 -parallel 16 -timeout 15m ./deploy/e2e/...
 
 chaos:
 	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -v -timeout 0 -run '^TestChaos$$' ./deploy/e2e/chaos \

@@ -61,19 +61,19 @@ func (v *verdict) inFlightAtKill(sends span) bool {
 // electionTime is how long after a node is back the buckets and consumers may still lack a leader.
 const electionTime = 10 * time.Second
 
-// tally names one Kubernetes Event.
+// tally names one Kubernetes Event. With no incident, as when the workload was already gone, each crash has its own on the pod.
 type tally struct{ incident, target, index, reason string }
 
 func (v *verdict) checkKubeEvents() {
 	want := map[tally]int{}
-	for id, h := range v.incidents {
-		for _, crash := range h.crashes {
-			index := ""
-			if crash.InstanceIndex != nil {
-				index = strconv.Itoa(*crash.InstanceIndex)
-			}
-			want[tally{id, crash.PodUID, index, string(crash.Cause)}]++
-			want[tally{id, crash.Workload.UID, index, string(crash.Cause)}]++
+	for _, message := range v.reported {
+		crash, index := message.Event.Crash, ""
+		if crash.InstanceIndex != nil {
+			index = strconv.Itoa(*crash.InstanceIndex)
+		}
+		want[tally{crash.IncidentID, crash.PodUID, index, string(crash.Cause)}]++
+		if crash.IncidentID != "" {
+			want[tally{crash.IncidentID, crash.Workload.UID, index, string(crash.Cause)}]++
 		}
 	}
 	got, recovered := map[tally]int{}, map[[2]string]bool{}
@@ -86,7 +86,7 @@ func (v *verdict) checkKubeEvents() {
 			}
 			continue
 		}
-		if got[key] != 0 || int(e.Count) > want[key] {
+		if got[key] != 0 && key.incident != "" || got[key]+int(e.Count) > want[key] {
 			v.violate(countsExact, "%s/%s counts %d %s on top of %d, for %d crashes", e.Namespace, e.Name, e.Count, e.Reason, got[key], want[key])
 		}
 		got[key] += int(e.Count)

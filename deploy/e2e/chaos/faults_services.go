@@ -97,10 +97,16 @@ func expireWatches(r *rig, random *rand.Rand) {
 }
 
 // silenceConnections lasts until the leader has noticed by itself, so that no other fault's restart does that for it.
-func silenceConnections(r *rig, _ *rand.Rand) {
+func silenceConnections(r *rig, random *rand.Rand) {
+	r.linger(random) // The last fault may have left it without a connection.
 	leader, _ := r.watchers()
+	leader.AwaitOK("/readyz")
 	noticed := func() int { return len(leader.LinesWith("the connection went silent")) }
 	before := noticed()
-	r.kubeProxy.Silence()
-	leader.Await("to give up its silent connection", func() error { return harness.Want(noticed() > before || r.kubeProxy.Silent() == 0, true) })
+	leader.Await("to give up its silent connection", func() error {
+		if noticed() == before && r.kubeProxy.Silent() == 0 {
+			r.kubeProxy.Silence()
+		}
+		return harness.Want(noticed() > before, true)
+	})
 }
