@@ -29,11 +29,12 @@ func Replay(p *policy.Policy, feed Feed, emit func(event.Event) error) error {
 }
 
 // Survey judges one full list: what is failing in it, and what crashed no longer ago than since.
-func Survey(p *policy.Policy, since time.Duration, feed Feed) ([]Finding, error) {
+// What is unproven has not lasted long enough to say.
+func Survey(p *policy.Policy, since time.Duration, feed Feed) (findings, unproven []Finding, err error) {
 	e := engine.New(p, engine.Options{Unsaved: true, Lookback: &since})
-	err := feed(func(s *snapshot.Snapshot) error {
+	err = feed(func(s *snapshot.Snapshot) error {
 		e.Step(s)
 		return nil
 	})
-	return e.Findings(), err
+	return e.Findings(), e.Unproven(), err
 }

@@ -38,6 +38,7 @@ type cluster struct {
 	// settled is closed once each watch has listed or was refused.
 	settled chan struct{}
 	skew    time.Duration
+	clock   steadyClock
 }
 
 func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Feed) (*cluster, error) {
@@ -118,10 +119,10 @@ func (c *cluster) lead(ctx context.Context, names roster.Roster, identity roster
 	return c.feed.Lead(ctx, epoch, entitled)
 }
 
-func (c *cluster) Now() time.Time                  { return time.Now().Add(c.skew) }
+func (c *cluster) Now() time.Time                  { return c.clock.read(time.Now()).Add(c.skew) }
 func (c *cluster) Until(t time.Time) time.Duration { return t.Sub(c.Now()) }
 func (c *cluster) Current() bool                   { return c.watches.Problem() == nil }
-func (c *cluster) Alive() time.Time                { return c.watches.Alive().Add(c.skew) }
+func (c *cluster) Alive() time.Time                { return c.Now().Add(-time.Since(c.watches.Alive())) }
 func (c *cluster) Unseen() []string                { return c.watches.Unseen() }
 
 // scopeHandler takes one watch's objects to the builder.

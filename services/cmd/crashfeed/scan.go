@@ -14,6 +14,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 	"github.com/crashfeed/crashfeed/services/watcher"
 )
 
@@ -88,10 +89,15 @@ func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) ([]classifier
 	if at.IsZero() {
 		at = time.Now()
 	}
-	findings, err := classifier.Survey(p, o.since, func(step func(*snapshot.Snapshot) error) error { return scan.List(at, step) })
-	return slices.DeleteFunc(findings, func(f classifier.Finding) bool {
+	findings, unproven, err := classifier.Survey(p, o.since, func(step func(*snapshot.Snapshot) error) error { return scan.List(at, step) })
+	elsewhere := func(f classifier.Finding) bool {
 		return len(o.namespaces) > 0 && f.Namespace != "" && !slices.Contains(o.namespaces, f.Namespace)
-	}), err
+	}
+	for _, f := range slices.DeleteFunc(unproven, elsewhere) {
+		cmd.PrintErrln(text.Line(fmt.Sprintf("Too early to say at %s: %s/%s: %s That is %s.",
+			at.UTC().Format(time.RFC3339), f.Namespace, f.Workload.Name, f.Summary, f.Hint)))
+	}
+	return slices.DeleteFunc(findings, elsewhere), err
 }
 
 func (o *scanOptions) read(cmd *cobra.Command, p *policy.Policy) (*watcher.Scan, error) {

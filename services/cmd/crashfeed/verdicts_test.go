@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -161,12 +162,56 @@ func TestScanReportsAPastCrashOnlyWithinSince(t *testing.T) {
 	}
 }
 
-func TestReplayShowsWhoWouldBeTold(t *testing.T) {
-	config := filepath.Join(t.TempDir(), "policy.yaml")
-	const text = `sinks: [{name: pager, type: pagerduty, routingKey: "${UNSET}", match: {namespaces: [bad-once]}}]`
-	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
+func TestScanOfTrimmedDumps(t *testing.T) {
+	const oom = `{"terminated": {"exitCode": 137, "reason": "OOMKilled"}}`
+	for status, want := range map[string]event.Cause{
+		`"Running", "containerStatuses": [{"name": "app", "ready": true, "state": {"running": {}}}]`:                                                           "",
+		`"Running", "containerStatuses": [{"name": "app", "restartCount": 7, "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ` + oom + `}]`: event.OOMKilled,
+		`"Failed", "containerStatuses": [{"name": "app", "state": {"terminated": {"exitCode": 1}}}]`:                                                           event.AbnormalExit,
+		`"Pending", "containerStatuses": [{"name": "app", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]`:                                              event.ImagePullFailed,
+	} {
+		findings := scanFindings(t, `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "status": {"phase": `+status+`}}`, "-f", "-")
+		if want == "" && len(findings) > 0 || want != "" && (len(findings) != 1 || findings[0].Cause != want || !findings[0].Active) {
+			t.Errorf("%s: %+v, want %q", status, findings, want)
+		}
+	}
+}
+
+func TestLogsOffKeepsATerminationMessageOutOfEvents(t *testing.T) {
+	const crash = `{"at": "2026-01-15T10:00:00Z", "type": "MODIFIED", "object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"},` +
+		`"status": {"phase": "Running", "containerStatuses": [{"name": "app", "state": {"terminated": {"exitCode": 1, "message": "order 42 failed"}}}]}}}`
+	for setting, want := range map[string]bool{"on": true, "off": false} {
+		out, err := execute(t, crash, "replay", "-", "-o", "json", "--config", writePolicy(t, "logs: "+setting))
+		if err != nil || !strings.Contains(out, string(event.TypeOpened)) || strings.Contains(out, "order 42") != want {
+			t.Errorf("logs %s: error %v, events:\n%s", setting, err, out)
+		}
+	}
+}
+
+func TestAJobThatFailsAsItsNamespaceGoesIsNoIncident(t *testing.T) {
+	const recording = `{"at": "2026-01-15T10:00:00Z", "type": "MODIFIED", "object": {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"%s}}}
+{"at": "2026-01-15T10:00:01Z", "type": "MODIFIED", "object": {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "a", "namespace": "shop", "uid": "1"}, ` +
+		`"status": {"conditions": [{"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded"}]}}}
+{"at": "2026-01-15T10:01:00Z", "type": "BOOKMARK", "object": {"apiVersion": "v1", "kind": "Pod", "metadata": {}}}`
+	for deletion, want := range map[string]bool{"": true, `, "deletionTimestamp": "2026-01-15T10:00:00Z"`: false} {
+		out, err := execute(t, fmt.Sprintf(recording, deletion), "replay", "-")
+		if err != nil || strings.Contains(out, "opened") != want {
+			t.Errorf("with %q: error %v, events:\n%s", deletion, err, out)
+		}
+	}
+}
+
+func writePolicy(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	return path
+}
+
+func TestReplayShowsWhoWouldBeTold(t *testing.T) {
+	config := writePolicy(t, `sinks: [{name: pager, type: pagerduty, routingKey: "${UNSET}", match: {namespaces: [bad-once]}}]`)
 	out, err := execute(t, "", "replay", filepath.Join(fixtures, "recordings", "changes.jsonl.gz"), "--config", config, "--notifications")
 	if err != nil || strings.Count(out, " delivered: ") != 2 || !strings.Contains(out, "pager: resolved delivered") {
 		t.Errorf("error %v, want a page and its resolve in:\n%s", err, out)

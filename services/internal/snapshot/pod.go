@@ -132,6 +132,9 @@ func (e *End) Interrupted() bool {
 	return e != nil && e.Reason == "Unknown" && e.ExitCode == 255
 }
 
+// NeverRan reports whether the runtime could not start the process.
+func (e *End) NeverRan() bool { return e.Reason == "StartError" || e.Reason == "ContainerCannotRun" }
+
 // Terminal reports whether the pod will never run again.
 func (p *Pod) Terminal() bool { return p.Phase == "Failed" || p.Phase == "Succeeded" }
 

@@ -11,9 +11,11 @@ import (
 type Workload struct {
 	Namespace string `json:"namespace"`
 	Chain
-	// Desired is the number of pods wanted. It is 1 for a Job or CronJob, and 0 for one that is suspended.
+	// Desired is the number of pods wanted. It is 1 for a Job or CronJob, and 0 for a Job that is suspended.
 	Desired int `json:"desired"`
-	// Deleting is true once the object has a deletionTimestamp.
+	// Suspended is a CronJob's.
+	Suspended bool `json:"suspended,omitempty"`
+	// Deleting is true once the object or its namespace has a deletionTimestamp.
 	Deleting bool `json:"deleting,omitempty"`
 	// Lacking is true while the controller has created fewer pods than it needs now.
 	Lacking bool `json:"lacking,omitempty"`

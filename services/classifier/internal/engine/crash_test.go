@@ -122,6 +122,12 @@ var crashScenarios = []scenario{
 		s.Wait(3 * minute)
 		p.In("proxy").Exit(139, "Error")
 	}},
+	{name: "init-container-fixed-in-place", tell: func(s *story.Story) {
+		p := s.BarePod("task", story.With("migrate", snapshot.Init)).In("migrate").StartUnready().Crash().StartUnready()
+		p.App.Image = "migrate:2"
+		p.Update().Exit(0, "Completed").In("app").Start()
+		s.Wait(3 * minute)
+	}},
 	{name: "opened-waits-for-the-log", tell: func(s *story.Story) {
 		_, p := web(s)
 		p.ExitLogged(2)
@@ -253,6 +259,7 @@ var routineScenarios = []scenario{
 			p.Disruption = &snapshot.Condition{True: true, Reason: reason, Since: s.Now}
 			p.Update().Exit(143, "OOMKilled").Delete()
 		}
+		w.Pod("web-refused").AskToGo().Finish("Failed", "OutOfcpu", "").Vanish()
 		p = w.Pod("web-unseen").Start()
 		p.Unseen(func() { p.AskToGo().Exit(1, "Error") }).Vanish()
 		s.Wait(20 * minute)

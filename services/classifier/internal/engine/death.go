@@ -87,6 +87,7 @@ func (e *Engine) judgeDeath(p *pod) {
 		p.workload.learnSuccess(p, at)
 	case p.FirstSight && !e.deathMatters(p, at):
 	case d == nil && (p.Facts.Phase == "Succeeded" && fail.Cause != event.OOMKilled || dismissal(p.Facts) != ""):
+	case fail.Cause == event.Rejected && dismissal(p.Facts) != "":
 	case p.Present && e.inGrace(p):
 		return
 	case e.raisePod(p, fail):
@@ -110,7 +111,7 @@ func (p *pod) lastCrash() *failure {
 func (e *Engine) deathMatters(p *pod, at time.Time) bool {
 	w := p.workload
 	switch {
-	case e.options.Lookback != nil && e.recent(at):
+	case at.IsZero(), e.options.Lookback != nil && e.recent(at):
 		return true
 	case e.step.now.Sub(at) >= e.limits().ExpireAfter, w.Last != nil && !at.After(w.Last.At):
 		return false

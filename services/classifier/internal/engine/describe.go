@@ -182,6 +182,8 @@ func describeSuspicion(p *pod, f *snapshot.Pod, s *suspicion) *failure {
 		fail.Summary = containerName(c) + " was killed because its postStart hook failed."
 	case event.Restarted:
 		fail.Summary = containerName(c) + " keeps restarting, and Kubernetes kept no record of why."
+	case event.NodeLost:
+		fail.Summary, fail.Node = "The pod has not come back since node "+f.Node.Name+" restarted.", f.Node.Name
 	case event.MountFailed:
 		fail.Summary = "The pod cannot mount a volume."
 	case event.SandboxFailed:

@@ -187,6 +187,10 @@ func (m *container) newEnd(c *snapshot.Container, shown *snapshot.End) (end, boo
 		return end{}, false
 	}
 	found := end{End: *shown, Run: c.RestartCount, Current: shown == c.Ended || !c.Running && c.Ended == nil}
+	// In back-off the count is still that of the run that ended. Once the next exists, it is one higher.
+	if shown == c.Previous && (!found.Current || shown.ID != c.ID) {
+		found.Run = max(c.RestartCount-1, 0)
+	}
 	timed := !shown.FinishedAt.IsZero()
 	switch {
 	case shown.ID != "":
@@ -196,18 +200,16 @@ func (m *container) newEnd(c *snapshot.Container, shown *snapshot.End) (end, boo
 		found.ID = m.Run.ID
 	case timed:
 		found.ID = madeUp + "at-" + strconv.FormatInt(shown.FinishedAt.Unix(), 10)
-	default:
+	case shown.Reason == "ContainerStatusUnknown" || shown.Reason == "RestartingAllContainers" || found.Run < m.Accounted:
 		return end{}, false
+	default:
+		found.ID = madeUp + "run-" + strconv.Itoa(found.Run)
 	}
 	if m.hasEnded(found.ID) {
 		return end{}, false
 	}
-	switch {
-	case found.ID == m.Run.ID:
+	if found.ID == m.Run.ID {
 		found.Run = m.Run.Index
-	case shown == c.Previous && (!found.Current || shown.ID == "" || shown.ID != c.ID):
-		// In back-off the count is still that of the run that ended. Once the next exists, it is one higher.
-		found.Run = max(c.RestartCount-1, 0)
 	}
 	if m.Past != nil && m.Past.Nameless == found.Run+1 && found.ID != m.Run.ID {
 		m.Past.Nameless = 0

@@ -19,7 +19,7 @@ type Finding struct {
 	Severity event.Severity `json:"severity"`
 	Hint     string         `json:"hint,omitempty"`
 	Change   *event.Change  `json:"change,omitempty"`
-	Commands []string `json:"commands,omitempty"`
+	Commands []string       `json:"commands,omitempty"`
 }
 
 // Findings reports the open incidents. A lost node stands in place of the workloads that it took down.
@@ -46,6 +46,17 @@ func (e *Engine) Findings() []Finding {
 		})
 	}
 	return findings
+}
+
+// Unproven returns the last thing seen of each workload whose trouble has not lasted long enough to be a finding.
+func (e *Engine) Unproven() (seen []Finding) {
+	for _, w := range inOrder(e.workloads) {
+		if w.Open == nil && w.count.suspect > 0 && len(w.Verdicts) > 0 {
+			v := w.Verdicts[len(w.Verdicts)-1]
+			seen = append(seen, Finding{Namespace: w.Namespace, Workload: w.Ref, Summary: v.Seen, Hint: v.Rule})
+		}
+	}
+	return seen
 }
 
 func (w *workload) active() bool {

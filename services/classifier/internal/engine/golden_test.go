@@ -153,7 +153,9 @@ func describe(e event.Event) string {
 	return line
 }
 
-func scenarios() []scenario { return slices.Concat(crashScenarios, routineScenarios, stateScenarios, sightScenarios) }
+func scenarios() []scenario {
+	return slices.Concat(crashScenarios, routineScenarios, stateScenarios, sightScenarios)
+}
 
 func TestScenarios(t *testing.T) {
 	for _, sc := range scenarios() {
@@ -194,5 +196,26 @@ func TestNothingIsKeptOfWhatIsGone(t *testing.T) {
 	}
 	if keys := slices.Sorted(maps.Keys(saved)); !slices.Equal(keys, []string{"s/prod/all"}) {
 		t.Errorf("records left: %v, want only the source's", keys)
+	}
+}
+
+func TestAdoptedIncidentsEndAlike(t *testing.T) {
+	s := story.New()
+	node := s.Node("n1")
+	_, p := web(s, story.On(node))
+	p.Crash()
+	node.PowerOff()
+	s.Wait(minute)
+	cut := len(s.Snapshots)
+	s.List()
+	node.Ready.True = true
+	node.Update()
+	p.Start()
+	s.Wait(3 * minute)
+
+	events, rebuilt := classify(s.Snapshots[:cut]), engine.New(policy.Default(), engine.Options{})
+	rebuilt.Adopt(events)
+	if diff := cmp.Diff(transcript(classify(s.Snapshots)), transcript(append(events, run(rebuilt, s.Snapshots[cut:])...))); diff != "" {
+		t.Errorf("after the loss (-want +got):\n%s", diff)
 	}
 }

@@ -26,12 +26,12 @@ type failure struct {
 	HasLog bool `json:"hasLog,omitempty"`
 
 	// The rest is filled in each time that it is raised.
-	Revision    string            `json:"-"`
-	Born        time.Time         `json:"-"`
-	Events      []event.KubeEvent `json:"-"`
-	Labels      map[string]string `json:"-"`
-	Node        string            `json:"-"`
-	Severity    event.Severity    `json:"-"`
+	Revision string            `json:"-"`
+	Born     time.Time         `json:"-"`
+	Events   []event.KubeEvent `json:"-"`
+	Labels   map[string]string `json:"-"`
+	Node     string            `json:"-"`
+	Severity event.Severity    `json:"-"`
 }
 
 // incident is an open incident. Its Version is 0 until it has been announced.
@@ -98,8 +98,8 @@ func causeRank(c event.Cause) int {
 func (e *Engine) raise(w *workload, f *failure) bool {
 	e.touch(w)
 	switch {
-	case w.Ignored != "" && f.Pod == "":
-		e.note(w, nil, "", f.Summary, "ignored by "+w.Ignored, "")
+	case w.ignoredBy() != "" && f.Pod == "":
+		e.note(w, nil, "", f.Summary, "ignored by "+w.ignoredBy(), "")
 		return false
 	case w.retired() && f.Cause != event.StuckTerminating && w.Ref.Kind != kindNode:
 		return false
@@ -190,7 +190,7 @@ func higher(a, b event.Severity) event.Severity {
 func (e *Engine) grade(w *workload) {
 	inc, count := w.Open, w.count
 	inc.Workload, inc.Owners = w.Ref, w.Owners
-	inc.Pods.Failing, inc.Pods.Ready, inc.Pods.Total = count.failing+count.stranded, count.ready, count.live
+	inc.Pods.Failing, inc.Pods.Ready, inc.Pods.Total = max(count.failing, min(count.failing+count.stranded, count.present-count.ready)), count.ready, count.live
 	severity := event.Warning
 	switch {
 	case inc.Cause == event.MonitorBlind:

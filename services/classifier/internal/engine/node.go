@@ -70,12 +70,13 @@ func (e *Engine) observeNode(src *source, s *snapshot.Snapshot) {
 		n.link(e.workload(src, "", &snapshot.Chain{Workload: nodeRef(facts.Name, facts.UID)}))
 		e.nodes[n.key()] = n
 	}
-	before := n.Facts
+	before, wasDown := n.Facts, n.down()
 	n.Facts, n.Seen, n.Gone = facts, s.Position, s.Deleted
 	n.WasReady = n.WasReady && before.UID == facts.UID || facts.Ready.True
 
 	rebooted := before.BootID != "" && facts.BootID != "" && before.BootID != facts.BootID
-	if n.Planned || (facts.Leaving || before.Leaving) && (rebooted || n.down()) {
+	// Cordoning a node that has already died does not make that routine.
+	if n.Planned || (facts.Leaving || before.Leaving) && !wasDown && (rebooted || n.down()) {
 		n.Planned, n.PlannedUntil = n.down(), src.Now.Add(plannedAftermath)
 	}
 	interrupted := facts.Interrupted.After(before.Interrupted) && (src.Primed || e.recent(facts.Interrupted))
@@ -119,7 +120,7 @@ func (e *Engine) judgeNodes(w *workload) (down bool) {
 	for _, n := range slices.Clone(w.nodes) {
 		lostBefore := n.LostSince
 		since := latest(n.Facts.Ready.Since, n.Facts.StrandedSince)
-		if e.lasting(&n.LostSince, n.lost(), since) && workloadDue(w, n.LostSince.Add(e.limits().NodeLostAfter)) {
+		if e.lasting(&n.LostSince, n.lost(), since) && workloadDue(w, n.LostSince.Add(e.lostAfter(n))) {
 			fail := n.failure(n.plight(), fmt.Sprint("down/", since.Unix()))
 			fail.At = n.LostSince
 			e.raise(w, fail)
@@ -145,6 +146,14 @@ func (e *Engine) judgeNodes(w *workload) (down bool) {
 		w.Gone, down = false, down || n.down()
 	}
 	return down
+}
+
+// lostAfter is longer where nothing tells a lost node from a drained one that is being removed.
+func (e *Engine) lostAfter(n *node) time.Duration {
+	if f := &n.Facts; !f.Known && f.Pods > 0 && f.Pods == f.NodePods {
+		return e.limits().StrandedAfter
+	}
+	return e.limits().NodeLostAfter
 }
 
 func (n *node) plight() string {

@@ -42,6 +42,9 @@ type pod struct {
 	Facts      *snapshot.Pod `json:"facts,omitempty"`
 	Containers []container   `json:"containers,omitempty"`
 	WasReady   bool          `json:"wasReady,omitempty"`
+	// Boot is a hash of its node's boot id, which last changed at Rebooted.
+	Boot     uint64    `json:"boot,omitempty"`
+	Rebooted time.Time `json:"rebooted,omitzero"`
 	// PlannedOutage is true from when its node was leaving until the pod is next ready on one that is not.
 	PlannedOutage bool `json:"plannedOutage,omitempty"`
 
@@ -79,13 +82,18 @@ const (
 	isAway
 	isStuck
 	isPresent
+	// isIgnored is present and ignored; isHeeded is live and not.
+	isIgnored
+	isHeeded
 )
 
 // census sums a workload's standings, so that an update costs the same whatever its size.
-type census struct{ live, ready, failing, suspect, ailing, dead, stranded, away, stuck, present int }
+type census struct{ live, ready, failing, suspect, ailing, dead, stranded, away, stuck, present, ignored, heeded int }
 
 func (c *census) add(s standing, sign int) {
-	counters := [...]*int{&c.live, &c.ready, &c.failing, &c.suspect, &c.ailing, &c.dead, &c.stranded, &c.away, &c.stuck, &c.present}
+	counters := [...]*int{
+		&c.live, &c.ready, &c.failing, &c.suspect, &c.ailing, &c.dead, &c.stranded, &c.away, &c.stuck, &c.present, &c.ignored, &c.heeded,
+	}
 	for bit, counter := range counters {
 		if s&(1<<bit) != 0 {
 			*counter += sign
@@ -171,12 +179,21 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 	p.Revision, p.Ignored, p.Facts = facts.Revision, facts.Ignored, &facts
 	p.Present, p.Expires = true, time.Time{}
 	p.PlannedOutage = facts.Node.Leaving || p.PlannedOutage
+	if boot := hash(facts.Node.BootID); facts.Node.BootID != "" && boot != p.Boot {
+		if p.Boot != 0 {
+			p.Rebooted = src.Now
+		}
+		p.Boot = boot
+	}
 	e.collectEnds(p, &facts, true)
+	if w := p.workload; w.Ref.Kind == kindCronJob && p.is(isLive) && len(p.Timers) > 0 && (s.Deleted || !facts.DeleteBy.IsZero()) {
+		w.Handover, w.HandoverAt = p.Timers, src.Now
+	}
 	p.takeStanding()
 	if p.is(isReady) {
 		// Until the kubelet speaks after a reboot, the status is still that of the last boot.
 		outdated := slices.ContainsFunc(p.Containers, func(m container) bool { return m.Run.rebooted(&facts) && !m.hasEnded(m.Run.ID) })
-		p.WasReady, p.PlannedOutage = true, facts.Node.Leaving || p.PlannedOutage && outdated
+		p.WasReady, p.PlannedOutage = true, facts.Node.Leaving || p.PlannedOutage && outdated && src.Now.Sub(p.Rebooted) < rebootAftermath
 	}
 	if s.Deleted {
 		p.Deleted = true
@@ -205,22 +222,20 @@ func (p *pod) takeStanding() {
 	ofNode := f.Static || p.workload.Ref.Kind == kindDaemonSet
 	p.set(isPresent, true)
 	p.set(isLive, live)
-	p.set(isReady, live && f.Ready.True && !lost && p.Doom == nil)
+	p.set(isReady, live && f.Ready.True && !lost && p.Doom == nil && interruption(f) == nil)
+	p.set(isIgnored, f.Ignored != "")
+	p.set(isHeeded, live && f.Ignored == "")
+	p.set(isDead, p.is(isDead) && f.Ignored == "")
 	p.set(isAway, lost && ofNode)
 	p.set(isStranded, lost && !f.Static && (!ofNode || !p.PlannedOutage))
 }
 
 func onLostNode(f *snapshot.Pod) bool {
-	if !f.Node.Known {
-		_, stranded := f.Stranded()
-		return stranded
+	if f.Node.Known {
+		return f.Node.Down
 	}
-	for i := range f.Containers {
-		if f.Containers[i].Ended.Interrupted() {
-			return true
-		}
-	}
-	return f.Node.Down
+	_, stranded := f.Stranded()
+	return stranded
 }
 
 // well reports whether no rule has anything to do with the pod as it stands.

@@ -15,6 +15,9 @@ func (e *Engine) settle(w *workload) {
 	delete(w.source.agenda.workloads, w)
 	// While it is judged it counts as touched, so that raising does not queue it again.
 	w.touched = true
+	if count := w.count; count.present > 0 {
+		w.PodsIgnored = count.ignored > 0 && count.heeded+count.dead == 0
+	}
 	w.failing = e.judgeWorkload(w)
 	w.touched = false
 	if inc := w.Open; inc != nil {
@@ -44,9 +47,9 @@ func (e *Engine) outcome(w *workload) event.Resolution {
 		return ""
 	}
 	failing := w.failing || count.failing > 0
-	ownsPods := w.Spec != nil || inc.Needed > 0 || inc.Fatal || len(inc.Pods.Examples) > 0
+	ownsPods := w.Ref.Kind != kindNode && (w.Spec != nil || inc.Needed > 0 || inc.Fatal || len(inc.Pods.Examples) > 0)
 	switch {
-	case w.Ignored != "" && !failing:
+	case w.ignoredBy() != "" && !failing:
 		return event.Ignored
 	case w.retired() && count.stuck == 0, w.isBare() && count.present == 0:
 		return event.Deleted
@@ -60,7 +63,7 @@ func (e *Engine) outcome(w *workload) event.Resolution {
 		return event.Deleted
 	}
 	awaitsSuccess := w.isBatch() && (inc.Fatal || inc.CrashCount > 0) || !w.longRunning() && count.dead > 0
-	idle := !failing && count.live == 0 && (w.Spec == nil || w.Ref.Kind == kindJob) && ownsPods
+	idle := !failing && count.live == 0 && (w.Spec == nil || w.Spec.Suspended || w.Ref.Kind == kindJob) && ownsPods
 	if (idle || awaitsSuccess && !failing && w.Spec == nil) && workloadDue(w, inc.LastFailure.Add(e.limits().ExpireAfter)) {
 		return event.Expired
 	}

@@ -29,13 +29,13 @@ func circumstances(p *pod, f *snapshot.Pod, c *snapshot.Container, m *container,
 		return "its image or resources were changed", ""
 	case c.Role == snapshot.Sidecar && x.Current && outlivedMains(f, x):
 		return "a sidecar is stopped after the main containers", ""
-	case byNode(f, m, x) && p.PlannedOutage:
+	case byNode(p, f, m, x) && p.PlannedOutage:
 		return "its node was cordoned or shutting down", ""
-	case byNode(f, m, x):
+	case byNode(p, f, m, x):
 		return "", event.NodeLost
 	case x.Reason == "OOMKilled":
 		return "", event.OOMKilled
-	case x.Reason == "StartError", x.Reason == "ContainerCannotRun":
+	case x.NeverRan():
 		return "", event.StartFailed
 	case x.Current && c.Waiting != nil && strings.HasPrefix(c.Waiting.Reason, "PostStartHookError"):
 		return "", event.HookFailed
@@ -119,14 +119,18 @@ func restartsAfter(f *snapshot.Pod, c *snapshot.Container, exitCode int) bool {
 	return policy == "Always" || policy == "OnFailure" && exitCode != 0
 }
 
+// rebootAftermath is how long after a new boot id an end is put down to it. A run that lasts longer began in
+// that boot, and its pod's update had merely overtaken the node's.
+const rebootAftermath = 3 * time.Minute
+
 // byNode reports whether the node, not the process, ended the run.
-func byNode(f *snapshot.Pod, m *container, x *end) bool {
+func byNode(p *pod, f *snapshot.Pod, m *container, x *end) bool {
 	if x.Interrupted() {
 		return true
 	}
 	if x.Reason == "OOMKilled" || !x.looksStopped() && x.ExitCode != 255 {
 		return false
 	}
-	rebooted := (x.ID == m.Run.ID || x.Unrecorded) && m.Run.rebooted(f)
-	return rebooted || f.Node.Down && !x.History && (x.Unrecorded || x.ExitCode != 0)
+	rebooted := (x.ID == m.Run.ID || x.Unrecorded) && m.Run.rebooted(f) && x.Seen.Sub(p.Rebooted) < rebootAftermath
+	return rebooted || f.Node.Down && x.Unrecorded
 }

@@ -36,7 +36,7 @@ type timer struct {
 // judgeState raises what is wrong with a present pod as it stands, and sets the rest of its standing.
 func (e *Engine) judgeState(p *pod) {
 	var failing, stuck bool
-	suspect := p.hasPending()
+	suspect, open := p.hasPending(), p.workload.Open
 	if f := p.Facts; f != nil {
 		failing = e.judgeDown(p, f)
 		var timers []timer
@@ -44,7 +44,8 @@ func (e *Engine) judgeState(p *pod) {
 			t := e.timerFor(p, f, &s)
 			timers = append(timers, t)
 			if !podDue(p, t.Since.Add(s.after)) {
-				suspect = suspect || !s.usual && p.Ignored == ""
+				// Even a usual state holds a recovery back when it is what the workload failed of.
+				suspect = suspect || p.Ignored == "" && (!s.usual || open != nil && p.is(isLive) && slices.Contains(open.Causes, s.cause))
 				continue
 			}
 			fail := describeSuspicion(p, f, &s)
@@ -56,7 +57,7 @@ func (e *Engine) judgeState(p *pod) {
 		p.Timers = timers
 	}
 	p.pruneWarnings(e.step.now)
-	open := p.workload.Open
+	open = p.workload.Open
 	p.set(isFailing, failing)
 	p.set(isSuspect, suspect)
 	p.set(isStuck, stuck)
@@ -70,6 +71,8 @@ func (e *Engine) judgeDown(p *pod, f *snapshot.Pod) (failing bool) {
 		h := p.container(c.Name).Past
 		switch {
 		case h == nil || h.Down == nil || !p.is(isLive):
+		case c.Role == snapshot.Init && c.Ended != nil && c.Ended.ExitCode == 0:
+			h.Down = nil
 		case c.Running && c.Ready && c.Role != snapshot.Init:
 			h.Down = nil
 			if open := p.workload.Open; open != nil && open.ID == p.Incident {
@@ -94,10 +97,15 @@ func (e *Engine) timerFor(p *pod, f *snapshot.Pod, s *suspicion) timer {
 	if !s.usual {
 		e.note(p.workload, p, name, describeSuspicion(p, f, s).Summary, fmt.Sprintf("%s if it lasts %s", s.cause, s.after), "")
 	}
-	return timer{
-		Key: key, Since: e.began(p.FirstSight, latest(s.since, p.Created)),
-		Trigger: fmt.Sprint(p.UID, "/", key, "/", f.ResourceVersion, "/", s.since.Unix()),
+	w, since := p.workload, latest(s.since, p.Created)
+	t := timer{Key: key, Since: e.began(p.FirstSight, since), Trigger: fmt.Sprint(p.UID, "/", key, "/", f.ResourceVersion, "/", s.since.Unix())}
+	if i := slices.IndexFunc(w.Handover, func(t timer) bool { return t.Key == key }); i >= 0 && e.step.now.Sub(w.HandoverAt) < e.limits().StuckAfter {
+		t.Since = w.Handover[i].Since
 	}
+	if since.IsZero() && e.options.Lookback != nil && !s.usual {
+		t.Since = e.step.now.Add(-s.after) // A dump with no times gets no second look.
+	}
+	return t
 }
 
 func (e *Engine) suspicions(p *pod, f *snapshot.Pod) []suspicion {
@@ -171,6 +179,11 @@ func (e *Engine) cannotStart(p *pod, f *snapshot.Pod) (found []suspicion) {
 			}
 		}
 	}
+	since, cut := p.Progress, interruption(f)
+	if cut != nil {
+		// It starts from nothing again.
+		started, since = false, latest(since, cut.FinishedAt)
+	}
 	if started {
 		return found
 	}
@@ -181,11 +194,29 @@ func (e *Engine) cannotStart(p *pod, f *snapshot.Pod) (found []suspicion) {
 		{event.MountFailed, []string{"FailedMount", "FailedAttachVolume", "FailedMapVolume"}},
 		{event.SandboxFailed, []string{"FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer"}},
 	} {
-		if warned := findWarning(p.Warnings, "", blocked.reasons...); warned != nil && warned.At.After(p.Progress) && !e.passing(warned) {
+		if warned := findWarning(p.Warnings, "", blocked.reasons...); warned != nil && warned.At.After(since) && !e.passing(warned) {
 			found = append(found, suspicion{cause: blocked.cause, after: e.limits().StuckAfter, since: warned.First, detail: warned.Message})
 		}
 	}
+	if cut != nil && len(found) == 0 {
+		found = append(found, suspicion{cause: event.NodeLost, after: e.limits().StrandedAfter, since: cut.FinishedAt, usual: true})
+	}
 	return found
+}
+
+// interruption returns the end that the node's restart left, if no container has run since.
+func interruption(f *snapshot.Pod) (cut *snapshot.End) {
+	for i := range f.Containers {
+		switch c := &f.Containers[i]; {
+		case c.Running:
+			return nil
+		case c.Ended.Interrupted():
+			cut = c.Ended
+		case c.Ended == nil && c.Previous.Interrupted():
+			cut = c.Previous
+		}
+	}
+	return cut
 }
 
 // unready suspects a pod whose containers all run while it is not ready.

@@ -20,7 +20,9 @@ rules:
 
 var stateScenarios = []scenario{
 	{name: "cannot-start", tell: func(s *story.Story) {
-		pod := func(name string, options ...story.Option) *story.Pod { return s.Workload("Deployment", name, 1).Pod(name+"-a", options...) }
+		pod := func(name string, options ...story.Option) *story.Pod {
+			return s.Workload("Deployment", name, 1).Pod(name+"-a", options...)
+		}
 		image := pod("image").Warn("Failed", `Failed to pull image "app:1": not found`).WaitFor("ErrImagePull", "")
 		pod("config").WaitFor("CreateContainerConfigError", `secret "db" not found`)
 		pod("mount").WaitFor("ContainerCreating", "").Warn("FailedMount", `configmap "settings" not found`)
@@ -138,6 +140,80 @@ var stateScenarios = []scenario{
 		node.Update()
 		w.Pod("web-b").Start()
 		s.Wait(3 * minute)
+	}},
+	{name: "node-cordoned-after-it-died", tell: func(s *story.Story) {
+		node := s.Node("n1")
+		web(s, story.On(node))
+		node.PowerOff()
+		s.Wait(10 * second)
+		node.Leaving = true
+		node.Update()
+		s.Wait(minute)
+	}},
+	{name: "pods-do-not-come-back-after-a-reboot", tell: func(s *story.Story) {
+		node := s.Node("n1")
+		_, mounts := web(s, story.On(node))
+		mute := s.Workload("Deployment", "mute", 1).Pod("mute-a", story.On(node)).Start()
+		node.BootID = "next"
+		node.Update()
+		mute.Exit(255, "Unknown")
+		mounts.Exit(255, "Unknown")
+		s.Wait(5 * second)
+		mounts.Warn("FailedMount", "nfs: connection timed out")
+		s.Wait(6 * minute)
+	}},
+	{name: "node-trouble-hides-no-real-crash", tell: func(s *story.Story) {
+		node := s.Node("n1")
+		_, p := web(s, story.On(node))
+		node.PowerOff()
+		p.Exit(137, "Error")
+		s.Wait(10 * second)
+		node.Ready.True = true
+		node.Update()
+		p.Start()
+		s.Wait(2 * time.Hour)
+		// The pod's news of a reboot overtakes the node's.
+		p.Exit(255, "Unknown").Start()
+		node.BootID = "next"
+		node.Update()
+		s.Wait(time.Hour)
+		p.Killing(livenessKill).Exit(137, "Error")
+	}},
+	{name: "replacement-that-is-just-as-unready", tell: func(s *story.Story) {
+		w, _ := web(s)
+		surge := w.Pod("web-b").StartUnready()
+		s.Wait(7 * minute)
+		surge.Delete()
+		w.Pod("web-c").StartUnready()
+		s.Wait(10 * minute)
+	}},
+	{name: "cronjob-replaces-its-stuck-runs", tell: func(s *story.Story) {
+		w := s.Workload("CronJob", "often", 1)
+		for range 3 {
+			p := w.Pod("often-"+s.Now.Format("0405"), story.RunOnce).WaitFor("ImagePullBackOff", "")
+			s.Wait(55 * second)
+			p.Delete()
+			s.Wait(5 * second)
+		}
+	}},
+	{name: "cronjob-suspended-and-run-by-hand", tell: func(s *story.Story) {
+		w := s.Workload("CronJob", "backup", 1)
+		w.Pod("backup-1", story.RunOnce).Start().Exit(1, "Error").Finish("Failed", "", "")
+		w.Suspended = true
+		w.Update()
+		s.Wait(2 * time.Hour)
+		w.Pod("backup-manual", story.RunOnce).Start().Exit(137, "OOMKilled").Finish("Failed", "", "")
+		s.Wait(25 * time.Hour)
+	}},
+	{name: "only-the-pods-are-ignored", tell: func(s *story.Story) {
+		job := s.Workload("Job", "flaky", 1)
+		job.Pod("flaky-a", story.RunOnce, func(p *story.Pod) { p.Ignored = "the annotation" }).Start().Exit(1, "Error").Finish("Failed", "", "")
+		job.FailedRun = &snapshot.FailedRun{Name: "flaky", UID: "job", Reason: "BackoffLimitExceeded", At: s.Now}
+		job.Update()
+		_, p := web(s)
+		p.Crash()
+		p.Ignored = "the annotation"
+		p.Update()
 	}},
 	{name: "node-reboots-between-heartbeats", tell: func(s *story.Story) {
 		node := s.Node("n1")

@@ -48,6 +48,12 @@ type workload struct {
 	Static    bool      `json:"static,omitempty"`
 	NewestPod time.Time `json:"newestPod,omitzero"`
 
+	// PodsIgnored is true if only ignored pods counted when it last had any.
+	PodsIgnored bool `json:"podsIgnored,omitempty"`
+	// Handover holds the timers of a CronJob's last pod, for a next run that replaces it before they are due.
+	Handover   []timer   `json:"handover,omitempty"`
+	HandoverAt time.Time `json:"handoverAt,omitzero"`
+
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	// JudgedRun is the failed Job that has had its verdict.
 	JudgedRun string    `json:"judgedRun,omitempty"`
@@ -142,6 +148,10 @@ func (e *Engine) observeWorkload(src *source, s *snapshot.Snapshot) {
 		}
 		w.LastSuccess, w.BadRevisions = time.Time{}, nil
 	}
+	// Suspending a CronJob is its scaling to zero, but a run that is under way, or started by hand later, still counts.
+	if w.Open != nil && w.Spec != nil && !w.Spec.Suspended && spec.Suspended && w.count.live == 0 {
+		e.resolve(w, event.Deleted)
+	}
 	w.Ref, w.Owners, w.Labels, w.Ignored = spec.Workload, spec.Owners, spec.Labels, spec.Ignored
 	spec.Chain = snapshot.Chain{}
 	w.Spec, w.Seen, w.Gone = &spec, s.Position, s.Deleted || spec.Deleting
@@ -168,6 +178,13 @@ func (w *workload) isBatch() bool { return w.Ref.Kind == kindJob || w.Ref.Kind =
 func (w *workload) isBare() bool  { return w.Ref.Kind == kindPod && !w.Static }
 
 func (w *workload) longRunning() bool { return !w.isBatch() && !w.isBare() && !w.RunOnce }
+
+func (w *workload) ignoredBy() string {
+	if w.Ignored == "" && w.PodsIgnored {
+		return "what covers its pods"
+	}
+	return w.Ignored
+}
 
 // retired is true for a workload that nobody wants to run.
 func (w *workload) retired() bool { return w.Gone || w.Spec != nil && w.Spec.Desired == 0 }

@@ -23,7 +23,7 @@ type sourceClock struct {
 	// listening is since when we would have heard a source.
 	listening   time.Time
 	lastMessage time.Time
-	lastChore time.Time
+	lastChore   time.Time
 	behind      bool
 	times       map[sourceKey]*sourceTimes
 }

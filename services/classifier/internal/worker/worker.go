@@ -82,7 +82,7 @@ type worker struct {
 	progress    progress
 	outbox      []outgoing
 	// stale lists the records to delete with the coming commit.
-	stale []store.Write
+	stale     []store.Write
 	discarded bool
 	// rebuild is set while the worker catches up with events that its memory lacks.
 	rebuild   *rebuild

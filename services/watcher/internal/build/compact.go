@@ -49,7 +49,7 @@ func (c *Compactor) Compact(object runtime.Object) Object {
 	case *corev1.Node:
 		return c.node(o)
 	case *corev1.Namespace:
-		return &namespaceObject{c.meta(KindNamespace, &o.ObjectMeta)}
+		return &namespaceObject{c.meta(KindNamespace, &o.ObjectMeta), o.DeletionTimestamp != nil}
 	case *appsv1.ReplicaSet:
 		return c.replicaSet(o)
 	case *appsv1.Deployment:

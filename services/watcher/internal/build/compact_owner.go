@@ -134,8 +134,8 @@ func podsNeeded(j *batchv1.Job) int32 {
 }
 
 func (c *Compactor) cronJob(j *batchv1.CronJob) Object {
-	o := c.owner(KindCronJob, &j.ObjectMeta, unlessSuspended(j.Spec.Suspend))
-	o.workload.LastSuccess = optionalMoment(j.Status.LastSuccessfulTime)
+	o := c.owner(KindCronJob, &j.ObjectMeta, 1)
+	o.workload.Suspended, o.workload.LastSuccess = ptr.Deref(j.Spec.Suspend, false), optionalMoment(j.Status.LastSuccessfulTime)
 	return o
 }
 

@@ -34,6 +34,9 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	o.bare = s
 	if s.UID == "" {
 		s.UID = s.Namespace + "/" + s.Name
+		if !s.Created.IsZero() {
+			s.UID += "/" + strconv.FormatInt(s.Created.Unix(), 10)
+		}
 	}
 	if s.Static {
 		o.parent = nil
@@ -45,10 +48,29 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	c.podConditions(p, s)
 	s.Containers = c.containers(s.Containers, p.Spec.InitContainers, p.Status.InitContainerStatuses, snapshot.Init)
 	s.Containers = c.containers(s.Containers, p.Spec.Containers, p.Status.ContainerStatuses, snapshot.Regular)
+	if !slices.ContainsFunc(p.Status.Conditions, func(cond corev1.PodCondition) bool { return cond.Type == corev1.PodReady }) {
+		// As in a trimmed dump.
+		s.ContainersReady = len(s.Containers) > 0 && !slices.ContainsFunc(s.Containers, func(c snapshot.Container) bool { return c.Role != snapshot.Init && !c.Ready })
+		s.Ready.True = s.ContainersReady && len(s.ClosedGates) == 0
+	}
+	if !c.rules.Load().Logs.Allowed(s.Namespace) {
+		dropLastWords(s.Containers)
+	}
 	if c.inventory {
 		s.Inventory, o.claims = bytes.Clone(describe.Pod(p, c.carried(nil, p.Annotations))), describe.Claims(p)
 	}
 	return o
+}
+
+// dropLastWords removes the termination messages that a process wrote, since those may be its log.
+func dropLastWords(containers []snapshot.Container) {
+	for i := range containers {
+		for _, end := range []*snapshot.End{containers[i].Ended, containers[i].Previous} {
+			if end != nil && !end.NeverRan() {
+				end.Message = ""
+			}
+		}
+	}
 }
 
 func instanceIndex(p *corev1.Pod, o *podObject) *int {

@@ -71,7 +71,7 @@ func (b *Builder) fetchLog(p *pod, c *snapshot.Container, end *snapshot.End) {
 }
 
 func worthLog(p *snapshot.Pod, c *snapshot.Container, end *snapshot.End) bool {
-	if end.ID == "" || end.Reason == "StartError" || p.Ignored != "" || !p.DeleteBy.IsZero() {
+	if end.ID == "" || end.NeverRan() || p.Ignored != "" || !p.DeleteBy.IsZero() {
 		return false
 	}
 	restarts := c.Role == snapshot.Sidecar ||

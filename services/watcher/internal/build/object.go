@@ -78,7 +78,10 @@ type nodeObject struct {
 	addressed bool
 }
 
-type namespaceObject struct{ meta }
+type namespaceObject struct {
+	meta
+	deleting bool
+}
 
 type eventObject struct {
 	meta

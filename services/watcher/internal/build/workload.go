@@ -51,6 +51,8 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 		// The Job that proved it may have been cleaned up.
 		w.LastSuccess = latest(w.LastSuccess, o.sent.LastSuccess)
 	}
+	// Its pods may go first, and a Job then fails for the loss of them.
+	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting
 	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), o.revisions()
 	return &w
 }
