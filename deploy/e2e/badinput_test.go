@@ -94,7 +94,7 @@ func TestUndecodableMessagesAreSetAside(t *testing.T) {
 	s.flush()
 	subject := s.NATS.ReadEvents(0)[0].Subject
 	partition := subject[strings.LastIndex(subject, ".")+1:]
-	for _, body := range []string{"\xff not JSON", `{"v":999}`} {
+	for _, body := range []string{"\xff not JSON", "\xc1\x63 a newer format"} {
 		s.NATS.Plant("crashfeed.snapshots."+partition, body)
 		s.NATS.Plant(subject, body)
 	}

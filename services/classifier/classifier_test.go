@@ -334,7 +334,7 @@ func TestGarbageIsSetAsideAndTheStreamGoesOn(t *testing.T) {
 	r, memory := newRig(t), storetest.New(t)
 	p := r.beginning()
 	r.send()
-	garbage := []string{"", "\xff\x00", `{"v":99}`, `{"v":1,"cluster":"prod"}`, "null"}
+	garbage := []string{"", "\xff\x00", "\xc1\x63", "\xc1\x01\x00", "null"}
 	for _, data := range garbage {
 		_, err := r.bus.JS.Publish(t.Context(), bus.SnapshotSubject(0), []byte(data))
 		r.check(err)

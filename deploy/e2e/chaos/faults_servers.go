@@ -116,7 +116,7 @@ func (r *rig) reconfigure(stream string, change func(*jetstream.StreamConfig, je
 
 func plantGarbage(r *rig, random *rand.Rand) {
 	for _, body := range []string{
-		"", "\x00\xff garbage", `{"v":1,"cluster":`, `{"v":999,"cluster":"default"}`,
+		"", "\x00\xff garbage", `{"v":1,"cluster":`, "\xc1\x01\x7f cut short", "\xc1\x63 a newer format",
 		`{"specversion":"1.0","id":"later","source":"/crashfeed/default","type":"crashfeed.crash.v999","data":{}}`,
 	} {
 		for _, stream := range []string{harness.Snapshots, harness.Events} {

@@ -37,17 +37,13 @@ func Put(cluster string, pod *snapshot.Pod) store.Write {
 		Cluster: cluster, Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Workload: pod.Workload,
 		Node: pod.Node.Name, Created: max(pod.Created.Unix(), 0), Ignored: pod.Ignored, Facts: pod.Inventory,
 	}
-	header, _, err := facts.Split(s.Facts)
-	var value []byte
-	if err == nil {
-		value, err = record.Encode(&s)
-	}
-	if err != nil {
+	header, details, err := facts.Split(s.Facts)
+	if err != nil || !json.Valid(details) {
 		// A pod without a readable description is still listed, with what the snapshot says.
 		header = facts.NewHeader(pod.Phase, 0, nil, nil)
 		s.Facts = facts.Encode(header, new(facts.Details))
-		value, _ = record.Encode(&s) // Only the description could fail.
 	}
+	value, _ := record.Pack(&s) // Only a type can fail, and not this one.
 	return store.Write{Table: store.Pods, Key: keyOf(cluster, pod.UID), Value: value, Index: s.index(header)}
 }
 

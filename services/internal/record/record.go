@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/pack"
 )
 
 // Version is the format that Encode writes.
@@ -63,7 +64,13 @@ func Encode[T any](value *T) ([]byte, error) {
 	return append([]byte{Version}, body...), nil
 }
 
-// Decode reads what Encode wrote.
+// packed follows the version where no JSON does.
+const packed = 0
+
+// Pack is Encode for what is written so often that speed matters more than being legible.
+func Pack[T any](value *T) ([]byte, error) { return pack.Encode(value, Version, packed) }
+
+// Decode reads what Encode or Pack wrote.
 func Decode[T any](data []byte) (*T, error) {
 	switch {
 	case len(data) == 0 || data[0] == 0:
@@ -71,8 +78,15 @@ func Decode[T any](data []byte) (*T, error) {
 	case data[0] > Version:
 		return nil, fmt.Errorf("%w: %d, and this release reads %d", ErrNewerFormat, data[0], Version)
 	}
-	value := new(T)
-	if err := json.Unmarshal(data[1:], value); err != nil {
+	var value *T
+	var err error
+	if len(data) > 1 && data[1] == packed {
+		value, err = pack.Decode[T](data[2:])
+	} else {
+		value = new(T)
+		err = json.Unmarshal(data[1:], value)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("decode record: %w", err)
 	}
 	return value, nil

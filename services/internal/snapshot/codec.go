@@ -1,43 +1,40 @@
 package snapshot
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/crashfeed/crashfeed/services/internal/pack"
 )
 
 // Version is the format that Encode writes.
 const Version = 1
 
+// magic starts every snapshot, of any version. No UTF-8 text starts with it.
+const magic = 0xc1
+
 // ErrNewerFormat marks a snapshot that a later release wrote.
 var ErrNewerFormat = errors.New("snapshot has a newer format")
 
-type versioned struct {
-	Version int `json:"v"`
-	*Snapshot
-}
-
 // Encode returns the snapshot as it travels on the bus.
-func Encode(s *Snapshot) ([]byte, error) {
-	return json.Marshal(versioned{Version, s})
-}
+func Encode(s *Snapshot) ([]byte, error) { return pack.Encode(s, magic, Version) }
 
 // Decode reads what Encode wrote, and refuses what the engine could not place.
 func Decode(data []byte) (*Snapshot, error) {
-	v := versioned{Snapshot: new(Snapshot)}
-	err := json.Unmarshal(data, &v)
 	switch {
-	case v.Version > Version:
-		return nil, fmt.Errorf("%w: %d, and this release reads %d", ErrNewerFormat, v.Version, Version)
-	case err != nil:
-		return nil, fmt.Errorf("decode snapshot: %w", err)
-	case v.Version < 1:
+	case len(data) < 2 || data[0] != magic || data[1] == 0:
 		return nil, errors.New("snapshot has no format version")
+	case data[1] > Version:
+		return nil, fmt.Errorf("%w: %d, and this release reads %d", ErrNewerFormat, data[1], Version)
 	}
-	if err := v.check(); err != nil {
+	s, err := pack.Decode[Snapshot](data[2:])
+	if err != nil {
+		return nil, fmt.Errorf("decode snapshot: %w", err)
+	}
+	if err := s.check(); err != nil {
 		return nil, err
 	}
-	return v.Snapshot, nil
+	return s, nil
 }
 
 func (s *Snapshot) check() error {

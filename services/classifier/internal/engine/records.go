@@ -79,7 +79,7 @@ func put[T any](enc *encoder, key string, value *T) Record {
 	if value == nil {
 		return Record{Key: key}
 	}
-	data, err := record.Encode(value)
+	data, err := record.Pack(value)
 	if err != nil && enc.err == nil {
 		enc.err = fmt.Errorf("record %s: %w", key, err)
 	}

@@ -110,7 +110,7 @@ func (w *worker) keepIncident(ctx context.Context, ev event.Event) error {
 	if ev.Type == event.TypeResolved {
 		return w.dropIncident(ctx, key)
 	}
-	value, err := json.Marshal(ev)
+	value, err := ev.MarshalJSON()
 	if err != nil {
 		return err
 	}

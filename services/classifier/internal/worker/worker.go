@@ -241,14 +241,14 @@ func (w *worker) commit(ctx context.Context) error {
 	head := store.Head{Checkpoint: w.next}
 	head.Checkpoint.Commit = randomCommit()
 	if len(w.outbox) > 0 || !w.committed {
-		value, err := record.Encode(&w.progress)
+		value, err := record.Pack(&w.progress)
 		if err != nil {
 			return err
 		}
 		writes = append(writes, store.Write{Table: store.Engine, Key: progressKey, Value: value})
 	}
 	if len(w.outbox) > 0 {
-		if head.Outbox, err = record.Encode(&w.outbox); err != nil {
+		if head.Outbox, err = record.Pack(&w.outbox); err != nil {
 			return err
 		}
 	}
