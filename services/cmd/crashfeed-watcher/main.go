@@ -3,20 +3,13 @@ package main
 
 import (
 	"context"
-	"os"
-	"runtime/debug"
 
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/watcher"
 )
 
-// gcPercent suits a heap that is nearly all long-lived state.
-const gcPercent = 40
-
 func main() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	go service.SpareMemory(context.Background())
 	var config watcher.Config
 	service.Main(service.Program{
 		Name:    "crashfeed-watcher",

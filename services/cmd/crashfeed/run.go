@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,9 +24,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/store"
 	"github.com/crashfeed/crashfeed/services/watcher"
 )
-
-// gcPercent suits a heap that is nearly all long-lived state.
-const gcPercent = 40
 
 // launch is what run and demo share.
 type launch struct {
@@ -84,9 +80,7 @@ func (l *launch) run(cmd *cobra.Command, introduction string) (err error) {
 	if l.NATS.URL != "" && l.Embedded.NATSListen != "" {
 		return errors.New("--nats-listen is for the embedded NATS, and CRASHFEED_NATS_URL names another")
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	go service.SpareMemory(cmd.Context())
 	cmd.PrintErrln(introduction)
 	l.API.Listening = func(address net.Addr) { cmd.PrintErrf("Web page and api: http://%s\n", address) }
 	l.OnEvent = func(e event.Event) error { return printEvent(cmd.OutOrStdout(), *l.format, e) }

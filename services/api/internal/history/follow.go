@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -73,7 +72,9 @@ func (h *History) followOnce(ctx context.Context) error {
 	// The round's end stops a handler that is still running from touching the next round's index.
 	round, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	var way bus.GiveWay
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
+		way.Pause()
 		// A consumer that has replaced itself may be reading a recreated stream from the old one's sequence.
 		if meta, err := msg.Metadata(); err == nil && meta.Consumer == first.Name {
 			h.apply(round, msg, meta, end)
@@ -194,7 +195,7 @@ func (h *History) apply(round context.Context, msg jetstream.Msg, meta *jetstrea
 
 func decode(data []byte) (event.Event, error) {
 	var e event.Event
-	if err := json.Unmarshal(data, &e); err != nil {
+	if err := e.UnmarshalJSON(data); err != nil {
 		return e, err
 	}
 	if i := e.Incident; i != nil && (i.ID == "" || i.Version < 1 || i.State != event.Open && i.State != event.Resolved) {

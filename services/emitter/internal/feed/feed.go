@@ -109,9 +109,10 @@ type Reader struct {
 	afterTime map[int]time.Time
 	moved     chan struct{}
 
-	// handling is held for each message, and guards current and consumer.
+	// handling is held for each message, and guards current, way and consumer.
 	handling sync.Mutex
 	current  bool
+	way      bus.GiveWay
 	// consumer is the last one that was found to read the cursor's stream.
 	consumer string
 
@@ -230,6 +231,9 @@ func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg jetstream.Msg) {
 	r.handling.Lock()
 	defer r.handling.Unlock()
+	if r.lane.Sink == "" {
+		r.way.Pause()
+	}
 	meta, err := msg.Metadata()
 	if err != nil || ctx.Err() != nil {
 		return

@@ -2,7 +2,6 @@ package allinone
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -31,14 +30,15 @@ func followEvents(ctx context.Context, b *bus.Bus, handle func(event.Event) erro
 		}
 		defer context.AfterFunc(ctx, messages.Stop)()
 		defer messages.Stop()
-		for {
+		for way := (bus.GiveWay{}); ; {
 			msg, err := messages.Next()
 			if errors.Is(err, jetstream.ErrMsgIteratorClosed) {
 				return nil
 			}
+			way.Pause()
 			var e event.Event
 			// The consumer mends itself after an error, and the emitter reports what cannot be read.
-			if err != nil || json.Unmarshal(msg.Data(), &e) != nil {
+			if err != nil || e.UnmarshalJSON(msg.Data()) != nil {
 				continue
 			}
 			if err := handle(e); err != nil {

@@ -1,0 +1,58 @@
+package service
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// gcPercent suits a heap that is nearly all long-lived state.
+	gcPercent = 40
+	// A burst allocates burstBytes a second or more, and a calm second less than calmBytes.
+	burstBytes = 16 << 20
+	calmBytes  = 2 << 20
+	// Less than worthBytes in bursts leaves too little behind to pay for two collections.
+	worthBytes = 64 << 20
+)
+
+// SpareMemory keeps the process small until ctx ends, unless GOGC is set. After a burst, such as a full list, it
+// hands the garbage back to the system: a process that then allocates little would hold it for minutes.
+func SpareMemory(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	debug.SetGCPercent(gcPercent)
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	each := time.NewTicker(time.Second)
+	defer each.Stop()
+	for heap := (bursts{}); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-each.C:
+		}
+		if metrics.Read(allocated); heap.over(allocated[0].Value.Uint64()) {
+			runtime.GC() // A sync.Pool keeps its buffers through one collection.
+			debug.FreeOSMemory()
+		}
+	}
+}
+
+type bursts struct{ total, inBursts uint64 }
+
+// over is given the bytes allocated so far, once a second. It reports the first calm second after a burst.
+func (b *bursts) over(total uint64) bool {
+	recent := total - b.total
+	switch b.total = total; {
+	case recent >= burstBytes:
+		b.inBursts += recent
+	case recent < calmBytes && b.inBursts >= worthBytes:
+		b.inBursts = 0
+		return true
+	}
+	return false
+}

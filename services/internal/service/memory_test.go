@@ -1,0 +1,20 @@
+package service
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestMemoryIsReturnedOnceAfterEachBurst(t *testing.T) {
+	var heap bursts
+	var total uint64
+	var returned []int
+	for second, mebibytes := range []uint64{100, 40, 5, 1, 0, 8, 8, 8, 8, 8, 8, 8, 8, 8, 0, 20, 0, 50, 0, 0} {
+		if total += mebibytes << 20; heap.over(total) {
+			returned = append(returned, second)
+		}
+	}
+	if want := []int{3, 18}; !slices.Equal(returned, want) {
+		t.Errorf("returned in seconds %v, want %v", returned, want)
+	}
+}
