@@ -15,8 +15,9 @@ E2E_TESTS    = $(shell sed -nE 's/^func (Test[[:alnum:]_]*).*/\1/p' $(E2E_FILES)
 SEED      ?= 1
 LENGTH    ?= 90s
 WORKLOADS ?= 500
+BENCH     ?= .
 
-.PHONY: build run test lint test-e2e chaos clean
+.PHONY: build run test lint test-e2e chaos bench clean
 
 build:
 	go build -o bin/ ./services/cmd/...
@@ -48,6 +49,9 @@ test-e2e:
 chaos:
 	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -v -timeout 0 -run '^TestChaos$$' ./deploy/e2e/chaos \
 		-seed $(SEED) -length $(LENGTH) -workloads $(WORKLOADS) -faults '$(or $(FAULTS),all)'
+
+bench:
+	$(WITH) $(SERVERS) -- go test -vet=off -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./deploy/e2e/bench $(ARGS)
 
 clean:
 	rm -rf bin dist
