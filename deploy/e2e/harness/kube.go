@@ -27,6 +27,8 @@ type Kube struct {
 	Server *Process
 
 	logs *containerLogs
+	// up is closed for a restart, which hundreds of callers with a TLS handshake each would otherwise starve.
+	up sync.RWMutex
 }
 
 // StartKube starts a cluster of the test's own, with one Ready node.
@@ -92,6 +94,8 @@ func SharedKube(t testing.TB) *Kube {
 func (k *Kube) Restart(t testing.TB) {
 	t.Helper()
 	k.Server.Kill()
+	k.up.Lock()
+	defer k.up.Unlock()
 	k.Server.Start()
 	k.Server.Await("to be ready", func() error { return k.Client.Get().AbsPath("/readyz").Do(t.Context()).Error() })
 }
@@ -100,7 +104,7 @@ func (k *Kube) Restart(t testing.TB) {
 func (k *Kube) PodsVersion(t testing.TB) string {
 	t.Helper()
 	var list metav1.List
-	Must(t, send(t, &list, func() *rest.Request { return k.Client.Get().AbsPath("/api/v1/pods").Param("limit", "1") }))
+	Must(t, k.send(t, &list, func() *rest.Request { return k.Client.Get().AbsPath("/api/v1/pods").Param("limit", "1") }))
 	return list.ResourceVersion
 }
 

@@ -17,9 +17,9 @@ import (
 // Create posts an object to a collection, such as /api/v1/nodes, and overwrites it with what was stored.
 func (k *Kube) Create(t testing.TB, collection string, object metav1.Object) {
 	t.Helper()
-	err := send(t, object, func() *rest.Request { return k.Client.Post().AbsPath(collection).Body(encode(t, object)) })
+	err := k.send(t, object, func() *rest.Request { return k.Client.Post().AbsPath(collection).Body(encode(t, object)) })
 	if apierrors.IsAlreadyExists(err) {
-		err = send(t, object, func() *rest.Request { return k.Client.Get().AbsPath(collection, object.GetName()) })
+		err = k.send(t, object, func() *rest.Request { return k.Client.Get().AbsPath(collection, object.GetName()) })
 	}
 	Must(t, err)
 }
@@ -28,7 +28,7 @@ func (k *Kube) Create(t testing.TB, collection string, object metav1.Object) {
 func (k *Kube) Update(t testing.TB, collection string, object metav1.Object, subresource ...string) {
 	t.Helper()
 	object.SetResourceVersion("")
-	Must(t, send(t, object, func() *rest.Request {
+	Must(t, k.send(t, object, func() *rest.Request {
 		return k.Client.Put().AbsPath(collection, object.GetName(), path.Join(subresource...)).Body(encode(t, object))
 	}))
 }
@@ -37,7 +37,7 @@ func (k *Kube) Update(t testing.TB, collection string, object metav1.Object, sub
 func (k *Kube) Delete(t testing.TB, collection, name string, graceSeconds int64) {
 	t.Helper()
 	options := encode(t, metav1.DeleteOptions{GracePeriodSeconds: &graceSeconds})
-	err := send(t, new(struct{}), func() *rest.Request { return k.Client.Delete().AbsPath(collection, name).Body(options) })
+	err := k.send(t, new(struct{}), func() *rest.Request { return k.Client.Delete().AbsPath(collection, name).Body(options) })
 	if !apierrors.IsNotFound(err) {
 		Must(t, err)
 	}
@@ -47,7 +47,7 @@ func (k *Kube) Delete(t testing.TB, collection, name string, graceSeconds int64)
 func Get[T any](t testing.TB, k *Kube, path string) *T {
 	t.Helper()
 	object := new(T)
-	Must(t, send(t, object, func() *rest.Request { return k.Client.Get().AbsPath(path) }))
+	Must(t, k.send(t, object, func() *rest.Request { return k.Client.Get().AbsPath(path) }))
 	return object
 }
 
@@ -59,9 +59,11 @@ func encode(t testing.TB, value any) []byte {
 }
 
 // send returns the API server's refusal, if it gives one.
-func send(t testing.TB, answer any, request func() *rest.Request) (refusal error) {
+func (k *Kube) send(t testing.TB, answer any, request func() *rest.Request) (refusal error) {
 	t.Helper()
 	Await(t, "the API server", func() error {
+		k.up.RLock()
+		defer k.up.RUnlock()
 		result := request().SetHeader("Content-Type", "application/json").Do(t.Context())
 		err := result.Error()
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && final(status) {
