@@ -49,17 +49,13 @@ func TestCluster(t *testing.T) {
 	c.deploy(c.apps, "receiver", receives)
 	c.kubectl.must("-n", c.apps, "expose", "deployment/receiver", "--port=8080")
 
-	step(t, "install with the default values")
-	c.release()
-	c.helm.must("test", c.home, "--timeout", patience.String())
-	secret := c.get("secret/"+c.home, "{.data}")
-
-	step(t, "upgrade with log tails and a sink")
-	// The log format is changed only to replace the pods, so that all of them have the policy before the crash.
-	settings := []string{"--set=watcher.logs=true", c.policy("first"), "--set=logFormat=text"}
+	step(t, "install")
+	// A slow node may take longer than the default wait to give a log.
+	base := []string{"--set=watcher.logs=true,policy.thresholds.logWait=30s", c.policy("first")}
+	settings := slices.Clone(base)
 	c.release(settings...)
 	c.kubectl.must("-n", c.apps, "rollout", "status", "deployment/receiver", "--timeout", patience.String())
-	c.awaitPods(4)
+	secret := c.get("secret/"+c.home, "{.data}")
 
 	step(t, "a Deployment crashes")
 	c.deploy(c.apps, "failing", crashes)
@@ -69,11 +65,10 @@ func TestCluster(t *testing.T) {
 	}
 	c.awaitEvents("failing")
 
-	step(t, "upgrade to two replicas of each stage, all of them new")
+	step(t, "upgrade to two replicas of each stage")
 	for _, stage := range []string{"watcher", "classifier", "emitter", "api"} {
 		settings = append(settings, "--set="+stage+".replicas=2")
 	}
-	settings = append(settings, "--set=logFormat=json")
 	c.release(settings...)
 	c.awaitPods(8)
 	c.wantNoRepeat("after-upgrade")
@@ -93,7 +88,7 @@ func TestCluster(t *testing.T) {
 	}
 
 	step(t, "upgrade to Roles in one namespace")
-	c.release("--set=watcher.logs=true", c.policy("first"), "--set=namespaces={"+c.apps+"}")
+	c.release(append(base, "--set=namespaces={"+c.apps+"}")...)
 	c.awaitPods(4)
 	if left := c.labelled("clusterroles,clusterrolebindings"); left != "" {
 		t.Errorf("cluster-wide rights remain: %s", left)

@@ -52,15 +52,17 @@ env:
     {{ include "crashfeed.bundledPassword" (list . "redis") }}
 ports:
   - {name: redis, containerPort: 6379}
-livenessProbe:
-  tcpSocket: {port: redis}
-  initialDelaySeconds: 10
-  timeoutSeconds: 5
-  failureThreshold: 6
-readinessProbe:
+# Redis accepts connections before it has loaded its data.
+startupProbe:
   exec:
     command: [redis-cli, -e, ping]
+  periodSeconds: 5
   timeoutSeconds: 10
+  failureThreshold: 120
+livenessProbe:
+  tcpSocket: {port: redis}
+  timeoutSeconds: 5
+  failureThreshold: 6
 {{- end }}
 
 {{- range $server := include "crashfeed.bundledServers" . | splitList " " | compact }}

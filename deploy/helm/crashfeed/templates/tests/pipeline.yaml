@@ -1,4 +1,4 @@
-{{- /* Each stage must answer through its Service, and the api must see the watcher's reports get through. */}}
+{{- /* The api must see the watcher's reports get through the classifier, and the stages that this leaves out must be ready. */}}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -17,22 +17,22 @@ spec:
   automountServiceAccountToken: false
   securityContext:
     {{- toYaml .Values.podSecurityContext | nindent 4 }}
-  containers:
-    {{- range $stage := include "crashfeed.stages" . | splitList " " }}
-    {{- $service := include "crashfeed.name" (list $ $stage) }}
-    - name: {{ $stage }}
-      {{- if eq $stage "api" }}
-      {{- include "crashfeed.container" (list $ (include "crashfeed.image" (list $ "crashfeed")) $.Values.hook) | nindent 6 }}
-      args: [status, --wait=2m, "--server=http://{{ $service }}:{{ $.Values.api.service.port }}"]
-      {{- if eq $.Values.api.auth "token" }}
+  {{- if not .Values.spoke }}
+  initContainers:
+    - name: status
+      {{- include "crashfeed.container" (list . (include "crashfeed.image" (list . "crashfeed")) .Values.hook) | nindent 6 }}
+      args: [status, --wait=2m, "--server=http://{{ include "crashfeed.name" (list . "api") }}:{{ .Values.api.service.port }}"]
+      {{- if eq .Values.api.auth "token" }}
       env:
         - name: CRASHFEED_TOKEN
-          {{ include "crashfeed.token" (list $ "read") }}
+          {{ include "crashfeed.token" (list . "read") }}
       {{- end }}
-      {{- else }}
+  {{- end }}
+  containers:
+    {{- range $stage := ternary (list "watcher" "emitter") (list "emitter") .Values.spoke }}
+    - name: {{ $stage }}
       {{- include "crashfeed.container" (list $ (include "crashfeed.image" (list $ (print "crashfeed-" $stage))) $.Values.hook) | nindent 6 }}
       args: [healthcheck]
       env:
-        - {name: CRASHFEED_LISTEN, value: "{{ $service }}:8080"}
-      {{- end }}
+        - {name: CRASHFEED_LISTEN, value: "{{ include "crashfeed.name" (list $ $stage) }}:8080"}
     {{- end }}
