@@ -28,7 +28,7 @@ func atLeast(limit float64) target { return target{fmt.Sprint(">= ", limit), lim
 func (t target) judge(figure float64) string {
 	switch {
 	case t.text == "":
-		return ""
+		return "\t"
 	case t.low <= figure && figure <= t.high:
 		return t.text + "\tmet"
 	}
