@@ -72,7 +72,7 @@ func BenchmarkUpdates(b *testing.B) {
 	p := startPipeline(b, shape{pods: *syntheticPods / 10, perWorkload: 10, namespaces: 50})
 	p.list()
 	p.classify()
-	sent := p.update(10)
+	sent := p.update(6)
 	results.section("One classifier on %d changes of readiness among %d pods. The baseline is a bare consumer.", sent.count, p.cluster.pods)
 	bare := p.readBare()
 	reportBacklog(p.classify(), bare)
@@ -89,7 +89,7 @@ func BenchmarkWorkloadSize(b *testing.B) {
 			p := startPipeline(b, shape{pods: workloads * large, perWorkload: size, namespaces: workloads})
 			p.list()
 			p.classify()
-			sent := p.update(4)
+			sent := p.update(2)
 			cost := p.classify()
 			watcher[size], classifier[size] = microsecondsEach(sent.watcherCPU, sent.count), cost.classifierEach+cost.redisEach
 		})
