@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// gcPercent suits a heap that is nearly all long-lived state.
-	gcPercent = 40
+	// The heap is nearly all long-lived state. Garbage may add garbageBytes to it, kept between these shares of it.
+	garbageBytes              = 64 << 20
+	leastPercent, mostPercent = 20, 40
 	// A burst allocates burstBytes a second or more, and a calm second less than calmBytes.
 	burstBytes = 16 << 20
 	calmBytes  = 2 << 20
@@ -25,8 +26,9 @@ func SpareMemory(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	debug.SetGCPercent(gcPercent)
-	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	percent := mostPercent
+	debug.SetGCPercent(percent)
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	each := time.NewTicker(time.Second)
 	defer each.Stop()
 	for heap := (bursts{}); ; {
@@ -35,11 +37,21 @@ func SpareMemory(ctx context.Context) {
 			return
 		case <-each.C:
 		}
-		if metrics.Read(allocated); heap.over(allocated[0].Value.Uint64()) {
+		metrics.Read(samples)
+		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		if next := gcPercent(live); next != percent {
+			percent = next
+			debug.SetGCPercent(percent)
+		}
+		if heap.over(allocated) {
 			runtime.GC() // A sync.Pool keeps its buffers through one collection.
 			debug.FreeOSMemory()
 		}
 	}
+}
+
+func gcPercent(live uint64) int {
+	return int(min(max(100*garbageBytes/max(live, 1), leastPercent), mostPercent)) //nolint:gosec // Bounded here.
 }
 
 type bursts struct{ total, inBursts uint64 }

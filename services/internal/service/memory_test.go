@@ -18,3 +18,11 @@ func TestMemoryIsReturnedOnceAfterEachBurst(t *testing.T) {
 		t.Errorf("returned in seconds %v, want %v", returned, want)
 	}
 }
+
+func TestALargeHeapGetsLessHeadroom(t *testing.T) {
+	for mebibytes, want := range map[uint64]int{0: 40, 50: 40, 256: 25, 4000: 20} {
+		if got := gcPercent(mebibytes << 20); got != want {
+			t.Errorf("%d MiB: got %d%%, want %d%%", mebibytes, got, want)
+		}
+	}
+}
