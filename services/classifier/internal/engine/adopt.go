@@ -40,7 +40,7 @@ func (e *Engine) Adopt(published []event.Event) {
 		w.touched = false
 	}
 	for _, src := range e.sources {
-		src.Synced, src.Gap = false, true
+		src.Synced, src.Gap, src.CatchingUp = false, true, true
 		e.saveSource(src)
 	}
 }

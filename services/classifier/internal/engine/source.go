@@ -22,6 +22,8 @@ type source struct {
 	// Synced is false from a gap or a new epoch to the next whole list. Gap means that no list will come unasked.
 	Synced bool `json:"synced,omitempty"`
 	Gap    bool `json:"gap,omitempty"`
+	// CatchingUp means that the hole is in our own memory. The list that fills it comes after a backlog of old ticks.
+	CatchingUp bool `json:"catchingUp,omitempty"`
 	// Primed is true once a whole list has been judged. Rebuilt means that a lost memory had seen one.
 	Primed    bool      `json:"primed,omitempty"`
 	Rebuilt   bool      `json:"rebuilt,omitempty"`
@@ -61,8 +63,9 @@ func (e *Engine) advance(src *source, s *snapshot.Snapshot) bool {
 	switch {
 	case s.Epoch != src.Last.Epoch || src.Last.N == 0:
 		src.Synced, src.Gap, src.Unbroken, src.Offset = false, s.N != 1, s.N, 0
+		src.CatchingUp = src.Last.N == 0 && src.Gap
 	case s.N != src.Last.N+1:
-		src.Synced, src.Gap, src.Unbroken = false, true, s.N
+		src.Synced, src.Gap, src.Unbroken, src.CatchingUp = false, true, s.N, false
 	}
 	src.Last = s.Position
 
@@ -86,6 +89,8 @@ func (e *Engine) advance(src *source, s *snapshot.Snapshot) bool {
 func (e *Engine) observeTick(src *source, s *snapshot.Snapshot) {
 	if src.Synced {
 		src.Alive = latest(src.Alive, e.began(true, latest(s.Tick.Alive.Add(src.Offset), src.FirstSeen)).UTC())
+	} else if src.CatchingUp {
+		src.Listening = latest(src.Listening, e.began(true, latest(s.Tick.Alive.Add(src.Offset), src.FirstSeen)).UTC())
 	}
 	e.wakeDue(src)
 	e.judgeSight(src)
@@ -96,7 +101,7 @@ func (e *Engine) observeSynced(src *source, s *snapshot.Snapshot) {
 		src.Gap = true // Part of the list was lost.
 		return
 	}
-	src.Synced, src.Gap, src.Unseen = true, false, s.Synced.Unseen
+	src.Synced, src.Gap, src.CatchingUp, src.Unseen = true, false, false, s.Synced.Unseen
 	if !src.Primed {
 		src.Primed, src.Alive = true, src.Now
 		e.step.firstList = !src.Rebuilt

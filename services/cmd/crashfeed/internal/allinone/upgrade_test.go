@@ -40,6 +40,13 @@ func TestUpgradeOpensEveryDataDirectory(t *testing.T) {
 			})
 			goOn(t, fixture, data, "", readBack(t, fixture, data, ""), false)
 		})
+		// Only a rebuild reads the old snapshots.
+		t.Run(filepath.Base(fixture)+" without its store", func(t *testing.T) {
+			t.Parallel()
+			data := unpack(t, fixture)
+			must(t, os.Remove(filepath.Join(data, "store.db")))
+			goOn(t, fixture, data, "", savedAnswers(t, fixture), true)
+		})
 	}
 }
 

@@ -1,0 +1,32 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/story"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+func TestOldTicksBeforeTheListOfARebuildAreNoBlindness(t *testing.T) {
+	t.Parallel()
+	for _, stalled := range []bool{false, true} {
+		s := story.New()
+		s.Wait(time.Minute)
+		cut := len(s.Snapshots)
+		s.Stalled = stalled
+		s.Wait(10 * time.Minute)
+
+		adopted := engine.New(policy.Default(), engine.Options{})
+		run(adopted, s.Snapshots[:cut])
+		adopted.Adopt(nil)
+		for name, e := range map[string]*engine.Engine{"adopted": adopted, "from mid-stream": engine.New(policy.Default(), engine.Options{})} {
+			events := run(e, s.Snapshots[cut:])
+			if blind := len(events) > 0 && events[0].About().Cause == event.MonitorBlind; blind != stalled {
+				t.Errorf("%s, with the watch stalled %t:\n%s", name, stalled, transcript(events))
+			}
+		}
+	}
+}
