@@ -135,7 +135,7 @@ func (c *cluster) watchBare() (seen *sightings, stop func()) {
 	url := config.Host + "/api/v1/pods?watch=true&resourceVersion=" + c.kube.PodsVersion(c.t)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	harness.Must(c.t, err)
-	response, err := client.Do(request) //nolint:bodyclose // The reader below closes it.
+	response, err := client.Do(request)
 	harness.Must(c.t, err)
 	seen = new(sightings)
 	go func() {

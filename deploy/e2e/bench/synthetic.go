@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -91,7 +92,7 @@ func (s *synthetic) listedPod(p int) object {
 }
 
 // ownership is about as long as the managedFields that a real server adds to such a pod.
-var ownership = []metav1.ManagedFieldsEntry{{Manager: "kubelet", FieldsV1: &metav1.FieldsV1{Raw: make([]byte, 3000)}}}
+var ownership = []metav1.ManagedFieldsEntry{{Manager: "kubelet", FieldsV1: metav1.NewFieldsV1(strings.Repeat(" ", 3000))}}
 
 func (s *synthetic) podAs(p int, f form) object {
 	pod := s.pod(s.sets[p/s.perWorkload], p, f)

@@ -132,7 +132,7 @@ func fieldsOf(t reflect.Type, within []reflect.Type) ([]field, error) {
 		if name == "-" || !f.IsExported() && !f.Anonymous {
 			continue
 		}
-		tag := uint16(crc32.ChecksumIEEE([]byte(cmp.Or(name, f.Name)))) //nolint:gosec // Cut short on purpose.
+		tag := uint16(crc32.ChecksumIEEE([]byte(cmp.Or(name, f.Name))))
 		c, err := compile(f.Type, within)
 		switch {
 		case err != nil:

@@ -51,7 +51,7 @@ func SpareMemory(ctx context.Context) {
 }
 
 func gcPercent(live uint64) int {
-	return int(min(max(100*garbageBytes/max(live, 1), leastPercent), mostPercent)) //nolint:gosec // Bounded here.
+	return int(min(max(100*garbageBytes/max(live, 1), leastPercent), mostPercent))
 }
 
 type bursts struct{ total, inBursts uint64 }

@@ -27,7 +27,7 @@ func fill(v reflect.Value, filled *int) {
 	case v.CanInt():
 		v.SetInt(-int64(*filled%100 + 1))
 	case v.CanUint():
-		v.SetUint(uint64(*filled%100 + 1)) //nolint:gosec // It is small.
+		v.SetUint(uint64(*filled%100 + 1))
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		fill(v.Elem(), filled)
