@@ -67,5 +67,7 @@ func (s *Server) Restart() {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.running, s.URL = running, running.URL()
+	if s.running = running; s.URL == "" {
+		s.URL = running.URL()
+	}
 }
