@@ -248,6 +248,14 @@ var sightScenarios = []scenario{
 		s.Wait(time.Hour)
 		s.Restart()
 	}},
+	{name: "deleted-workload-in-a-new-leaders-cache", tell: func(s *story.Story) {
+		w, p := web(s)
+		s.Send(snapshot.Snapshot{Workload: new(w.Workload), Deleted: true})
+		p.Crash()
+		s.Restart()
+		s.Wait(minute)
+		w.Pod("web-b").Start().Crash()
+	}},
 	{name: "no-recovery-while-blind", tell: func(s *story.Story) {
 		_, p := web(s)
 		p.Crash().Start()

@@ -43,6 +43,10 @@ type workload struct {
 	Spec *snapshot.Workload `json:"spec,omitempty"`
 	Seen snapshot.Position  `json:"seen,omitzero"`
 	Gone bool               `json:"gone,omitempty"`
+	// Deleted is true once we were told so. Haunted means that it was shown again, as by a new leader whose cache
+	// is older or has only its ReplicaSets. It then stays gone unless it makes a new pod.
+	Deleted bool `json:"deleted,omitempty"`
+	Haunted bool `json:"haunted,omitempty"`
 	// RunOnce, Static and NewestPod come from its pods.
 	RunOnce   bool      `json:"runOnce,omitempty"`
 	Static    bool      `json:"static,omitempty"`
@@ -152,18 +156,24 @@ func (e *Engine) observeWorkload(src *source, s *snapshot.Snapshot) {
 	if w.Open != nil && w.Spec != nil && !w.Spec.Suspended && spec.Suspended && w.count.live == 0 {
 		e.resolve(w, event.Deleted)
 	}
+	w.Deleted = s.Deleted || w.Deleted && w.Ref.UID == spec.Workload.UID
+	w.Haunted = w.Deleted && !s.Deleted && !spec.Deleting
 	w.Ref, w.Owners, w.Labels, w.Ignored = spec.Workload, spec.Owners, spec.Labels, spec.Ignored
 	spec.Chain = snapshot.Chain{}
-	w.Spec, w.Seen, w.Gone = &spec, s.Position, s.Deleted || spec.Deleting
+	w.Spec, w.Seen, w.Gone = &spec, s.Position, w.Deleted || spec.Deleting
 	w.LastSuccess = latest(w.LastSuccess, spec.LastSuccess)
 	e.touch(w)
 }
 
 func (w *workload) learnFromPod(f *snapshot.Pod) {
+	if w.Haunted && f.Created.After(w.NewestPod) {
+		w.Gone, w.Deleted, w.Haunted = false, false, false
+	}
 	w.RunOnce, w.Static, w.NewestPod = f.RestartPolicy != "Always", f.Static, latest(w.NewestPod, f.Created)
 	if w.Gone && f.Workload.UID != "" && f.Workload.UID != w.Ref.UID {
 		// Its successor's pod came before the successor.
 		w.Ref, w.Spec, w.Gone, w.LastSuccess = f.Workload, nil, false, time.Time{}
+		w.Deleted, w.Haunted = false, false
 	}
 }
 
