@@ -29,12 +29,23 @@ func killAny(service string) func(*rig, *rand.Rand) {
 // killAt has a replica kill itself at a failpoint.
 func killAt(service string, breaks part, place string) fault {
 	return fault{name: service + "-killed-once-" + place, breaks: []part{breaks}, inject: func(r *rig, random *rand.Rand) {
-		replica, failpoint := pick(random, r.replicas[service]...), service+"."+place
+		i, failpoint := random.IntN(2), service+"."+place
+		replica, other := r.replicas[service][i], r.replicas[service][1-i]
 		hits := len(replica.LinesWith("failpoint " + failpoint))
 		replica.Stop()
 		replica.Start(r.failpoints(fmt.Sprintf("%s:%d", failpoint, 1+random.IntN(8))))
-		harness.Await(r.t, "failpoint "+failpoint, func() error { return harness.Want(replica.Running(), false) })
+		// In a small run all the traffic can fall to the other replica, which then has to step aside.
+		armed := time.Now()
+		harness.Await(r.t, "failpoint "+failpoint, func() error {
+			if time.Since(armed) > 10*time.Second && other.Running() {
+				other.Stop()
+			}
+			return harness.Want(replica.Running(), false)
+		})
 		r.noteKill(service)
+		if !other.Running() {
+			r.start(other)
+		}
 		if len(replica.LinesWith("failpoint "+failpoint)) == hits {
 			r.t.Fatalf("the %s ended with %v before failpoint %s", service, replica.Wait(), failpoint)
 		}
