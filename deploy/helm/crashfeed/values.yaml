@@ -52,8 +52,9 @@ watcher:
   # Custom resources that own workloads, to grant get on: [{apiGroups: [argoproj.io], resources: [rollouts]}]
   customOwners: []
   replicas: 1
+  # Every request in this file fits about 10,000 pods. See docs/performance.md for more.
   resources:
-    requests: {cpu: 20m, memory: 64Mi}
+    requests: {cpu: 50m, memory: 96Mi}
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -76,7 +77,7 @@ watcher:
 classifier:
   replicas: 1
   resources:
-    requests: {cpu: 20m, memory: 32Mi}
+    requests: {cpu: 20m, memory: 96Mi}
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -103,7 +104,7 @@ emitter:
   kubernetesEvents: true
   replicas: 1
   resources:
-    requests: {cpu: 20m, memory: 32Mi}
+    requests: {cpu: 20m, memory: 48Mi}
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -135,7 +136,7 @@ api:
   service: {type: ClusterIP, port: 8080, annotations: {}}
   replicas: 1
   resources:
-    requests: {cpu: 20m, memory: 32Mi}
+    requests: {cpu: 20m, memory: 48Mi}
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -187,7 +188,7 @@ nats:
     syncInterval: 2m
     persistence: {enabled: true, size: 4Gi, storageClass: ""}
     resources:
-      requests: {cpu: 20m, memory: 64Mi}
+      requests: {cpu: 20m, memory: 96Mi}
     # The image would run as root. On OpenShift, or with null, no user is set and the platform picks one.
     runAsUser: 1000
     nodeSelector: {}
@@ -215,7 +216,7 @@ redis:
     maxMemory: 1gb
     persistence: {enabled: true, size: 4Gi, storageClass: ""}
     resources:
-      requests: {cpu: 20m, memory: 32Mi}
+      requests: {cpu: 20m, memory: 64Mi}
     # The image would run as root. On OpenShift, or with null, no user is set and the platform picks one.
     runAsUser: 999
     nodeSelector: {}
