@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +21,9 @@ import (
 )
 
 const activeFindingStatus = exitStatus(1)
+
+// scanMemoryGoal is where the collector starts to work harder. A larger cluster still fits, more slowly.
+const scanMemoryGoal = 350 << 20
 
 type scanOptions struct {
 	files, namespaces       []string
@@ -49,6 +54,9 @@ func scanCommand() *cobra.Command {
 		p, err := loadPolicy(policyPath())
 		if err != nil {
 			return err
+		}
+		if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+			defer debug.SetMemoryLimit(debug.SetMemoryLimit(scanMemoryGoal))
 		}
 		findings, err := o.survey(cmd, p)
 		if err != nil {

@@ -144,7 +144,7 @@ func (e *Engine) applyVerdict(p *pod, f *snapshot.Pod, c *snapshot.Container, h 
 		h.Down.Crashed = true
 		e.countCrash(p, crash, x)
 	}
-	e.step.events = append(e.step.events, event.Event{ID: fail.Trigger, Type: event.TypeCrash, Time: e.step.now, Crash: crash})
+	e.tell(event.Event{ID: fail.Trigger, Type: event.TypeCrash, Time: e.step.now, Crash: crash})
 }
 
 // stillMatters reports whether an end from before we first looked is part of what is wrong now.

@@ -125,6 +125,13 @@ func (e *Engine) observe(s *snapshot.Snapshot) {
 	}
 }
 
+// tell emits an event. A survey wants none, and a large one would hold them all in its one step.
+func (e *Engine) tell(ev event.Event) {
+	if e.options.Lookback == nil {
+		e.step.events = append(e.step.events, ev)
+	}
+}
+
 // touch has the workload settled at the end of the step.
 func (e *Engine) touch(w *workload) {
 	if !w.touched {

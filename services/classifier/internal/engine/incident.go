@@ -255,7 +255,7 @@ func (e *Engine) announce(w *workload) {
 func (e *Engine) emit(inc *incident, kind event.Type, at time.Time) {
 	inc.Version++
 	inc.Told = inc.telling()
-	e.step.events = append(e.step.events, inc.event(kind, at))
+	e.tell(inc.event(kind, at))
 }
 
 // event copies the incident as it stands.
