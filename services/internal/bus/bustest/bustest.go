@@ -67,7 +67,7 @@ func (s *Server) Restart() {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	if s.running = running; s.URL == "" {
+	if s.running = running; s.URL != running.URL() {
 		s.URL = running.URL()
 	}
 }
