@@ -20,7 +20,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/watcher"
 )
 
-const activeFindingStatus = exitStatus(1)
+const errActiveFinding = exitStatus(1)
 
 // scanMemoryGoal is where the collector starts to work harder. A larger cluster still fits, more slowly.
 const scanMemoryGoal = 350 << 20
@@ -66,7 +66,7 @@ func scanCommand() *cobra.Command {
 			return err
 		}
 		if slices.ContainsFunc(findings, func(f classifier.Finding) bool { return f.Active }) {
-			return activeFindingStatus
+			return errActiveFinding
 		}
 		return nil
 	}

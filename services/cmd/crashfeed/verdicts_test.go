@@ -120,7 +120,7 @@ func TestReplayOfRealRecordings(t *testing.T) {
 func scanFindings(t *testing.T, stdin string, args ...string) []classifier.Finding {
 	t.Helper()
 	out, err := execute(t, stdin, append([]string{"scan", "-o", "json"}, args...)...)
-	if err != nil && !errors.Is(err, activeFindingStatus) {
+	if err != nil && !errors.Is(err, errActiveFinding) {
 		t.Fatal(err)
 	}
 	findings := decode[struct{ Findings []classifier.Finding }](t, out).Findings

@@ -58,7 +58,8 @@ func (s *stored) index(h facts.Header) []string {
 	binary.BigEndian.PutUint64(clock[:], uint64(s.Created))
 	all, ends := make([]byte, 0, 512), make([]int, 0, 32)
 	add := func(grown []byte) {
-		all = append(grown, clock[8-timeBytes:]...)
+		all = grown
+		all = append(all, clock[8-timeBytes:]...)
 		ends = append(ends, len(all))
 	}
 	add(append(all, byCreation...))

@@ -46,11 +46,11 @@ func TestMatchSaysWhyNot(t *testing.T) {
 
 func TestMatchNamesTheFieldThatIsWrong(t *testing.T) {
 	for want, match := range map[string]Match{
-		"namespaces:":             {Namespaces: []string{"shop-["}},
-		"clusters:":               {Clusters: []string{""}},
-		"labels:":                 {Labels: "team in shop"},
-		"minSeverity:":            {MinSeverity: "high"},
-		`causes: "oomkilled" is `: {Causes: []event.Cause{"oomkilled"}},
+		"namespaces:":            {Namespaces: []string{"shop-["}},
+		"clusters:":              {Clusters: []string{""}},
+		"labels:":                {Labels: "team in shop"},
+		"minSeverity:":           {MinSeverity: "high"},
+		`causes: "oomkilled" is`: {Causes: []event.Cause{"oomkilled"}},
 	} {
 		if err := match.Validate(); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", match, err, want)

@@ -127,7 +127,8 @@ func startChurn(t *testing.T) *churner {
 	config := playing(t, path, func(e event.Event) int {
 		if e.Type == event.TypeOpened {
 			c.opened.Add(1)
-		} else if e.Type == event.TypeResolved {
+		}
+		if e.Type == event.TypeResolved {
 			c.resolved.Add(1)
 		}
 		return http.StatusOK
