@@ -28,9 +28,37 @@ type Status struct {
 	DeadLetters   int `json:"deadLetters"`
 }
 
+// Stage is one step of the pipeline.
+type Stage string
+
+// The stages.
+const (
+	Watcher    Stage = "watcher"
+	Classifier Stage = "classifier"
+	Emitter    Stage = "emitter"
+	API        Stage = "api"
+)
+
+// Reason says in one word what holds a stage up. Later releases may add more.
+type Reason string
+
+// The reasons.
+const (
+	// NoProgress is a stage that hangs, or has stopped, with no error to say why.
+	NoProgress            Reason = "NoProgress"
+	NATSUnavailable       Reason = "NATSUnavailable"
+	StoreUnavailable      Reason = "StoreUnavailable"
+	KubernetesUnavailable Reason = "KubernetesUnavailable"
+	// StorageFull is a full disk, stream, bucket or Redis.
+	StorageFull Reason = "StorageFull"
+	SinkFailing Reason = "SinkFailing"
+)
+
 // Problem is one thing wrong with the pipeline, in a sentence.
 type Problem struct {
 	Health  Health `json:"health"`
+	Stage   Stage  `json:"stage,omitempty"`
+	Reason  Reason `json:"reason,omitempty"`
 	Message string `json:"message"`
 }
 
@@ -58,4 +86,7 @@ type SinkStatus struct {
 	Name       string  `json:"name"`
 	Pending    uint64  `json:"pending"`
 	LagSeconds float64 `json:"lagSeconds"`
+	// FailingSince is set from a send that failed or was refused until the next one that works, and Error says how it failed.
+	FailingSince time.Time `json:"failingSince,omitzero"`
+	Error        string    `json:"error,omitempty"`
 }

@@ -42,7 +42,7 @@ func (b *Bus) SubscribePulses(handle func(Pulse)) (stop func(), err error) {
 }
 
 type signal interface {
-	Resync | Pulse
+	Resync | Pulse | Stall
 	partition() int
 }
 

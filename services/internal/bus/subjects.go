@@ -16,6 +16,7 @@ const (
 	eventsPrefix    = "crashfeed.events."
 	resyncPrefix    = "crashfeed.resync."
 	pulsePrefix     = "crashfeed.pulse."
+	stallSubject    = "crashfeed.stall"
 	setAsidePrefix  = "crashfeed.setaside."
 )
 

@@ -31,8 +31,9 @@ func NewEnv(log *slog.Logger) Env {
 		ConstLabels: prometheus.Labels{"version": Version()},
 	})
 	build.Set(1)
-	registry.MustRegister(build, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return Env{Log: log, Metrics: registry, Health: NewHealth(registry), Policy: policy.Fixed(policy.Default())}
+	health := NewHealth(registry)
+	registry.MustRegister(build, stallCollector{health}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return Env{Log: log, Metrics: registry, Health: health, Policy: policy.Fixed(policy.Default())}
 }
 
 // version is set by the linker in a release build.

@@ -8,17 +8,21 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// Health holds a process's readiness conditions, and serves them and its metrics. The zero value has no metrics.
+// Health holds a process's readiness conditions and its tasks, and serves them and its metrics. The zero value has no metrics.
 type Health struct {
+	// Clock, if set before any task starts, takes the place of time.Now.
+	Clock   func() time.Time
 	metrics prometheus.Gatherer
 
 	mu     sync.Mutex
 	checks map[string]func() error
+	tasks  map[*Task]struct{}
 }
 
 // NewHealth returns a Health that serves those metrics.
@@ -71,9 +75,9 @@ func (h *Health) Ready() error {
 	return errors.Join(problems...)
 }
 
-// Mount adds /healthz, /readyz and /metrics. /healthz ignores the conditions: a restart mends no server.
+// Mount adds /healthz, /readyz and /metrics. /healthz fails only while a task is stuck.
 func (h *Health) Mount(mux *http.ServeMux) {
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, nil) })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, h.Alive()) })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answer(w, h.Ready()) })
 	if h.metrics != nil {
 		// A compressor would hold more memory than the few kilobytes it saves are worth.

@@ -121,6 +121,7 @@ func (p Program) run(ctx context.Context, env Env, process processConfig, nats b
 	if err := env.Bus.Ensure(ctx); err != nil {
 		return err
 	}
+	watching.Go(func() { env.AnnounceStalls(ctx) })
 	env.Health.awaitService()
 	connected.Store(env.Bus)
 	if p.OwnsListener {

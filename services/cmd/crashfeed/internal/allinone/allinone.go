@@ -69,6 +69,7 @@ func Run(ctx context.Context, config *Config, log *slog.Logger) error {
 		env.Health.Condition(name)
 	}
 	services.Go(func() error { env.Policy.Watch(running); return nil })
+	services.Go(func() error { env.AnnounceStalls(running); return nil })
 	services.Go(func() error { return follow(running) })
 	services.Go(func() error { return emitter.Run(running, config.Emitter, env) })
 	services.Go(func() error { return classifier.Run(running, env, memory) })
