@@ -82,4 +82,6 @@ const (
 	Expired Resolution = "expired"
 	// Ignored is for a workload that an ignore rule or annotation came to cover.
 	Ignored Resolution = "ignored"
+	// Unwatched is for a workload that crashfeed was told to stop watching. It may still be failing.
+	Unwatched Resolution = "unwatched"
 )

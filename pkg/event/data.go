@@ -97,6 +97,11 @@ type Incident struct {
 	Evidence    Evidence `json:"evidence"`
 	// Notes holds the latest 20 turns that were no news, such as "running again".
 	Notes []Note `json:"notes,omitempty"`
+	// DownAgain counts the times that the workload was left with no ready pod after it had had one for recoverAfter.
+	DownAgain int `json:"downAgain,omitempty"`
+	// Parts is set only when the pods that failed differ in their labels. Labels then holds those that all parts share.
+	// To route by a label, use Where: it also hides what came from the other pods.
+	Parts []Part `json:"parts,omitempty"`
 }
 
 // Pods counts a workload's pods. Examples names up to five that failed.
