@@ -32,6 +32,9 @@ type Config struct {
 
 	DryRun bool `envconfig:"DRY_RUN" desc:"true writes, sends and records nothing"`
 
+	// Demo says that the events are not of a real cluster: messages say so, and no heartbeat is sent.
+	Demo bool `ignored:"true"`
+
 	// Kube, if set, is used in place of the kubeconfig.
 	Kube *rest.Config `ignored:"true"`
 }

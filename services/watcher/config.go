@@ -22,6 +22,8 @@ type Config struct {
 	Namespaces []string `envconfig:"NAMESPACES" desc:"namespaces to watch, comma-separated (all if unset)"`
 	Source     string   `envconfig:"SOURCE" desc:"name of this set of namespaces (derived from it if unset)"`
 	Context    string   `envconfig:"CONTEXT" desc:"kubeconfig context (the current one if unset)"`
+	// CommandContext is apart from Context because a watcher inside the cluster has no kubeconfig.
+	CommandContext string `envconfig:"COMMAND_CONTEXT" desc:"--context of the commands in messages (the watcher's own kubeconfig context if unset)"`
 
 	LeaseNamespace string        `envconfig:"LEASE_NAMESPACE" desc:"namespace of the Lease (the pod's or the kubeconfig's if unset)"`
 	LeaseDuration  time.Duration `envconfig:"LEASE_DURATION" default:"10s" desc:"how long a standby waits for a silent leader"`

@@ -41,7 +41,7 @@ func (s *Snapshot) check() error {
 	bodies := 0
 	for _, set := range []bool{
 		s.Pod != nil, s.Workload != nil, s.Node != nil, s.Event != nil, s.Log != nil,
-		s.Tick != nil, s.Synced != nil, s.Silent != nil, s.Forget != nil,
+		s.Tick != nil, s.Synced != nil, s.Silent != nil, s.Unsynced != nil, s.Forget != nil,
 	} {
 		if set {
 			bodies++
@@ -56,7 +56,7 @@ func (s *Snapshot) check() error {
 		return nil
 	case s.Source == "":
 		return errors.New("snapshot names no source")
-	case s.Silent == nil && (s.N == 0 || s.At.IsZero()):
+	case s.Silent == nil && s.Unsynced == nil && (s.N == 0 || s.At.IsZero()):
 		return errors.New("snapshot has no position or no time")
 	case s.Pod != nil && s.Pod.UID == "":
 		return errors.New("pod snapshot has no uid")

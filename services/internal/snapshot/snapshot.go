@@ -30,11 +30,12 @@ type Snapshot struct {
 	Tick     *Tick     `json:"tick,omitempty"`
 	Synced   *Synced   `json:"synced,omitempty"`
 	Silent   *Silent   `json:"silent,omitempty"`
+	Unsynced *Unsynced `json:"unsynced,omitempty"`
 	Forget   *Forget   `json:"forget,omitempty"`
 }
 
 // Position orders the snapshots of one source in one partition. It exposes every loss and every repeat,
-// so a watcher may resend freely. Silent and Forget, which no watcher sends, have none.
+// so a watcher may resend freely. Silent, Unsynced and Forget, which no leader sends, have none.
 type Position struct {
 	// Epoch rises each time a watcher starts to publish for the source.
 	Epoch uint64 `json:"epoch,omitempty"`
@@ -51,15 +52,37 @@ func (p Position) Before(q Position) bool {
 type Tick struct {
 	// Alive is when the watches last proved alive. All that was observed before it is queued ahead of the tick.
 	Alive time.Time `json:"alive"`
+	// Problem says why they have not lately, if the watcher knows.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Synced closes a full list of the partition's workloads, nodes, pods and Events, sent in that order.
-// Whatever the source has not mentioned since the list began is gone.
+// Whatever the source has not mentioned since the list began is gone, unless Namespaces or Unlisted says that it did not look.
 type Synced struct {
 	// From is the N of the list's first snapshot, or of this one if the list was empty.
 	From uint64 `json:"from"`
 	// Unseen says in words what the source has no right to see, such as "nodes".
 	Unseen []string `json:"unseen,omitempty"`
+	// Unlisted says the same for the engine: what the list leaves out, or holds only as it was last seen.
+	Unlisted []Unlisted `json:"unlisted,omitempty"`
+	// Namespaces holds those that the source watches. It is empty for all.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Context is the kubeconfig context by which people reach the cluster, if that is known.
+	Context string `json:"context,omitempty"`
+}
+
+// Unlisted is a kind of object, such as StatefulSet, that a source cannot list or watch just now.
+type Unlisted struct {
+	Kind string `json:"kind"`
+	// Namespace is empty for all that the source watches.
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// Unsynced is the note of a watcher that has not got as far as its first list, and so cannot lead. It is repeated,
+// and goes to the partition that reports MonitorBlind. Another replica may be leading meanwhile.
+type Unsynced struct {
+	For     time.Duration `json:"for"`
+	Problem string        `json:"problem,omitempty"`
 }
 
 // Silent is a classifier's note, by its wall clock, that a source has sent nothing since Last.
@@ -69,6 +92,7 @@ type Silent struct {
 }
 
 // Forget retires a cluster, or only the snapshot's source if it names one. It goes to every partition.
+// The snapshot's At is when that was asked for.
 type Forget struct{}
 
 // Chain places an object under its workload.

@@ -13,6 +13,10 @@ type Error struct {
 	Permanent bool
 	// RetryAfter, unless zero, is how long the service asked to be left alone.
 	RetryAfter time.Duration
+	// TimedOut is true when the service had the notice and gave no answer in time, so that it may have arrived.
+	TimedOut bool
+	// BadChannel is true for a permanent refusal that is about the channel, so that another one may take the notice.
+	BadChannel bool
 }
 
 func (e *Error) Error() string { return e.Reason }

@@ -40,6 +40,26 @@ type Notice struct {
 	Handle Handle
 	// Handles is the same for a digest, by incident id. An incident without one is left out.
 	Handles map[string]Handle
+	// DigestID is the same for every attempt at one digest, and for no other.
+	DigestID string
+	// Shared, in place of Event, is one page for several incidents. It needs Traits.SharedPages.
+	Shared *SharedPage
+	// Escalates is true when things are worse than the sink was last told, so that people must hear of it anew.
+	Escalates bool
+	// Timeouts counts the earlier attempts at this notice that got no answer in time. Each makes the next wait longer.
+	Timeouts int
+	// Remark is a sentence about the delivery itself, such as why the message is in this channel.
+	Remark string
+	// Demo is true when the news is not of a real cluster, which the message must say.
+	Demo bool
+}
+
+// SharedPage is the one page for the incidents that were open before crashfeed first looked.
+type SharedPage struct {
+	// Key is the same from its first notice to its last.
+	Key string
+	// Open holds the latest event of each member that still fails. With none, the page ends.
+	Open []event.Event
 }
 
 // id is the same for every attempt at a notice.

@@ -29,6 +29,8 @@ type Traits struct {
 	MinSeverity event.Severity
 	// Digests is true when a Notice may hold one.
 	Digests bool
+	// SharedPages is true when a Notice may hold one.
+	SharedPages bool
 	// ResendEvery, unless zero, is how often an open incident's latest event must be sent again.
 	ResendEvery time.Duration
 }
