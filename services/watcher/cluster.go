@@ -93,7 +93,7 @@ func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Fee
 	return c, nil
 }
 
-func (c *cluster) lead(ctx context.Context, names roster.Roster, identity roster.Identity, entitled func() bool) error {
+func (c *cluster) lead(ctx context.Context, names roster.Roster, identity kube.Identity, entitled func() bool) error {
 	epoch, err := names.NextEpoch(ctx, identity)
 	if ctx.Err() != nil {
 		return nil

@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
@@ -44,6 +43,12 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 // Forget frees a retired cluster's name for another.
 func Forget(ctx context.Context, b *bus.Bus, cluster string) error {
 	return roster.Roster{Bus: b, Cluster: cluster}.Forget(ctx)
+}
+
+// Clusters returns the identity of each cluster that a watcher has given a name and nobody has forgotten.
+// It is empty for a recording, and for a cluster whose namespaces may not be read.
+func Clusters(ctx context.Context, b *bus.Bus) (map[string]kube.Identity, error) {
+	return roster.Clusters(ctx, b)
 }
 
 func watchCluster(ctx context.Context, config Config, env service.Env, f *feed.Feed, names roster.Roster) error {
@@ -91,22 +96,12 @@ func listing(f *feed.Feed, mustLead bool) error {
 	return nil
 }
 
-// identify reads kube-system and the watcher's own namespace, which is all that a Role can grant.
-func identify(ctx context.Context, client *apiwatch.Client, home string, log *slog.Logger) (roster.Identity, error) {
-	const timeout = 10 * time.Second
-	identity := roster.Identity{}
-	err := await.Success(ctx, log, "the API server", func() error {
-		for _, name := range []string{metav1.NamespaceSystem, home} {
-			var namespace corev1.Namespace
-			err := client.Core.Get().Resource("namespaces").Name(name).Timeout(timeout).Do(ctx).Into(&namespace)
-			if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-				return err
-			}
-			if err == nil {
-				identity[name] = string(namespace.UID)
-			}
-		}
-		return nil
+func identify(ctx context.Context, client *apiwatch.Client, home string, log *slog.Logger) (identity kube.Identity, err error) {
+	err = await.Success(ctx, log, "the API server", func() error {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		identity, err = client.Identify(ctx, home)
+		return err
 	})
 	if err == nil && len(identity) == 0 {
 		log.Warn("cannot tell this cluster from another of the same name", "reason", "missing RBAC right: get namespaces")

@@ -51,9 +51,13 @@ func (p Position) Before(q Position) bool {
 // Tick moves time on when nothing happens.
 type Tick struct {
 	// Alive is when the watches last proved alive. All that was observed before it is queued ahead of the tick.
+	// It says nothing of a namespace whose pods the last Synced gave as Unlisted.
 	Alive time.Time `json:"alive"`
 	// Problem says why they have not lately, if the watcher knows.
 	Problem string `json:"problem,omitempty"`
+	// Stepped is how far the watcher's clock has just been moved, ahead or back. None of that time was watched.
+	// The tick is the first snapshot that is dated by the new clock.
+	Stepped time.Duration `json:"stepped,omitempty"`
 }
 
 // Synced closes a full list of the partition's workloads, nodes, pods and Events, sent in that order.

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
@@ -22,29 +22,15 @@ const (
 	bucketBytes = 4 << 20
 )
 
-// Identity holds the UIDs of namespaces that last as long as their cluster or its install.
-type Identity map[string]string
-
-// contradicts trusts kube-system where both know it, since any other namespace may have been made anew.
-func (i Identity) contradicts(other Identity) bool {
-	if a, b := i[metav1.NamespaceSystem], other[metav1.NamespaceSystem]; a != "" && b != "" {
-		return a != b
-	}
-	for namespace, uid := range i {
-		if known := other[namespace]; known != "" && known != uid {
-			return true
-		}
-	}
-	return false
-}
-
 // Entry is stored under the cluster's name.
 type Entry struct {
-	Identity Identity `json:"identity,omitempty"`
+	Identity kube.Identity `json:"identity,omitempty"`
 	// Epoch is the last that any of its sources took.
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Playing is when a recording began to play under the name.
 	Playing time.Time `json:"playing,omitzero"`
+	// Forgotten marks an entry that is kept only for its epoch.
+	Forgotten bool `json:"forgotten,omitempty"`
 }
 
 // Roster is one cluster's entry.
@@ -52,18 +38,18 @@ type Roster struct {
 	Bus     *bus.Bus
 	Cluster string
 	Log     *slog.Logger
-	// Sole says that nothing else can reach this NATS, so that another identity is only an earlier cluster's.
+	// Sole says that this NATS is embedded, and so is a data directory.
 	Sole bool
 }
 
 // Claim fails if the name is another cluster's.
-func (r Roster) Claim(ctx context.Context, identity Identity) error {
+func (r Roster) Claim(ctx context.Context, identity kube.Identity) error {
 	_, err := r.edit(ctx, func(e *Entry) error { return r.claim(e, identity) })
 	return err
 }
 
 // NextEpoch claims the name again, as the bucket may have been lost. The clock keeps epochs rising even then.
-func (r Roster) NextEpoch(ctx context.Context, identity Identity) (uint64, error) {
+func (r Roster) NextEpoch(ctx context.Context, identity kube.Identity) (uint64, error) {
 	entry, err := r.edit(ctx, func(e *Entry) error {
 		e.Epoch = max(e.Epoch+1, uint64(time.Now().UnixMilli()))
 		return r.claim(e, identity)
@@ -85,33 +71,69 @@ func (r Roster) Playing(ctx context.Context) (began time.Time, resumed bool, err
 	return entry.Playing, resumed, err
 }
 
-func (r Roster) claim(e *Entry, identity Identity) error {
+func (r Roster) claim(e *Entry, identity kube.Identity) error {
 	switch {
-	case !identity.contradicts(e.Identity):
+	case !identity.Contradicts(e.Identity):
 	case r.Sole:
-		r.Log.Warn("the data directory was last used for another cluster, whose incidents will be resolved as deleted", "cluster", r.Cluster)
-		e.Identity = nil
+		return await.Refusal("the data directory holds the incidents of another cluster (UID %s, and this one's is %s): "+
+			"give this one its own with --data-dir, or delete the directory if that cluster is retired", e.Identity.UID(), identity.UID())
 	default:
 		return await.Refusal("cluster name %q belongs to another cluster: set another CRASHFEED_CLUSTER, "+
 			"or if that one is retired run: crashfeed cluster forget %[1]s", r.Cluster)
 	}
 	if e.Identity == nil {
-		e.Identity = Identity{}
+		e.Identity = kube.Identity{}
 	}
 	maps.Copy(e.Identity, identity)
 	return nil
 }
 
-// Forget frees the name.
+// Forget frees the name. The next epoch comes from the clock, so one that is ahead of the clock is kept.
 func (r Roster) Forget(ctx context.Context) error {
-	bucket, err := r.bucket(ctx)
-	if err == nil {
-		err = bus.Purge(ctx, bucket, r.Cluster)
-	}
-	if err != nil {
+	if err := r.forget(ctx); err != nil {
 		return fmt.Errorf("free the cluster name %q: %w", r.Cluster, err)
 	}
 	return nil
+}
+
+func (r Roster) forget(ctx context.Context) error {
+	bucket, err := r.bucket(ctx)
+	if err != nil {
+		return err
+	}
+	// An entry that cannot be read is purged like any other.
+	entry, _, err := r.read(ctx, bucket)
+	if err != nil || entry.Epoch <= uint64(time.Now().UnixMilli()) {
+		return bus.Purge(ctx, bucket, r.Cluster)
+	}
+	data, err := record.Encode(&Entry{Epoch: entry.Epoch, Forgotten: true})
+	if err == nil {
+		_, err = bucket.Put(ctx, r.Cluster, data)
+	}
+	return err
+}
+
+// Clusters returns the identity of each cluster that holds a name.
+func Clusters(ctx context.Context, b *bus.Bus) (map[string]kube.Identity, error) {
+	bucket, err := Roster{Bus: b}.bucket(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := bucket.Keys(ctx)
+	if err != nil && !errors.Is(err, jetstream.ErrNoKeysFound) {
+		return nil, fmt.Errorf("list the bucket %s: %w", bucketName, err)
+	}
+	clusters := map[string]kube.Identity{}
+	for _, name := range names {
+		entry, revision, err := Roster{Cluster: name}.read(ctx, bucket)
+		if err != nil {
+			return nil, err
+		}
+		if revision != 0 && !entry.Forgotten {
+			clusters[name] = entry.Identity
+		}
+	}
+	return clusters, nil
 }
 
 func (r Roster) bucket(ctx context.Context) (jetstream.KeyValue, error) {
@@ -133,6 +155,7 @@ func (r Roster) edit(ctx context.Context, change func(*Entry) error) (Entry, err
 		if entry, revision, err = r.read(ctx, bucket); err != nil {
 			return err
 		}
+		entry.Forgotten = false
 		if err := change(&entry); err != nil {
 			return err
 		}
