@@ -67,8 +67,7 @@ func TestTheDocumentedServerPermissionsAreEnough(t *testing.T) {
 
 func useEveryOtherRoute(t *testing.T, api *harness.Program, namespace, incidentID string) {
 	t.Helper()
-	c, err := client.New("http://"+api.Addr, client.Options{})
-	harness.Must(t, err)
+	c := api.Client()
 	silence, err := c.AddSilence(t.Context(), client.SilenceRequest{
 		Match: client.Matcher{Namespaces: []string{namespace}}, Duration: "1h", Author: "test", Comment: "a test",
 	})

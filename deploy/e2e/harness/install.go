@@ -67,7 +67,10 @@ thresholds: {recoverAfter: `+wait+`, maxRecoverAfter: `+wait+`, `+setup.Threshol
 sinks:
   - {name: hook, type: webhook, url: "`+in.Webhook.URL+`", events: [crash, incident]}
 `)
-	in.Env = []string{"CRASHFEED_NATS_URL=" + in.NATS.URL, "CRASHFEED_REDIS_URL=redis://" + in.Redis.Addr, "CRASHFEED_CONFIG=" + in.Policy}
+	in.Env = []string{
+		"CRASHFEED_NATS_URL=" + in.NATS.URL, "CRASHFEED_REDIS_URL=redis://" + in.Redis.Addr, "CRASHFEED_CONFIG=" + in.Policy,
+		"CRASHFEED_WRITE_TOKEN=" + Token,
+	}
 	return in
 }
 

@@ -26,6 +26,8 @@ type NATS struct {
 	// URL lists every node.
 	URL   string
 	Nodes []*Process
+	// Addrs holds each node's address for clients, and monitors that of its health routes.
+	Addrs, monitors []string
 	// JetStream is the test's own client. It connects, and reconnects, whenever a node is there.
 	JetStream jetstream.JetStream
 	t         testing.TB
@@ -37,13 +39,18 @@ func NewNATS(t testing.TB, nodes int) *NATS {
 	n := &NATS{t: t}
 	var urls, routes []string
 	for range nodes {
-		urls, routes = append(urls, "nats://"+FreeAddr(t)), append(routes, "nats://"+FreeAddr(t))
+		addr := FreeAddr(t)
+		n.Addrs, n.monitors = append(n.Addrs, addr), append(n.monitors, FreeAddr(t))
+		urls, routes = append(urls, "nats://"+addr), append(routes, "nats://"+FreeAddr(t))
 	}
-	for i, url := range urls {
+	for i, addr := range n.Addrs {
 		name := fmt.Sprintf("nats-%d", i)
-		args := []string{"--jetstream", "--store_dir", DataDir(t), "--addr", "127.0.0.1", "--port", portOf(strings.TrimPrefix(url, "nats://")), "--name", name}
+		args := []string{
+			"--jetstream", "--store_dir", DataDir(t), "--addr", "127.0.0.1", "--port", portOf(addr), "--http_port", portOf(n.monitors[i]), "--name", name,
+		}
 		if nodes > 1 {
-			args = append(args, "--cluster_name", "e2e", "--cluster", routes[i], "--routes", strings.Join(routes, ","))
+			// A node that named its peers would lead clients past a test's proxies.
+			args = append(args, "--no_advertise", "--cluster_name", "e2e", "--cluster", routes[i], "--routes", strings.Join(routes, ","))
 		}
 		n.Nodes = append(n.Nodes, NewProcess(t, name, "nats-server", args, nil))
 	}
@@ -69,6 +76,12 @@ func (n *NATS) Start() {
 		_, err := n.JetStream.AccountInfo(ctx)
 		return err
 	})
+}
+
+// Probe asks a node one of its health routes, as the kubelet would.
+func (n *NATS) Probe(node int, path string) error {
+	_, err := (&Program{Addr: n.monitors[node]}).Get(path)
+	return err
 }
 
 // requestTimeout is short because a request that is sent during an election is never answered.

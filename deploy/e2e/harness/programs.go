@@ -5,43 +5,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
 )
-
-const module = "github.com/crashfeed/crashfeed"
-
-// Build is one way of compiling the programs.
-type Build func() (dir string, err error)
-
-// The builds. Chaos has the failpoints, and only the four services.
-var (
-	Release = newBuild("release", "", "...")
-	Chaos   = newBuild("chaos", "chaos", "crashfeed-...")
-)
-
-// newBuild builds below bin/, where a later run finds the programs that need no new link.
-func newBuild(name, tags, programs string) Build {
-	return sync.OnceValues(func() (string, error) {
-		root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
-		if err != nil {
-			return "", fmt.Errorf("find module %s: %w", module, err)
-		}
-		dir := filepath.Join(strings.TrimSpace(string(root)), "bin", "e2e", name)
-		build := exec.Command("go", "build", "-tags", tags, "-ldflags=-w", "-o", dir+"/", module+"/services/cmd/"+programs)
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if output, err := build.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build the programs: %w\n%s", err, output)
-		}
-		return dir, nil
-	})
-}
 
 // Program is one of crashfeed's programs. Addr is where it serves HTTP, if it does.
 type Program struct {
@@ -60,9 +31,25 @@ func (b Build) Program(t testing.TB, name string, args, env []string) *Program {
 
 var httpClient = &http.Client{Timeout: 10 * time.Second}
 
-// Get returns the body of a 200 answer.
+// Token is the write token of an Install's api.
+const Token = "write-token-of-the-tests"
+
+// Client returns a client of the program's api that may write.
+func (p *Program) Client() *client.Client {
+	p.t.Helper()
+	c, err := client.New("http://"+p.Addr, client.Options{Token: Token})
+	Must(p.t, err)
+	return c
+}
+
+// Get returns the body of a 200 answer to a request with the Token.
 func (p *Program) Get(path string) ([]byte, error) {
-	response, err := httpClient.Get("http://" + p.Addr + path)
+	request, err := http.NewRequest(http.MethodGet, "http://"+p.Addr+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+Token)
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return nil, err
 	}

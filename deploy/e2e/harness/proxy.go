@@ -96,6 +96,13 @@ func (p *Proxy) LoseReply(marker string) {
 	p.marker = []byte(marker)
 }
 
+// KeepReplies calls off a LoseReply whose request has not come.
+func (p *Proxy) KeepReplies() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.marker = nil
+}
+
 // ReplyLost reports whether the request that LoseReply waits for has come.
 func (p *Proxy) ReplyLost() bool {
 	p.mu.Lock()

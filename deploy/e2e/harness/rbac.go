@@ -2,6 +2,7 @@ package harness
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -44,14 +45,44 @@ func (n *Namespace) grant(account, kind, scope string, rules []rbacv1.PolicyRule
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: meta.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: n.Name, Name: account}},
 	})
-	Await(n.t, "the authorizer to learn of "+meta.Name, func() error {
+	n.awaitRight(account, scope, rules[0], true)
+}
+
+// Revoke takes rights in the whole cluster from an account, until restore is called. Watches that are open go on.
+func (n *Namespace) Revoke(account string, resources ...string) (restore func()) {
+	n.t.Helper()
+	const roles = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
+	whole := Get[rbacv1.ClusterRole](n.t, n.kube, path.Join(roles, n.Name+"-"+account))
+	less, revoked := whole.DeepCopy(), rbacv1.PolicyRule{}
+	less.Rules = nil
+	for _, rule := range whole.Rules {
+		for _, resource := range rule.Resources {
+			one := rbacv1.PolicyRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: []string{resource}}
+			if slices.Contains(resources, resource) {
+				revoked = one
+			} else {
+				less.Rules = append(less.Rules, one)
+			}
+		}
+	}
+	n.kube.Update(n.t, roles, less)
+	n.awaitRight(account, "", revoked, false)
+	return func() {
+		n.kube.Update(n.t, roles, whole)
+		n.awaitRight(account, "", revoked, true)
+	}
+}
+
+func (n *Namespace) awaitRight(account, scope string, rule rbacv1.PolicyRule, allowed bool) {
+	n.t.Helper()
+	Await(n.t, "the authorizer to learn the rights of "+account, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: "system:serviceaccount:" + n.Name + ":" + account,
 			ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Namespace: scope, Verb: rules[0].Verbs[0], Group: rules[0].APIGroups[0], Resource: rules[0].Resources[0],
+				Namespace: scope, Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0],
 			},
 		}}
 		n.kube.Create(n.t, "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
-		return Want(review.Status.Allowed, true)
+		return Want(review.Status.Allowed, allowed)
 	})
 }
