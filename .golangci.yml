@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, chaos, installed]
+  build-tags: [e2e, chaos, installed, upgrade]
 
 linters:
   default: standard

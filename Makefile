@@ -16,8 +16,9 @@ SEED      ?= 1
 LENGTH    ?= 90s
 WORKLOADS ?= 500
 BENCH     ?= .
+FUZZTIME  ?= 1m
 
-.PHONY: build run test lint test-e2e chaos bench clean
+.PHONY: build run test lint test-e2e test-upgrade fuzz chaos bench clean
 
 build:
 	go build -o bin/ ./services/cmd/...
@@ -37,7 +38,7 @@ test:
 
 lint:
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet -tags e2e ./... ./deploy/e2e/...
+	go vet -tags e2e,upgrade ./... ./deploy/e2e/...
 	$(WITH) golangci-lint -- golangci-lint run ./... ./deploy/e2e/...
 	$(WITH) actionlint -- actionlint
 
@@ -45,6 +46,12 @@ test-e2e:
 	$(if $(E2E_FILES),$(WITH) $(SERVERS) redis-sentinel chromium prometheus-alertmanager -- \
 		go test -vet=off -count=1 -tags e2e -run '^($(E2E_TESTS))$$' $(E2E_PACKAGES))
 	$(WITH) $(SERVERS) helm promtool -- go test -vet=off -count=1 -p 1 -parallel 16 -timeout 15m ./deploy/e2e/...
+
+test-upgrade:
+	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -parallel 4 -timeout 15m -tags upgrade ./deploy/e2e/upgrade
+
+fuzz:
+	deploy/e2e/tools/fuzz '$(FUZZTIME)' '$(FUZZ)'
 
 chaos:
 	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -v -timeout 0 -run '^TestChaos$$' ./deploy/e2e/chaos \

@@ -19,9 +19,12 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade test builds earlier releases.
+          fetch-depth: 0
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE" && apt-get update && apt-get install -y bzip2
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+      - run: make test-upgrade
 
   # Compiles for every platform of a release.
   dist:
