@@ -42,13 +42,17 @@ type processConfig struct {
 	Policy string `envconfig:"CONFIG" desc:"policy file, reloaded when it changes"`
 }
 
-// Main runs the program until SIGTERM or an interrupt, and exits: with 0 after a clean stop, else with 1.
+// Main runs the program until SIGTERM or an interrupt, or until it has long been stuck.
+// It exits with 0 after a clean stop, else with 1.
 func Main(p Program) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills.
-	if err := p.execute(ctx, os.Args[1:], os.Stdout, os.Stderr); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", p.Name, err)
-		os.Exit(1)
+	ExitSoonAfter(ctx)
+	stderr := newLogQueue(os.Stderr)
+	err := p.execute(ctx, os.Args[1:], os.Stdout, stderr)
+	stderr.flush()
+	if err != nil {
+		fail(fmt.Sprintf("%s: %v", p.Name, err))
 	}
 	os.Exit(0)
 }
@@ -127,7 +131,19 @@ func (p Program) run(ctx context.Context, env Env, process processConfig, nats b
 	if p.OwnsListener {
 		stopHealth()
 	}
-	return p.Run(ctx, env)
+	return p.runUnlessStuck(ctx, env)
+}
+
+// runUnlessStuck does not wait for a service that is stuck, since it may never return. Every service survives a kill.
+func (p Program) runUnlessStuck(ctx context.Context, env Env) error {
+	ended := make(chan error, 2)
+	go func() { ended <- p.Run(ctx, env) }()
+	go func() {
+		if err := env.Health.awaitStuck(ctx); err != nil {
+			ended <- err
+		}
+	}()
+	return <-ended
 }
 
 func (p Program) help(w io.Writer, configs []any) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,9 @@ import (
 
 // StuckAfter is how long a task may have work in hand without making progress.
 const StuckAfter = 30 * time.Second
+
+// maxErrorRunes keeps a stall to one line that any NATS takes.
+const maxErrorRunes = 500
 
 // Task follows one loop of a stage, such as a partition's worker, so that it shows when the loop is stuck.
 // A loop that is idle, or slowly working off a backlog, is not. The methods are safe for concurrent use.
@@ -104,7 +108,7 @@ func (t *Task) stall(now time.Time) (stall, bool) {
 	}
 	s := bus.Stall{Stage: t.stage, Task: t.name, Reason: cmp.Or(t.reason, client.NoProgress), For: now.Sub(t.since)}
 	if t.err != nil {
-		s.Error = t.err.Error()
+		s.Error = fmt.Sprintf("%.*s", maxErrorRunes, strings.ReplaceAll(t.err.Error(), "\n", "; "))
 	}
 	return stall{s, t.keepRunning}, true
 }
@@ -141,7 +145,7 @@ func (h *Health) Alive() error {
 	return errors.Join(problems...)
 }
 
-// AnnounceStalls tells the api of this process's stuck tasks until ctx ends. It needs no JetStream, and so no disk.
+// AnnounceStalls logs, and tells the api of, this process's stuck tasks until ctx ends. It needs no JetStream, and so no disk.
 func (e Env) AnnounceStalls(ctx context.Context) {
 	tick := time.NewTicker(bus.StallEvery)
 	defer tick.Stop()
@@ -152,8 +156,11 @@ func (e Env) AnnounceStalls(ctx context.Context) {
 		case <-tick.C:
 		}
 		for _, s := range e.Health.stalls() {
+			if s.For < StuckAfter+bus.StallEvery {
+				e.Log.Error(s.String(), "reason", s.Reason)
+			}
 			if err := e.Bus.PublishStall(s.Stall); err != nil {
-				e.Log.Debug(fmt.Sprintf("could not announce that %s", s), "error", err)
+				e.Log.Debug("could not announce a stall", "error", err)
 			}
 		}
 	}
