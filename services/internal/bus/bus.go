@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/crashfeed/crashfeed/services/internal/await"
+	"github.com/crashfeed/crashfeed/services/internal/secretfile"
 )
 
 const (
@@ -39,6 +40,7 @@ type Bus struct {
 	Partitions int
 
 	config   Config
+	server   InProcessServer
 	log      *slog.Logger
 	setAside *prometheus.CounterVec
 }
@@ -50,7 +52,16 @@ type Options struct {
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 	// Server is a server in this process, used in place of the Config's URL.
-	Server nats.InProcessConnProvider
+	Server InProcessServer
+}
+
+// InProcessServer is a NATS server that runs in this process.
+type InProcessServer interface {
+	nats.InProcessConnProvider
+	// Token is what it asks of every connection, if anything.
+	Token() string
+	// Fault says why it stores nothing just now, or is nil.
+	Fault() error
 }
 
 // Connect waits for the server until ctx ends. It gives up at once on what waiting cannot mend,
@@ -60,7 +71,7 @@ func Connect(ctx context.Context, config Config, options Options) (*Bus, error) 
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	b := &Bus{Partitions: config.Partitions, config: config, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
+	b := &Bus{Partitions: config.Partitions, config: config, server: options.Server, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	servers := cmp.Or(config.URL, nats.DefaultURL)
 	hosts, err := hostsOf(servers)
 	if err != nil {
@@ -141,11 +152,15 @@ func (b *Bus) natsOptions(options Options) ([]nats.Option, error) {
 		}),
 	}
 	if options.Server != nil {
-		return append(all, nats.InProcessServer(options.Server)), nil
+		return append(all, nats.InProcessServer(options.Server), nats.Token(options.Server.Token())), nil
 	}
 	c := b.config
+	password, err := secretfile.Or("CRASHFEED_NATS_PASSWORD", c.Password, c.PasswordFile)
+	if err != nil {
+		return nil, err
+	}
 	if c.User != "" {
-		all = append(all, nats.UserInfo(c.User, c.Password))
+		all = append(all, nats.UserInfo(c.User, password))
 	}
 	if c.Token != "" {
 		all = append(all, nats.Token(c.Token))

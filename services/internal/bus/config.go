@@ -22,14 +22,15 @@ const (
 // A limit left at zero takes its default when the stream is created and is left alone afterwards, so a
 // program that was not told the limits never shrinks a stream.
 type Config struct {
-	URL         string `envconfig:"NATS_URL" desc:"NATS servers, comma-separated (nats://127.0.0.1:4222 if unset)"`
-	Credentials string `envconfig:"NATS_CREDENTIALS_FILE" desc:"NATS credentials file, with a user JWT and its seed"`
-	User        string `envconfig:"NATS_USER" desc:"NATS user"`
-	Password    string `envconfig:"NATS_PASSWORD" desc:"that user's password"`
-	Token       string `envconfig:"NATS_TOKEN" desc:"NATS token"`
-	CAFile      string `envconfig:"NATS_CA_FILE" desc:"PEM file of the authorities that sign NATS's certificate"`
-	CertFile    string `envconfig:"NATS_CERT_FILE" desc:"PEM client certificate for NATS"`
-	KeyFile     string `envconfig:"NATS_KEY_FILE" desc:"that certificate's key"`
+	URL          string `envconfig:"NATS_URL" desc:"NATS servers, comma-separated (nats://127.0.0.1:4222 if unset)"`
+	Credentials  string `envconfig:"NATS_CREDENTIALS_FILE" desc:"NATS credentials file, with a user JWT and its seed"`
+	User         string `envconfig:"NATS_USER" desc:"NATS user"`
+	Password     string `envconfig:"NATS_PASSWORD" desc:"that user's password"`
+	PasswordFile string `envconfig:"NATS_PASSWORD_FILE" desc:"file that holds that password"`
+	Token        string `envconfig:"NATS_TOKEN" desc:"NATS token"`
+	CAFile       string `envconfig:"NATS_CA_FILE" desc:"PEM file of the authorities that sign NATS's certificate"`
+	CertFile     string `envconfig:"NATS_CERT_FILE" desc:"PEM client certificate for NATS"`
+	KeyFile      string `envconfig:"NATS_KEY_FILE" desc:"that certificate's key"`
 
 	Partitions int  `envconfig:"PARTITIONS" default:"16" desc:"number of partitions, fixed once the streams exist"`
 	Replicas   int  `envconfig:"NATS_REPLICAS" desc:"copies of each stream and bucket (1 at creation if unset)"`
@@ -53,6 +54,8 @@ func (c *Config) Validate() error {
 		return errors.New("CRASHFEED_NATS_CERT_FILE and CRASHFEED_NATS_KEY_FILE: set both or neither")
 	case c.Password != "" && c.User == "":
 		return errors.New("CRASHFEED_NATS_PASSWORD: needs CRASHFEED_NATS_USER")
+	case c.PasswordFile != "" && c.User == "":
+		return errors.New("CRASHFEED_NATS_PASSWORD_FILE: needs CRASHFEED_NATS_USER")
 	case c.SnapshotsMaxAge != 0 && c.SnapshotsMaxAge < time.Second:
 		return errors.New("CRASHFEED_NATS_SNAPSHOTS_MAX_AGE: want 1s or more")
 	case c.EventsMaxAge != 0 && c.EventsMaxAge < DedupWindow:

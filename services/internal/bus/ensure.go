@@ -22,6 +22,9 @@ const attemptTimeout = 5 * time.Second
 const (
 	codeAccountResources jetstream.ErrorCode = 10002
 	codeNoPeers          jetstream.ErrorCode = 10005
+	codeServerResources  jetstream.ErrorCode = 10023
+	codeMessageTooLarge  jetstream.ErrorCode = 10054
+	codeStoreFailed      jetstream.ErrorCode = 10077
 	codeStorageResources jetstream.ErrorCode = 10047
 	codeInvalidConfig    jetstream.ErrorCode = 10052
 	codeSubjectOverlap   jetstream.ErrorCode = 10065
@@ -56,20 +59,24 @@ func (b *Bus) ensureStream(ctx context.Context, want jetstream.StreamConfig, ask
 	return stream, err
 }
 
-func (b *Bus) ensureBucket(ctx context.Context, want jetstream.KeyValueConfig, asked limits) (bucket jetstream.KeyValue, err error) {
+func (b *Bus) ensureBucket(ctx context.Context, want jetstream.KeyValueConfig, asked limits) (jetstream.KeyValue, error) {
 	want.Replicas = b.config.Replicas
-	backing := jetstream.StreamConfig{Name: "KV_" + want.Bucket, AllowMsgTTL: want.LimitMarkerTTL > 0, Metadata: want.Metadata}
-	err = b.attempt(ctx, "bucket "+want.Bucket, func(ctx context.Context) error {
+	backing := jetstream.StreamConfig{Name: bucketStream(want.Bucket), AllowMsgTTL: want.LimitMarkerTTL > 0, Metadata: want.Metadata}
+	var kv jetstream.KeyValue
+	err := b.attempt(ctx, "bucket "+want.Bucket, func(ctx context.Context) error {
 		_, err := b.reconcile(ctx, backing, asked, func() error {
 			_, err := b.JS.CreateKeyValue(ctx, want)
 			return err
 		})
 		if err == nil {
-			bucket, err = b.JS.KeyValue(ctx, want.Bucket)
+			kv, err = b.JS.KeyValue(ctx, want.Bucket)
 		}
 		return err
 	})
-	return bucket, err
+	if err != nil {
+		return nil, err
+	}
+	return bucket{kv, b.JS}, nil
 }
 
 func (b *Bus) attempt(ctx context.Context, what string, try func(context.Context) error) error {

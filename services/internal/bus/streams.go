@@ -84,7 +84,14 @@ func IncidentKey(partition int, incidentID string) string {
 // IncidentKeys matches the keys of a partition's open incidents.
 func IncidentKeys(partition int) string { return IncidentKey(partition, "*") }
 
-// Purge removes a key and lets its marker expire. The bucket needs a LimitMarkerTTL.
-func Purge(ctx context.Context, bucket jetstream.KeyValue, key string, options ...jetstream.KVDeleteOpt) error {
-	return bucket.Purge(ctx, key, append(options, jetstream.PurgeTTL(MarkerTTL))...)
+// ListsAllIncidents is false while the bucket of open incidents is so full that some may be missing from it, or be there
+// in an older version. An absent key then does not mean that the incident has ended.
+func (b *Bus) ListsAllIncidents(ctx context.Context) (bool, error) {
+	stream, err := b.JS.Stream(ctx, bucketStream(IncidentsBucket))
+	if err != nil {
+		return false, fmt.Errorf("read the size of bucket %s: %w", IncidentsBucket, err)
+	}
+	info := stream.CachedInfo()
+	room := info.Config.MaxBytes - int64(info.State.Bytes)
+	return info.Config.MaxBytes <= 0 || room >= min(b.Conn.MaxPayload(), info.Config.MaxBytes/2), nil
 }

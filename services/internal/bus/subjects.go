@@ -59,6 +59,9 @@ func PartitionOf(subject string) (int, bool) {
 	return partition, err == nil && partition >= 0
 }
 
+// maxToken is Kubernetes' longest name. The server drops a client that sends a subject of some thousand bytes.
+const maxToken = 253
+
 // token keeps a name from splitting a subject or acting as a wildcard. The empty name is "_".
 func token(name string) string {
 	return strings.Map(func(r rune) rune {
@@ -66,5 +69,5 @@ func token(name string) string {
 			return '_'
 		}
 		return r
-	}, cmp.Or(name, "_"))
+	}, cmp.Or(name[:min(len(name), maxToken)], "_"))
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -60,13 +61,14 @@ func judge(info string, clustered bool) Server {
 		fields[name] = value
 	}
 	s := Server{Version: fields["redis_version"], EvictionPolicy: fields["maxmemory_policy"]}
+	mode := cmp.Or(fields["redis_mode"], fields["server_mode"]) // Valkey uses the second name.
 	majorText, _, _ := strings.Cut(s.Version, ".")
 	switch major, err := strconv.Atoi(majorText); {
 	case err == nil && major < oldestRedis:
 		s.refusal = fmt.Sprintf("it is version %s, and crashfeed needs %d.0 or later", s.Version, oldestRedis)
-	case fields["redis_mode"] == "sentinel":
+	case mode == "sentinel":
 		s.refusal = "it is a Sentinel: set CRASHFEED_REDIS_SENTINEL_MASTER"
-	case fields["redis_mode"] == "cluster" && !clustered:
+	case mode == "cluster" && !clustered:
 		s.refusal = "it is a node of a Redis Cluster: set CRASHFEED_REDIS_CLUSTER=true"
 	}
 	if s.refusal != "" {

@@ -12,13 +12,16 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/crashfeed/crashfeed/services/internal/secretfile"
 )
 
 // RedisConfig says how to reach Redis. The zero value is a local server without credentials.
 type RedisConfig struct {
-	URL      string `envconfig:"REDIS_URL" desc:"redis:// or rediss:// URL; several, comma-separated, for Sentinel or Cluster (redis://127.0.0.1:6379 if unset)"`
-	User     string `envconfig:"REDIS_USER" desc:"Redis ACL user, in place of the URL's"`
-	Password string `envconfig:"REDIS_PASSWORD" desc:"Redis password, in place of the URL's"`
+	URL          string `envconfig:"REDIS_URL" desc:"redis:// or rediss:// URL; several, comma-separated, for Sentinel or Cluster (redis://127.0.0.1:6379 if unset)"`
+	User         string `envconfig:"REDIS_USER" desc:"Redis ACL user, in place of the URL's"`
+	Password     string `envconfig:"REDIS_PASSWORD" desc:"Redis password, in place of the URL's"`
+	PasswordFile string `envconfig:"REDIS_PASSWORD_FILE" desc:"file that holds that password"`
 
 	CAFile     string `envconfig:"REDIS_CA_FILE" desc:"PEM file of the authorities that sign Redis's certificate"`
 	CertFile   string `envconfig:"REDIS_CERT_FILE" desc:"PEM client certificate for Redis"`
@@ -76,8 +79,12 @@ func (c *RedisConfig) options() (*redis.UniversalOptions, error) {
 		}
 		servers, o.Addrs = append(servers, server), append(o.Addrs, server.Addr)
 	}
+	password, err := secretfile.Or("CRASHFEED_REDIS_PASSWORD", c.Password, c.PasswordFile)
+	if err != nil {
+		return nil, err
+	}
 	first := servers[0]
-	o.DB, o.Username, o.Password = first.DB, cmp.Or(c.User, first.Username), cmp.Or(c.Password, first.Password)
+	o.DB, o.Username, o.Password = first.DB, cmp.Or(c.User, first.Username), cmp.Or(password, first.Password)
 	o.ReadTimeout, o.WriteTimeout = cmp.Or(first.ReadTimeout, redisTimeout), cmp.Or(first.WriteTimeout, redisTimeout)
 	switch {
 	case c.Cluster && c.SentinelMaster != "":

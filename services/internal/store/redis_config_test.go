@@ -16,6 +16,7 @@ func TestRedisConfigNamesTheVariableAndHidesThePassword(t *testing.T) {
 		{RedisConfig{URL: "redis://:hunter2@a,redis://b"}, "several URLs"},
 		{RedisConfig{URL: "redis://a/1", Cluster: true}, "database 0"},
 		{RedisConfig{Cluster: true, SentinelMaster: "m"}, "only one"},
+		{RedisConfig{PasswordFile: "absent"}, "CRASHFEED_REDIS_PASSWORD_FILE"},
 		{RedisConfig{CAFile: "ca.pem"}, "rediss://"},
 		{RedisConfig{URL: "rediss://a", CAFile: "absent.pem"}, "CRASHFEED_REDIS_CA_FILE"},
 		{RedisConfig{URL: "rediss://a", CertFile: "absent.pem"}, "CRASHFEED_REDIS_CERT_FILE"},
@@ -32,6 +33,8 @@ func TestJudgeServer(t *testing.T) {
 		"redis_version:7.0.0\r\nmaxmemory_policy:volatile-lru\r\naof_enabled:1\r\n": {0, 0},
 		"redis_version:6.2.14\r\nmaxmemory_policy:allkeys-lru\r\n":                  {2, 0},
 		"redis_version:10.0.0\r\naof_enabled:0\r\nused_memory:95\r\nmaxmemory:100":  {0, 2},
+		"redis_version:7.2.4\r\nserver_mode:cluster\r\n":                            {1, 0},
+		"redis_version:7.2.4\r\nserver_mode:sentinel\r\n":                           {1, 0},
 		"redis_version:8.0.0\r\nredis_mode:cluster\r\n":                             {1, 0},
 	} {
 		s := judge(info, false)

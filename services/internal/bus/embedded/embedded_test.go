@@ -1,8 +1,12 @@
 package embedded
 
 import (
+	"errors"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
@@ -37,5 +41,29 @@ func TestRefusedAddresses(t *testing.T) {
 		if _, _, err := loopback(address); err == nil {
 			t.Errorf("%s was accepted", address)
 		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSyncsEachSecondAndAsksForItsToken(t *testing.T) {
+	server, err := Start(Options{Dir: t.TempDir(), Listen: ":0", Token: "hunter2"})
+	must(t, err)
+	defer server.Close()
+	if got := server.nats.Load().JetStreamConfig().SyncInterval; got != time.Second {
+		t.Errorf("the disk is synced every %s", got)
+	}
+	for _, token := range []string{"", "guess"} {
+		if _, err := bus.Connect(t.Context(), bus.Config{URL: server.URL(), Token: token}, bus.Options{}); !errors.Is(err, nats.ErrAuthorization) {
+			t.Errorf("with the token %q: got %v", token, err)
+		}
+	}
+	if strings.Contains(server.URL(), "hunter2") {
+		t.Error("the URL holds the token")
 	}
 }
