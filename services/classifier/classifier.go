@@ -11,10 +11,8 @@ import (
 	"sync"
 
 	"github.com/crashfeed/crashfeed/services/classifier/internal/worker"
-	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/share"
-	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
@@ -71,14 +69,4 @@ func (s *partitionStatus) ready() error {
 	}
 	first := slices.Min(slices.Collect(maps.Keys(s.problems)))
 	return fmt.Errorf("partition %d: %w", first, s.problems[first])
-}
-
-// Forget has every classifier resolve a cluster's incidents and drop its records. With a source named, it spares the others.
-func Forget(ctx context.Context, b *bus.Bus, cluster, source string) error {
-	for partition := range b.Partitions {
-		if err := worker.Publish(ctx, b, partition, &snapshot.Snapshot{Cluster: cluster, Source: source, Forget: &snapshot.Forget{}}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

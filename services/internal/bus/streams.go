@@ -18,6 +18,9 @@ const (
 	IncidentsBucket = "INCIDENTS"
 )
 
+// ClustersBucket is the watchers' own. It has a key for each cluster's name.
+const ClustersBucket = "CLUSTERS"
+
 // PartitionsKey is the stream metadata that holds the partition count.
 const PartitionsKey = "crashfeed.partitions"
 

@@ -17,6 +17,8 @@ const (
 	resyncPrefix    = "crashfeed.resync."
 	pulsePrefix     = "crashfeed.pulse."
 	stallSubject    = "crashfeed.stall"
+	sourcesPrefix   = "crashfeed.sources."
+	answerPrefix    = "crashfeed.answer."
 	setAsidePrefix  = "crashfeed.setaside."
 )
 
