@@ -109,9 +109,19 @@ func (c *Client) Incidents(ctx context.Context, query HistoryQuery, page Page) (
 	return list[event.Incident](ctx, c, "incidents", query.values(), page)
 }
 
+// IncidentsWithSilences is Incidents, and also says which are silenced.
+func (c *Client) IncidentsWithSilences(ctx context.Context, query HistoryQuery, page Page) (List[Incident], error) {
+	return list[Incident](ctx, c, "incidents", query.values(), page)
+}
+
 // Incident returns one incident with its timeline.
 func (c *Client) Incident(ctx context.Context, id string) (IncidentDetail, error) {
-	return fetch[IncidentDetail](ctx, c, request{path: item("incidents", id)})
+	return c.IncidentWhere(ctx, id, "")
+}
+
+// IncidentWhere is Incident with only what came from the pods that a label selector selects.
+func (c *Client) IncidentWhere(ctx context.Context, id, labelSelector string) (IncidentDetail, error) {
+	return fetch[IncidentDetail](ctx, c, request{path: item("incidents", id), query: url.Values{"labelSelector": {labelSelector}}})
 }
 
 // Crashes lists crashes, newest first.
@@ -142,6 +152,11 @@ func (c *Client) Why(ctx context.Context, cluster, namespace, name string) (Why,
 // Status returns the health of the pipeline.
 func (c *Client) Status(ctx context.Context) (Status, error) {
 	return fetch[Status](ctx, c, request{path: "status"})
+}
+
+// Instance asks which api this is. It does not send the token.
+func (c *Client) Instance(ctx context.Context) (Instance, error) {
+	return fetch[Instance](ctx, &Client{root: c.root, http: c.http}, request{path: "instance"})
 }
 
 // Silences lists the active silences, and those that have expired if asked.

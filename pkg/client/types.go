@@ -36,9 +36,21 @@ type Crash struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
+// Incident is an incident with what the api knows about it.
+type Incident struct {
+	event.Incident
+	// Silenced is true while it is open and silences mute all of it.
+	Silenced bool `json:"silenced,omitempty"`
+}
+
 // IncidentDetail is an incident with its history.
 type IncidentDetail struct {
 	event.Incident
+	// Silenced is true while it is open and silences mute all of it. Silences then holds those.
+	Silenced bool      `json:"silenced,omitempty"`
+	Silences []Silence `json:"silences,omitempty"`
+	// Partial is true when a label selector hid some of its pods. Deliveries, which tell of all, are then left out.
+	Partial bool `json:"partial,omitempty"`
 	// Timeline holds its events, latest crashes, notes and deliveries, oldest first.
 	Timeline []TimelineEntry `json:"timeline"`
 	// OmittedCrashes counts the earlier crashes that Timeline leaves out.
@@ -128,7 +140,8 @@ type WhyWorkload struct {
 type WhyIncident struct {
 	event.Incident
 	Deliveries []Delivery `json:"deliveries"`
-	// Silences holds the active ones that cover it.
+	// Silenced is true while it is open and silences mute all of it. Silences then holds those.
+	Silenced bool      `json:"silenced,omitempty"`
 	Silences []Silence `json:"silences,omitempty"`
 }
 

@@ -28,6 +28,13 @@ type Status struct {
 	DeadLetters   int `json:"deadLetters"`
 }
 
+// Instance tells one api from another. Only crashfeed run and crashfeed demo have an ID, which is new at each start.
+type Instance struct {
+	ID string `json:"id,omitempty"`
+	// Demo is true when the data is not of a real cluster.
+	Demo bool `json:"demo"`
+}
+
 // Stage is one step of the pipeline.
 type Stage string
 
@@ -52,6 +59,14 @@ const (
 	// StorageFull is a full disk, stream, bucket or Redis.
 	StorageFull Reason = "StorageFull"
 	SinkFailing Reason = "SinkFailing"
+	// Backlog is a stage that is late, and has not been seen to stand still.
+	Backlog Reason = "Backlog"
+	// NotSynced is a watcher whose full list has yet to be classified.
+	NotSynced Reason = "NotSynced"
+	// ClockSkew is a watcher whose time is far from NATS's.
+	ClockSkew Reason = "ClockSkew"
+	// Forbidden is a watcher that may not list some kind of object.
+	Forbidden Reason = "Forbidden"
 )
 
 // Problem is one thing wrong with the pipeline, in a sentence.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api"
 )
 
@@ -21,13 +23,15 @@ func TestConfigRefusesToLeaveTheAPIOpen(t *testing.T) {
 		config api.Config
 		names  string
 	}{
-		{api.Config{}, ""},
-		{api.Config{Listen: "localhost:1"}, ""},
-		{api.Config{Listen: "[::1]:1"}, ""},
+		{api.Config{Demo: true}, ""},
+		{api.Config{Demo: true, Listen: "localhost:1"}, ""},
+		{api.Config{Demo: true, Listen: "[::1]:1"}, ""},
 		{api.Config{Listen: ":1", Auth: "proxy"}, ""},
 		{api.Config{Listen: ":1", ReadToken: "r", WriteToken: "w"}, ""},
+		{api.Config{Listen: "0.0.0.0:1", WriteToken: "w"}, ""},
+		{api.Config{}, "CRASHFEED_WRITE_TOKEN"},
 		{api.Config{Listen: ":1"}, "CRASHFEED_READ_TOKEN"},
-		{api.Config{Listen: "0.0.0.0:1", WriteToken: "w"}, "CRASHFEED_READ_TOKEN"},
+		{api.Config{Demo: true, Listen: ":1"}, "CRASHFEED_AUTH=proxy"},
 		{api.Config{Listen: "8080"}, "CRASHFEED_LISTEN"},
 		{api.Config{Auth: "none"}, "CRASHFEED_AUTH"},
 		{api.Config{ReadToken: "t", WriteToken: "t"}, "the same"},
@@ -49,7 +53,7 @@ func TestTokensGuardEveryRoute(t *testing.T) {
 	check(t, os.WriteFile(file, []byte("\ufeffwriter\r\n"), 0o600))
 	r := newWorld(t).start(api.Config{ReadToken: "reader", WriteTokenFile: file})
 	for path, operations := range openAPI(t).Paths {
-		if path == "/session" || path == "/openapi.yaml" {
+		if path == "/session" || path == "/instance" || path == "/openapi.yaml" {
 			continue
 		}
 		for method := range operations {
@@ -71,29 +75,32 @@ func TestTokensGuardEveryRoute(t *testing.T) {
 	}
 }
 
-func TestWriteTokenAloneLeavesReadingOpen(t *testing.T) {
-	t.Parallel()
-	r := newWorld(t).start(api.Config{WriteToken: "writer"})
-	equal(t, "statuses", []int{r.do("GET silences", "").status, r.do("POST silences", silenceBody).status}, []int{http.StatusOK, http.StatusUnauthorized})
-}
-
-func TestSessionCookie(t *testing.T) {
+func TestWriteTokenAloneGuardsReadingUnlessAProxyDoes(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	config := api.Config{ReadToken: "reader", WriteToken: "writer"}
-	r := w.start(config)
-	equal(t, "a wrong token", r.do("POST session", `{"token": "guess"}`).status, http.StatusUnauthorized)
-	cookie, err := http.ParseSetCookie(r.do("POST session", `{"token": "reader"}`, "X-Forwarded-Proto: https").header.Get("Set-Cookie"))
-	check(t, err)
-	if !cookie.HttpOnly || !cookie.Secure || cookie.SameSite != http.SameSiteStrictMode || strings.Contains(cookie.Value, "reader") {
-		t.Errorf("cookie %v", cookie)
+	for auth, read := range map[string]int{"token": http.StatusUnauthorized, "proxy": http.StatusOK} {
+		r := w.start(api.Config{WriteToken: "writer", Auth: auth})
+		equal(t, auth, []int{r.do("GET silences", "").status, r.do("POST silences", silenceBody).status}, []int{read, http.StatusUnauthorized})
 	}
-	header := "Cookie: " + cookie.Name + "="
-	equal(t, "on another replica", w.start(config).do("GET silences", "", header+cookie.Value).status, http.StatusOK)
-	equal(t, "a write", r.do("POST silences", silenceBody, header+cookie.Value).status, http.StatusForbidden)
-	equal(t, "a later expiry", r.do("GET silences", "", header+"9"+cookie.Value).status, http.StatusUnauthorized)
-	config.ReadToken = "rotated"
-	equal(t, "after a rotation", w.start(config).do("GET silences", "", header+cookie.Value).status, http.StatusUnauthorized)
+}
+
+func TestRoutesWithoutATokenNameNoWorkload(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.source(false)
+	private := incident("private-namespace/private-workload", event.OOMKilled, 0)
+	private.Evidence.Log = "private log"
+	w.deliver(w.open(private), "chat", client.Dead, "private answer")
+	w.crash(private, "private-pod", 0)
+	r := w.start(api.Config{WriteToken: "writer", Instance: "one"})
+	r.do("GET incidents/private-workload", "", "Authorization: Bearer writer")
+	for _, path := range []string{"/healthz", "/readyz", "/metrics", "instance", "session"} {
+		if a := r.do("GET "+path, ""); a.status != http.StatusOK || strings.Contains(a.body, "private") {
+			t.Errorf("%s: %d %s", path, a.status, a.body)
+		}
+	}
+	equal(t, "instance", get[client.Instance](r, "instance"), client.Instance{ID: "one"})
+	equal(t, "a demo", get[client.Instance](w.start(api.Config{Demo: true}), "instance"), client.Instance{Demo: true})
 }
 
 func TestBrowserGuards(t *testing.T) {

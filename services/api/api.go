@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/api/internal/access"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/pipeline"
 	"github.com/crashfeed/crashfeed/services/api/internal/server"
@@ -39,6 +41,9 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 		config.Listening(listener.Addr())
 	}
 	books, err := ledger.Open(ctx, env.Bus)
+	if err == nil {
+		guard.SignOuts, err = access.OpenSignOuts(ctx, env.Bus)
+	}
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -54,6 +59,7 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 
 	routes := server.Server{
 		Guard: guard, History: past, Ledger: books, Store: reader, Partitions: env.Bus.Partitions, Log: env.Log, Stopping: ctx,
+		Instance: client.Instance{ID: config.Instance, Demo: config.Demo},
 		Pipeline: &pipeline.Monitor{Bus: env.Bus, Store: reader, Ledger: books, Policy: env.Policy},
 	}
 	// Probes and scrapers send no token, and any host name.

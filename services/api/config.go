@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"os"
 	"strings"
 
@@ -17,10 +18,10 @@ const DefaultListen = "127.0.0.1:8080"
 
 const defaultHistory = 100_000
 
-// Config holds the api's settings. The zero value serves on DefaultListen without tokens.
+// Config holds the api's settings. It needs a token, unless Auth is proxy or Demo is set.
 type Config struct {
 	Listen         string   `envconfig:"LISTEN" default:"127.0.0.1:8080" desc:"address of the web page, the api, /healthz, /readyz and /metrics"`
-	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve off loopback without tokens because something in front authenticates"`
+	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve without tokens because something in front authenticates"`
 	ReadToken      string   `envconfig:"READ_TOKEN" desc:"bearer token that allows reading"`
 	ReadTokenFile  string   `envconfig:"READ_TOKEN_FILE" desc:"file that holds the read token"`
 	WriteToken     string   `envconfig:"WRITE_TOKEN" desc:"bearer token that also allows changing silences and dead letters"`
@@ -28,11 +29,15 @@ type Config struct {
 	AllowedHosts   []string `envconfig:"ALLOWED_HOSTS" desc:"host names by which the api is reached, besides localhost and IP addresses; comma-separated, *.example.com allowed"`
 	HistoryEvents  int      `envconfig:"HISTORY_EVENTS" default:"100000" desc:"how many of the latest events the lists reach back over"`
 
+	// Demo says that the data is not of a real cluster, so that a loopback address needs no token.
+	Demo bool `ignored:"true"`
+	// Instance is told to anyone who asks, so that a command can tell this api from another before it sends a token.
+	Instance string `ignored:"true"`
 	// Listening, if set, is called with the bound address before the first request is served.
 	Listening func(net.Addr) `ignored:"true"`
 }
 
-// Validate names the first variable that is wrong, or that would leave the api open to the network.
+// Validate names the first variable that is wrong, or that would leave the api open.
 func (c *Config) Validate() error {
 	_, err := c.guard()
 	return err
@@ -62,10 +67,16 @@ func (c *Config) guard() (*access.Guard, error) {
 		return nil, fmt.Errorf("CRASHFEED_HISTORY_EVENTS: %d is negative", c.HistoryEvents)
 	case read != "" && read == write:
 		return nil, errors.New("CRASHFEED_READ_TOKEN and CRASHFEED_WRITE_TOKEN are the same, so every reader could write")
-	case !isLoopback(host) && c.Auth != "proxy" && (read == "" || write == ""):
-		return nil, fmt.Errorf("%s is not a loopback address: set CRASHFEED_READ_TOKEN and CRASHFEED_WRITE_TOKEN, or CRASHFEED_AUTH=proxy if a proxy authenticates", c.Listen)
+	case read == "" && write == "" && c.Auth != "proxy" && (!c.Demo || !isLoopback(host)):
+		return nil, errors.New("the api needs a token: set CRASHFEED_WRITE_TOKEN or CRASHFEED_READ_TOKEN (openssl rand -hex 32 makes one), " +
+			"or CRASHFEED_AUTH=proxy if a proxy authenticates")
 	}
-	return &access.Guard{ReadToken: read, WriteToken: write, Hosts: c.AllowedHosts}, nil
+	return &access.Guard{ReadToken: read, WriteToken: write, Proxied: c.Auth == "proxy", Hosts: c.AllowedHosts}, nil
+}
+
+// SignInLink opens the page of the api at that host and port, signed in. The token is in the fragment, which a browser sends to no server.
+func SignInLink(address, token string) string {
+	return "http://" + address + "/#/sign-in?token=" + url.QueryEscape(token)
 }
 
 func (c *Config) address() string {

@@ -173,6 +173,9 @@ func (w *world) start(config api.Config) *replica {
 	env.Bus = w.bus
 	bound, done := make(chan net.Addr, 1), make(chan struct{})
 	config.Listen, config.Listening = "127.0.0.1:0", func(address net.Addr) { bound <- address }
+	if config.ReadToken+config.WriteToken == "" && !config.Demo {
+		config.Auth = "proxy"
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		defer close(done)

@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
-	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api"
 )
 
@@ -189,12 +188,12 @@ func TestOpenAPIDescribesEveryField(t *testing.T) {
 		}
 	}
 	for name, typ := range map[string]reflect.Type{
-		"IncidentList": reflect.TypeFor[client.List[event.Incident]](), "IncidentDetail": reflect.TypeFor[client.IncidentDetail](),
+		"IncidentList": reflect.TypeFor[client.List[client.Incident]](), "IncidentDetail": reflect.TypeFor[client.IncidentDetail](),
 		"CrashList": reflect.TypeFor[client.List[client.Crash]](), "Stats": reflect.TypeFor[client.Stats](),
 		"PodList": reflect.TypeFor[client.List[client.Pod]](), "ClaimList": reflect.TypeFor[client.List[client.Claim]](),
 		"SilenceList": reflect.TypeFor[client.List[client.Silence]](), "SilenceRequest": reflect.TypeFor[client.SilenceRequest](),
 		"DeadLetterList": reflect.TypeFor[client.List[client.DeadLetter]](), "Why": reflect.TypeFor[client.Why](),
-		"Status": reflect.TypeFor[client.Status](), "Error": reflect.TypeFor[client.Error](),
+		"Status": reflect.TypeFor[client.Status](), "Error": reflect.TypeFor[client.Error](), "Instance": reflect.TypeFor[client.Instance](),
 	} {
 		compare(typ, schema{Ref: schemas + name})
 	}

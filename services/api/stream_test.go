@@ -140,3 +140,14 @@ func TestFollowsOnAfterNATSRestarts(t *testing.T) {
 	r.listen("", "Last-Event-ID: "+live.lastID).expect(resolved)
 	equal(t, "resolved", incidentIDs(r, "state=resolved"), []string{"cart"})
 }
+
+// expectEnd reads to the end of a stream that must carry no more events.
+func (s *eventSource) expectEnd() {
+	s.t.Helper()
+	for s.lines.Scan() {
+		if strings.HasPrefix(s.lines.Text(), "data:") {
+			s.t.Errorf("got %s", s.lines.Text())
+		}
+	}
+	check(s.t, s.lines.Err())
+}

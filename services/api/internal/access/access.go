@@ -20,18 +20,24 @@ type Level int
 // The levels.
 const (
 	None Level = iota
+	// Health is for the pipeline's status, which matters most while NATS is away. It takes a cookie on its
+	// signature alone when NATS cannot say whether the session was signed out.
+	Health
 	Read
 	Write
 )
 
-func (l Level) String() string { return [...]string{"none", "read", "write"}[l] }
+func (l Level) String() string { return [...]string{"none", "read", "read", "write"}[l] }
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Guard holds the rules. With no token anyone may write, and with only WriteToken anyone may read.
+// Guard holds the rules. With no token anyone may write.
 type Guard struct {
 	ReadToken, WriteToken string
+	// Proxied says that something in front lets in only those who may read.
+	Proxied  bool
+	SignOuts *SignOuts
 	// Hosts lists the names under which the api is reached, besides localhost and IP addresses. "*." starts a wildcard.
 	Hosts []string
 }
@@ -78,10 +84,17 @@ func (g *Guard) knowsHost(host string) bool {
 
 // Require returns the answer for a caller below that level, or nil.
 func (g *Guard) Require(r *http.Request, need Level) *client.Error {
-	proven := g.proven(r)
-	switch {
-	case max(proven, g.anonymous()) >= need:
+	proven := g.levelOfBearer(r)
+	if max(proven, g.anonymous()) >= need {
 		return nil
+	}
+	session, err := g.liveSession(r)
+	proven = max(proven, session.level)
+	switch {
+	case proven >= need && (err == nil || need == Health):
+		return nil
+	case proven >= need:
+		return httperr.New(http.StatusServiceUnavailable, "the session cannot be checked: %v", err)
 	case proven == Read:
 		return httperr.New(http.StatusForbidden, "this needs the write token")
 	case r.Header.Get("Authorization") != "":
@@ -92,21 +105,19 @@ func (g *Guard) Require(r *http.Request, need Level) *client.Error {
 
 func (g *Guard) anonymous() Level {
 	switch {
-	case g.ReadToken != "":
-		return None
-	case g.WriteToken != "":
+	case g.ReadToken == "" && g.WriteToken == "":
+		return Write
+	case g.ReadToken == "" && g.Proxied:
 		return Read
 	}
-	return Write
+	return None
 }
 
-// proven is the level that the request's token or cookie shows.
-func (g *Guard) proven(r *http.Request) Level {
-	level := g.levelOfCookie(r)
+func (g *Guard) levelOfBearer(r *http.Request) Level {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		level = max(level, g.levelOfToken(token))
+		return g.levelOfToken(token)
 	}
-	return level
+	return None
 }
 
 func (g *Guard) levelOfToken(token string) Level {

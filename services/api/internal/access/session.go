@@ -1,9 +1,12 @@
 package access
 
 import (
+	"cmp"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -13,8 +16,12 @@ import (
 )
 
 const (
-	cookieName      = "crashfeed_session"
+	cookiePrefix    = "crashfeed_session"
 	sessionLifetime = 12 * time.Hour
+
+	keyHeader = "Crashfeed-Session-Key"
+	// KeyParameter carries a session's key for an EventSource, which cannot send the header.
+	KeyParameter = "sessionKey"
 )
 
 // Session tells the web page what its user may do.
@@ -23,48 +30,103 @@ type Session struct {
 	SignedIn bool   `json:"signedIn"`
 }
 
+// ticket is what a cookie with a good signature says. The zero value allows nothing.
+type ticket struct {
+	cookie string
+	id     string
+	expiry time.Time
+	level  Level
+}
+
 // Session describes the caller.
 func (g *Guard) Session(r *http.Request) Session {
-	proven := g.proven(r)
+	session, _ := g.liveSession(r) // While NATS is away the page must still load, to say so.
+	proven := max(session.level, g.levelOfBearer(r))
 	return Session{Access: max(proven, g.anonymous()).String(), SignedIn: proven != None}
 }
 
-// SignIn trades a token for a cookie. The cookie is an expiry signed with the token, so
+// SignIn trades a token for a cookie. The cookie is an id and an expiry signed with the token, so
 // any replica can check it, it does not reveal the token, and it dies when the token changes.
-func (g *Guard) SignIn(w http.ResponseWriter, r *http.Request, token string) (Session, error) {
+//
+// A browser sends a cookie to every port of its host, where another user's server may listen.
+// So the page gives a key too. The signature covers it, and the cookie does not hold it.
+func (g *Guard) SignIn(w http.ResponseWriter, r *http.Request, token, key string) (Session, error) {
 	level := g.levelOfToken(token)
 	if level == None {
 		return Session{}, httperr.New(http.StatusUnauthorized, "the token is not valid")
 	}
-	expiry := strconv.FormatInt(time.Now().Add(sessionLifetime).Unix(), 10)
-	setCookie(w, r, expiry+"."+sign(strings.TrimSpace(token), expiry), int(sessionLifetime.Seconds()))
+	// The new cookie takes the place of the old one, whose session could then never be signed out.
+	for _, old := range g.tickets(r) {
+		_ = g.SignOuts.add(r.Context(), old) // Signing in must work while NATS is away.
+	}
+	claim := strconv.FormatInt(time.Now().Add(sessionLifetime).UnixMicro(), 10) + "." + rand.Text()
+	setCookie(w, r, cookieName(r), claim+"."+sign(strings.TrimSpace(token), claim, key), int(sessionLifetime.Seconds()))
 	return Session{Access: level.String(), SignedIn: true}, nil
 }
 
-// SignOut removes the cookie.
-func SignOut(w http.ResponseWriter, r *http.Request) { setCookie(w, r, "", -1) }
+// SignOut ends the caller's sessions on every replica, and removes their cookies.
+func (g *Guard) SignOut(w http.ResponseWriter, r *http.Request) error {
+	tickets := g.tickets(r)
+	for _, t := range tickets {
+		if err := g.SignOuts.add(r.Context(), t); err != nil {
+			return httperr.New(http.StatusServiceUnavailable, "you are still signed in, because the sign-out could not be recorded: %v", err)
+		}
+	}
+	for _, t := range tickets {
+		setCookie(w, r, t.cookie, "", -1)
+	}
+	return nil
+}
 
-func setCookie(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
+// cookieName has the port in it, so that two instances on one host do not replace each other's cookie.
+func cookieName(r *http.Request) string {
+	_, port, _ := net.SplitHostPort(r.Host) // Without a port there is no suffix.
+	return strings.TrimSuffix(cookiePrefix+"_"+port, "_")
+}
+
+func setCookie(w http.ResponseWriter, r *http.Request, name, value string, maxAge int) {
 	http.SetCookie(w, &http.Cookie{
-		Name: cookieName, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Name: name, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteStrictMode,
 		Secure: r.Header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(r.Header.Get("Origin"), "https://"),
 	})
 }
 
-func (g *Guard) levelOfCookie(r *http.Request) Level {
-	cookie, err := r.Cookie(cookieName)
-	if err != nil {
-		return None
+// liveSession returns the request's highest session that is not known to be signed out, with an error if NATS could not say.
+func (g *Guard) liveSession(r *http.Request) (best ticket, unsure error) {
+	for _, t := range g.tickets(r) {
+		if t.level <= best.level {
+			continue
+		}
+		if ended, err := g.SignOuts.has(r.Context(), t); !ended {
+			best, unsure = t, err
+		}
 	}
-	expiry, signature, _ := strings.Cut(cookie.Value, ".")
-	if seconds, err := strconv.ParseInt(expiry, 10, 64); err != nil || time.Now().Unix() >= seconds {
-		return None
-	}
-	return g.highest(func(secret string) bool { return hmac.Equal([]byte(signature), []byte(sign(secret, expiry))) })
+	return best, unsure
 }
 
-func sign(secret, expiry string) string {
+// tickets reads the cookies of every port, since replicas may listen on different ones.
+func (g *Guard) tickets(r *http.Request) []ticket {
+	key := cmp.Or(r.Header.Get(keyHeader), r.URL.Query().Get(KeyParameter))
+	var valid []ticket
+	for _, cookie := range r.Cookies() {
+		fields := strings.Split(cookie.Value, ".")
+		if !strings.HasPrefix(cookie.Name, cookiePrefix) || len(fields) != 3 {
+			continue
+		}
+		expiry, id, signature := fields[0], fields[1], fields[2]
+		micros, err := strconv.ParseInt(expiry, 10, 64)
+		level := g.highest(func(secret string) bool {
+			return hmac.Equal([]byte(signature), []byte(sign(secret, expiry+"."+id, key)))
+		})
+		if t := (ticket{cookie.Name, id, time.UnixMicro(micros), level}); err == nil && level != None && time.Now().Before(t.expiry) {
+			valid = append(valid, t)
+		}
+	}
+	return valid
+}
+
+func sign(secret, claim, key string) string {
 	mac := hmac.New(sha256.New, []byte(secret))
-	mac.Write([]byte(cookieName + ":" + expiry))
+	mac.Write([]byte(cookiePrefix + ":" + claim + "." + key))
 	return hex.EncodeToString(mac.Sum(nil))
 }

@@ -93,6 +93,7 @@ paths:
         - $ref: '#/components/parameters/severity'
         - $ref: '#/components/parameters/since'
         - {name: kind, in: query, explode: false, schema: {type: array, items: {type: string, enum: [crash, opened, updated, resolved]}}}
+        - {name: sessionKey, in: query, description: 'The key of a session that has one, since an EventSource cannot send the header.', schema: {type: string}}
         - {name: Last-Event-ID, in: header, description: 'The last id received, from any replica.', schema: {type: string}}
       responses:
         '200': {description: The stream., content: {text/event-stream: {schema: {type: string}}}}
@@ -209,15 +210,23 @@ paths:
     post:
       operationId: signIn
       summary: Trade a token for a cookie that lasts 12 hours, as the web page does.
-      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [token], properties: {token: {type: string}}}}}}
+      description: With a key, the cookie counts only beside the header Crashfeed-Session-Key with that value.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [token], properties: {token: {type: string}, key: {type: string}}}}}}
       responses:
         '200': {description: The session., content: {application/json: {schema: {$ref: '#/components/schemas/Session'}}}}
         default: {$ref: '#/components/responses/Error'}
     delete:
       operationId: signOut
-      summary: Remove the cookie.
+      summary: End the session on every replica, and remove the cookie.
       responses:
-        '204': {description: It is removed.}
+        '204': {description: It has ended.}
+        default: {$ref: '#/components/responses/Error'}
+  /instance:
+    get:
+      operationId: getInstance
+      summary: Which api this is. It needs no token.
+      responses:
+        '200': {description: The instance., content: {application/json: {schema: {$ref: '#/components/schemas/Instance'}}}}
         default: {$ref: '#/components/responses/Error'}
   /openapi.yaml:
     get:
@@ -230,7 +239,7 @@ paths:
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
-    session: {type: apiKey, in: cookie, name: crashfeed_session}
+    session: {type: apiKey, in: cookie, name: crashfeed_session, description: 'The name ends in _PORT if the address has a port.'}
   responses:
     Error:
       description: |
@@ -274,7 +283,7 @@ components:
       type: object
       required: [items]
       properties:
-        items: {type: array, items: {$ref: '#/components/schemas/Incident'}}
+        items: {type: array, items: {$ref: '#/components/schemas/ListedIncident'}}
     CrashList:
       allOf: [{$ref: '#/components/schemas/Page'}]
       type: object
@@ -338,13 +347,34 @@ components:
         causedBy: {$ref: '#/components/schemas/Ref'}
         openedAt: {type: string, format: date-time}
         resolvedAt: {type: string, format: date-time}
-        resolution: {type: string, enum: [recovered, deleted, expired, ignored]}
+        resolution: {type: string, enum: [recovered, deleted, expired, ignored, unwatched], description: Only recovered says that it is well again.}
         crashCount: {type: integer}
         pods: {$ref: '#/components/schemas/PodCounts'}
         failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
         affected: {type: array, items: {type: string}}
         flaps: {type: integer}
         preexisting: {type: boolean}
+        evidence: {$ref: '#/components/schemas/Evidence'}
+        notes: {type: array, items: {$ref: '#/components/schemas/Note'}}
+        downAgain: {type: integer, description: The times that it was left with no ready pod after it had had one for a while.}
+        parts: {type: array, items: {$ref: '#/components/schemas/Part'}, description: Only when the pods that failed differ in their labels.}
+    ListedIncident:
+      allOf: [{$ref: '#/components/schemas/Incident'}]
+      type: object
+      properties:
+        silenced: {type: boolean, description: True while it is open and silences mute all of it.}
+    Part:
+      description: What an incident says of those of its pods that had the same labels when they failed.
+      type: object
+      required: [cause, causes, summary, crashCount, evidence]
+      properties:
+        labels: {type: object, additionalProperties: {type: string}}
+        cause: {type: string}
+        causes: {type: array, items: {type: string}}
+        summary: {type: string}
+        crashCount: {type: integer}
+        examples: {type: array, items: {type: string}}
+        failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
         evidence: {$ref: '#/components/schemas/Evidence'}
         notes: {type: array, items: {$ref: '#/components/schemas/Note'}}
     PodCounts:
@@ -411,11 +441,13 @@ components:
         text: {type: string}
     IncidentDetail:
       description: The timeline is oldest first, and holds the latest 100 crashes.
-      allOf: [{$ref: '#/components/schemas/Incident'}]
+      allOf: [{$ref: '#/components/schemas/ListedIncident'}]
       type: object
       required: [timeline, deliveries]
       properties:
         timeline: {type: array, items: {$ref: '#/components/schemas/TimelineEntry'}}
+        silences: {type: array, items: {$ref: '#/components/schemas/Silence'}, description: Those that mute it.}
+        partial: {type: boolean, description: True when labelSelector hid some of its pods. Deliveries are then left out.}
         omittedCrashes: {type: integer}
         deliveries: {type: array, items: {$ref: '#/components/schemas/Delivery'}}
     TimelineEntry:
@@ -619,7 +651,7 @@ components:
         verdicts: {type: array, items: {$ref: '#/components/schemas/Verdict'}}
         incidents: {type: array, items: {$ref: '#/components/schemas/WhyIncident'}}
     WhyIncident:
-      allOf: [{$ref: '#/components/schemas/Incident'}]
+      allOf: [{$ref: '#/components/schemas/ListedIncident'}]
       type: object
       required: [deliveries]
       properties:
@@ -653,6 +685,11 @@ components:
       required: [health, message]
       properties:
         health: {$ref: '#/components/schemas/Health'}
+        stage: {type: string, enum: [watcher, classifier, emitter, api]}
+        reason:
+          description: Later releases may add more.
+          type: string
+          examples: [NoProgress, Backlog, NATSUnavailable, StoreUnavailable, KubernetesUnavailable, StorageFull, SinkFailing, NotSynced, ClockSkew, Forbidden]
         message: {type: string}
     SourceStatus:
       type: object
@@ -678,12 +715,21 @@ components:
         name: {type: string}
         pending: {type: integer}
         lagSeconds: {type: number}
+        failingSince: {type: string, format: date-time, description: Set from a send that failed or was refused until the next one that works.}
+        error: {type: string}
     Session:
       type: object
       required: [access, signedIn]
       properties:
         access: {type: string, enum: [none, read, write]}
         signedIn: {type: boolean}
+    Instance:
+      description: Only crashfeed run and crashfeed demo have an id.
+      type: object
+      required: [demo]
+      properties:
+        id: {type: string}
+        demo: {type: boolean}
     CloudEvent:
       type: object
       required: [specversion, id, source, type, data]

@@ -42,6 +42,7 @@ type Server struct {
 	Ledger     *ledger.Ledger
 	Store      store.Reader
 	Partitions int
+	Instance   client.Instance
 	Log        *slog.Logger
 	// Stopping ends the event streams, which would otherwise hold up a shutdown.
 	Stopping context.Context
@@ -71,11 +72,11 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "incidents/{id}", access.Read, nil, answer(s.incident)},
 		{http.MethodGet, "crashes", access.Read, with(listing, "incident", "pod"), answer(s.crashes)},
 		{http.MethodGet, "stats", access.Read, with(about, "until", "buckets"), answer(s.stats)},
-		{http.MethodGet, "stream", access.Read, with(about, "kind"), s.stream},
+		{http.MethodGet, "stream", access.Read, with(about, "kind", access.KeyParameter), s.stream},
 		{http.MethodGet, "pods", access.Read, with(paging, "cluster", "namespace", "workload", "labelSelector", "node", "status", "name", "sort"), answer(s.pods)},
 		{http.MethodGet, "claims", access.Read, with(paging, "cluster", "namespace", "name"), answer(s.claims)},
 		{http.MethodGet, "why", access.Read, []string{"cluster", "namespace", "name"}, answer(s.why)},
-		{http.MethodGet, "status", access.Read, nil, answer(s.status)},
+		{http.MethodGet, "status", access.Health, nil, answer(s.status)},
 		{http.MethodGet, "silences", access.Read, with(paging, "state"), answer(s.silences)},
 		{http.MethodPost, "silences", access.Write, nil, s.addSilence},
 		{http.MethodDelete, "silences/{id}", access.Write, nil, s.expireSilence},
@@ -84,7 +85,8 @@ func (s *Server) routes() []route {
 		{http.MethodDelete, "dead-letters/{id}", access.Write, nil, s.dropDeadLetter},
 		{http.MethodGet, "session", access.None, nil, answer(s.session)},
 		{http.MethodPost, "session", access.None, nil, s.signIn},
-		{http.MethodDelete, "session", access.None, nil, signOut},
+		{http.MethodDelete, "session", access.None, nil, s.signOut},
+		{http.MethodGet, "instance", access.None, nil, answer(s.instance)},
 		{http.MethodGet, "openapi.yaml", access.None, nil, serveOpenAPI},
 	}
 }
@@ -210,26 +212,4 @@ func (s *Server) status(r *request) (client.Status, error) {
 	status := s.Pipeline.Status(r.ctx)
 	status.OpenIncidents = s.History.OpenIncidents()
 	return status, nil
-}
-
-func (s *Server) session(r *request) (access.Session, error) { return s.Guard.Session(r.Request), nil }
-
-func (s *Server) signIn(w http.ResponseWriter, r *request) error {
-	credentials, err := readBody[struct {
-		Token string `json:"token"`
-	}](w, r)
-	if err != nil {
-		return err
-	}
-	session, err := s.Guard.SignIn(w, r.Request, credentials.Token)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, session)
-}
-
-func signOut(w http.ResponseWriter, r *request) error {
-	access.SignOut(w, r.Request)
-	w.WriteHeader(http.StatusNoContent)
-	return nil
 }

@@ -5,11 +5,32 @@ export function withQuery(path, parameters = {}) {
   return query ? `${path}?${query}` : path;
 }
 
+// A browser sends the cookie to every port of this host, whoever listens there. It is of no use
+// without this key, which is kept where only pages of this very port can read it.
+let unsavedKey = '';
+
+export function sessionKey() {
+  try {
+    return localStorage.sessionKey ?? unsavedKey;
+  } catch {
+    return unsavedKey;
+  }
+}
+
+function keepSessionKey(key) {
+  unsavedKey = key;
+  try {
+    localStorage.sessionKey = key;
+  } catch {
+    // With storage turned off, the session lasts until the page is left.
+  }
+}
+
 // call throws an Error whose status is the answer's, or undefined if there was none.
 export async function call(method, path, body) {
   const response = await fetch(`api/v1/${path}`, {
     method,
-    headers: body ? { 'Content-Type': 'application/json' } : {},
+    headers: { 'Crashfeed-Session-Key': sessionKey(), ...body && { 'Content-Type': 'application/json' } },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(20000),
   }).catch(() => { throw new Error('The crashfeed api does not answer.'); });
@@ -23,3 +44,9 @@ export async function call(method, path, body) {
 export const get = (path, parameters) => call('GET', withQuery(path, parameters));
 
 export const session = { access: 'none', signedIn: false };
+
+export async function startSession(token) {
+  const key = sessionKey() || crypto.getRandomValues(new Uint32Array(4)).join('-');
+  await call('POST', 'session', { token, key });
+  keepSessionKey(key);
+}

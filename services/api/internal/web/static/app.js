@@ -1,5 +1,5 @@
 // Routing, live updates and the banner. A view returns {title, content, refresh}.
-import { call, get, session } from './api.js';
+import { call, get, session, sessionKey, startSession, withQuery } from './api.js';
 import { fill, h, region, toast } from './dom.js';
 import { refreshTimes } from './format.js';
 import { empty } from './parts.js';
@@ -25,11 +25,13 @@ byId('banner').append(banner);
 let view;
 let stream;
 let retry;
+let linkToken;
+let linkProblem;
 let refreshing = false;
 let wanted = false;
 
 function chooseView(page, id, query) {
-  if (session.access === 'none' || page === 'sign-in') return signIn(start);
+  if (session.access === 'none' || page === 'sign-in') return signIn(start, linkProblem);
   if (page === 'incidents' && id) return incident(id);
   return views.get(page)?.(query) ?? { title: 'Not found', content: empty('There is no such page') };
 }
@@ -99,15 +101,38 @@ function listen() {
     stream?.close();
     showLive('', 'neutral');
   } else if (!stream || stream.readyState === EventSource.CLOSED) {
-    stream = new EventSource('api/v1/stream');
+    stream = new EventSource(withQuery('api/v1/stream', { sessionKey: sessionKey() }));
     stream.onopen = () => { showLive('Live', 'good'); refresh(); };
     stream.onerror = () => showLive('Reconnecting', 'warning');
     stream.onmessage = refresh;
   }
 }
 
+// takeLinkToken moves the token of a sign-in link out of the address, and so out of the tab's history.
+function takeLinkToken() {
+  const [address, search] = location.hash.split('?');
+  const token = address === '#/sign-in' && new URLSearchParams(search).get('token');
+  if (!token) return false;
+  linkToken = token;
+  history.replaceState(null, '', '#/');
+  return true;
+}
+
+async function useLinkToken() {
+  linkProblem = undefined;
+  if (!linkToken) return;
+  try {
+    await startSession(linkToken);
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    linkProblem = 'The token in this link is not valid. Use the link that crashfeed printed last.';
+  }
+  linkToken = undefined;
+}
+
 async function start() {
   try {
+    await useLinkToken();
     Object.assign(session, await get('session'));
   } catch (error) {
     banner.show({ tone: 'critical', title: 'This page cannot load.', text: error.message });
@@ -121,6 +146,7 @@ async function start() {
   byId('account').hidden = !session.signedIn && session.access !== 'read';
   fill(byId('account'), session.signedIn ? 'Sign out' : 'Sign in');
   route();
+  stream?.close();
   listen();
 }
 
@@ -142,7 +168,8 @@ addEventListener('keydown', (event) => {
   event.preventDefault();
   search.focus();
 });
-addEventListener('hashchange', () => view && route());
+addEventListener('hashchange', () => (takeLinkToken() ? start() : view && route()));
 document.addEventListener('visibilitychange', wake);
 setInterval(wake, pollMillis);
+takeLinkToken();
 start();
