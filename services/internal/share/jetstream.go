@@ -30,7 +30,7 @@ func OnJetStream(ctx context.Context, b *bus.Bus, group string, log *slog.Logger
 	join := func(id string) board {
 		return &bucketBoard{bus: b, prefix: group + ".", key: group + "." + id, news: make(chan struct{}, 1)}
 	}
-	return Leases{join: join, interval: time.Second, log: log}, nil
+	return Leases{join: join, interval: time.Second, log: log, diagnose: b.Diagnose}, nil
 }
 
 type bucketBoard struct {

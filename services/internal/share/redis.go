@@ -6,12 +6,14 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
 // OnRedis meets the group's other replicas in one Redis hash. They notice a change within half a second.
 func OnRedis(client redis.UniversalClient, group string, log *slog.Logger) Leases {
 	join := func(id string) board { return redisBoard{client, "crashfeed:leases:" + group, id} }
-	return Leases{join: join, interval: 500 * time.Millisecond, log: log}
+	return Leases{join: join, interval: 500 * time.Millisecond, log: log, diagnose: store.Diagnose}
 }
 
 type redisBoard struct {
@@ -23,6 +25,8 @@ type redisBoard struct {
 var exchangeScript = redis.NewScript(`
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
+-- A script that begins with a deletion is not refused when Redis has reached its maxmemory.
+redis.call('HDEL', KEYS[1], ARGV[1])
 redis.call('HSET', KEYS[1], ARGV[1], string.format('%.0f ', now + ARGV[3]) .. ARGV[2])
 redis.call('PEXPIRE', KEYS[1], ARGV[3])
 local all, live = redis.call('HGETALL', KEYS[1]), {}

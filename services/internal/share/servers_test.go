@@ -42,3 +42,12 @@ func TestTheEntryOfAKilledReplicaExpires(t *testing.T) {
 		})
 	}
 }
+
+func TestLeasesAreRenewedWhileRedisIsFull(t *testing.T) {
+	t.Parallel()
+	client := redis.NewClient(&redis.Options{Addr: servertest.Redis(t, "maxmemory 1").Address})
+	t.Cleanup(func() { _ = client.Close() })
+	c := newCrew(t)
+	c.start("only", OnRedis(client, "test", quiet), numbered(2))
+	servertest.Eventually(t, func() error { return c.has(2) })
+}

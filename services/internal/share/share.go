@@ -11,12 +11,16 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 const (
@@ -34,6 +38,14 @@ type Leases struct {
 	join     func(id string) board
 	interval time.Duration
 	log      *slog.Logger
+	diagnose func(error) (client.Reason, error)
+	task     *service.Task
+}
+
+// Reporting returns leases that show in the task while they cannot be renewed, which stops all their work.
+func (l Leases) Reporting(task *service.Task) Leases {
+	l.task = task
+	return l
 }
 
 // board is one replica's access to its group's entries.
@@ -139,6 +151,9 @@ func (r *replica) run(ctx context.Context) {
 	if r.expiry != nil {
 		r.expiry.Stop()
 	}
+	if r.task != nil {
+		r.task.Idle()
+	}
 	lasting, cancel := context.WithTimeout(lasting, requestTimeout)
 	defer cancel()
 	if err := r.board.leave(lasting); err != nil {
@@ -150,6 +165,7 @@ func (r *replica) run(ctx context.Context) {
 func (r *replica) renew(ctx, lasting context.Context) bool {
 	began := time.Now()
 	entries, err := r.exchange(lasting)
+	r.report(err)
 	if err != nil {
 		if !r.failing {
 			r.log.Warn("cannot renew the lease", "error", err)
@@ -174,6 +190,16 @@ func (r *replica) renew(ctx, lasting context.Context) bool {
 	r.until.Store(new(began.Add(validity)))
 	r.expiry.Reset(left)
 	return r.follow(entries)
+}
+
+func (r *replica) report(err error) {
+	switch {
+	case r.task == nil:
+	case err != nil:
+		r.task.Fail(r.diagnose(fmt.Errorf("renew the lease: %w", err)))
+	default:
+		r.task.Advance() // The next renewal is always due.
+	}
 }
 
 func (r *replica) exchange(ctx context.Context) (map[string]entry, error) {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 const (
@@ -33,11 +32,13 @@ var errClosed = errors.New("the store is closed")
 // for up to a second, and is then written with all others in one transaction. So after a kill the store
 // comes back whole, but as of a slightly earlier commit.
 type Bolt struct {
-	db  *bbolt.DB
-	log *slog.Logger
+	path string
+	log  *slog.Logger
 
-	// flushMu is held for a whole flush, and is taken before mu.
-	flushMu sync.Mutex
+	// fileMu is held for a whole flush or read of the file, and is taken before mu.
+	fileMu sync.Mutex
+	// db is nil while a damaged file could not be replaced.
+	db *bbolt.DB
 
 	mu    sync.Mutex
 	heads map[int]Head
@@ -66,17 +67,14 @@ func newLayer() *layer {
 }
 
 // OpenBolt opens or creates the file, and keeps other processes out of it until Close.
-func OpenBolt(path string, log *slog.Logger) (*Bolt, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockTimeout, FreelistType: bbolt.FreelistMapType, NoStatistics: true})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		err = ErrLocked
+// A file that is damaged, now or later, is moved aside, and the store is then empty.
+func OpenBolt(path string, log *slog.Logger) (b *Bolt, err error) {
+	b = &Bolt{path: path, log: log, pending: newLayer(), flushing: newLayer()}
+	if b.heads, err = b.open(); errors.Is(err, errDamaged) {
+		b.heads, err = b.replace(err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
-	}
-	b := &Bolt{db: db, log: log, heads: map[int]Head{}, pending: newLayer(), flushing: newLayer()}
-	if err := db.Update(b.loadHeads); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
 	return b, nil
 }
@@ -168,8 +166,8 @@ func (b *Bolt) flushIf(needed func() bool) error {
 	if !b.ask(needed) {
 		return nil
 	}
-	b.flushMu.Lock()
-	defer b.flushMu.Unlock()
+	b.fileMu.Lock()
+	defer b.fileMu.Unlock()
 	if !b.ask(needed) {
 		return nil
 	}
@@ -186,12 +184,14 @@ func (b *Bolt) flushIf(needed func() bool) error {
 	if err == nil {
 		err = b.writeFlushing()
 	}
-	releasePages(b.db)
+	if err == nil {
+		err = b.use(func(db *bbolt.DB) error { releasePages(db); return nil })
+	}
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err != nil {
-		err = fmt.Errorf("write %s: %w", b.db.Path(), err)
+		err = fmt.Errorf("write %s: %w", b.path, err)
 		if b.failure == nil {
 			b.log.Error("cannot save the state; trying again", "error", err)
 		}
@@ -207,12 +207,12 @@ func (b *Bolt) ask(question func() bool) bool {
 	return question()
 }
 
-// writeFlushing needs flushMu.
+// writeFlushing needs fileMu.
 func (b *Bolt) writeFlushing() error {
 	if len(b.flushing.heads) == 0 {
 		return nil
 	}
-	if err := b.db.Update(b.flushing.write); err != nil {
+	if err := b.use(func(db *bbolt.DB) error { return db.Update(b.flushing.write) }); err != nil {
 		return err
 	}
 	b.mu.Lock()
@@ -234,9 +234,19 @@ func (b *Bolt) Ping(context.Context) error {
 // Close writes what is pending and frees the file.
 func (b *Bolt) Close() error {
 	b.mu.Lock()
+	again := b.closed
 	b.closed = true
 	b.mu.Unlock()
-	return errors.Join(b.flushIf(func() bool { return true }), b.db.Close())
+	if again {
+		return nil
+	}
+	err := b.flushIf(func() bool { return true })
+	b.fileMu.Lock()
+	defer b.fileMu.Unlock()
+	if b.db != nil {
+		err, b.db = errors.Join(err, b.db.Close()), nil
+	}
+	return err
 }
 
 // Get implements Reader.
@@ -267,7 +277,9 @@ func (b *Bolt) Get(_ context.Context, table Table, keys []Key) ([][]byte, error)
 
 // view reads the file, and has the pages that it touched released soon after.
 func (b *Bolt) view(read func(*bbolt.Tx) error) error {
-	err := b.db.View(read)
+	b.fileMu.Lock()
+	err := b.use(func(db *bbolt.DB) error { return db.View(read) })
+	b.fileMu.Unlock()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.flushWithin(flushDelay)

@@ -17,6 +17,7 @@ import (
 var (
 	metaBucket       = []byte("meta")
 	versionKey       = []byte("version")
+	checksumKey      = []byte("checksum")
 	checkpointBucket = []byte("checkpoints")
 	outboxBucket     = []byte("outboxes")
 )
@@ -51,56 +52,69 @@ func (r boltRecord) value() []byte {
 	return value
 }
 
-func (b *Bolt) loadHeads(tx *bbolt.Tx) error {
-	for _, name := range [][]byte{metaBucket, checkpointBucket, outboxBucket} {
-		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
-			return err
-		}
-	}
-	meta := tx.Bucket(metaBucket)
-	if version, err := strconv.Atoi(string(meta.Get(versionKey))); err == nil && version > formatVersion {
-		return newerFormat(version)
-	}
-	if err := meta.Put(versionKey, []byte(strconv.Itoa(formatVersion))); err != nil {
+// prepare makes a new file ready for use, and gives one of the first release its checksum.
+func prepare(tx *bbolt.Tx, sum checksum) error {
+	meta, err := tx.CreateBucketIfNotExists(metaBucket)
+	if err != nil {
 		return err
 	}
-	return tx.Bucket(checkpointBucket).ForEach(func(key, checkpoint []byte) error {
+	return errors.Join(meta.Put(versionKey, []byte(strconv.Itoa(formatVersion))), meta.Put(checksumKey, sum.encode()))
+}
+
+func readHeads(tx *bbolt.Tx) (map[int]Head, error) {
+	heads, checkpoints := map[int]Head{}, tx.Bucket(checkpointBucket)
+	if checkpoints == nil {
+		return heads, nil
+	}
+	return heads, checkpoints.ForEach(func(key, checkpoint []byte) error {
 		partition, err := strconv.Atoi(string(key))
 		if err == nil {
-			b.heads[partition], err = decodeHead(checkpoint, tx.Bucket(outboxBucket).Get(key))
+			heads[partition], err = decodeHead(checkpoint, tx.Bucket(outboxBucket).Get(key))
 		}
 		return err
 	})
 }
 
 func (l *layer) write(tx *bbolt.Tx) error {
+	meta := tx.Bucket(metaBucket)
+	sum := checksum(binary.BigEndian.Uint64(meta.Get(checksumKey)))
+	checkpoints, outboxes := map[string][]byte{}, map[string][]byte{}
 	for partition, head := range l.heads {
-		key := []byte(strconv.Itoa(partition))
-		err := errors.Join(tx.Bucket(checkpointBucket).Put(key, head.Checkpoint.encode()), tx.Bucket(outboxBucket).Put(key, head.Outbox))
-		if err != nil {
-			return err
-		}
+		key := strconv.Itoa(partition)
+		checkpoints[key], outboxes[key] = head.Checkpoint.encode(), head.Outbox
+	}
+	if err := errors.Join(writeBucket(tx, checkpointBucket, checkpoints, &sum), writeBucket(tx, outboxBucket, outboxes, &sum)); err != nil {
+		return err
 	}
 	for id, changes := range l.tables {
-		if err := writeTable(tx, id, changes); err != nil {
+		if err := writeBucket(tx, id.records(), changes, &sum); err != nil {
 			return err
 		}
 	}
-	return nil
+	return meta.Put(checksumKey, sum.encode())
 }
 
-// writeTable inserts in order: bbolt splits pages only at commit, so any other order takes quadratic time.
-func writeTable(tx *bbolt.Tx, id tableID, changes map[string]boltRecord) error {
-	records, err := tx.CreateBucketIfNotExists(id.records())
+// writeBucket deletes the keys whose value is nil. It inserts in order: bbolt splits pages only at commit,
+// so any other order takes quadratic time.
+func writeBucket[V ~[]byte](tx *bbolt.Tx, name []byte, changes map[string]V, sum *checksum) error {
+	bucket, err := tx.CreateBucketIfNotExists(name)
 	if err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		switch key, record := []byte(name), changes[name]; {
-		case record == nil:
-			err = records.Delete(key)
-		case !bytes.Equal(records.Get(key), record):
-			err = records.Put(key, record)
+	for _, text := range slices.Sorted(maps.Keys(changes)) {
+		key, value := []byte(text), []byte(changes[text])
+		old := bucket.Get(key)
+		if (old == nil) == (value == nil) && bytes.Equal(old, value) {
+			continue
+		}
+		if old != nil {
+			sum.toggle(name, key, old)
+		}
+		if value == nil {
+			err = bucket.Delete(key)
+		} else {
+			sum.toggle(name, key, value)
+			err = bucket.Put(key, value)
 		}
 		if err != nil {
 			return err

@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -78,9 +77,9 @@ func TestBoltKeepsCommitsWhileTheDiskIsFull(t *testing.T) {
 		if b.Ping(t.Context()) == nil || b.Commit(t.Context(), 0, next(headOf(t, b, 0).Checkpoint)) == nil {
 			t.Fatal("the store goes on growing in memory, or hides the failure")
 		}
-		b.flushMu.Lock()
+		b.fileMu.Lock()
 		b.db.MaxSize = 0
-		b.flushMu.Unlock()
+		b.fileMu.Unlock()
 		time.Sleep(flushDelay)
 		same(t, "records", 2, len(contents(t, afterKill(t, b), 0, Pods)))
 		must(t, b.Ping(t.Context()))
@@ -113,10 +112,6 @@ func TestBoltRefusals(t *testing.T) {
 		must(t, b.Close())
 		if _, err := OpenBolt(path, quiet); !errors.Is(err, ErrNewerFormat) {
 			t.Errorf("a newer file: got %v", err)
-		}
-		must(t, os.WriteFile(path, []byte(strings.Repeat("garbage", 9000)), 0o600))
-		if _, err := OpenBolt(path, quiet); err == nil || !strings.Contains(err.Error(), path) {
-			t.Errorf("a damaged file: got %v", err)
 		}
 	})
 }

@@ -46,17 +46,24 @@ func (b *Batch) replayMark() []byte {
 // check refuses what a back end would fail on halfway.
 func (b *Batch) check() error {
 	for i := range b.Writes {
-		w := &b.Writes[i]
-		if w.Table == "" || w.Key == "" || len(w.Key) > maxKeyBytes {
-			return fmt.Errorf("write to table %q: want a table, and a key of 1 to %d bytes", w.Table, maxKeyBytes)
+		if err := b.Writes[i].Check(); err != nil {
+			return err
 		}
-		if len(w.Index) > 0 && strings.Contains(w.Key, "\x00") {
-			return fmt.Errorf("write to table %s: the key %q of an indexed record has a zero byte", w.Table, w.Key)
-		}
-		for _, index := range w.Index {
-			if len(index) > maxKeyBytes {
-				return fmt.Errorf("write to table %s: an index entry of %q is over %d bytes", w.Table, w.Key, maxKeyBytes)
-			}
+	}
+	return nil
+}
+
+// Check says why a store would refuse the write, and with it the whole batch.
+func (w *Write) Check() error {
+	if w.Table == "" || w.Key == "" || len(w.Key) > maxKeyBytes {
+		return fmt.Errorf("write to table %q: want a table, and a key of 1 to %d bytes", w.Table, maxKeyBytes)
+	}
+	if len(w.Index) > 0 && strings.Contains(w.Key, "\x00") {
+		return fmt.Errorf("write to table %s: the key %q of an indexed record has a zero byte", w.Table, w.Key)
+	}
+	for _, index := range w.Index {
+		if len(index) > maxKeyBytes {
+			return fmt.Errorf("write to table %s: an index entry of %q is over %d bytes", w.Table, w.Key, maxKeyBytes)
 		}
 	}
 	return nil

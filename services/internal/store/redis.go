@@ -28,6 +28,8 @@ var (
 	//go:embed commit.lua
 	commitSource string
 	commitScript = redis.NewScript(commitSource)
+	// Redis checks maxmemory only before a script's first write, and never before a deletion.
+	overLimitScript = redis.NewScript("redis.call('HDEL', KEYS[1], '')\n" + commitSource)
 
 	clearOutboxScript = redis.NewScript(`
 if (redis.call('HGET', KEYS[1], 'checkpoint') or '') == ARGV[1] then redis.call('HDEL', KEYS[1], 'outbox') end
@@ -131,7 +133,13 @@ func (r *Redis) Commit(ctx context.Context, partition int, batch Batch) error {
 			args = append(args, w.Key, "", "")
 		}
 	}
-	switch outcome, err := commitScript.Run(ctx, r.client, keys, args...).Int(); {
+	script := commitScript
+	if batch.OverLimit {
+		script = overLimitScript
+	}
+	switch outcome, err := script.Run(ctx, r.client, keys, args...).Int(); {
+	case redis.IsOOMError(err):
+		return fmt.Errorf("%w (%w)", ErrOverLimit, err)
 	case err != nil:
 		return fmt.Errorf("commit to Redis: %w", err)
 	case outcome < 0:

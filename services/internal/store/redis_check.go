@@ -80,7 +80,7 @@ func judge(info string, clustered bool) Server {
 		s.Problems = append(s.Problems, "maxmemory-policy is "+s.EvictionPolicy+", which can drop part of the state unnoticed: set noeviction")
 	}
 	if limit > 0 && used > 0.9*limit {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("it uses %.0f%% of maxmemory, and classifying stops at 100%%", 100*used/limit))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("it uses %.0f%% of maxmemory, and at 100%% pods drop out of the inventory", 100*used/limit))
 	}
 	if fields["aof_enabled"] == "0" {
 		s.Warnings = append(s.Warnings, "appendonly is off, so after a restart the classifier rebuilds its state from NATS")

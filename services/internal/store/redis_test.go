@@ -119,6 +119,13 @@ func TestRedisNeverAppliesHalfABatch(t *testing.T) {
 	must(t, err)
 	same(t, "entries", []int{16000}, counts)
 	fails(r, "OOM")
+	batch := next(headOf(t, r, 0).Checkpoint, put("urgent", "v"))
+	if err := r.Commit(ctx, 0, batch); !errors.Is(err, ErrOverLimit) {
+		t.Errorf("got %v, want ErrOverLimit", err)
+	}
+	batch.OverLimit = true
+	must(t, r.Commit(ctx, 0, batch))
+	same(t, "record", "v", contents(t, r, 0, Pods)["urgent"])
 	must(t, r.ClearOutbox(ctx, 0, headOf(t, r, 0).Checkpoint))
 }
 

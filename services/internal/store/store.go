@@ -5,18 +5,39 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
 )
 
 // ErrConflict means that the partition's checkpoint is not the one that the batch was built on.
 var ErrConflict = errors.New("the checkpoint has moved")
+
+// ErrOverLimit means that Redis has reached its maxmemory, and wrote nothing for that reason.
+var ErrOverLimit = errors.New("out of memory: raise Redis's maxmemory")
+
+// Diagnose says what an error from a store means for the task that met it.
+func Diagnose(err error) (client.Reason, error) {
+	// Redis and bbolt pass on only the system's words.
+	full := slices.ContainsFunc([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}, func(errno syscall.Errno) bool {
+		return strings.Contains(strings.ToLower(err.Error()), errno.Error())
+	})
+	if full || errors.Is(err, ErrOverLimit) {
+		return client.StorageFull, err
+	}
+	return client.StoreUnavailable, err
+}
 
 // Table names a set of records within a partition.
 type Table string
 
 // The tables.
 const (
-	// Engine holds the engine's own records. The others are views for the api.
+	// Engine holds the engine's own records, and Newest each incident's newest event. The others are views for the api.
 	Engine    Table = "engine"
+	Newest    Table = "newest"
 	Pods      Table = "pods"
 	Incidents Table = "incidents"
 	Verdicts  Table = "verdicts"
@@ -52,6 +73,8 @@ type Batch struct {
 	Expect Checkpoint
 	Head   Head
 	Writes []Write
+	// OverLimit has the batch written even if Redis has reached its maxmemory.
+	OverLimit bool
 }
 
 // Writer is the classifier's side of a store.
@@ -59,7 +82,7 @@ type Writer interface {
 	Head(ctx context.Context, partition int) (Head, error)
 	// Scan visits every record of a table, possibly twice and in any order. Value is valid only during the call.
 	Scan(ctx context.Context, partition int, table Table, visit func(key string, value []byte) error) error
-	// Commit returns ErrConflict if it wrote nothing for that reason. After any other error the outcome is unknown.
+	// Commit returns ErrConflict or ErrOverLimit if it wrote nothing for that reason. After any other error the outcome is unknown.
 	Commit(ctx context.Context, partition int, batch Batch) error
 	// ClearOutbox empties the outbox if the checkpoint is still at.
 	ClearOutbox(ctx context.Context, partition int, at Checkpoint) error
