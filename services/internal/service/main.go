@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"os"
 	"os/signal"
 	"slices"
@@ -33,6 +34,8 @@ type Program struct {
 	// OwnsListener says that Run listens on CRASHFEED_LISTEN itself and mounts the Health there.
 	// Main then serves health only until it calls Run.
 	OwnsListener bool
+	// Starting, if set, answers every other path for as long as Main serves health.
+	Starting http.Handler
 	// Run works until ctx ends. The process is not ready until Run has added a readiness condition.
 	Run func(ctx context.Context, env Env) error
 }
@@ -105,7 +108,7 @@ func (p Program) run(ctx context.Context, env Env, process processConfig, nats b
 		}
 		return errors.New("waiting for the server and its streams")
 	})
-	stopHealth, err := serveHealth(ctx, process.Listen, env)
+	stopHealth, err := serveHealth(ctx, process.Listen, env, p.Starting)
 	if err != nil {
 		return err
 	}

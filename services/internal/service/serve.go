@@ -14,14 +14,17 @@ import (
 
 const httpTimeout = 10 * time.Second
 
-// serveHealth serves the health routes until stop is called, which frees the address.
-func serveHealth(ctx context.Context, address string, env Env) (stop func(), err error) {
+// serveHealth serves the health routes, and any others with rest, until stop is called, which frees the address.
+func serveHealth(ctx context.Context, address string, env Env, rest http.Handler) (stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("CRASHFEED_LISTEN: %w", err)
 	}
 	mux := http.NewServeMux()
 	env.Health.Mount(mux)
+	if rest != nil {
+		mux.Handle("/", rest)
+	}
 	server := &http.Server{
 		Handler: mux, ReadTimeout: httpTimeout, ReadHeaderTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(env.Log.Handler(), slog.LevelDebug),
