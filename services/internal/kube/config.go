@@ -25,12 +25,16 @@ type Target struct {
 }
 
 // Load finds the cluster as kubectl does: the named file, else KUBECONFIG, else ~/.kube/config, else the
-// pod's service account. An empty context is the current one.
+// pod's service account. An empty context is the current one. Clients made from the Config pick up a token or
+// certificate that is later renewed in the kubeconfig, and stay with this context if another becomes the current one.
 func Load(kubeconfig, context string) (*Target, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	rules.MigrationRules = nil
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
+	open := func() clientcmd.ClientConfig {
+		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
+	}
+	loader := open()
 	raw, err := loader.RawConfig()
 	if err != nil {
 		return nil, configError(err)
@@ -53,6 +57,12 @@ func Load(kubeconfig, context string) (*Target, error) {
 	}
 	config.UserAgent = "crashfeed"
 	config.WarningHandler = rest.NoWarnings{}
+	if context != "" {
+		err := followRenewals(config, rules.GetLoadingPrecedence(), func() (*rest.Config, error) { return open().ClientConfig() })
+		if err != nil {
+			return nil, configError(err)
+		}
+	}
 	return &Target{Config: config, Namespace: namespace, Context: context}, nil
 }
 
