@@ -16,6 +16,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/service"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/claims"
@@ -36,16 +37,18 @@ type cluster struct {
 	logs                  *logtail.Fetcher
 	owners                *owners.Fetcher
 	annotator             *claims.Annotator
-	// settled is closed once each watch has listed or was refused.
+	identity              *identityCheck
+	// settled is closed once each watch works or is lost.
 	settled chan struct{}
-	clock   steadyClock
+	clock   *clock
 }
 
 func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Feed) (*cluster, error) {
 	c := &cluster{env: env, feed: f, compactor: build.NewCompactor(env.Policy.Current(), true), settled: make(chan struct{})}
+	c.clock = newClock(machineTime)
 	var err error
 	dated := rest.CopyConfig(config.Kube)
-	dated.Wrap(func(next http.RoundTripper) http.RoundTripper { return dateReader{next, &c.clock, env.Log} })
+	dated.Wrap(func(next http.RoundTripper) http.RoundTripper { return dateReader{next, c.clock} })
 	if c.client, err = apiwatch.NewClient(dated); err != nil {
 		return nil, err
 	}
@@ -53,6 +56,8 @@ func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Fee
 	if err != nil {
 		return nil, err
 	}
+	c.identity = newIdentityCheck(c.client.Clients, config.home(), env.Log)
+	c.client.Verify = c.identity.verify
 	c.owners, err = owners.New(config.Kube, func(namespace string, ref event.Ref, m *metav1.ObjectMeta) {
 		f.Do(func(b *build.Builder, now time.Time) { b.SetCustomOwner(now, namespace, ref, m) })
 	}, env.Log)
@@ -87,14 +92,15 @@ func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Fee
 		c.watches = append(c.watches, apiwatch.New(c.client, scope, scopeHandler{c, scope}, env.Log))
 	}
 	f.Origin, f.Builder = c, build.New(c.compactor, options)
+	f.Namespaces, f.Context = config.Namespaces, cmp.Or(config.CommandContext, config.Context)
 	measureFeed(env.Metrics, f)
 	measureCluster(env.Metrics, c)
 	env.Health.Check(healthCondition, func() error { return cmp.Or(c.watches.Problem(), errors.New("reading the cluster")) })
 	return c, nil
 }
 
-func (c *cluster) lead(ctx context.Context, names roster.Roster, identity kube.Identity, entitled func() bool) error {
-	epoch, err := names.NextEpoch(ctx, identity)
+func (c *cluster) lead(ctx context.Context, names roster.Roster, entitled func() bool) error {
+	epoch, err := names.NextEpoch(ctx, c.identity.get())
 	if ctx.Err() != nil {
 		return nil
 	} else if err != nil {
@@ -110,11 +116,14 @@ func (c *cluster) lead(ctx context.Context, names roster.Roster, identity kube.I
 	return c.feed.Lead(ctx, epoch, entitled)
 }
 
-func (c *cluster) Now() time.Time                  { return c.clock.read(machineTime()) }
+func (c *cluster) Now() time.Time                  { return c.clock.now() }
 func (c *cluster) Until(t time.Time) time.Duration { return t.Sub(c.Now()) }
 func (c *cluster) Current() bool                   { return c.watches.Problem() == nil }
-func (c *cluster) Alive() time.Time                { return c.Now().Add(-time.Since(c.watches.Alive())) }
-func (c *cluster) Unseen() []string                { return c.watches.Unseen() }
+func (c *cluster) Problem() error                  { return cmp.Or(c.watches.Problem(), c.watches.LostPods()) }
+
+func (c *cluster) Alive(unlisted []snapshot.Unlisted) time.Time {
+	return c.Now().Add(-time.Since(c.watches.AliveBut(unlisted)))
+}
 
 // scopeHandler takes one watch's objects to the builder.
 type scopeHandler struct {
@@ -140,13 +149,20 @@ func (h scopeHandler) Take(object build.Object, deleted bool) {
 
 func (h scopeHandler) Replace(objects []build.Object) {
 	listed := make(map[build.Key]struct{}, len(objects))
+	rewound := false
 	for i, object := range objects {
 		// The builder makes its own copy, so a long list is let go of piece by piece.
 		objects[i] = nil
 		if object != nil {
 			listed[object.Key()] = struct{}{}
-			h.Take(object, false)
+			h.feed.Do(func(b *build.Builder, now time.Time) {
+				rewound = b.NoteRewind(now, object) || rewound
+				b.Take(now, object, false)
+			})
 		}
 	}
 	h.feed.Do(func(b *build.Builder, now time.Time) { b.Prune(now, h.scope.Kind, h.scope.Namespace, listed) })
+	if rewound {
+		h.feed.ListAgain()
+	}
 }

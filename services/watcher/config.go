@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
@@ -35,6 +36,8 @@ type Config struct {
 
 	// Kube is the cluster. Prepare loads it from the environment if it is nil.
 	Kube *rest.Config `ignored:"true"`
+	// Identified, if set, is called once the cluster's identity is known, before its name is claimed. Its error ends Run.
+	Identified func(kube.Identity) error `ignored:"true"`
 }
 
 var validName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,63}$`)
@@ -82,8 +85,12 @@ func (c *Config) Prepare() error {
 		return err
 	}
 	c.Kube, c.LeaseNamespace = target.Config, cmp.Or(c.LeaseNamespace, target.Namespace)
+	c.Context = target.Context
 	return nil
 }
+
+// home is the namespace of the Lease.
+func (c *Config) home() string { return cmp.Or(c.LeaseNamespace, metav1.NamespaceDefault) }
 
 func sourceOf(namespaces []string) string {
 	joined := strings.Join(namespaces, "_")

@@ -1,22 +1,26 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/owners"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
 const upkeep = time.Second
 
-// follow keeps the builder up to date, on a leader and a standby alike. It fails only if pods are refused.
+var errSlowList = errors.New("the list has not ended")
+
+// follow keeps the builder up to date, on a leader and a standby alike. It fails only if all pods are refused from the start.
 func (c *cluster) follow(ctx context.Context) error {
 	var work sync.WaitGroup
 	defer c.client.Disconnect()
@@ -26,98 +30,93 @@ func (c *cluster) follow(ctx context.Context) error {
 	defer cancel()
 	work.Go(func() { slices.Concat(c.watches, c.claimWatches).Run(ctx) })
 	work.Go(func() { c.owners.Run(ctx) })
+	work.Go(func() { c.reportWatches(ctx) })
 	if err := c.watches.Settle(ctx); err != nil {
 		return err
 	}
-	refused := map[*apiwatch.Watch]bool{}
-	if err := c.review(refused); err != nil {
-		return err
-	}
+	missed := map[*apiwatch.Watch]bool{}
+	c.checkClock(ctx)
+	c.review(missed)
 	close(c.settled)
 	work.Go(func() { c.followPolicy(ctx) })
+	work.Go(func() { every(ctx, upkeep, func() { c.checkClock(ctx) }) })
+	work.Go(func() {
+		every(ctx, owners.RefreshEvery, func() { c.feed.Do(func(b *build.Builder, _ time.Time) { b.RefetchOwners() }) })
+	})
 
-	review, refetch := time.NewTicker(upkeep), time.NewTicker(owners.RefreshEvery)
-	defer review.Stop()
-	defer refetch.Stop()
+	task := c.env.Health.Task(client.Watcher, "building snapshots")
+	defer task.End()
+	every(ctx, upkeep, func() {
+		task.Begin()
+		c.watches.Review(time.Now())
+		c.review(missed)
+		task.Idle()
+	})
+	return nil
+}
+
+// every calls do at that pace until ctx ends.
+func every(ctx context.Context, period time.Duration, do func()) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
-			return nil
-		case <-refetch.C:
-			c.feed.Do(func(b *build.Builder, _ time.Time) { b.RefetchOwners() })
-		case <-review.C:
-			if err := c.review(refused); err != nil {
-				return err
-			}
+			return
+		case <-ticker.C:
+			do()
 		}
 	}
 }
 
-// review reports changes in what the watcher may see, and lets go of pods whose owners are not coming.
-func (c *cluster) review(refused map[*apiwatch.Watch]bool) error {
+// review reports changes in what the watcher can see, and lets go of pods whose owners are not coming.
+func (c *cluster) review(missed map[*apiwatch.Watch]bool) {
 	watched, wait := map[string]bool{}, timeline.OwnerWait
 	for _, w := range slices.Concat(c.watches, c.claimWatches) {
 		state := w.State()
+		missing := state.Lost || state.Refused && w.Resource == apiwatch.Claims
 		switch {
-		case state.Refused && w.Kind == build.KindPod:
-			return state.Problem
-		case state.Refused && !refused[w]:
-			c.env.Log.Warn("going on without "+w.Name, "reason", state.Problem)
-		case !state.Refused && refused[w]:
-			c.env.Log.Info("now watching " + w.Name)
+		case missing && !missed[w]:
+			c.env.Log.Warn("going on without "+w.Scope.String(), "reason", cmp.Or(state.Problem, errSlowList))
+		case !missing && missed[w]:
+			c.env.Log.Info("now watching " + w.Scope.String())
 		}
-		refused[w] = state.Refused
-		watched[w.Kind] = watched[w.Kind] || !state.Refused
-		if !state.Refused && !state.Current() && w.Group != "" {
+		missed[w] = missing
+		watched[w.Kind] = watched[w.Kind] || !missing
+		if !missing && !w.Works() && w.Group != "" {
 			wait = apiwatch.BrokenWait
 		}
 	}
+	unlisted := c.watches.Unlisted()
+	c.feed.SetSight(feed.Sight{Unlisted: unlisted, Unseen: apiwatch.Describe(unlisted)})
 	c.feed.Do(func(b *build.Builder, now time.Time) {
 		for kind, is := range watched {
 			b.SetWatched(kind, is)
 		}
 		b.Release(now, now.Add(-wait))
 	})
-	return nil
 }
 
-// followPolicy applies a new policy to what is kept. The compact form lacks what the old policy had no use
-// for, so the objects are read again, beside the watches.
-func (c *cluster) followPolicy(ctx context.Context) {
-	var retry <-chan time.Time
-	for {
-		changed := c.env.Policy.Changed()
-		if c.compactor.SetPolicy(c.env.Policy.Current()) || retry != nil {
-			retry = nil
-			if err := c.reread(ctx); err != nil && ctx.Err() == nil {
-				c.env.Log.Warn("cannot yet apply the new policy to objects that have not changed", "error", err)
-				retry = time.After(apiwatch.BrokenWait)
-			}
+// reportWatches shows when pods are not being followed. A restart mends no API server, so /healthz fails
+// only for a watch that has no problem to tell of and still proves no life.
+func (c *cluster) reportWatches(ctx context.Context) {
+	task := c.env.Health.Task(client.Watcher, "watching pods")
+	defer task.End()
+	var proved time.Time
+	failed := false
+	every(ctx, upkeep, func() {
+		switch problem, alive := c.Problem(), c.watches.Alive(); {
+		case errors.Is(problem, apiwatch.ErrListing) && !failed:
+			// The list of a large cluster takes its time, and each page of it has a timeout.
+			task.Idle()
+		case problem != nil:
+			failed = true
+			task.Block(client.KubernetesUnavailable, problem)
+		case failed || alive.After(proved):
+			failed, proved = false, alive
+			task.Advance()
+		default:
+			task.Begin()
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		case <-retry:
-		}
-	}
-}
-
-func (c *cluster) reread(ctx context.Context) error {
-	// Pods come last, when what they inherit is in place.
-	for _, w := range slices.Backward(c.watches) {
-		if w.State().Refused {
-			continue
-		}
-		_, err := c.client.List(ctx, w.Scope, func(object runtime.Object) error {
-			compact := c.compactor.Compact(object)
-			c.feed.Do(func(b *build.Builder, now time.Time) { b.Refresh(now, compact) })
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	c.feed.Do(func(b *build.Builder, _ time.Time) { b.RefetchOwners() })
-	return nil
+	})
 }

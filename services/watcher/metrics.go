@@ -12,15 +12,22 @@ import (
 	"github.com/crashfeed/crashfeed/services/watcher/internal/publish"
 )
 
+// labelled names the cluster and the source in each series, so that an alert can say which one is blind.
+func labelled(registry prometheus.Registerer, f *feed.Feed) promauto.Factory {
+	return promauto.With(prometheus.WrapRegistererWith(prometheus.Labels{"cluster": f.Cluster, "source": f.Source}, registry))
+}
+
 func measureFeed(registry prometheus.Registerer, f *feed.Feed) {
-	with := promauto.With(registry)
+	with := labelled(registry, f)
 	f.Metrics = publish.Metrics{
 		Published: with.NewCounter(prometheus.CounterOpts{
 			Name: "crashfeed_watcher_snapshots_total", Help: "Snapshots that NATS acknowledged."}),
 		Merged: with.NewCounter(prometheus.CounterOpts{
 			Name: "crashfeed_watcher_snapshots_merged_total", Help: "Snapshots that a full buffer merged into a later list."}),
+		Shrunk: with.NewCounter(prometheus.CounterOpts{
+			Name: "crashfeed_watcher_snapshots_shrunk_total", Help: "Snapshots that were too large for NATS, and were sent with less detail."}),
 		Failures: with.NewCounter(prometheus.CounterOpts{
-			Name: "crashfeed_watcher_publish_failures_total", Help: "Batches of snapshots that failed, and snapshots too large to send."}),
+			Name: "crashfeed_watcher_publish_failures_total", Help: "Batches of snapshots that failed."}),
 		Buffered: with.NewGauge(prometheus.GaugeOpts{
 			Name: "crashfeed_watcher_snapshots_buffered", Help: "Snapshots that wait for NATS."}),
 	}
@@ -38,13 +45,12 @@ func measureFeed(registry prometheus.Registerer, f *feed.Feed) {
 		Name: "crashfeed_watcher_alive_timestamp_seconds", Help: "When the pod watch last proved alive.",
 	}, func() float64 {
 		// By this machine's clock, which the origin's may not follow.
-		age := f.Origin.Now().Sub(f.Origin.Alive())
-		return float64(max(time.Now().Add(-age).Unix(), 0))
+		return float64(max(time.Now().Add(-f.SinceAlive()).Unix(), 0))
 	})
 }
 
 func measureCluster(registry prometheus.Registerer, c *cluster) {
-	with := promauto.With(registry)
+	with := labelled(registry, c.feed)
 	c.logs.Requests = with.NewCounterVec(prometheus.CounterOpts{
 		Name: "crashfeed_watcher_log_requests_total", Help: "Log tails that were wanted, by outcome."}, []string{"outcome"})
 	for _, outcome := range logtail.Outcomes {

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
-	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crashfeed/crashfeed/services/internal/await"
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/service"
@@ -28,8 +25,8 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 		return err
 	}
 	env.Health.Condition(healthCondition)
-	f := &feed.Feed{Cluster: config.Cluster, Source: config.Source, Bus: env.Bus, Buffer: config.Buffer, Log: env.Log}
-	names := roster.Roster{Bus: env.Bus, Cluster: config.Cluster, Log: env.Log, Sole: env.Solo}
+	f := &feed.Feed{Cluster: config.Cluster, Source: config.Source, Bus: env.Bus, Buffer: config.Buffer, Health: env.Health, Log: env.Log}
+	names := roster.Roster{Bus: env.Bus, Cluster: config.Cluster, Health: env.Health, Log: env.Log, Sole: env.Solo}
 	run := watchCluster
 	if config.Play != "" {
 		run = playRecording
@@ -58,34 +55,76 @@ func watchCluster(ctx context.Context, config Config, env service.Env, f *feed.F
 		return err
 	}
 	// The Lease must not share the fate of the watches' connections.
-	client, err := apiwatch.NewClient(config.Kube)
+	leases, err := apiwatch.NewClient(config.Kube)
 	if err != nil {
 		return err
 	}
-	defer client.Disconnect()
+	defer leases.Disconnect()
+	elector := &lease.Elector{
+		Client: leases, Namespace: config.home(), Name: config.leaseName(), Duration: config.LeaseDuration,
+		Barred: c.identity.mismatch, Log: env.Log,
+	}
+	claim := func(identity kube.Identity) error {
+		if config.Identified != nil && len(identity) > 0 {
+			if err := config.Identified(identity); err != nil {
+				return err
+			}
+		}
+		return names.Claim(ctx, identity)
+	}
 	group.Go(func() error { return c.follow(ctx) })
 	group.Go(func() error {
-		select {
-		case <-c.settled:
-		case <-ctx.Done():
+		f.ReportUnsynced(ctx, func() error { return cmp.Or(c.watches.Problem(), elector.Problem()) })
+		return nil
+	})
+	group.Go(func() error {
+		if !closes(ctx, c.settled) {
 			return nil
 		}
-		home := cmp.Or(config.LeaseNamespace, metav1.NamespaceDefault)
-		identity, err := identify(ctx, client, home, env.Log)
-		if err == nil {
-			err = names.Claim(ctx, identity)
-		}
-		if err != nil {
+		identity := c.identity.get()
+		if err := claim(identity); err != nil {
 			return err
+		}
+		if len(identity) == 0 {
+			// It may be readable later.
+			group.Go(func() error {
+				if !closes(ctx, c.identity.learned) {
+					return nil
+				}
+				return claim(c.identity.get())
+			})
 		}
 		env.Health.Check(healthCondition, func() error { return cmp.Or(c.watches.Problem(), listing(f, env.Solo)) })
 		if env.Solo {
-			return c.lead(ctx, names, identity, func() bool { return true })
+			return c.lead(ctx, names, func() bool { return true })
 		}
-		elector := &lease.Elector{Client: client, Namespace: home, Name: config.leaseName(), Duration: config.LeaseDuration, Log: env.Log}
-		return elector.Run(ctx, func(ctx context.Context) error { return c.lead(ctx, names, identity, elector.Held) })
+		group.Go(func() error { reportLease(ctx, env.Health, elector); return nil })
+		return elector.Run(ctx, func(ctx context.Context) error { return c.lead(ctx, names, elector.Held) })
 	})
 	return group.Wait()
+}
+
+// closes waits for the channel to close, and is false if ctx ends first.
+func closes(ctx context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// reportLease shows when this replica could not lead. A restart would not mend that.
+func reportLease(ctx context.Context, health *service.Health, elector *lease.Elector) {
+	task := health.Task(client.Watcher, "taking the Lease")
+	defer task.End()
+	every(ctx, upkeep, func() {
+		if err := elector.Problem(); err != nil {
+			task.Block(client.KubernetesUnavailable, err)
+		} else {
+			task.Idle()
+		}
+	})
 }
 
 // listing returns an error while a leader's first lists are under way. A standby is ready without.
@@ -94,17 +133,4 @@ func listing(f *feed.Feed, mustLead bool) error {
 		return errors.New("publishing the first list")
 	}
 	return nil
-}
-
-func identify(ctx context.Context, client *apiwatch.Client, home string, log *slog.Logger) (identity kube.Identity, err error) {
-	err = await.Success(ctx, log, "the API server", func() error {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		identity, err = client.Identify(ctx, home)
-		return err
-	})
-	if err == nil && len(identity) == 0 {
-		log.Warn("cannot tell this cluster from another of the same name", "reason", "missing RBAC right: get namespaces")
-	}
-	return identity, err
 }

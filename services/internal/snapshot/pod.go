@@ -89,7 +89,7 @@ type Container struct {
 	// ResizeKey changes whenever a resource changes whose resize policy is RestartContainer.
 	ResizeKey   string `json:"resizeKey,omitempty"`
 	MemoryLimit string `json:"memoryLimit,omitempty"`
-	// Liveness, Readiness and Startup are the probes' targets, such as "GET :8080/healthz", "tcp :5432" or "exec pg_isready".
+	// Liveness, Readiness and Startup are the probes' targets, such as "GET :8080/healthz", "tcp :5432" or "exec".
 	Liveness  string `json:"liveness,omitempty"`
 	Readiness string `json:"readiness,omitempty"`
 	Startup   string `json:"startup,omitempty"`

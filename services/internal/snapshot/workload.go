@@ -70,7 +70,7 @@ type Node struct {
 	Leaving bool `json:"leaving,omitempty"`
 
 	// Pods counts the pods on it that have not ended, and NodePods those of them that are a DaemonSet's or static.
-	// Workloads lists theirs, sorted, as "namespace/name". On a Ready node a change in these three is sent only
+	// Workloads lists up to 500 of theirs, sorted, as "namespace/name". On a Ready node a change in these three is sent only
 	// when Pods, or Pods less NodePods, reaches or leaves zero.
 	Pods      int      `json:"pods,omitempty"`
 	NodePods  int      `json:"nodePods,omitempty"`

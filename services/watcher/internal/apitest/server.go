@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,6 +47,10 @@ type Server struct {
 	Mux *http.ServeMux
 	// NoStreaming refuses streamed lists, as older servers do.
 	NoStreaming bool
+	// NoBookmarks leaves out the bookmark that ends a streamed list, as some proxies do.
+	NoBookmarks bool
+	server      *httptest.Server
+	intercept   atomic.Pointer[Interceptor]
 
 	mu      sync.Mutex
 	objects map[key]Object
@@ -66,12 +71,12 @@ func New(t testing.TB) *Server {
 		changed: make(chan struct{}), denied: map[string]bool{},
 	}
 	s.Mux.HandleFunc("/", s.serve)
-	server := httptest.NewServer(s.Mux)
+	s.server = httptest.NewServer(s)
 	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
+		s.Cut()
+		s.server.Close()
 	})
-	s.Config = &rest.Config{Host: server.URL, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}}
+	s.Config = &rest.Config{Host: s.server.URL, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}}
 	return s
 }
 
@@ -92,25 +97,6 @@ func (s *Server) Put(objects ...Object) {
 
 // Delete removes an object, whose last state it is given.
 func (s *Server) Delete(object Object) { s.edit(func() { s.store(object, true) }) }
-
-// Deny refuses rights such as "list nodes".
-func (s *Server) Deny(rights ...string) {
-	s.edit(func() {
-		for _, right := range rights {
-			s.denied[right] = true
-		}
-	})
-}
-
-// Silence makes the open watches send nothing more, and never end.
-func (s *Server) Silence() { s.edit(func() { s.era++ }) }
-
-// Unseen makes changes that no watch reports: each gets a 410 afterwards.
-func (s *Server) Unseen(changes func()) {
-	s.edit(func() { s.paused = true })
-	changes()
-	s.edit(func() { s.paused, s.expired = false, len(s.history) })
-}
 
 func (s *Server) store(object Object, deleted bool) Object {
 	object = object.DeepCopyObject().(Object)
@@ -147,7 +133,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		verb = "list"
 	}
 	s.mu.Lock()
-	denied, object := s.denied[verb+" "+at.resource], s.objects[at]
+	right := verb + " " + at.resource
+	denied, object := s.denied[right] || s.denied[right+" in "+at.namespace], s.objects[at]
 	s.mu.Unlock()
 	switch {
 	case denied:
@@ -211,6 +198,9 @@ func (s *Server) matching(scope key) (objects []Object, version int) {
 // list gives pages of two, whatever the limit.
 func (s *Server) list(w http.ResponseWriter, r *http.Request, scope key) {
 	objects, version := s.matching(scope)
+	if name, ok := strings.CutPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name="); ok {
+		objects = slices.DeleteFunc(objects, func(o Object) bool { return o.GetName() != name })
+	}
 	from, _ := strconv.Atoi(r.URL.Query().Get("continue"))
 	page := struct {
 		Metadata metav1.ListMeta `json:"metadata"`
@@ -235,7 +225,9 @@ func (s *Server) watch(w http.ResponseWriter, r *http.Request, scope key, groupV
 		for _, object := range objects {
 			_ = out.Encode(change{Type: watch.Added, Object: object})
 		}
-		_ = out.Encode(change{Type: watch.Bookmark, Object: endOfList(scope, groupVersion, next)})
+		if !s.NoBookmarks {
+			_ = out.Encode(change{Type: watch.Bookmark, Object: endOfList(scope, groupVersion, next)})
+		}
 	}
 	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
 	timeout := time.After(time.Duration(seconds) * time.Second)
@@ -244,7 +236,7 @@ func (s *Server) watch(w http.ResponseWriter, r *http.Request, scope key, groupV
 	s.mu.Unlock()
 	for {
 		s.mu.Lock()
-		pending, changed, expired, paused, silent := s.history[next:], s.changed, next < s.expired, s.paused, era != s.era
+		pending, changed, expired, paused, silent := s.history[min(next, len(s.history)):], s.changed, next < s.expired, s.paused, era != s.era
 		s.mu.Unlock()
 		switch {
 		case silent:

@@ -3,7 +3,11 @@ package apiwatch
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"net"
+	"net/http"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,13 +25,19 @@ import (
 const (
 	pageSize    = 250
 	pageTimeout = time.Minute
+	pageTries   = 4
 	dialTimeout = 10 * time.Second
 )
 
 // Client has connections of its own, which it can drop when they go silent.
 type Client struct {
 	*kube.Clients
+	// Verify, if set, is asked after each list and each granted watch. What they bring is dropped if it fails.
+	Verify func(context.Context) error
+
 	dialer *connrotation.Dialer
+	// plainLists is set once a streamed list has failed to end.
+	plainLists atomic.Bool
 }
 
 // NewClient does not limit the request rate.
@@ -39,13 +49,34 @@ func NewClient(config *rest.Config) (*Client, error) {
 	}
 	dialer := connrotation.NewDialer(dial)
 	config.Dial, config.QPS, config.RateLimiter, config.Timeout = dialer.DialContext, -1, nil, 0
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return answerReader{next} })
 	clients, err := kube.NewClients(config)
-	return &Client{clients, dialer}, err
+	return &Client{Clients: clients, dialer: dialer}, err
 }
 
 // Disconnect closes every connection. The next request makes a new one.
 func (c *Client) Disconnect() { c.dialer.CloseAll() }
 
+// stopStreaming moves every kind to plain lists. Dropping the connections ends the streamed ones that are under way.
+func (c *Client) stopStreaming(log *slog.Logger) {
+	if !c.plainLists.Swap(true) {
+		log.Info("a streamed list did not end, as behind a proxy that drops bookmarks; using plain lists")
+		c.Disconnect()
+	}
+}
+
+// verify's error counts as no answer, since none came from the cluster that is being watched.
+func (c *Client) verify(ctx context.Context) error {
+	if c.Verify == nil {
+		return nil
+	}
+	if err := c.Verify(ctx); err != nil {
+		return &unansweredError{err}
+	}
+	return nil
+}
+
+// get makes no retries of its own, which would look like silence.
 func (c *Client) get(scope Scope, options *metav1.ListOptions) *rest.Request {
 	group := c.Core
 	switch scope.Group {
@@ -54,7 +85,8 @@ func (c *Client) get(scope Scope, options *metav1.ListOptions) *rest.Request {
 	case batchv1.GroupName:
 		group = c.Batch
 	}
-	return group.Get().NamespaceIfScoped(scope.Namespace, scope.Namespace != "").Resource(scope.Name).VersionedParams(options, kube.Parameters)
+	return group.Get().MaxRetries(0).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").
+		Resource(scope.Name).VersionedParams(options, kube.Parameters)
 }
 
 // List reads a page at a time, and returns the resourceVersion that the list stands at.
@@ -65,31 +97,47 @@ func (c *Client) List(ctx context.Context, scope Scope, visit func(runtime.Objec
 		if err != nil {
 			return "", kube.Explain(err, "list", scope.Name, scope.Namespace)
 		}
-		list, err := meta.ListAccessor(page)
-		if err == nil {
-			err = meta.EachListItem(page, visit)
-		}
-		if err != nil {
+		if err := meta.EachListItem(page, visit); err != nil {
 			return "", err
 		}
-		if options.Continue = list.GetContinue(); options.Continue == "" {
-			return list.GetResourceVersion(), nil
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return page.GetResourceVersion(), nil
 		}
 	}
 }
 
-func (c *Client) page(ctx context.Context, scope Scope, options *metav1.ListOptions) (runtime.Object, error) {
-	page, err := kube.Scheme.New(scope.GroupVersion().WithKind(scope.Kind + "List"))
-	if err != nil {
-		return nil, err
+type listPage interface {
+	runtime.Object
+	metav1.ListInterface
+}
+
+// page rides out a dropped connection and a short pause, so that a long list need not start over.
+func (c *Client) page(ctx context.Context, scope Scope, options *metav1.ListOptions) (listPage, error) {
+	for try := 1; ; try++ {
+		began := time.Now()
+		timed, cancel := context.WithTimeout(ctx, pageTimeout)
+		page, err := c.readPage(timed, scope, options)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			c.Disconnect()
+		}
+		wait := retryAfter(err)
+		if unanswered(err) && time.Since(began) < lastRetry {
+			wait = firstRetry
+		}
+		if wait == 0 || wait > failingWait || try == pageTries || !sleep(ctx, wait) {
+			return page, err
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	err = c.get(scope, options).Do(ctx).Into(page)
-	if errors.Is(err, context.DeadlineExceeded) {
-		c.Disconnect()
+}
+
+func (c *Client) readPage(ctx context.Context, scope Scope, options *metav1.ListOptions) (listPage, error) {
+	object, err := kube.Scheme.New(scope.GroupVersion().WithKind(scope.Kind + "List"))
+	page, ok := object.(listPage)
+	if !ok {
+		return nil, fmt.Errorf("no list of %s: %w", scope.Name, err)
 	}
-	return page, err
+	return page, send(ctx, func(ctx context.Context) error { return c.get(scope, options).Do(ctx).Into(page) })
 }
 
 // Unserved reports whether the API server lacks the resource.

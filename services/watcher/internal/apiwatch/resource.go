@@ -41,6 +41,14 @@ type Scope struct {
 	Namespace string
 }
 
+// String says it in words, as in "nodes" or "pods in billing".
+func (s Scope) String() string {
+	if s.Namespace == "" {
+		return s.Name
+	}
+	return s.Name + " in " + s.Namespace
+}
+
 // In returns the scopes that cover the namespaces, or with none the whole cluster.
 func (r Resource) In(namespaces []string) []Scope {
 	if r.clustered || len(namespaces) == 0 {

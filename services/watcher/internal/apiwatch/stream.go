@@ -8,8 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/crashfeed/crashfeed/services/internal/kube"
 )
 
 // pace keeps watch requests short. Each renewal is a cheap proof of life on the watch's own connection,
@@ -23,10 +21,12 @@ type pace struct {
 }
 
 var (
-	podPace   = pace{term: 10 * time.Second, grace: 10 * time.Second, settle: time.Second, listGap: 30 * time.Second}
-	usualPace = pace{term: time.Minute, grace: 10 * time.Second, settle: time.Second, listGap: 30 * time.Second}
+	podPace   = pace{term: 10 * time.Second, grace: 10 * time.Second, settle: time.Second, listGap: 15 * time.Second}
+	usualPace = pace{term: time.Minute, grace: 10 * time.Second, settle: time.Second, listGap: 15 * time.Second}
 
 	errSilent = errors.New("the connection went silent")
+	// errNoStream makes the reflector fall back on a plain list.
+	errNoStream = errors.New("the list cannot be streamed")
 )
 
 // stream passes one watch request's events to the reflector.
@@ -34,36 +34,15 @@ type stream struct {
 	*Watch
 	events chan watch.Event
 	cancel context.CancelFunc
+	asked  time.Time
+	// rewound tells, once, whether the server's history ends before the version that the request starts from.
+	rewound <-chan bool
 	// listing is true until a streamed list has ended. The request then goes on, with no term of the server's.
 	listing, beganAsList bool
 }
 
 func (s *stream) ResultChan() <-chan watch.Event { return s.events }
 func (s *stream) Stop()                          { s.cancel() }
-
-func (w *Watch) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	listing := options.SendInitialEvents != nil
-	options.Watch = true
-	if !listing {
-		options.TimeoutSeconds = new(int64(w.pace.term / time.Second))
-	}
-	requestCtx, cancel := context.WithCancel(ctx)
-	s := &stream{Watch: w, events: make(chan watch.Event), cancel: cancel, listing: listing, beganAsList: listing}
-	unanswered := time.AfterFunc(w.pace.term+w.pace.grace, func() { s.silent(ctx) })
-	source, err := w.client.get(w.Scope, &options).Watch(requestCtx)
-	unanswered.Stop()
-	if err != nil {
-		cancel()
-		if listing {
-			// The plain list that follows tells whether more is wrong than that the server cannot stream one.
-			return nil, errors.New(err.Error())
-		}
-		return nil, w.failed(ctx, kube.Explain(err, "watch", w.Name, w.Namespace))
-	}
-	w.change(func(state *State) { state.worked, state.Problem, state.Refused = true, nil, false })
-	go s.pass(requestCtx, source)
-	return s, nil
-}
 
 // silent drops the client's other connections too, which took the same path.
 func (s *stream) silent(ctx context.Context) {
@@ -75,17 +54,20 @@ func (s *stream) silent(ctx context.Context) {
 func (s *stream) pass(ctx context.Context, source watch.Interface) {
 	defer close(s.events)
 	defer source.Stop()
-	opened, settled := time.Now(), false
+	opened, delivered := time.Now(), false
 	settle, quiet := time.NewTimer(s.pace.settle), time.NewTimer(s.patience())
 	defer settle.Stop()
 	defer quiet.Stop()
-	for {
+	for settled := false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-settle.C:
 			settled = true
-			s.prove(opened)
+		case rewound := <-s.rewound:
+			if !s.goesOn(ctx, rewound) {
+				return
+			}
 		case <-quiet.C:
 			if s.endQuiet(ctx) {
 				return
@@ -93,15 +75,54 @@ func (s *stream) pass(ctx context.Context, source watch.Interface) {
 			quiet.Reset(s.pace.settle)
 		case e, ok := <-source.ResultChan():
 			received := time.Now()
-			if !ok || !s.hand(ctx, e) || e.Type == watch.Error {
+			if !ok {
+				s.end(ctx, delivered)
 				return
 			}
-			if settled {
-				s.prove(received)
+			if !s.take(ctx, e) {
+				return
 			}
-			s.listing = s.listing && !endsList(e)
+			if delivered = true; settled {
+				opened = received
+			}
 			quiet.Reset(s.patience())
 		}
+		if settled && s.rewound == nil {
+			s.prove(opened)
+		}
+	}
+}
+
+// take reports whether the stream goes on after the event.
+func (s *stream) take(ctx context.Context, e watch.Event) bool {
+	if s.listing && (e.Type == watch.Modified || e.Type == watch.Deleted) {
+		// A list only adds, so the bookmark that ends it was dropped on the way.
+		s.abandonList(ctx)
+		return false
+	}
+	s.listing = s.listing && !endsList(e)
+	return s.hand(ctx, e) && e.Type != watch.Error
+}
+
+// goesOn takes the answer from s.rewound.
+func (s *stream) goesOn(ctx context.Context, rewound bool) bool {
+	if s.rewound = nil; rewound {
+		s.log.Warn("the API server has gone back to an earlier resourceVersion, as after a restore; listing again", "resource", s.Name)
+		s.fail(ctx, apierrors.NewResourceExpired("the resourceVersion lies in the future"))
+	}
+	return !rewound
+}
+
+// end is for a request that the other side has closed. One that lasted its term proves life even if it was never
+// seen open, as behind a proxy that holds an answer back until there is something in it.
+func (s *stream) end(ctx context.Context, delivered bool) {
+	switch {
+	case s.listing:
+		s.fail(ctx, apierrors.NewInternalError(errNoStream))
+	case s.beganAsList || time.Since(s.asked) < s.pace.term-s.pace.settle:
+	case s.rewound == nil || s.goesOn(ctx, <-s.rewound):
+		s.prove(s.asked)
+		s.continuous.Store(delivered)
 	}
 }
 
@@ -119,9 +140,7 @@ func (s *stream) patience() time.Duration {
 func (s *stream) endQuiet(ctx context.Context) bool {
 	switch {
 	case s.listing:
-		// An error makes the reflector fall back on a plain list.
-		s.hand(ctx, watch.Event{Type: watch.Error, Object: &apierrors.NewInternalError(errSilent).ErrStatus})
-		s.silent(ctx)
+		s.abandonList(ctx)
 	case s.beganAsList:
 		// The reflector lists again if its watch ends within a second of a list.
 		s.mu.Lock()
@@ -131,6 +150,16 @@ func (s *stream) endQuiet(ctx context.Context) bool {
 		s.silent(ctx)
 	}
 	return true
+}
+
+func (s *stream) abandonList(ctx context.Context) {
+	s.client.stopStreaming(s.log)
+	s.fail(ctx, apierrors.NewInternalError(errNoStream))
+}
+
+// fail makes the reflector list again.
+func (s *stream) fail(ctx context.Context, err *apierrors.StatusError) {
+	s.hand(ctx, watch.Event{Type: watch.Error, Object: &err.ErrStatus})
 }
 
 // hand returns once the reflector has taken the event, and so has handled all before it.

@@ -2,8 +2,10 @@ package apiwatch
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,13 +16,16 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 )
 
 const (
 	firstRetry   = 250 * time.Millisecond
 	lastRetry    = 4 * time.Second
-	refusedRetry = time.Minute
+	refusedRetry = 10 * time.Second
+	// unwatchedRetry is for a kind that may be listed but not watched, where each try costs a list.
+	unwatchedRetry = time.Minute
 	// An API server that is starting refuses for a moment what it will allow.
 	refusalsBelieved = 3
 	warnEvery        = time.Minute
@@ -39,8 +44,8 @@ type Handler[T any] interface {
 type State struct {
 	// Listed is true from a list's end until the watch that follows it cannot be resumed.
 	Listed bool
-	// Settled is true once a first list has arrived or was refused.
-	Settled bool
+	// Lost is true while the watcher goes on without it. See Set.Review.
+	Lost bool
 	// Alive is when the watch last proved to work. All that it had observed by then has been handled.
 	Alive time.Time
 	// Problem is why it does not work now, and Refused says that retrying is not likely to help.
@@ -63,10 +68,15 @@ type Watch struct {
 	store  store
 	pace   pace
 
-	mu       sync.Mutex
-	state    State
-	listedAt time.Time
-	warned   time.Time
+	mu        sync.Mutex
+	state     State
+	listedAt  time.Time
+	downSince time.Time
+	warned    time.Time
+	// interrupted is true from a warning until the watch works again.
+	interrupted bool
+	// continuous is true after a request that brought something and lasted its term, so that no restore came between.
+	continuous atomic.Bool
 }
 
 type store interface {
@@ -91,6 +101,14 @@ func (w *Watch) State() State {
 	return w.state
 }
 
+// Works reports whether the handler has the scope's present state, as far as is known.
+func (w *Watch) Works() bool { return w.works(w.State()) }
+
+// works waits to see a watch granted only for pods. Behind some proxies that takes a whole term.
+func (w *Watch) works(state State) bool {
+	return state.Current() || w.Kind != build.KindPod && state.Listed && state.Problem == nil
+}
+
 func (w *Watch) change(edit func(*State)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -112,18 +130,16 @@ func (w *Watch) Run(ctx context.Context) {
 		if time.Since(began) > 2*lastRetry {
 			delay = firstRetry
 		}
-		pause := delay
+		pause := max(delay, retryAfter(err))
 		delay = min(2*delay, lastRetry)
 		if refusals++; !refusal(err) {
 			refusals = 0
 		}
-		if refusals >= refusalsBelieved && w.refuse() {
-			pause = refusedRetry
+		w.change(func(s *State) { s.Refused = refusals >= refusalsBelieved })
+		if refusals >= refusalsBelieved {
+			pause = w.pauseAfterRefusal(err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		sleep(ctx, pause)
 	}
 }
 
@@ -131,20 +147,32 @@ func refusal(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || Unserved(err)
 }
 
-// refuse marks a watch that has never worked. One that has is only broken.
-func (w *Watch) refuse() bool {
+func (w *Watch) pauseAfterRefusal(err error) time.Duration {
+	switch denied, is := errors.AsType[*kube.DeniedError](err); {
+	case apierrors.IsUnauthorized(err):
+		return lastRetry
+	case is && denied.Verb == "watch" && w.Kind != build.KindPod:
+		return unwatchedRetry
+	}
+	return refusedRetry
+}
+
+func (w *Watch) granted() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.state.Refused, w.state.Settled = !w.state.worked, true
-	return !w.state.worked
+	w.state.worked, w.state.Problem, w.state.Refused = true, nil, false
+	if w.interrupted {
+		w.interrupted = false
+		w.log.Info("watch resumed", "resource", w.Name)
+	}
 }
 
 func (w *Watch) failed(ctx context.Context, err error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.state.Problem = err
-	if ctx.Err() == nil && (w.state.worked || !refusal(err)) && time.Since(w.warned) > warnEvery {
-		w.warned = time.Now()
+	if ctx.Err() == nil && !w.state.Refused && (w.state.worked || !refusal(err)) && time.Since(w.warned) > warnEvery {
+		w.warned, w.interrupted = time.Now(), true
 		w.log.Warn("watch interrupted; retrying", "resource", w.Name, "error", err)
 	}
 	return err
@@ -157,56 +185,12 @@ func (w *Watch) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object,
 		list.Items = append(list.Items, w.store.item(object))
 		return nil
 	})
+	if err == nil {
+		err = w.client.verify(ctx)
+	}
 	if err != nil {
 		return nil, w.failed(ctx, err)
 	}
 	list.ResourceVersion = version
 	return &list, nil
-}
-
-// item carries a T through the reflector.
-type item[T any] struct {
-	runtime.Object
-	value T
-}
-
-// handlerStore stores nothing, so the handler sees every version and holds the only copy.
-type handlerStore[T any] struct {
-	handler Handler[T]
-	watch   *Watch
-}
-
-func (s *handlerStore[T]) item(object runtime.Object) runtime.Object {
-	return &item[T]{value: s.handler.Compact(object)}
-}
-
-func (s *handlerStore[T]) Transformer() cache.TransformFunc {
-	return func(object any) (any, error) { return s.item(object.(runtime.Object)), nil }
-}
-
-func (s *handlerStore[T]) Add(object any) error    { return s.take(object, false) }
-func (s *handlerStore[T]) Update(object any) error { return s.take(object, false) }
-func (s *handlerStore[T]) Delete(object any) error { return s.take(object, true) }
-func (s *handlerStore[T]) Resync() error           { return nil }
-
-func (s *handlerStore[T]) take(object any, deleted bool) error {
-	s.handler.Take(s.handler.Compact(object.(runtime.Object)), deleted)
-	return nil
-}
-
-func (s *handlerStore[T]) Replace(items []any, _ string) error {
-	arrived := time.Now()
-	values := make([]T, len(items))
-	for i := range items {
-		// The reflector keeps the items a while longer, and must not keep the values with them.
-		carrier := items[i].(*item[T])
-		values[i], *carrier = carrier.value, item[T]{}
-	}
-	s.handler.Replace(values)
-	s.watch.change(func(state *State) {
-		s.watch.listedAt = time.Now()
-		state.Listed, state.Settled, state.Alive = true, true, arrived
-		state.Lists++
-	})
-	return nil
 }

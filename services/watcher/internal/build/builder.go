@@ -48,6 +48,9 @@ type Builder struct {
 	// watched holds the kinds that are sure to arrive, and so are worth waiting for.
 	watched map[string]bool
 	holding map[*space]struct{}
+
+	unlisted         map[snapshot.Unlisted]bool
+	unversionedUntil time.Time
 }
 
 // space is one namespace.
@@ -237,6 +240,9 @@ func (b *Builder) advance(now time.Time) { b.now = latest(b.now, now.UTC()) }
 func (b *Builder) send(s *snapshot.Snapshot) {
 	if b.out != nil {
 		s.Cluster, s.Source, s.At = b.options.Cluster, b.options.Source, b.now
+		if s.Pod != nil && b.now.Before(b.unversionedUntil) {
+			s.Pod.ResourceVersion = 0
+		}
 		b.out.Send(s)
 	}
 }

@@ -58,16 +58,17 @@ func (b *Builder) awaits(s *space, object Object, ref *event.Ref) bool {
 		s.pods[object.Key().Name].uid == object.identity().uid {
 		return false
 	}
+	namespace, _ := dependency(object)
 	o := s.find(*ref)
 	if o == nil {
-		return b.watched[ref.Kind]
+		return b.watched[ref.Kind] && b.sees(ref.Kind, namespace)
 	}
 	// An owner that already has pods was waited for once.
 	if len(o.pods) > 0 {
 		return false
 	}
 	for ; o != nil && builtin(o.ref); o = o.parent {
-		if o.object == nil && b.watched[o.ref.Kind] {
+		if o.object == nil && b.watched[o.ref.Kind] && !b.stale(o) {
 			return true
 		}
 	}

@@ -85,9 +85,9 @@ func (b *Builder) listWorkload(o *owner) {
 }
 
 func (b *Builder) listNode(n *node) {
-	if n.live || len(n.pods) > 0 && (n.object != nil || n.troubled) {
+	if n.known() && n.live || len(n.pods) > 0 && (n.known() || n.troubled) {
 		n.sent = n.summary()
-		b.send(&snapshot.Snapshot{Node: n.sent, Listed: true, Deleted: n.object != nil && !n.live})
+		b.send(&snapshot.Snapshot{Node: n.sent, Listed: true, Deleted: n.known() && !n.live})
 	}
 }
 

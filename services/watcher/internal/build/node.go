@@ -8,12 +8,17 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
+// maxNodeWorkloads is a bound because any number of pods can name a node.
+const maxNodeWorkloads = 500
+
 type node struct {
 	name string
 	// object is nil until it is seen, and outlives its deletion.
 	object *nodeObject
 	live   bool
-	pods   []*pod
+	// stale is true while nodes are unlisted. The node is then known only through its pods, like one never seen.
+	stale bool
+	pods  []*pod
 	// active and ownPods are the snapshot's Pods and NodePods, kept up so that most pod updates need no recount.
 	active, ownPods int
 	// troubled is set once a pod has shown that the node was lost.
@@ -46,8 +51,10 @@ func presenceOf(p *snapshot.Pod) presence {
 
 func (pr presence) troubled() bool { return pr.stranded || !pr.interrupted.IsZero() }
 
+func (n *node) known() bool { return n.object != nil && !n.stale }
+
 func (n *node) facts() snapshot.PodNode {
-	if n.object == nil {
+	if !n.known() {
 		return snapshot.PodNode{Name: n.name}
 	}
 	bare := &n.object.bare
@@ -57,7 +64,7 @@ func (n *node) facts() snapshot.PodNode {
 func (b *Builder) nodeNamed(name string) *node {
 	n := b.nodes[name]
 	if n == nil {
-		n = &node{name: name}
+		n = &node{name: name, stale: !b.sees(KindNode, "")}
 		b.nodes[name] = n
 	}
 	return n
@@ -95,7 +102,7 @@ func (b *Builder) setNode(p *pod, name string) {
 		old.pods, p.node = removeSlot(old.pods, p, func(p *pod) *int32 { return &p.nodeSlot }), nil
 		b.recount(old, p.presence, presence{})
 		p.presence = presence{}
-		if old.object == nil && old.troubled && len(old.pods) == 0 {
+		if !old.known() && old.troubled && len(old.pods) == 0 {
 			b.send(&snapshot.Snapshot{Node: old.summary(), Deleted: true})
 		}
 		b.releaseNode(old)
@@ -124,8 +131,8 @@ func (b *Builder) recount(n *node, before, after presence) {
 
 	troubleChanged := before.stranded != after.stranded || before.strandedSince != after.strandedSince || before.interrupted != after.interrupted
 	switch {
-	case n.object == nil && (!n.troubled || len(n.pods) == 0):
-	case n.object == nil, n.facts().Down, troubleChanged, wasEmpty != (n.active == 0), hadOnlyOwn != (n.active == n.ownPods):
+	case !n.known() && (!n.troubled || len(n.pods) == 0):
+	case !n.known(), n.facts().Down, troubleChanged, wasEmpty != (n.active == 0), hadOnlyOwn != (n.active == n.ownPods):
 		b.sendNode(n)
 	}
 }
@@ -138,10 +145,10 @@ func count(one bool) int {
 }
 
 func (b *Builder) sendNode(n *node) {
-	if b.out == nil {
+	if b.out == nil || n.stale && !n.troubled {
 		return
 	}
-	gone := n.object != nil && !n.live
+	gone := n.known() && !n.live
 	if next := n.summary(); !reflect.DeepEqual(next, n.sent) || gone {
 		n.sent = next
 		b.send(&snapshot.Snapshot{Node: next, Deleted: gone})
@@ -150,8 +157,10 @@ func (b *Builder) sendNode(n *node) {
 
 func (n *node) summary() *snapshot.Node {
 	s := snapshot.Node{Name: n.name}
-	if n.object != nil {
+	if n.known() {
 		s = n.object.bare
+	} else if n.object != nil {
+		s.UID, s.Labels, s.Ignored = n.object.bare.UID, n.object.bare.Labels, n.object.bare.Ignored
 	}
 	for _, p := range n.pods {
 		pr := &p.presence
@@ -168,5 +177,6 @@ func (n *node) summary() *snapshot.Node {
 	}
 	slices.Sort(s.Workloads)
 	s.Workloads = slices.Compact(s.Workloads)
+	s.Workloads = s.Workloads[:min(len(s.Workloads), maxNodeWorkloads)]
 	return &s
 }

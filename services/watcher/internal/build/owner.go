@@ -69,6 +69,7 @@ func (b *Builder) ownerFor(s *space, ref event.Ref) *owner {
 		if !builtin(ref) && b.options.FetchOwner != nil {
 			b.options.FetchOwner(s.name, ref)
 		}
+		b.guessCronJob(o)
 	case o.ref.UID == "" && ref.UID != "":
 		o.ref.UID = ref.UID
 		b.rejoinBelow(o)

@@ -17,24 +17,33 @@ func (b *Builder) sendWorkload(o *owner) {
 	o.sent = b.workloadOf(o)
 	switch {
 	case o.sent == nil && last != nil:
-		b.send(&snapshot.Snapshot{Workload: last, Deleted: true})
+		if b.knownGone(o) {
+			b.send(&snapshot.Snapshot{Workload: last, Deleted: true})
+		}
 	case !reflect.DeepEqual(o.sent, last):
 		b.send(&snapshot.Snapshot{Workload: o.sent})
 	}
 }
 
+// knownGone is false for a workload that may only be out of sight. A Deployment always has a ReplicaSet,
+// while a CronJob may have no Job.
+func (b *Builder) knownGone(o *owner) bool {
+	return !b.stale(o) || o.ref.Kind == KindDeployment && b.sees(KindReplicaSet, o.space.name)
+}
+
 // workloadOf is nil for an owner that is no workload, or is gone. One that is not watched is known through
 // its ReplicaSets or Jobs.
 func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
-	watched := o.object != nil && builtin(o.ref)
-	if o.workload() != o || watched && !o.live || o.ref.Kind == KindControllerRevision {
+	seen := o.object != nil && builtin(o.ref)
+	if o.workload() != o || seen && !o.live || o.ref.Kind == KindControllerRevision {
 		return nil
 	}
+	watched := seen && !b.stale(o)
 	var w snapshot.Workload
 	if watched {
 		w = o.object.workload
 	}
-	below, found := o.sumOfChildren()
+	below, found := b.sumOfChildren(o)
 	switch {
 	case !watched && !found:
 		return nil
@@ -52,15 +61,15 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 		w.LastSuccess = latest(w.LastSuccess, o.sent.LastSuccess)
 	}
 	// Its pods may go first, and a Job then fails for the loss of them.
-	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting
-	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), o.revisions()
+	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting && b.sees(KindNamespace, "")
+	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), b.currentRevisions(o)
 	return &w
 }
 
-func (o *owner) sumOfChildren() (sum snapshot.Workload, found bool) {
+func (b *Builder) sumOfChildren(o *owner) (sum snapshot.Workload, found bool) {
 	var newestFailed time.Time
 	for _, child := range o.children {
-		if !child.live || child.workload() != o || child.ref.Kind != KindReplicaSet && child.ref.Kind != KindJob {
+		if !child.live || b.stale(child) || child.workload() != o || child.ref.Kind != KindReplicaSet && child.ref.Kind != KindJob {
 			continue
 		}
 		w := &child.object.workload

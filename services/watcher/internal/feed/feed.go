@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/publish"
@@ -26,27 +28,33 @@ type Origin interface {
 	Now() time.Time
 	// Until returns how long to really wait for Now to reach t.
 	Until(t time.Time) time.Duration
-	// Alive is when the origin last proved to be followed.
-	Alive() time.Time
-	// Current reports whether the builder has all that the origin has, so that a list would be true.
+	// Alive is when the origin last proved to be followed, apart from what is unlisted.
+	Alive(unlisted []snapshot.Unlisted) time.Time
+	// Current reports whether the builder has all that the origin lets it see, so that a list would be true.
 	Current() bool
-	Unseen() []string
+	// Problem says why some pods or all are not being followed.
+	Problem() error
 }
 
 // Feed is safe for concurrent use once its fields are set.
 type Feed struct {
 	Cluster, Source string
-	Bus             *bus.Bus
-	Origin          Origin
-	Buffer          int
-	Metrics         publish.Metrics
-	Log             *slog.Logger
+	// Namespaces and Context go into each Synced.
+	Namespaces []string
+	Context    string
+	Health     *service.Health
+	Bus        *bus.Bus
+	Origin     Origin
+	Buffer     int
+	Metrics    publish.Metrics
+	Log        *slog.Logger
 	// Builder is for use within Do.
 	Builder *build.Builder
 
-	mu   sync.Mutex
-	last time.Time
-	term *term
+	mu    sync.Mutex
+	last  time.Time
+	term  *term
+	sight Sight
 }
 
 // Do runs change under the lock, with a time that never decreases.
@@ -74,14 +82,21 @@ type term struct {
 	ticks     *timeline.Ticks
 	// sooner tells the ticker that a tick was added.
 	sooner chan struct{}
+	// told holds what each partition's last list left out, and open the Synced of the list that is under way.
+	told [][]snapshot.Unlisted
+	open *snapshot.Synced
 }
 
 // Lead publishes under the epoch until ctx ends, and then sends what is left if it is still entitled to.
 func (f *Feed) Lead(ctx context.Context, epoch uint64, entitled func() bool) error {
 	t := &term{Feed: f, lists: newLists(f.Bus.Partitions), sooner: make(chan struct{}, 1)}
+	t.told = make([][]snapshot.Unlisted, f.Bus.Partitions)
+	task := f.Health.Task(client.Watcher, "publishing")
+	defer task.End()
 	var err error
 	t.publisher, err = publish.New(publish.Options{
-		Bus: f.Bus, Epoch: epoch, Bound: f.Buffer, Entitled: entitled, Overflowed: t.lists.need, Metrics: f.Metrics, Log: f.Log,
+		Bus: f.Bus, Epoch: epoch, Bound: f.Buffer, Entitled: entitled, Overflowed: t.lists.need,
+		Task: task, Metrics: f.Metrics, Log: f.Log,
 	})
 	if err != nil {
 		return err
@@ -141,19 +156,18 @@ func (t *term) put(partition int, now time.Time, s snapshot.Snapshot) {
 }
 
 func (t *term) tick(ctx context.Context) {
+	task := t.Health.Task(client.Watcher, "sending ticks")
+	defer task.End()
 	for ctx.Err() == nil {
+		task.Advance()
 		var next time.Time
-		alive := t.Origin.Alive().UTC()
-		t.Do(func(b *build.Builder, now time.Time) {
-			if alive.After(now) {
-				alive = now
-			}
-			tick := &snapshot.Tick{Alive: b.SentUpTo(alive)}
+		t.Do(func(_ *build.Builder, now time.Time) {
+			problem := sentence(t.Origin.Problem())
 			for due := t.ticks.Next(); !due.At.After(now); due = t.ticks.Next() {
 				t.ticks.Done(now.Add(timeline.TickEvery))
 				for partition := range t.Bus.Partitions {
 					if due.Partition == partition || due.Partition == timeline.Every {
-						t.put(partition, now, snapshot.Snapshot{Tick: tick})
+						t.putTick(partition, now, snapshot.Tick{Problem: problem})
 					}
 				}
 			}
@@ -162,6 +176,30 @@ func (t *term) tick(ctx context.Context) {
 		// The cap is for a clock that is set back.
 		sleep(ctx, min(t.Origin.Until(next), timeline.TickEvery), t.sooner)
 	}
+}
+
+func (t *term) putTick(partition int, now time.Time, tick snapshot.Tick) {
+	alive := t.Origin.Alive(t.told[partition]).UTC()
+	if alive.After(now) {
+		alive = now
+	}
+	tick.Alive = t.Builder.SentUpTo(alive)
+	t.put(partition, now, snapshot.Snapshot{Tick: &tick})
+}
+
+// StepClock calls move, which must move the origin's clock by that much, and tells every partition.
+func (f *Feed) StepClock(by time.Duration, move func()) {
+	f.Do(func(b *build.Builder, now time.Time) {
+		move()
+		b.StepClock(by)
+		f.last = now.Add(by)
+		if t := f.term; t != nil {
+			t.ticks = timeline.NewTicks(f.last)
+			for partition := range f.Bus.Partitions {
+				t.putTick(partition, f.last, snapshot.Tick{Stepped: by, Problem: sentence(f.Origin.Problem())})
+			}
+		}
+	})
 }
 
 func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {

@@ -104,10 +104,11 @@ func (t *term) list(ctx context.Context, partition int) {
 	var (
 		list   *build.List
 		began  time.Time
-		synced = &snapshot.Synced{Unseen: t.Origin.Unseen()}
+		synced = &snapshot.Synced{Namespaces: t.Namespaces, Context: t.Context}
 	)
 	t.Do(func(b *build.Builder, now time.Time) {
 		first := t.lists.begin(partition)
+		t.open, synced.Unseen, synced.Unlisted = synced, t.sight.Unseen, t.sight.Unlisted
 		began, synced.From, list = now, t.publisher.Resume(partition), b.List(partition, t.Bus.Partitions, first)
 	})
 	for sent, closed := false, false; !closed && t.publisher.AwaitRoom(ctx) == nil; {
@@ -122,6 +123,7 @@ func (t *term) list(ctx context.Context, partition int) {
 			// A pod that still waits for its owner would be taken for gone.
 			if closed = sent && !b.SentUpTo(began).Before(began); closed {
 				t.put(partition, now, snapshot.Snapshot{Synced: synced})
+				t.open, t.told[partition] = nil, synced.Unlisted
 				t.lists.end(partition)
 			}
 		})

@@ -38,12 +38,23 @@ type Elector struct {
 	Namespace, Name string
 	Duration        time.Duration
 	Log             *slog.Logger
+	// Barred, if set, keeps the elector away from the Lease while it returns an error.
+	Barred func() error
 
 	identity  string
 	seen      string
 	seenSince time.Time
 	// term is when the present holding ends, by the monotonic clock.
-	term atomic.Pointer[time.Time]
+	term    atomic.Pointer[time.Time]
+	problem atomic.Pointer[error]
+}
+
+// Problem says why the elector could not lead, unless that is only because another does.
+func (e *Elector) Problem() error {
+	if err := e.problem.Load(); err != nil && !errors.Is(*err, errTaken) {
+		return *err
+	}
+	return nil
 }
 
 // Held reports whether no other elector can have taken the Lease yet.
@@ -61,6 +72,7 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 	worked, refusals, reported := false, 0, ""
 	for {
 		err := e.claim(ctx)
+		e.problem.Store(&err)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -114,6 +126,11 @@ func (e *Elector) hold(ctx context.Context, lead func(context.Context) error) er
 }
 
 func (e *Elector) claim(ctx context.Context) error {
+	if e.Barred != nil {
+		if err := e.Barred(); err != nil {
+			return err
+		}
+	}
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, e.Duration/3)
 	defer cancel()
@@ -170,7 +187,7 @@ func (e *Elector) release(ctx context.Context) {
 }
 
 func (e *Elector) do(ctx context.Context, verb string, request *rest.Request, into *coordinationv1.Lease) error {
-	err := request.Namespace(e.Namespace).Resource(resource).Do(ctx).Into(into)
+	err := request.MaxRetries(0).Namespace(e.Namespace).Resource(resource).Do(ctx).Into(into)
 	if errors.Is(err, context.DeadlineExceeded) {
 		e.Client.Disconnect()
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
@@ -108,13 +109,13 @@ func (p *Player) Until(t time.Time) time.Duration {
 }
 
 // Alive is always the present: a recording has no gaps.
-func (p *Player) Alive() time.Time { return p.Now() }
+func (p *Player) Alive([]snapshot.Unlisted) time.Time { return p.Now() }
 
 // Current is always true.
 func (p *Player) Current() bool { return true }
 
-// Unseen is always empty.
-func (p *Player) Unseen() []string { return nil }
+// Problem is always nil.
+func (p *Player) Problem() error { return nil }
 
 // Play returns at the recording's end. What was due before it was called is applied unpublished; then it calls
 // lead, once, which must return when the feed has listed it.

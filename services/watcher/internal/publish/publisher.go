@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -21,14 +25,12 @@ const (
 	ackTimeout = 5 * time.Second
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = time.Second
-	// headroom is left in a message for its envelope.
-	headroom = 1024
 )
 
 // Metrics is what a Publisher counts.
 type Metrics struct {
-	Published, Merged, Failures prometheus.Counter
-	Buffered                    prometheus.Gauge
+	Published, Merged, Shrunk, Failures prometheus.Counter
+	Buffered                            prometheus.Gauge
 }
 
 // Options configures a Publisher.
@@ -41,8 +43,10 @@ type Options struct {
 	Entitled func() bool
 	// Overflowed says that a partition drops its snapshots until Resume. It must not block.
 	Overflowed func(partition int)
-	Metrics    Metrics
-	Log        *slog.Logger
+	// Task shows when nothing gets through. A restart would lose the buffer, so that never fails /healthz.
+	Task    *service.Task
+	Metrics Metrics
+	Log     *slog.Logger
 }
 
 // Publisher is safe for concurrent use.
@@ -57,6 +61,10 @@ type Publisher struct {
 	// progress is closed and replaced when snapshots were acknowledged.
 	progress chan struct{}
 	failing  bool
+	// streamLimit is the stream's own bound on a message, once one has run into it.
+	streamLimit atomic.Int64
+	// shrinking paces the warnings of it.
+	shrinking rate.Sometimes
 }
 
 type lane struct {
@@ -64,9 +72,12 @@ type lane struct {
 	last  uint64
 	wake  chan struct{}
 	// overflowed lanes rely on the builder, which has the newest state of every object. It lacks only
-	// pods that were deleted, so lastStates keeps those.
+	// pods that were deleted and steps of the clock, so lastStates keeps those.
 	overflowed bool
 	lastStates []*snapshot.Snapshot
+	// reason and err say why the last batch failed.
+	reason client.Reason
+	err    error
 }
 
 // New returns a Publisher that queues until Run.
@@ -77,6 +88,7 @@ func New(options Options) (*Publisher, error) {
 		return nil, fmt.Errorf("open JetStream: %w", err)
 	}
 	p := &Publisher{Options: options, js: js, lanes: make([]lane, options.Bus.Partitions), progress: make(chan struct{})}
+	p.shrinking.Interval = time.Minute
 	for i := range p.lanes {
 		p.lanes[i].wake = make(chan struct{}, 1)
 	}
@@ -95,7 +107,7 @@ func (p *Publisher) Put(partition int, s *snapshot.Snapshot) {
 	switch {
 	case !l.overflowed:
 		p.enqueue(l, s)
-	case s.Deleted && s.Pod != nil && p.saved < p.Bound:
+	case (s.Deleted && s.Pod != nil || s.Tick != nil && s.Tick.Stepped != 0) && p.saved < p.Bound:
 		l.lastStates = append(l.lastStates, s)
 		p.saved++
 	case s.Tick == nil:
@@ -107,7 +119,9 @@ func (p *Publisher) enqueue(l *lane, s *snapshot.Snapshot) {
 	l.last++
 	s.Position = snapshot.Position{Epoch: p.Epoch, N: l.last}
 	l.queue = append(l.queue, s)
-	p.queued++
+	if p.queued++; p.queued == 1 {
+		p.Task.Begin()
+	}
 	p.Metrics.Buffered.Set(float64(p.queued))
 	select {
 	case l.wake <- struct{}{}:
@@ -184,7 +198,12 @@ func (p *Publisher) drain(ctx context.Context, partition int) {
 		if ctx.Err() != nil {
 			return
 		}
-		p.settle(l, acked, err)
+		var reason client.Reason
+		problem := err
+		if err != nil {
+			reason, problem = p.Bus.Diagnose(err)
+		}
+		p.settle(l, acked, reason, problem)
 		size = size.after(len(batch), time.Since(began), err)
 		if err == nil {
 			delay = firstRetry
@@ -207,9 +226,15 @@ func (p *Publisher) drain(ctx context.Context, partition int) {
 func (p *Publisher) send(ctx context.Context, subject string, batch []*snapshot.Snapshot) (acked int, err error) {
 	futures := make([]jetstream.PubAckFuture, 0, len(batch))
 	for _, s := range batch {
-		var future jetstream.PubAckFuture
+		var (
+			data   []byte
+			future jetstream.PubAckFuture
+		)
+		if data, err = p.encode(s); err != nil {
+			break
+		}
 		// The client's own retries would change the order.
-		if future, err = p.js.PublishAsync(subject, p.encode(s), jetstream.WithRetryAttempts(0)); err != nil {
+		if future, err = p.js.PublishAsync(subject, data, jetstream.WithRetryAttempts(0)); err != nil {
 			break
 		}
 		futures = append(futures, future)
@@ -218,6 +243,7 @@ func (p *Publisher) send(ctx context.Context, subject string, batch []*snapshot.
 		select {
 		case <-future.Ok():
 		case err := <-future.Err():
+			p.learnLimit(ctx, err)
 			return i, err
 		case <-ctx.Done():
 			return i, ctx.Err()
@@ -226,22 +252,22 @@ func (p *Publisher) send(ctx context.Context, subject string, batch []*snapshot.
 	return len(futures), err
 }
 
-// encode puts an empty tick in the place of a snapshot that can never be sent, since a gap would ask for it again for ever.
-func (p *Publisher) encode(s *snapshot.Snapshot) []byte {
-	data, err := snapshot.Encode(s)
-	if limit := int(p.Bus.Conn.MaxPayload()); err == nil && limit > 0 && len(data) > limit-headroom {
-		err = fmt.Errorf("%d bytes, and NATS takes %d", len(data), limit)
+// report lets no partition's progress hide another's failure.
+func (p *Publisher) report() {
+	for i := range p.lanes {
+		if l := &p.lanes[i]; l.err != nil {
+			p.Task.Block(l.reason, l.err)
+			return
+		}
 	}
-	if err == nil {
-		return data
+	if p.queued > 0 {
+		p.Task.Advance()
+	} else {
+		p.Task.Idle()
 	}
-	p.Log.Error("leaving out a snapshot", "error", err, "start", string(data[:min(len(data), 200)]))
-	p.Metrics.Failures.Inc()
-	data, _ = snapshot.Encode(&snapshot.Snapshot{Cluster: s.Cluster, Source: s.Source, Position: s.Position, At: s.At, Tick: &snapshot.Tick{}})
-	return data
 }
 
-func (p *Publisher) settle(l *lane, acked int, err error) {
+func (p *Publisher) settle(l *lane, acked int, reason client.Reason, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	clear(l.queue[:acked])
@@ -253,6 +279,8 @@ func (p *Publisher) settle(l *lane, acked int, err error) {
 	p.Metrics.Published.Add(float64(acked))
 	close(p.progress)
 	p.progress = make(chan struct{})
+	l.reason, l.err = reason, err
+	p.report()
 	switch {
 	case err != nil:
 		p.Metrics.Failures.Inc()

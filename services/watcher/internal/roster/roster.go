@@ -11,10 +11,12 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/record"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 const (
@@ -37,6 +39,7 @@ type Entry struct {
 type Roster struct {
 	Bus     *bus.Bus
 	Cluster string
+	Health  *service.Health
 	Log     *slog.Logger
 	// Sole says that this NATS is embedded, and so is a data directory.
 	Sole bool
@@ -145,8 +148,16 @@ func (r Roster) bucket(ctx context.Context) (jetstream.KeyValue, error) {
 
 // edit repeats a compare-and-swap until it succeeds or is refused.
 func (r Roster) edit(ctx context.Context, change func(*Entry) error) (Entry, error) {
+	task := r.Health.Task(client.Watcher, "claiming the cluster's name")
+	defer task.End()
+	task.Begin()
 	var entry Entry
-	err := await.Success(ctx, r.Log, "the bucket "+bucketName, func() error {
+	err := await.Success(ctx, r.Log, "the bucket "+bucketName, func() (err error) {
+		defer func() {
+			if err != nil && ctx.Err() == nil {
+				task.Block(r.Bus.Diagnose(err))
+			}
+		}()
 		bucket, err := r.bucket(ctx)
 		if err != nil {
 			return err
