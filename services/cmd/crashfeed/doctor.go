@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/doctor"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/instance"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 	"github.com/crashfeed/crashfeed/services/emitter"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
@@ -19,8 +20,8 @@ import (
 
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "doctor", Args: cobra.NoArgs, Short: "Check RBAC, NATS, Redis and the sinks' settings",
-		Long: `Check RBAC, NATS, Redis and the sinks' settings, as the CRASHFEED_* variables here describe them.
+		Use: "doctor", Args: cobra.NoArgs, Short: "Check the cluster, RBAC, NATS, Redis and the sinks' settings",
+		Long: `Check the cluster, RBAC, NATS, Redis and the sinks' settings, as the CRASHFEED_* variables here describe them.
 It changes nothing and sends nothing. The exit status is 1 if a check fails.`,
 		Example: `  crashfeed doctor --config policy.yaml
   crashfeed doctor -n shop --as system:serviceaccount:crashfeed:crashfeed-watcher`,
@@ -44,14 +45,14 @@ It changes nothing and sends nothing. The exit status is 1 if a check fails.`,
 		}
 		ctx := cmd.Context()
 		return printFindings(cmd, *format, slices.Concat(
-			checkRights(ctx, *kubeconfig, *kubeContext, *user, *namespaces),
+			checkCluster(ctx, *kubeconfig, *kubeContext, *user, *namespaces),
 			doctor.NATS(ctx, nats), doctor.Redis(ctx, redis), doctor.Sinks(*policyFile, notify),
 		))
 	}
 	return cmd
 }
 
-func checkRights(ctx context.Context, kubeconfig, kubeContext, user string, namespaces []string) []doctor.Finding {
+func checkCluster(ctx context.Context, kubeconfig, kubeContext, user string, namespaces []string) []doctor.Finding {
 	target, err := kube.Load(kubeconfig, kubeContext)
 	if err != nil {
 		return []doctor.Finding{{Check: "rbac", Result: doctor.Failed, Detail: err.Error()}}
@@ -63,7 +64,11 @@ func checkRights(ctx context.Context, kubeconfig, kubeContext, user string, name
 	if account, ok := strings.CutPrefix(user, "system:serviceaccount:"); ok {
 		target.Namespace, _, _ = strings.Cut(account, ":")
 	}
-	return doctor.RBAC(ctx, target, namespaces)
+	return slices.Concat(
+		doctor.RBAC(ctx, target, namespaces),
+		doctor.Cluster(ctx, target, namespaces, os.Getenv("CRASHFEED_DATA_DIR")),
+		doctor.Commands(target, instance.List()),
+	)
 }
 
 func printFindings(cmd *cobra.Command, format render.Format, findings []doctor.Finding) error {

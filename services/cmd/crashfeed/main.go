@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/remote"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -21,19 +22,45 @@ type exitStatus int //nolint:errname // It is an outcome that travels as an erro
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-const errorStatus = 2
+const (
+	errorStatus = 2
+	// killedStatus is what a shell reports for a program that Ctrl-C ended.
+	killedStatus = 130
+)
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx := untilSignal()
+	service.ExitSoonAfter(ctx)
 	err := rootCommand().ExecuteContext(ctx)
-	stop()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "crashfeed:", strings.TrimSpace(text.Block(err.Error())))
+		stderr, flush := service.NeverHang(os.Stderr)
+		_, _ = fmt.Fprintln(stderr, "crashfeed:", strings.TrimSpace(text.Block(err.Error())))
+		flush()
 		os.Exit(errorStatus)
 	}
+}
+
+// untilSignal returns a context that ends at the first signal to stop. The second ends the process at once.
+func untilSignal() context.Context {
+	ctx, stop := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	// Closing the terminal is a request to stop too, except under nohup.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		<-signals
+		stop()
+		// The terminal and the shell each send a SIGHUP, so two of those are one request.
+		for <-signals == syscall.SIGHUP { //nolint:revive // The condition does the work.
+		}
+		os.Exit(killedStatus)
+	}()
+	return ctx
 }
 
 func rootCommand() *cobra.Command {
@@ -48,7 +75,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(remote.Incidents(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters())
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(recordCommand())
-	root.AddCommand(remote.Status(exitStatus(1)), createSecretCommand())
+	root.AddCommand(remote.Status(exitStatus(1)), remote.Token(), createSecretCommand())
 	present(root, os.Args[0])
 	return root
 }

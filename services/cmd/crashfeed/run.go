@@ -2,90 +2,24 @@ package main
 
 import (
 	"cmp"
-	"crypto/sha256"
+	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/allinone"
-	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
-	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/datadir"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/instance"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/state"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
-	"github.com/crashfeed/crashfeed/services/internal/policy"
-	"github.com/crashfeed/crashfeed/services/internal/service"
-	"github.com/crashfeed/crashfeed/services/internal/store"
-	"github.com/crashfeed/crashfeed/services/watcher"
 )
 
-// launch is what run and demo share.
-type launch struct {
-	allinone.Config
-	logs       service.LogConfig
-	listen     string
-	natsListen string
-	format     *render.Format
-	policyPath func() string
-	// throwaway keeps nothing, and touches no real server.
-	throwaway bool
-}
-
-func newLaunch(cmd *cobra.Command) *launch {
-	l := &launch{policyPath: policyFlag(cmd), format: render.Flag(cmd)}
-	cmd.Flags().StringVar(&l.listen, "listen", "", "address of the web page and the api (default 127.0.0.1:8080, or a free port if that is taken)")
-	cmd.Flags().StringVar(&l.natsListen, "nats-listen", "", "loopback address on which subscribers can reach the embedded NATS")
-	return l
-}
-
-func (l *launch) load() (err error) {
-	if err := l.Load(&l.logs); err != nil {
-		return err
-	}
-	// Standard output is the news here, and the services' routine lines would bury it.
-	if os.Getenv("CRASHFEED_LOG_LEVEL") == "" {
-		l.logs.Level = slog.LevelWarn
-	}
-	l.Embedded.NATSListen = cmp.Or(l.natsListen, l.Embedded.NATSListen)
-	l.API.Listen = cmp.Or(l.listen, l.API.Listen)
-	if l.listen == "" && os.Getenv("CRASHFEED_LISTEN") == "" && !isFree(l.API.Listen) {
-		l.API.Listen = "127.0.0.1:0"
-	}
-	return l.API.Validate()
-}
-
-func isFree(address string) bool {
-	listener, err := net.Listen("tcp", address) //nolint:noctx // Nothing is resolved, so it cannot block.
-	return err == nil && listener.Close() == nil
-}
-
-func (l *launch) run(cmd *cobra.Command, introduction string) (err error) {
-	log := service.SetUpLog(l.logs, cmd.ErrOrStderr())
-	if l.Policy, err = policy.Open(l.policyPath(), log); err != nil {
-		return err
-	}
-	if l.throwaway {
-		l.NATS, l.Redis = bus.Config{Partitions: l.NATS.Partitions}, store.RedisConfig{}
-		if l.Embedded.DataDir, err = os.MkdirTemp("", "crashfeed-"); err != nil {
-			return err
-		}
-		defer func() { _ = os.RemoveAll(l.Embedded.DataDir) }()
-	}
-	if l.NATS.URL != "" && l.Embedded.NATSListen != "" {
-		return errors.New("--nats-listen is for the embedded NATS, and CRASHFEED_NATS_URL names another")
-	}
-	go service.SpareMemory(cmd.Context(), service.Lean)
-	cmd.PrintErrln(introduction)
-	l.API.Listening = func(address net.Addr) { cmd.PrintErrf("Web page and api: http://%s\n", address) }
-	l.OnEvent = func(e event.Event) error { return printEvent(cmd.OutOrStdout(), *l.format, e) }
-	return allinone.Run(cmd.Context(), &l.Config, log)
-}
+// greetTimeout is how long run waits for the API server before it starts without an answer.
+const greetTimeout = 5 * time.Second
 
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -102,15 +36,17 @@ func runCommand() *cobra.Command {
 	namespaces := flags.StringSliceP("namespace", "n", nil, "watch only these namespaces (default all)")
 	dataDir := flags.String("data-dir", "", "where to keep data (default a folder per cluster in the user's state folder)")
 	dryRun := flags.Bool("dry-run", false, "write nothing to the cluster, send nothing and keep nothing")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := l.load(); err != nil {
-			return err
-		}
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "notify")
+	cmd.RunE = l.runE(func() error {
 		if len(*namespaces) > 0 {
 			l.Watcher.Namespaces, l.Watcher.Source = *namespaces, os.Getenv("CRASHFEED_SOURCE")
 			if err := l.Watcher.Validate(); err != nil {
 				return err
 			}
+		}
+		l.Embedded.DataDir, l.Emitter.DryRun = cmp.Or(*dataDir, l.Embedded.DataDir), *dryRun || l.Emitter.DryRun
+		if l.Watcher.Play != "" {
+			return l.play()
 		}
 		target, err := kube.Load(*kubeconfig, cmp.Or(*kubeContext, l.Watcher.Context))
 		if errors.Is(err, kube.ErrNoConfig) {
@@ -118,75 +54,165 @@ func runCommand() *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		l.Watcher.Kube, l.Watcher.LeaseNamespace = target.Config, cmp.Or(l.Watcher.LeaseNamespace, target.Namespace)
-		l.Emitter.Kube, l.Emitter.Namespaces = target.Config, l.Watcher.Namespaces
-		if l.throwaway = *dryRun || l.Emitter.DryRun; l.throwaway {
-			l.Emitter.DryRun, l.Watcher.AnnotateClaims = true, false
-		} else if l.Embedded.DataDir = cmp.Or(*dataDir, l.Embedded.DataDir); l.Embedded.DataDir == "" {
-			if l.Embedded.DataDir, err = defaultDataDir(target); err != nil {
-				return err
-			}
-		}
-		return l.run(cmd, l.introduce(target))
-	}
+		return l.watch(target)
+	})
 	return cmd
 }
 
-func (l *launch) introduce(target *kube.Target) string {
-	what := "the cluster at " + target.Config.Host
-	if target.Context != "" {
-		what = fmt.Sprintf("cluster %s (%s)", target.Context, target.Config.Host)
+// play is the demo with any recording. That may be of a real cluster, so it needs a token.
+func (l *launch) play() error {
+	l.preparePlay("the recording " + l.Watcher.Play)
+	if l.Embedded.DataDir == "" || l.Emitter.DryRun {
+		return l.serveThrowaway()
 	}
-	if len(l.Watcher.Namespaces) > 0 {
-		what = strings.Join(l.Watcher.Namespaces, ", ") + " in " + what
+	l.useEmbeddedServers()
+	return l.serveIn(l.Embedded.DataDir, datadir.Cluster{Recording: true})
+}
+
+func (l *launch) watch(target *kube.Target) error {
+	l.Watcher.Kube, l.Watcher.LeaseNamespace = target.Config, cmp.Or(l.Watcher.LeaseNamespace, target.Namespace)
+	l.Watcher.CommandContext = cmp.Or(l.Watcher.CommandContext, target.Context)
+	l.Emitter.Kube, l.Emitter.Namespaces = target.Config, l.Watcher.Namespaces
+	l.self = instance.Instance{
+		Kind: instance.Run, Context: target.Context, Endpoint: state.Endpoint(target.Config), Server: target.Config.Host,
+		Namespaces: l.Watcher.Namespaces,
 	}
-	if l.throwaway {
-		return "Watching " + what + ". This is a dry run: nothing is written or sent."
+	identity, err := l.greet(target)
+	if err != nil {
+		return err
+	}
+	what := describeScope(target, l.Watcher.Namespaces)
+	if l.Emitter.DryRun {
+		l.self.Kind, l.Watcher.AnnotateClaims = instance.DryRun, false
+		l.say("Watching %s. This is a dry run: nothing is written or sent.", what)
+		return l.serveThrowaway()
 	}
 	if l.Emitter.KubernetesEvents {
 		what += ", and writing Kubernetes Events to it"
 	}
-	if l.NATS.URL == "" || l.Redis.URL == "" {
-		what += ".\nData is kept in " + l.Embedded.DataDir
+	l.say("Watching %s.", what)
+	cluster := datadir.Cluster{Identity: identity, Context: target.Context, Endpoint: l.self.Endpoint}
+	switch dir := l.Embedded.DataDir; {
+	case l.NATS.URL != "" && l.Redis.URL != "":
+		return l.serve()
+	case dir != "":
+		l.identified = func(identity kube.Identity) error {
+			cluster.Identity = identity
+			_, err := datadir.Claim(l.cmd.Context(), dir, cluster, l.SourceKey())
+			return err
+		}
+		return l.serveIn(dir, cluster)
 	}
-	return "Watching " + what + "."
+	return l.serveInOwnDirectory(cluster)
 }
 
-// defaultDataDir tells clusters apart by address and authority, so that one made anew at the same address starts afresh.
-func defaultDataDir(target *kube.Target) (string, error) {
-	base, err := os.Getenv("XDG_STATE_HOME"), error(nil)
-	switch {
-	case base != "":
-	case runtime.GOOS == "linux":
-		base, err = os.UserHomeDir()
-		base = filepath.Join(base, ".local", "state")
-	default:
-		base, err = os.UserConfigDir()
+// greet returns the cluster's identity, or nil if the API server does not answer. It fails if there is nothing to watch.
+func (l *launch) greet(target *kube.Target) (kube.Identity, error) {
+	clients, err := kube.NewClients(target.Config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(l.cmd.Context(), greetTimeout)
+	defer cancel()
+	identity, err := clients.Identify(ctx, l.Watcher.LeaseNamespace)
+	if stopped := l.cmd.Context().Err(); stopped != nil {
+		return nil, stopped
 	}
 	if err != nil {
-		return "", fmt.Errorf("no place for data (%w): use --data-dir", err)
+		l.log.Warn("starting without an answer from the API server", "server", target.Config.Host, "error", err)
+		return nil, nil
 	}
-	identity := sha256.Sum256(append([]byte(target.Config.Host), target.Config.CAData...))
-	return filepath.Join(base, "crashfeed", fmt.Sprintf("%.6x", identity)), nil
+	var missing []string
+	for _, namespace := range l.Watcher.Namespaces {
+		if err := clients.CheckNamespace(ctx, namespace); err != nil {
+			missing = append(missing, err.Error())
+		}
+	}
+	// One namespace that was deleted must not keep a restarted run from watching the others.
+	if len(missing) > 0 && len(missing) == len(l.Watcher.Namespaces) {
+		return nil, errors.New(strings.Join(missing, "; "))
+	}
+	for _, problem := range missing {
+		l.say("Warning: %s", problem)
+	}
+	return identity, nil
 }
 
-func demoCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "demo", Args: cobra.NoArgs,
-		Short: "Play a bundled recording through the whole pipeline; needs no cluster",
-		Long:  "Plays some minutes of a real cluster, sped up, and then serves the result until it is stopped.\nSinks that you set up do get its incidents.",
+func describeScope(target *kube.Target, namespaces []string) string {
+	what := "the cluster at " + target.Config.Host
+	if target.Context != "" {
+		what = fmt.Sprintf("cluster %s (%s)", target.Context, target.Config.Host)
 	}
-	l := newLaunch(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := l.load(); err != nil {
+	if len(namespaces) > 0 {
+		what = strings.Join(namespaces, ", ") + " in " + what
+	}
+	return what
+}
+
+// serveIn is serve for data that is kept in a directory, which must not be another cluster's.
+func (l *launch) serveIn(dir string, cluster datadir.Cluster) error {
+	owner, err := datadir.Claim(l.cmd.Context(), dir, cluster, l.SourceKey())
+	if err != nil {
+		return err
+	}
+	if l.self.DataDir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	l.Embedded.DataDir, l.OwnSources = dir, owner.Sources
+	l.say("Data is kept in %s.", dir)
+	return l.serve()
+}
+
+var errWrongDirectory = errors.New("the cluster's data is in another directory")
+
+// serveInOwnDirectory uses the cluster's default directory. While the API server is down that is a guess, which lets
+// MonitorBlind be raised. The watcher publishes nothing of the cluster until the guess has been checked.
+func (l *launch) serveInOwnDirectory(cluster datadir.Cluster) error {
+	ctx := l.cmd.Context()
+	root, err := state.Root()
+	if err != nil {
+		return fmt.Errorf("no place for data (%w): use --data-dir", err)
+	}
+	for ctx.Err() == nil {
+		// A provisional directory may hold an open MonitorBlind, which only a run on it can resolve.
+		dir, provisional := datadir.Provisional(root, cluster)
+		if !provisional {
+			if dir, err = datadir.Find(ctx, root, cluster); err == nil {
+				dir, err = datadir.Rename(dir, cluster)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		l.identified = func(identity kube.Identity) error {
+			cluster.Identity = identity
+			right, err := datadir.Find(ctx, root, cluster)
+			if err == nil && right != dir {
+				return errWrongDirectory
+			} else if err == nil {
+				_, err = datadir.Claim(ctx, dir, cluster, l.SourceKey())
+			}
 			return err
 		}
-		l.throwaway, l.Emitter.KubernetesEvents = true, false
-		l.Watcher = watcher.Config{Cluster: "demo", Play: watcher.Demo, PlaySpeed: l.Watcher.PlaySpeed}
-		if err := l.Watcher.Validate(); err != nil {
+		discard := false
+		l.IsFinal = func(err error) bool {
+			unclaimed, provisional := datadir.Provisional(root, cluster)
+			discard = errors.Is(err, errWrongDirectory) && provisional && unclaimed == dir
+			return discard
+		}
+		claim := cluster
+		if provisional && len(claim.Identity) > 0 {
+			claim.Identity = nil // It stays provisional until the check above.
+		}
+		if err := l.serveIn(dir, claim); !errors.Is(err, errWrongDirectory) {
 			return err
 		}
-		return l.run(cmd, "Playing a recording of a real cluster, sped up. Stop with Ctrl-C.")
+		l.say("The API server has answered, and %v.", errWrongDirectory)
+		if discard {
+			if err := os.RemoveAll(dir); err != nil {
+				return fmt.Errorf("remove a provisional data directory: %w", err)
+			}
+		}
 	}
-	return cmd
+	return nil
 }

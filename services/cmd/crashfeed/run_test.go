@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,6 +14,19 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
+
+// TestMain keeps the tests out of the user's own state folder.
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "crashfeed-state-")
+	if err == nil {
+		err = os.Setenv("XDG_STATE_HOME", dir)
+	}
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	m.Run()
+}
 
 // The demo is the whole pipeline on embedded servers, so its webhook must hear what a replay decides.
 func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
@@ -41,17 +55,21 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer stop()
 	root, done, natsAddress := rootCommand(), make(chan error, 1), freeAddress(t)
-	root.SetArgs([]string{"demo", "--listen", "127.0.0.1:0", "--nats-listen", natsAddress})
+	root.SetArgs([]string{"demo", "--notify", "--listen", "127.0.0.1:0", "--nats-listen", natsAddress})
 	root.SetOut(io.Discard)
 	root.SetErr(io.Discard)
 	go func() { done <- root.ExecuteContext(ctx) }()
 
-	for got := map[string]int{}; !maps.Equal(got, want); {
+	got := map[string]int{}
+	count := func(body string) {
+		if e := decode[event.Event](t, body); e.Type != event.TypeUpdated {
+			got[e.About().Namespace+" "+e.Type.Kind()]++
+		}
+	}
+	for !maps.Equal(got, want) {
 		select {
 		case body := <-bodies:
-			if e := decode[event.Event](t, body); e.Type != event.TypeUpdated {
-				got[e.About().Namespace+" "+e.Type.Kind()]++
-			}
+			count(body)
 		case err := <-done:
 			t.Fatalf("the demo ended (%v) with %v at the webhook, want %v", err, got, want)
 		}
@@ -61,12 +79,22 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 	if err := <-done; err != nil {
 		t.Errorf("stopping: %v", err)
 	}
+
+	for len(bodies) > 0 {
+		count(<-bodies)
+	}
+	for key := range maps.Clone(want) {
+		want[strings.Replace(key, " opened", " resolved", 1)] = 1
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("after the exit the webhook has %v, want each incident resolved once: %v", got, want)
+	}
 }
 
 func TestRunNamesWhatIsWrongInOneLine(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	for variable, value := range map[string]string{
-		"CRASHFEED_CLUSTER": "prod.eu", "CRASHFEED_PARTITIONS": "many", "CRASHFEED_LISTEN": "0.0.0.0:8080", "KUBECONFIG": missing,
+		"CRASHFEED_CLUSTER": "prod.eu", "CRASHFEED_PARTITIONS": "many", "CRASHFEED_LISTEN": "nowhere", "KUBECONFIG": missing,
 	} {
 		t.Run(variable, func(t *testing.T) {
 			t.Setenv("KUBECONFIG", missing)

@@ -41,8 +41,16 @@ func followEvents(ctx context.Context, b *bus.Bus, handle func(event.Event) erro
 			if err != nil || e.UnmarshalJSON(msg.Data()) != nil {
 				continue
 			}
-			if err := handle(e); err != nil {
-				return err
+			// handle may be writing to a pipe that nobody reads.
+			handled := make(chan error, 1)
+			go func() { handled <- handle(e) }()
+			select {
+			case <-ctx.Done():
+				return nil
+			case err := <-handled:
+				if err != nil {
+					return err
+				}
 			}
 		}
 	}, nil

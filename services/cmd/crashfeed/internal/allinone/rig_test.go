@@ -47,7 +47,7 @@ func playing(t *testing.T, recording string, hear func(event.Event) int) *Config
 	return &Config{
 		Watcher: watcher.Config{Cluster: "default", Source: "all", Play: recording, PlaySpeed: 10_000},
 		Emitter: emitter.Config{Cluster: "default", Sinks: true, WebhookURL: hook.URL},
-		API:     api.Config{Listen: "127.0.0.1:0"},
+		API:     api.Config{Listen: "127.0.0.1:0", Auth: "proxy"},
 		Policy:  policy.Fixed(policy.Default()),
 		OnEvent: func(event.Event) error { return nil },
 	}

@@ -138,7 +138,7 @@ func readBack(t *testing.T, fixture, data, redisURL string) answers {
 func runOnlyAPI(ctx context.Context, config *Config, log *slog.Logger) error {
 	env := service.NewEnv(log)
 	env.Solo = true
-	memory, closeServers, err := openServers(ctx, config, &env)
+	memory, _, closeServers, err := openServers(ctx, config, &env)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"encoding/json"
+	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +14,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/datadir"
 	"github.com/crashfeed/crashfeed/services/emitter"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
@@ -72,4 +75,25 @@ func TestSinksNameAMissingSecret(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(t, Sinks(path, emitter.Config{}), "ok: out", "failed: DOCTOR_UNSET")
+}
+
+func TestClusterNamesAMisspeltNamespaceAndAnotherClustersDirectory(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch r.URL.Path {
+		case "/api/v1/namespaces":
+			_, _ = io.WriteString(w, `{"apiVersion":"v1","kind":"NamespaceList","items":[{"metadata":{"name":"bank"}},{"metadata":{"name":"shop"}}]}`)
+		case "/api/v1/namespaces/kube-system", "/api/v1/namespaces/shop":
+			_, _ = io.WriteString(w, `{"apiVersion":"v1","kind":"Namespace","metadata":{"uid":"b"}}`)
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	defer server.Close()
+	target, dir := &kube.Target{Config: &rest.Config{Host: server.URL}, Namespace: "shop"}, t.TempDir()
+	_, err := datadir.Claim(t.Context(), dir, datadir.Cluster{Identity: kube.Identity{"kube-system": "a"}}, "default/all")
+	if err := errors.Join(err, os.Mkdir(filepath.Join(dir, datadir.NATSDir), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, Cluster(t.Context(), target, []string{"shop", "shpo"}, dir), "ok: UID b", `failed: did you mean "shop"`, "failed: another cluster")
 }

@@ -33,7 +33,7 @@ func allDeadLetters(ctx context.Context, api *client.Client, sink string) (clien
 func listDeadLetters(server *server) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Args: cobra.NoArgs, Short: "List dead letters, with each one's reason"}
 	format, sink := render.Flag(cmd), cmd.Flags().String("sink", "", "only this sink's")
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, _ []string) error {
+	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		letters, err := allDeadLetters(cmd.Context(), api, *sink)
 		if err != nil {
 			return err
@@ -66,7 +66,7 @@ func changeDeadLetters(server *server, verb, short, done string, change func(*cl
 	cmd.ValidArgsFunction = completeIDs(server, func(cmd *cobra.Command, api *client.Client) (client.List[client.DeadLetter], error) {
 		return api.DeadLetters(cmd.Context(), "", client.Page{})
 	}, func(l client.DeadLetter) string { return l.ID })
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, ids []string) error {
+	cmd.RunE = server.change(func(cmd *cobra.Command, api *client.Client, ids []string) error {
 		if byFlag := *all || *sink != ""; byFlag == (len(ids) > 0) {
 			return errors.New("give either the ids of dead letters, or --sink or --all")
 		}

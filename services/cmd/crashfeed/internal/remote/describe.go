@@ -2,6 +2,9 @@ package remote
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +21,14 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	p.Line(render.Cell{Text: incident.Summary})
 	p.Heading("Incident " + incident.ID)
 	p.Fields(incidentFields(incident)...)
+	render.Section(p, "Silenced by", detail.Silences, silenceColumns(p.Wide))
+	render.Section(p, "Failing pods, by their labels", incident.Parts, []render.Column[event.Part]{
+		{Title: "LABELS", Text: func(part event.Part) string { return render.OrNone(ownLabels(part, incident.Labels)) }},
+		{Title: "PODS", Text: func(part event.Part) string { return render.OrNone(strings.Join(part.Examples, ",")) }},
+		{Title: "CAUSE", Text: func(part event.Part) string { return string(part.Cause) }},
+		{Title: "CRASHES", Text: func(part event.Part) string { return strconv.Itoa(part.CrashCount) }},
+		{Title: "SUMMARY", Text: func(part event.Part) string { return part.Summary }},
+	})
 
 	if change := evidence.Change; change != nil {
 		title := fmt.Sprintf("Change from revision %s to %s", change.PreviousRevision, change.Revision)
@@ -68,6 +79,12 @@ func incidentFields(i event.Incident) []render.Field {
 		{Name: "Fingerprint", Value: i.Evidence.Fingerprint},
 		{Name: "Hint", Value: i.Evidence.Hint},
 	}
+	if i.Resolution == event.Unwatched {
+		fields = append(fields, render.Field{Name: "Unwatched", Value: "crashfeed stopped watching it, so it may still be failing"})
+	}
+	if i.DownAgain > 0 {
+		fields = append(fields, render.Field{Name: "Down again", Value: times(i.DownAgain) + " with no ready pod, after it had had one"})
+	}
 	if i.CausedBy != nil {
 		fields = append(fields, render.Field{Name: "Caused by", Value: refName(*i.CausedBy)})
 	}
@@ -78,6 +95,24 @@ func incidentFields(i event.Incident) []render.Field {
 		fields = append(fields, render.Field{Name: "Preexisting", Value: "it was already failing when crashfeed first saw it"})
 	}
 	return fields
+}
+
+func times(n int) string {
+	if n == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", n)
+}
+
+// ownLabels leaves out those that all parts share.
+func ownLabels(part event.Part, shared map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(part.Labels)) {
+		if _, ok := shared[key]; !ok {
+			pairs = append(pairs, key+"="+part.Labels[key])
+		}
+	}
+	return strings.Join(pairs, ",")
 }
 
 func moment(t time.Time) string {

@@ -36,9 +36,9 @@ func Incidents() *cobra.Command {
 		return api.Incidents(cmd.Context(), client.HistoryQuery{}, client.Page{})
 	}, func(i event.Incident) string { return i.ID + "\t" + text.Line(i.Path()+" "+string(i.Cause)) })
 
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
+	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if len(args) == 1 {
-			detail, err := api.Incident(cmd.Context(), args[0])
+			detail, err := api.IncidentWhere(cmd.Context(), args[0], query.LabelSelector)
 			if err != nil {
 				return err
 			}
@@ -48,8 +48,8 @@ func Incidents() *cobra.Command {
 		if *state != anyState {
 			query.State, none = event.State(*state), fmt.Sprintf("No %s incidents found. See the others with --state all.", *state)
 		}
-		incidents, err := client.Collect(limit(), func(page client.Page) (client.List[event.Incident], error) {
-			return api.Incidents(cmd.Context(), query, page)
+		incidents, err := client.Collect(limit(), func(page client.Page) (client.List[client.Incident], error) {
+			return api.IncidentsWithSilences(cmd.Context(), query, page)
 		})
 		if err != nil {
 			return err
@@ -68,8 +68,9 @@ func warnIfUnwell(cmd *cobra.Command, api *client.Client) {
 	}
 }
 
-func incidentColumns(items []event.Incident, query client.HistoryQuery, wide bool) []render.Column[event.Incident] {
-	type row = event.Incident
+func incidentColumns(items []client.Incident, query client.HistoryQuery, wide bool) []render.Column[client.Incident] {
+	type row = client.Incident
+	colour := func(i row) render.Colour { return incidentColour(i.Incident) }
 	cluster := func(i row) string { return i.Cluster }
 	return []render.Column[row]{
 		{Title: "ID", Text: func(i row) string { return i.ID }},
@@ -77,8 +78,8 @@ func incidentColumns(items []event.Incident, query client.HistoryQuery, wide boo
 		{Title: "NAMESPACE", Text: func(i row) string { return render.OrNone(i.Namespace) }, Hidden: query.Namespace != ""},
 		{Title: "WORKLOAD", Text: func(i row) string { return refName(i.Workload) }},
 		{Title: "CAUSE", Text: func(i row) string { return string(i.Cause) }},
-		{Title: "SEVERITY", Text: func(i row) string { return string(i.Severity) }, Colour: incidentColour},
-		{Title: "STATE", Text: incidentState, Colour: incidentColour},
+		{Title: "SEVERITY", Text: func(i row) string { return string(i.Severity) }, Colour: colour},
+		{Title: "STATE", Text: func(i row) string { return stateOf(i.Incident, i.Silenced) }, Colour: colour},
 		{Title: "READY", Text: func(i row) string { return fmt.Sprintf("%d/%d", i.Pods.Ready, i.Pods.Total) }},
 		{Title: "CRASHES", Text: func(i row) string { return strconv.Itoa(i.CrashCount) }},
 		{Title: "AGE", Text: func(i row) string { return render.Age(i.OpenedAt) }},
@@ -90,9 +91,20 @@ func refName(ref event.Ref) string { return strings.ToLower(ref.Kind) + "/" + re
 
 func incidentState(i event.Incident) string { return cmp.Or(string(i.Resolution), string(i.State)) }
 
+// stateOf is one word, as STATUS is in kubectl's list of nodes.
+func stateOf(i event.Incident, silenced bool) string {
+	if silenced {
+		return incidentState(i) + ",silenced"
+	}
+	return incidentState(i)
+}
+
 func incidentColour(i event.Incident) render.Colour {
-	if i.State == event.Resolved {
+	switch {
+	case i.Resolution == event.Recovered:
 		return render.Green
+	case i.State == event.Resolved: // It ended, and the workload may be no better.
+		return ""
 	}
 	return map[event.Severity]render.Colour{event.Critical: render.Red, event.Warning: render.Yellow}[i.Severity]
 }

@@ -24,7 +24,7 @@ func Pods() *cobra.Command {
 	cmd.Flags().StringVar(&query.Status, "status", "", "only pods with this STATUS, such as CrashLoopBackOff")
 	cmd.Flags().StringVar(&query.Sort, "sort", "", "by created, name or restarts; a leading - reverses the `order` (default -created)")
 	render.Complete(cmd, "sort", "created", "-created", "name", "-name", "restarts", "-restarts")
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
+	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if len(args) == 1 {
 			query.Name = args[0]
 		}

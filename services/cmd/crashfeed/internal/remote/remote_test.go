@@ -34,7 +34,7 @@ func routes() http.Handler {
 	opened := event.Event{ID: "e1", Type: event.TypeOpened, Incident: &incident}
 	mux := http.NewServeMux()
 	answer(mux, "/api/v1/status", client.Status{Problems: []client.Problem{{Message: "prod is unseen"}}})
-	answer(mux, "/api/v1/incidents", client.List[event.Incident]{Items: []event.Incident{incident}})
+	answer(mux, "/api/v1/incidents", client.List[client.Incident]{Items: []client.Incident{{Incident: incident, Silenced: true}}})
 	answer(mux, "/api/v1/incidents/i1", client.IncidentDetail{Incident: incident, Timeline: []client.TimelineEntry{{Kind: "note", Text: "running again"}}})
 	answer(mux, "/api/v1/why", client.Why{Answer: "It was silenced.", Workloads: []client.WhyWorkload{{
 		Verdicts:  []client.Verdict{{Seen: hostile, Rule: "asked to stop"}},
@@ -80,6 +80,7 @@ func execute(t *testing.T, line string) string {
 		api.ServeHTTP(w, r)
 	}))
 	defer server.Close()
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	t.Setenv("CRASHFEED_SERVER", server.URL)
 	t.Setenv("CRASHFEED_TOKEN", "secret")
 	root := &cobra.Command{Use: "crashfeed", SilenceErrors: true, SilenceUsage: true}
@@ -97,7 +98,7 @@ func execute(t *testing.T, line string) string {
 
 func TestCommands(t *testing.T) {
 	for line, want := range map[string][]string{
-		"incidents -n shop -l a=b":       {"labelSelector=a%3Db&limit=1000&namespace=shop&state=open", "Warning: prod is unseen", "i1   deployment/web   OOMKilled   critical"},
+		"incidents -n shop -l a=b":       {"labelSelector=a%3Db&limit=1000&namespace=shop&state=open", "Warning: prod is unseen", "i1   deployment/web   OOMKilled   critical   open,silenced"},
 		"incidents -n x -A --state all":  {"incidents?limit=1000 ", "NAMESPACE"},
 		"incidents -o wide":              {"CLUSTER", "boom"},
 		"incidents -o json":              {`"boom\u001b[2J\u0007\u009b31m\u202e"`},
@@ -149,5 +150,27 @@ func TestAnEndedIncidentSaysHowAndAdvisesNoRollback(t *testing.T) {
 	})
 	if got := out.String(); err != nil || !strings.Contains(got, "deleted, was OOMKilled") || strings.Contains(got, "undo") {
 		t.Errorf("%v:\n%s", err, got)
+	}
+}
+
+func TestAnIncidentShowsItsPartsAndThatItMayStillFail(t *testing.T) {
+	part := func(tenant string) event.Part {
+		return event.Part{Labels: map[string]string{"app": "web", "tenant": tenant}, Cause: event.OOMKilled, Summary: "of " + tenant}
+	}
+	ended := event.Incident{
+		About: event.About{Labels: map[string]string{"app": "web"}}, State: event.Resolved, Resolution: event.Unwatched,
+		DownAgain: 2, Parts: []event.Part{part("acme"), part("globex")},
+	}
+	var out strings.Builder
+	if err := render.Print(&out, render.Table, ended, func(p *render.Printer) { describeIncident(p, client.IncidentDetail{Incident: ended}) }); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"may still be failing", "2 times with no ready pod", "  tenant=acme ", "of globex"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("no %q in:\n%s", want, &out)
+		}
+	}
+	if incidentColour(ended) == render.Green {
+		t.Error("it is green, as if it had recovered")
 	}
 }

@@ -3,47 +3,61 @@ package remote
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 const defaultServer = "http://127.0.0.1:8080"
 
 // server holds the flags that say how to reach the api.
-type server struct{ url, token, tokenFile string }
+type server struct{ url, context, kubeconfig, dataDir, token, tokenFile string }
 
 // serverFlags adds them to a command and its subcommands. The variables are read late, so that --help shows no token.
 func serverFlags(cmd *cobra.Command) *server {
-	s, flags := new(server), cmd.PersistentFlags()
-	flags.StringVarP(&s.url, "server", "s", "", "`URL` of the api (default $CRASHFEED_SERVER, else "+defaultServer+")")
-	flags.StringVar(&s.token, "token", "", "the api's read or write `token` (default $CRASHFEED_TOKEN)")
+	s, flags := placeFlags(cmd), cmd.PersistentFlags()
+	flags.StringVar(&s.token, "token", "", "the api's read or write `token` (default that of your crashfeed run, else $CRASHFEED_TOKEN)")
 	flags.StringVar(&s.tokenFile, "token-file", "", "`file` that holds the token")
 	cmd.MarkFlagsMutuallyExclusive("token", "token-file")
 	return s
 }
 
-func (s *server) client() (*client.Client, error) {
-	token := cmp.Or(s.token, os.Getenv("CRASHFEED_TOKEN"))
+func placeFlags(cmd *cobra.Command) *server {
+	s, flags := new(server), cmd.PersistentFlags()
+	flags.StringVarP(&s.url, "server", "s", "", "`URL` of the api (default $CRASHFEED_SERVER, else your crashfeed run, else "+defaultServer+")")
+	flags.StringVar(&s.context, "context", "", "use the crashfeed run of this kubeconfig context (default the current one)")
+	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "kubeconfig `file` that holds the context")
+	flags.StringVar(&s.dataDir, "data-dir", "", "use the crashfeed run that keeps its data in this `directory`")
+	cmd.MarkFlagsMutuallyExclusive("server", "context", "data-dir")
+	return s
+}
+
+func (s *server) client(at place) (*client.Client, error) {
+	options := client.Options{Token: cmp.Or(s.token, at.own.Token, os.Getenv("CRASHFEED_TOKEN"))}
 	if s.tokenFile != "" {
 		content, err := os.ReadFile(s.tokenFile)
 		if err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
-		token = string(content)
+		options.Token = text.Decode(content)
 	}
-	address := cmp.Or(s.url, os.Getenv("CRASHFEED_SERVER"), defaultServer)
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
+	options.Token = strings.TrimSpace(options.Token)
+	if at.own.Address != "" {
+		// No proxy, and no connection that has not been shown to lead to that process.
+		options.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return at.own.Dial(ctx) }}
 	}
-	api, err := client.New(address, client.Options{Token: strings.TrimSpace(token)})
+	api, err := client.New(at.url, options)
 	if err != nil {
 		return nil, fmt.Errorf("--server: %w", err)
 	}
@@ -53,29 +67,65 @@ func (s *server) client() (*client.Client, error) {
 // action is the work of a command.
 type action func(cmd *cobra.Command, api *client.Client, args []string) error
 
-// run makes a RunE of an action, and adds to its errors what to do about them.
-func (s *server) run(act action) func(*cobra.Command, []string) error {
+type runE = func(*cobra.Command, []string) error
+
+// read makes a RunE of an action that changes nothing.
+func (s *server) read(act action) runE { return s.run(reading, act) }
+
+// change makes a RunE of an action that must not land on an instance that the user did not mean.
+func (s *server) change(act action) runE { return s.run(changing, act) }
+
+// run adds to an action's errors what to do about them.
+func (s *server) run(purpose purpose, act action) runE {
 	return func(cmd *cobra.Command, args []string) error {
-		api, err := s.client()
+		at, err := s.locate(purpose)
 		if err != nil {
 			return err
 		}
-		err = act(cmd, api, args)
-		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusUnauthorized {
-			return fmt.Errorf("%w (set --token, --token-file or CRASHFEED_TOKEN)", err)
+		api, err := s.client(at)
+		if err != nil {
+			return err
 		}
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			return fmt.Errorf("cannot reach the api: %w (start `crashfeed run` or `crashfeed demo`, or set --server)", failure.Err)
+		if at.assumed && isDemo(cmd.Context(), api) {
+			if purpose == changing {
+				return fmt.Errorf("nothing was changed, because %[1]s is a demo: if you mean it, give --server %[1]s", at.url)
+			}
+			at.remark = "Using the demo at " + at.url + "."
 		}
-		return err
+		if at.remark != "" {
+			cmd.PrintErrln(text.Line(at.remark))
+		}
+		return advise(act(cmd, api, args))
 	}
 }
 
-// completeIDs has the shell offer the ids of what the api lists.
+// isDemo finds one that is not registered, such as another user's. An api that does not answer fails the command itself.
+func isDemo(ctx context.Context, api *client.Client) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	answer, err := api.Instance(ctx)
+	return err == nil && answer.Demo
+}
+
+func advise(err error) error {
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusUnauthorized {
+		return fmt.Errorf("%w (set --token, --token-file or CRASHFEED_TOKEN)", err)
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("cannot reach the api: %w (start `crashfeed run` or `crashfeed demo`, or set --server)", failure.Err)
+	}
+	return err
+}
+
+// completeIDs has the shell offer the ids of what the api lists. A failure offers nothing.
 func completeIDs[T any](s *server, list func(*cobra.Command, *client.Client) (client.List[T], error), id func(T) string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-		if api, err := s.client(); err == nil {
-			page, _ := list(cmd, api) // A failure offers nothing.
+		at, err := s.locate(reading)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		if api, err := s.client(at); err == nil {
+			page, _ := list(cmd, api)
 			for _, item := range page.Items {
 				ids = append(ids, id(item))
 			}

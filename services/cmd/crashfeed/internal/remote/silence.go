@@ -45,7 +45,7 @@ func addSilence(server *server) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	render.Complete(cmd, "cause", event.Causes()...)
 
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
+	cmd.RunE = server.change(func(cmd *cobra.Command, api *client.Client, args []string) error {
 		for _, cause := range *causes {
 			match.Causes = append(match.Causes, event.Cause(cause))
 		}
@@ -87,7 +87,7 @@ func addSilence(server *server) *cobra.Command {
 func listSilences(server *server) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Args: cobra.NoArgs, Short: "List the active silences"}
 	format, all := render.Flag(cmd), cmd.Flags().Bool("all", false, "the expired ones too")
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, _ []string) error {
+	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		silences, err := client.Collect(0, func(page client.Page) (client.List[client.Silence], error) {
 			return api.Silences(cmd.Context(), *all, page)
 		})
@@ -105,7 +105,7 @@ func expireSilence(server *server) *cobra.Command {
 		ValidArgsFunction: completeIDs(server, func(cmd *cobra.Command, api *client.Client) (client.List[client.Silence], error) {
 			return api.Silences(cmd.Context(), false, client.Page{})
 		}, func(s client.Silence) string { return s.ID + "\t" + text.Line(describeMatch(s.Match)) }),
-		RunE: server.run(func(cmd *cobra.Command, api *client.Client, ids []string) error {
+		RunE: server.change(func(cmd *cobra.Command, api *client.Client, ids []string) error {
 			return forEach(cmd, ids, "silence", "expired", func(id string) error { return api.ExpireSilence(cmd.Context(), id) })
 		}),
 	}

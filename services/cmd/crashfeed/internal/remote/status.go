@@ -2,6 +2,9 @@ package remote
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,7 +23,7 @@ func Status(unwell error) *cobra.Command {
 	}
 	server, format := serverFlags(cmd), render.Flag(cmd)
 	wait := cmd.Flags().Duration("wait", 0, "keep asking for this long until it is ok")
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, _ []string) error {
+	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		deadline := time.Now().Add(*wait)
 		status, err := api.Status(cmd.Context())
 		for (err != nil || status.Health != client.Healthy) && time.Now().Before(deadline) {
@@ -34,17 +37,35 @@ func Status(unwell error) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = render.Print(cmd.OutOrStdout(), *format, status, func(p *render.Printer) {
-			p.Line(render.Cell{Text: fmt.Sprintf("%s (sources: %d, open incidents: %d, dead letters: %d)",
-				status.Health, len(status.Sources), status.OpenIncidents, status.DeadLetters)})
-			for _, problem := range status.Problems {
-				p.Line(render.Cell{Text: problem.Message})
-			}
-		})
+		err = render.Print(cmd.OutOrStdout(), *format, status, func(p *render.Printer) { describeStatus(p, status) })
 		if err == nil && status.Health != client.Healthy {
 			return unwell
 		}
 		return err
 	})
 	return cmd
+}
+
+func describeStatus(p *render.Printer, status client.Status) {
+	p.Line(render.Cell{Text: fmt.Sprintf("%s (sources: %d, open incidents: %d, dead letters: %d)",
+		status.Health, len(status.Sources), status.OpenIncidents, status.DeadLetters)})
+	render.Section(p, "Problems", status.Problems, problemColumns)
+	failing := slices.DeleteFunc(slices.Clone(status.Sinks), func(s client.SinkStatus) bool { return s.FailingSince.IsZero() })
+	render.Section(p, "Failing sinks", failing, []render.Column[client.SinkStatus]{
+		{Title: "SINK", Text: func(s client.SinkStatus) string { return s.Name }},
+		{Title: "FOR", Text: func(s client.SinkStatus) string { return render.Age(s.FailingSince) }},
+		{Title: "WAITING", Text: func(s client.SinkStatus) string { return strconv.FormatUint(s.Pending, 10) }},
+		{Title: "ERROR", Text: func(s client.SinkStatus) string { return s.Error }},
+	})
+	limited := slices.DeleteFunc(slices.Clone(status.Sources), func(s client.SourceStatus) bool { return len(s.Unseen) == 0 })
+	render.Section(p, "What the watchers cannot see", limited, []render.Column[client.SourceStatus]{
+		{Text: func(s client.SourceStatus) string { return s.Cluster + "/" + s.Name }},
+		{Text: func(s client.SourceStatus) string { return strings.Join(s.Unseen, ", ") }},
+	})
+}
+
+var problemColumns = []render.Column[client.Problem]{
+	{Title: "STAGE", Text: func(p client.Problem) string { return render.OrNone(string(p.Stage)) }},
+	{Title: "REASON", Text: func(p client.Problem) string { return render.OrNone(string(p.Reason)) }},
+	{Title: "MESSAGE", Text: func(p client.Problem) string { return p.Message }},
 }

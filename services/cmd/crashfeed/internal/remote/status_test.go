@@ -8,16 +8,19 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 )
 
 func TestStatusFailsUntilThePipelineIsOK(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	var asked atomic.Int32
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		status := client.Status{Health: client.Healthy}
 		if asked.Add(1) <= 2 {
-			status = client.Status{Health: client.Blind, Problems: []client.Problem{{Message: "prod is unseen"}}}
+			status = client.Status{Health: client.Blind, Problems: []client.Problem{{Stage: client.Watcher, Reason: client.KubernetesUnavailable, Message: "prod is unseen"}}}
+			status.Sinks = []client.SinkStatus{{Name: "well"}, {Name: "pager", FailingSince: time.Now(), Error: "403 Forbidden"}}
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(status)
@@ -33,7 +36,8 @@ func TestStatusFailsUntilThePipelineIsOK(t *testing.T) {
 		err := cmd.ExecuteContext(t.Context())
 		return out.String(), err
 	}
-	if out, err := ask(); !errors.Is(err, unwell) || !strings.HasPrefix(out, "blind") || !strings.Contains(out, "prod is unseen") {
+	if out, err := ask(); !errors.Is(err, unwell) || !strings.HasPrefix(out, "blind") || !strings.Contains(out, "watcher   KubernetesUnavailable   prod is unseen") ||
+		!strings.Contains(out, "pager") || !strings.Contains(out, "403 Forbidden") || strings.Contains(out, "well  ") {
 		t.Errorf("while blind: %q, %v", out, err)
 	}
 	if out, err := ask("--wait", "5m"); err != nil || !strings.HasPrefix(out, "ok") {

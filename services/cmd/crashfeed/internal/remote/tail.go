@@ -24,7 +24,7 @@ func Tail() *cobra.Command {
 	filterFlags(cmd, &query.Filter)
 	cmd.Flags().StringSliceVar(&query.Kinds, "kind", nil, "only these kinds of event: crash, opened, updated, resolved")
 	render.Complete(cmd, "kind", "crash", "opened", "updated", "resolved")
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, _ []string) error {
+	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		query.Interrupted = func(err error) { cmd.PrintErrln("Lost the api, reconnecting:", text.Line(err.Error())) }
 		return api.Stream(cmd.Context(), query, func(_ context.Context, e event.Event) error {
 			return render.PrintNext(cmd.OutOrStdout(), *format, e, func(p *render.Printer) { printEvent(p, e) })
@@ -45,6 +45,9 @@ func printEvent(p *render.Printer, e event.Event) {
 	what := string(about.Cause) + ": " + about.Summary
 	if e.Type == event.TypeResolved {
 		what = incidentState(*e.Incident) + ", was " + string(about.Cause)
+		if e.Incident.Resolution == event.Unwatched {
+			what += ", and may still be failing"
+		}
 	}
 	cells := []render.Cell{{Text: render.Time(e.Time)}, kind, {Text: where, Colour: render.Bold}, {Text: what}}
 	if id := e.IncidentID(); p.Wide && id != "" {

@@ -25,7 +25,7 @@ func Why() *cobra.Command {
 	server, format := serverFlags(cmd), render.Flag(cmd)
 	namespace := cmd.Flags().StringP("namespace", "n", "", "the namespace, if the argument is a bare name; a node has none")
 	cluster := cmd.Flags().String("cluster", "", "only this cluster")
-	cmd.RunE = server.run(func(cmd *cobra.Command, api *client.Client, args []string) error {
+	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, args []string) error {
 		namespace, name, err := SplitName(args[0], *namespace)
 		if err != nil {
 			return err
@@ -36,9 +36,7 @@ func Why() *cobra.Command {
 		}
 		return render.Print(cmd.OutOrStdout(), *format, why, func(p *render.Printer) {
 			p.Line(render.Cell{Text: why.Answer})
-			render.Section(p, "crashfeed itself", why.Problems, []render.Column[client.Problem]{
-				{Text: func(problem client.Problem) string { return problem.Message }},
-			})
+			render.Section(p, "crashfeed itself", why.Problems, problemColumns)
 			for _, workload := range why.Workloads {
 				explainWorkload(p, workload, len(why.Workloads) > 1)
 			}
@@ -81,7 +79,7 @@ func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool)
 		{Title: "RULE", Text: func(v client.Verdict) string { return v.Rule }},
 	})
 	for _, incident := range w.Incidents {
-		p.Heading(fmt.Sprintf("Incident %s: %s, %s, %s", incident.ID, incident.Cause, incident.Severity, incidentState(incident.Incident)))
+		p.Heading(fmt.Sprintf("Incident %s: %s, %s, %s", incident.ID, incident.Cause, incident.Severity, stateOf(incident.Incident, incident.Silenced)))
 		p.Block(incident.Summary)
 		render.Section(p, "Silences on it", incident.Silences, silenceColumns(p.Wide))
 		render.Section(p, "Its deliveries", incident.Deliveries, []render.Column[client.Delivery]{
