@@ -18,6 +18,7 @@ func configCommand() *cobra.Command {
 		Use:   "check [FILE]",
 		Short: "Check a policy file",
 		Long: "Checks FILE, or the file that CRASHFEED_CONFIG names, and lists its sinks. It contacts nobody.\n" +
+			"It warns of settings that are valid but will not do what they seem to.\n" +
 			"A secret that cannot be read here is only noted, so that the check can run where the secrets are not.",
 		Example: "  crashfeed config check crashfeed.yaml",
 		Args:    cobra.MaximumNArgs(1),
@@ -50,9 +51,13 @@ func checkConfig(cmd *cobra.Command, path string, needSecrets bool) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
-	var rows string
+	var rows, warnings string
 	for i := range p.Sinks {
 		state := "ok"
+		for _, warning := range p.Sinks[i].Warnings() {
+			state = "see the warning below"
+			warnings += fmt.Sprintf("Warning: sink %s: %s\n", p.Sinks[i].Name, warning)
+		}
 		if err := emitter.CheckSink(p.Sinks[i]); err != nil {
 			if needSecrets {
 				return fmt.Errorf("%s: %w", path, err)
@@ -64,7 +69,7 @@ func checkConfig(cmd *cobra.Command, path string, needSecrets bool) error {
 	if rows == "" {
 		fmt.Fprintf(table, "%s is valid. It has no sinks.\n", path)
 	} else {
-		fmt.Fprintf(table, "%s is valid.\nSINK\tTYPE\tSTATE\n%s", path, rows)
+		fmt.Fprintf(table, "%s is valid.\nSINK\tTYPE\tSTATE\n%s%s", path, rows, warnings)
 	}
 	return table.Flush()
 }

@@ -36,8 +36,11 @@ func sinkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if channel != "" && sink.Channel == "" && sink.Type != policy.SinkMattermost {
+			if channel != "" && !choosesChannel(sink) {
 				return fmt.Errorf("--channel: sink %s cannot choose a channel", sink.Name)
+			}
+			for _, warning := range sink.Warnings() {
+				cmd.PrintErrln("Warning:", warning)
 			}
 			resolved, err := emitter.SendSample(cmd.Context(), sink, settings.Cluster, channel)
 			if err != nil {
@@ -60,6 +63,10 @@ func sinkCommand() *cobra.Command {
 	}
 	sink.AddCommand(test)
 	return sink
+}
+
+func choosesChannel(sink policy.Sink) bool {
+	return sink.Type == policy.SinkMattermost || sink.Type == policy.SinkTelegram || sink.Type == policy.SinkSlack && !sink.Token.IsZero()
 }
 
 func sinkNamed(sinks []policy.Sink, name string) (policy.Sink, error) {

@@ -45,6 +45,16 @@ func TestConfigCheck(t *testing.T) {
 	}
 }
 
+func TestChannelBesideASlackWebhook(t *testing.T) {
+	const content = `sinks: [{name: ops, type: slack, url: "http://127.0.0.1:0/", channel: "#ops"}]`
+	if out, err := runWithPolicy(t, content, "config", "check"); err != nil || !strings.Contains(out, "Warning: sink ops: channel: it is ignored") {
+		t.Errorf("config check: %q, %v", out, err)
+	}
+	if _, err := runWithPolicy(t, content, "sink", "test", "ops", "--channel", "#other"); err == nil || !strings.Contains(err.Error(), "cannot choose a channel") {
+		t.Errorf("sink test: %v", err)
+	}
+}
+
 func TestSinkTestResolvesItsPage(t *testing.T) {
 	actions := make(chan string, 10)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

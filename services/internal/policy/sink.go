@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,9 @@ const (
 	MailNoTLS       MailTLS = "none"
 )
 
+// MailAuth names an SMTP authentication mechanism, in lower case. Empty picks one of those that the server offers.
+type MailAuth string
+
 // Sink is one destination for notifications. It holds only plain values, so reflect.DeepEqual tells whether a
 // reload changed it.
 type Sink struct {
@@ -80,7 +84,7 @@ type Sink struct {
 	Proxy Secret `yaml:"proxy"`
 	// CAFile holds PEM certificates to trust besides the system's.
 	CAFile string `yaml:"caFile"`
-	// Timeout bounds one request. Zero is 15 seconds.
+	// Timeout bounds the first attempt at a request. Zero is 15 seconds.
 	Timeout time.Duration     `yaml:"timeout"`
 	Headers map[string]Secret `yaml:"headers"`
 
@@ -91,16 +95,19 @@ type Sink struct {
 	Body   Template `yaml:"body"`
 	// Topic is a topic of the Telegram group that Channel names.
 	Topic int `yaml:"topic"`
-	// Labels are added to every Alertmanager alert.
-	Labels map[string]string `yaml:"labels"`
+	// Labels are added to every Alertmanager alert, as they come out at its first send.
+	Labels map[string]Template `yaml:"labels"`
 
 	Host     string   `yaml:"host"`
 	Port     int      `yaml:"port"`
 	TLS      MailTLS  `yaml:"tls"`
 	Username Secret   `yaml:"username"`
 	Password Secret   `yaml:"password"`
-	From     string   `yaml:"from"`
-	To       []string `yaml:"to"`
+	Auth     MailAuth `yaml:"auth"`
+	// Helo is the name that crashfeed gives itself when it greets a mail server.
+	Helo string   `yaml:"helo"`
+	From string   `yaml:"from"`
+	To   []string `yaml:"to"`
 }
 
 // Wants reports whether the sink takes events of that class.
@@ -113,6 +120,29 @@ func (s *Sink) Wants(class EventClass) bool {
 
 // HidesLogs reports whether what containers logged is kept from the sink.
 func (s *Sink) HidesLogs() bool { return s.Logs != nil && !bool(*s.Logs) }
+
+// Files lists the files that the sink's secrets and certificates are read from, in a fixed order.
+func (s *Sink) Files() []string {
+	var files []string
+	for _, secret := range s.secrets() {
+		files = append(files, secret.files()...)
+	}
+	if s.CAFile != "" {
+		files = append(files, s.CAFile)
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
+}
+
+// HasSecretFile reports whether a secret comes from a file, and so may change while the sink runs.
+func (s *Sink) HasSecretFile() bool {
+	return slices.ContainsFunc(s.secrets(), func(secret Secret) bool { return len(secret.files()) > 0 })
+}
+
+func (s *Sink) secrets() []Secret {
+	single := []Secret{s.URL, s.Proxy, s.Token, s.RoutingKey, s.Secret, s.Username, s.Password}
+	return slices.AppendSeq(append(single, s.URLs...), maps.Values(s.Headers))
+}
 
 // Rate is a pace of Count messages in each Per. The zero value is unlimited.
 type Rate struct {

@@ -27,13 +27,21 @@ var (
 	// A sink's name is a token of subjects, keys and consumer names.
 	sinkName       = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,62}$`)
 	alertLabelName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
+	// heloName is a host name, or an address in brackets.
+	heloName = regexp.MustCompile(`^([a-zA-Z0-9][a-zA-Z0-9.-]{0,252}|\[(IPv6:)?[0-9a-fA-F.:]{2,45}\])$`)
+)
+
+// The mechanisms that send the password itself, and those that only prove that we know it.
+var (
+	clearMailAuths     = []MailAuth{"plain", "login"}
+	challengeMailAuths = []MailAuth{"cram-md5", "scram-sha-1", "scram-sha-256", "ntlm"}
 )
 
 // sinkKeys lists, by type, the keys that it needs and those that it may have besides everySinkKey.
 var sinkKeys = map[SinkType]struct{ required, optional string }{
 	SinkAlertmanager: {"", "url urls headers labels" + httpSinkKeys},
 	SinkDiscord:      {"url", httpSinkKeys},
-	SinkEmail:        {"host from to", "port tls username password caFile timeout"},
+	SinkEmail:        {"host from to", "port tls username password auth helo caFile timeout"},
 	SinkGoogleChat:   {"url", httpSinkKeys},
 	SinkMattermost:   {"url", "channel channelFrom" + httpSinkKeys},
 	SinkPagerDuty:    {"routingKey", "url" + httpSinkKeys},
@@ -133,6 +141,9 @@ func (s *Sink) checkTemplates() error {
 		}
 		templates[fmt.Sprintf("links.%d.url", i)] = link.URL
 	}
+	for name, label := range s.Labels {
+		templates["labels."+name] = label
+	}
 	for _, key := range slices.Sorted(maps.Keys(templates)) {
 		if err := templates[key].check(); err != nil {
 			return errAt(key, "%w", err)
@@ -231,6 +242,22 @@ func (s *Sink) checkEmail() error {
 		return errAt("tls", "want starttls, implicit or none, not %q", s.TLS)
 	case s.Username.IsZero() != s.Password.IsZero():
 		return errAt("username", "username and password go together")
+	case s.Helo != "" && !heloName.MatchString(s.Helo):
+		return errAt("helo", "want a host name such as crashfeed.example.com, not %q", s.Helo)
+	}
+	return s.checkMailAuth()
+}
+
+func (s *Sink) checkMailAuth() error {
+	known := slices.Concat(clearMailAuths, challengeMailAuths)
+	switch {
+	case s.Auth == "":
+	case !slices.Contains(known, s.Auth):
+		return errAt("auth", "want one of %v, not %q", known, s.Auth)
+	case s.Username.IsZero():
+		return errAt("auth", "needs username and password")
+	case s.TLS == MailNoTLS && slices.Contains(clearMailAuths, s.Auth):
+		return errAt("auth", "%s would send the password in the clear; use tls, or one of %v", s.Auth, challengeMailAuths)
 	}
 	return nil
 }

@@ -79,6 +79,17 @@ func (s Secret) Resolve() (string, error) {
 	return value, nil
 }
 
+// files lists the paths that the secret refers to.
+func (s Secret) files() []string {
+	var paths []string
+	for _, reference := range secretReference.FindAllStringSubmatch(s.text(), -1) {
+		if path, isFile := strings.CutPrefix(reference[1], "file:"); isFile {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // literal returns the value of a secret that refers to nothing.
 func (s Secret) literal() (string, bool) {
 	return s.text(), !s.IsZero() && !secretReference.MatchString(s.text())

@@ -17,6 +17,9 @@ var errTemplateOutput = fmt.Errorf("the template wrote more than %d KiB", maxTem
 // Template is the source of a Go text/template over TemplateData.
 type Template string
 
+// IsLiteral reports whether the template is plain text, which comes out the same for every event.
+func (t Template) IsLiteral() bool { return !strings.Contains(string(t), "{{") }
+
 // MessageTemplate overrides a message's first line, the rest of it, or both.
 type MessageTemplate struct {
 	Title Template `yaml:"title"`
@@ -103,6 +106,9 @@ func (t Template) check() error {
 			Events: []event.KubeEvent{{}}, Commands: []string{""}, Change: &event.Change{Fields: []event.FieldChange{{}}},
 		},
 	}
+	incident.Parts = []event.Part{{
+		Causes: incident.Causes, Examples: []string{""}, Failures: incident.Failures, Evidence: incident.Evidence, Notes: incident.Notes,
+	}}
 	// Long enough for a template that shortens an id with slice.
 	id := strings.Repeat("0", 64)
 	incident.ID = id

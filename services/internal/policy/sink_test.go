@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +41,13 @@ func TestSinkMistakesNameTheirPlace(t *testing.T) {
 		hook + ", body: '{{range 999999}}xx{{end}}'":                       "more than 256 KiB",
 		hook + `, body: '{{if eq .Kind "resolved"}}{{.Nope}}{{end}}'`:      "field Nope",
 		hook + ", links: [{name: logs, url: '{{nope}}'}]":                  "links[0].url:",
-		mail:                                     "to: type email needs to",
+		mail: "to: type email needs to",
+		mail + ", to: b@example.com, helo: 'a b'":                                            "helo: want a host name",
+		mail + ", to: b@example.com, auth: plain":                                            "auth: needs username",
+		mail + ", to: b@example.com, auth: magic":                                            "auth: want one of",
+		mail + ", to: b@example.com, auth: login, tls: none, username: u, password: hunter2": "auth: login would send the password in the clear",
+		"type: alertmanager, url: 'http://127.0.0.1', labels: {team: '{{.Tem}}'}":            "labels.team: template",
+		hook + ", body: '{{range .Incident.Parts}}{{.Nope}}{{end}}'":                         "field Nope",
 		mail + ", to: nobody":                    "to[0]:",
 		mail + ", to: b@example.com, tls: maybe": "tls: want starttls",
 	} {
@@ -52,6 +59,50 @@ func TestSinkMistakesNameTheirPlace(t *testing.T) {
 	_, err := Parse("p.yaml", []byte("sinks:\n- {name: s, type: stdout}\n- {name: s, type: stdout}"))
 	if err == nil || !strings.Contains(err.Error(), "p.yaml:3: sinks[1].name: another sink") {
 		t.Errorf("two sinks of one name gave %v", err)
+	}
+}
+
+func TestSinkWarnings(t *testing.T) {
+	t.Setenv("SHORT", "aHVudGVyMg==")
+	const url = ", url: 'http://127.0.0.1/'"
+	for sink, want := range map[string]string{
+		"type: slack, channel: ops" + url:                                                                   "channel: it is ignored",
+		"type: slack, channel: ops, token: t" + url:                                                         "",
+		"type: slack, channel: ops, token: t, url: 'https://hooks.slack.com/x'":                             "url: it is an incoming webhook",
+		"type: teams, url: 'https://a.webhook.office.com/x'":                                                "url: it is an Office 365 connector",
+		"type: telegram, token: t, channel: '-5', topic: 7":                                                 "channel: a group with topics",
+		"type: telegram, token: t, channel: '-1005', topic: 1":                                              "",
+		"type: alertmanager, labels: {severity: critical}" + url:                                            "labels: with a severity",
+		"type: alertmanager, labels: {severity: critical, alertname: '" + perWorkloadAlertname + "'}" + url: "",
+		"type: webhook, secret: '${SHORT}'" + url:                                                           "secret: as base64 it is under 24 bytes",
+		"type: webhook, secret: 'whsec_${SHORT}'" + url:                                                     "secret: as base64 it is under 24 bytes",
+		"type: webhook, secret: 'not base64'" + url:                                                         "secret: it is not base64",
+		"type: webhook, secret: whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw" + url:                               "",
+		"type: webhook, secret: '${SINK_UNSET}'" + url:                                                      "",
+	} {
+		p, err := Parse("p.yaml", []byte("sinks: [{name: s, "+sink+"}]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(p.Sinks[0].Warnings(), "\n"); !strings.HasPrefix(got, want) || want == "" && got != "" || strings.Contains(got, "aHVudGVyMg") {
+			t.Errorf("%s: got %q, want %q", sink, got, want)
+		}
+	}
+}
+
+func TestSinkListsTheFileOfEverySecret(t *testing.T) {
+	sink, want := Sink{CAFile: "caFile"}, []string{"caFile"}
+	for field, value := range reflect.ValueOf(&sink).Elem().Fields() {
+		secret := NewSecret("$${file:escaped} ${VAR} ${file:" + field.Name + "}")
+		for _, candidate := range []any{secret, []Secret{secret}, map[string]Secret{"a": secret}} {
+			if reflect.TypeOf(candidate) == field.Type {
+				value.Set(reflect.ValueOf(candidate))
+				want = append(want, field.Name)
+			}
+		}
+	}
+	if slices.Sort(want); !slices.Equal(sink.Files(), want) {
+		t.Errorf("got %v, want %v", sink.Files(), want)
 	}
 }
 

@@ -42,14 +42,28 @@ func NewComposer(config policy.Sink) (*Composer, error) {
 	return c, failure
 }
 
-// Compose words an event, or with a remindAt a reminder of it. A template that fails on this event must not cost
-// the notification, so the built-in wording stands and a line says what went wrong.
+// News is an event, and what its delivery adds to the words.
+type News struct {
+	Event event.Event
+	// RemindAt makes it a reminder, due then.
+	RemindAt time.Time
+	// Escalates is true when things are worse than the readers were last told.
+	Escalates bool
+}
+
+// Compose words an event, or with a remindAt a reminder of it.
 func (c *Composer) Compose(e event.Event, remindAt time.Time) Message {
-	m := builtIn(e, remindAt).cleaned()
+	return c.ComposeNews(News{Event: e, RemindAt: remindAt})
+}
+
+// ComposeNews words the news. A template that fails on this event must not cost the notification, so the built-in
+// wording stands and a line says what went wrong.
+func (c *Composer) ComposeNews(news News) Message {
+	m := builtIn(news).cleaned()
 	if c.title == nil && c.text == nil && len(c.links) == 0 {
 		return m
 	}
-	data := TemplateData(e, remindAt)
+	data := TemplateData(news, m)
 	var failure error
 	run := func(render policy.Renderer) string {
 		if render == nil {
@@ -77,9 +91,9 @@ func (c *Composer) Compose(e event.Event, remindAt time.Time) Message {
 	return m.cleaned()
 }
 
-// TemplateData is what a user's template sees of an event.
-func TemplateData(e event.Event, remindAt time.Time) policy.TemplateData {
-	m := builtIn(e, remindAt).cleaned()
+// TemplateData is what a user's template sees of the news, whose message is m.
+func TemplateData(news News, m Message) policy.TemplateData {
+	e, remindAt := news.Event, news.RemindAt
 	data := policy.TemplateData{
 		About: e.About(), Kind: e.Type.Kind(), IncidentID: e.IncidentID(), Time: e.Time, Title: m.Title, Text: m.Body(), Event: e,
 	}

@@ -21,15 +21,19 @@ const (
 type state int
 
 const (
-	failing state = iota
+	downAgain state = iota
+	failing
 	alreadyFailing
 	crashed
 	recovered
+	unwatched
 	ended
 )
 
 func (s state) String() string {
-	return [...]string{"failing", "already failing", "crashed", "recovered", "ended without recovering"}[s]
+	return [...]string{
+		"with no ready pod again", "failing", "already failing", "crashed", "recovered", "no longer watched", "ended without recovering",
+	}[s]
 }
 
 // groupKey is what the workloads on one line of a digest share.
@@ -50,6 +54,7 @@ type group struct {
 func Digest(events []event.Event, l Limit) Message {
 	groups := groupEvents(events)
 	m := Message{Title: l.shorten(text.Line(digestTitle(groups)), maxTitleBytes, l.Size/4)}
+	m.Recovered = !slices.ContainsFunc(groups, func(g *group) bool { return g.state != recovered })
 	most := 0
 	for _, g := range groups {
 		most = max(most, len(g.names))
@@ -73,6 +78,18 @@ func Digest(events []event.Event, l Limit) Message {
 	shown := largest(len(groups), func(n int) bool { return overflows(digestLines(groups, n, 1)) })
 	named := 1 + largest(most, func(n int) bool { return overflows(digestLines(groups, shown, 1+n)) })
 	m.Lines = digestLines(groups, shown, named)
+	return m
+}
+
+// Shared words the one page for several open incidents. It is their digest, with names in the title too, as a pager
+// may show nothing else.
+func Shared(open []event.Event, l Limit) Message {
+	m := Digest(open, l.Less(strings.Repeat(" ", maxTitleBytes)))
+	var names []string
+	for _, e := range latest(open) {
+		names = append(names, subject(e.About()))
+	}
+	m.Title = text.Cut(text.Line(m.Title+": "+list(names)), maxTitleBytes)
 	return m
 }
 
@@ -139,8 +156,12 @@ func classify(e event.Event) (state, event.Severity) {
 		return crashed, e.Crash.Severity
 	case e.Type == event.TypeResolved && e.Incident.Resolution == event.Recovered:
 		return recovered, ""
+	case e.Type == event.TypeResolved && e.Incident.Resolution == event.Unwatched:
+		return unwatched, ""
 	case e.Type == event.TypeResolved:
 		return ended, ""
+	case isDownAgain(e.Incident):
+		return downAgain, e.Incident.Severity
 	case e.Incident.Preexisting:
 		return alreadyFailing, e.Incident.Severity
 	}

@@ -35,6 +35,14 @@ func (l Limit) shorten(s string, bytes, room int) string {
 	return text.Cut(s, largest(min(len(s), bytes), func(n int) bool { return l.cost(text.Cut(s, n)) > room }))
 }
 
+// Less returns the room that is left once those texts are in the message.
+func (l Limit) Less(texts ...string) Limit {
+	for _, s := range texts {
+		l.Size -= l.cost(s)
+	}
+	return l
+}
+
 // largest bisects for the highest n up to most that does not overflow, or else 0.
 func largest(most int, overflows func(int) bool) int {
 	return sort.Search(most, func(n int) bool { return overflows(n + 1) })
@@ -44,9 +52,9 @@ func largest(most int, overflows func(int) bool) int {
 // Commands and links are of no use in part, so they are kept whole or dropped.
 func (m Message) Fit(l Limit) Message {
 	fitted := Message{
-		Severity: m.Severity,
-		Title:    l.shorten(m.Title, maxTitleBytes, l.Size/6),
-		Log:      l.shorten(m.Log, maxLogBytes, l.Size/6),
+		Severity: m.Severity, Recovered: m.Recovered,
+		Title: l.shorten(m.Title, maxTitleBytes, l.Size/6),
+		Log:   l.shorten(m.Log, maxLogBytes, l.Size/6),
 	}
 	room := l.Size - l.cost(fitted.Title) - l.cost(fitted.Log)
 	share := l.Size / 4

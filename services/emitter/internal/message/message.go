@@ -12,9 +12,10 @@ import (
 // Message says what, where and how bad; then why; then what to do. No string in it holds a line break.
 type Message struct {
 	Title string
-	// Severity is empty for good news.
-	Severity event.Severity
-	Lines    []string
+	// Severity is empty for an end, and Recovered says whether that is good news.
+	Severity  event.Severity
+	Recovered bool
+	Lines     []string
 	// Log is the telling line of the container's log.
 	Log      string
 	Commands []string
@@ -50,6 +51,10 @@ func WithoutLogs(e event.Event) event.Event {
 	if e.Incident != nil {
 		incident := *e.Incident
 		incident.Evidence.Log, incident.Evidence.LogLine = "", ""
+		incident.Parts = slices.Clone(incident.Parts)
+		for i := range incident.Parts {
+			incident.Parts[i].Evidence.Log, incident.Parts[i].Evidence.LogLine = "", ""
+		}
 		e.Incident = &incident
 	}
 	return e

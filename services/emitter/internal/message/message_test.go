@@ -35,7 +35,7 @@ func checkout(kind event.Type) event.Event {
 				Undo: "kubectl -n shop rollout undo deploy/checkout",
 				Fields: []event.FieldChange{
 					{Field: "image", From: "example.com:5000/checkout:1.8.3", To: "example.com:5000/checkout:1.9.0"},
-					{Field: "memory limit", From: "512Mi", To: "256Mi"}, {Field: "env CACHE", To: "added"},
+					{Field: "memory limit", From: "512Mi", To: "256Mi"}, {Field: "args --auth", To: "added"},
 				},
 			},
 		},
@@ -61,7 +61,7 @@ func TestWording(t *testing.T) {
 		`shop/checkout OOMKilled · prod-eu1 · 0/6 ready · critical
 Container app was OOM-killed. 9 crashes since Mar 4 03:02 UTC.
 The memory limit is 256Mi.
-Began 2m after revision 42: image 1.8.3 → 1.9.0, memory limit 512Mi → 256Mi, env CACHE added. No pod of revision 41 is failing.
+Began 2m after revision 42: image 1.8.3 → 1.9.0, memory limit 512Mi → 256Mi, args --auth added. No pod of revision 41 is failing.
 Last log: loading catalog cache (412000 items)
 Next: kubectl -n shop rollout undo deploy/checkout · kubectl -n shop logs checkout-7d9f-x2k -c app --previous`: checkout(event.TypeOpened),
 
@@ -71,6 +71,10 @@ Container app was OOM-killed. 9 crashes in all.`: ended(event.Recovered, 6),
 		`shop/checkout deleted after 1h 10m · prod-eu1 · was OOMKilled
 It did not recover: it was removed or scaled to zero.
 Container app was OOM-killed. 9 crashes in all.`: ended(event.Deleted, 0),
+
+		`shop/checkout no longer watched after 1h 10m · prod-eu1 · was OOMKilled
+It may still be failing: crashfeed has stopped watching it.
+Container app was OOM-killed. 9 crashes in all.`: ended(event.Unwatched, 2),
 
 		`node n1 NodeLost · prod · 2 workloads · critical
 Node n1 is not ready.
@@ -96,6 +100,50 @@ container app · exit code 137 · SIGKILL · 3 restarts · 2 unseen`: {Type: eve
 	reminder := compose(t, policy.Sink{}, checkout(event.TypeOpened), began.Add(4*time.Hour))
 	if !strings.HasPrefix(reminder.Title, "Still failing after 4h: shop/checkout OOMKilled") {
 		t.Errorf("reminder: %s", reminder.Title)
+	}
+}
+
+func TestEscalationWording(t *testing.T) {
+	for _, c := range []struct {
+		downAgain, ready int
+		escalates        bool
+		title, line      string
+	}{
+		{1, 0, true, "Down again: shop/checkout", "It has no ready pod again."},
+		{1, 0, false, "Still failing: shop/checkout", "It has no ready pod again."},
+		{2, 5, false, "Still failing: shop/checkout", "It has been left with no ready pod again 2 times during this incident."},
+		{0, 0, true, "Still failing, and worse: shop/checkout", "Container app was OOM-killed."},
+	} {
+		e := checkout(event.TypeUpdated)
+		e.Incident.DownAgain, e.Incident.Pods.Ready = c.downAgain, c.ready
+		m := new(Composer).ComposeNews(News{Event: e, Escalates: c.escalates})
+		if !strings.HasPrefix(m.Title, c.title) || !strings.HasPrefix(m.Lines[0], c.line) {
+			t.Errorf("%+v: %s", c, m)
+		}
+		digest := Digest([]event.Event{e}, Limit{Size: 1000})
+		for _, words := range []string{digest.Title, Line(e)} {
+			if strings.Contains(words, "no ready pod again") != (c.downAgain > 0 && c.ready == 0) {
+				t.Errorf("%+v: %s", c, words)
+			}
+		}
+	}
+}
+
+func TestEachPartIsToldWithoutItsLog(t *testing.T) {
+	e := checkout(event.TypeOpened)
+	e.Incident.Parts = []event.Part{
+		{Labels: map[string]string{"team": "shop", "tenant": "acme"}, Summary: e.Incident.Summary, Evidence: e.Incident.Evidence},
+		{Labels: map[string]string{"team": "shop", "tenant": "globex"}, Summary: "It exited with 3", Evidence: event.Evidence{Log: "own log", LogLine: "own log"}},
+	}
+	if got := compose(t, policy.Sink{}, e, time.Time{}).Lines; got[len(got)-1] != "Pods with tenant=globex: It exited with 3." {
+		t.Errorf("%q", got)
+	}
+	config := policy.Sink{Template: policy.MessageTemplate{Text: "{{range .Incident.Parts}}{{.Evidence.Log}}{{.Evidence.LogLine}}{{end}}end"}}
+	if got := compose(t, config, WithoutLogs(e), time.Time{}).Body(); got != "end" {
+		t.Errorf("without logs: %q", got)
+	}
+	if got := compose(t, config, e, time.Time{}).Body(); !strings.Contains(got, "own log") {
+		t.Errorf("the event itself lost its logs: %q", got)
 	}
 }
 

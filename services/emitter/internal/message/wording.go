@@ -3,6 +3,7 @@ package message
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,9 @@ const (
 	maxCommands  = 3
 	maxListed    = 10
 	maxLineBytes = 1000
+
+	maxOtherParts     = 3
+	maxPartLabelBytes = 200
 )
 
 // Line renders an event as one line that is safe on a terminal.
@@ -29,12 +33,16 @@ func Line(e event.Event) string {
 		line = resolvedTitle(e.Incident)
 	default:
 		line = openTitle(e.Incident) + ": " + e.Incident.Summary
+		if isDownAgain(e.Incident) {
+			line = openTitle(e.Incident) + ": " + downAgainLine(e.Incident) + " " + e.Incident.Summary
+		}
 	}
 	return text.Cut(fmt.Sprintf("%-8s %s", e.Type.Kind(), text.Line(line)), maxLineBytes)
 }
 
-// builtIn words an event, or with a remindAt a reminder of it.
-func builtIn(e event.Event, remindAt time.Time) Message {
+// builtIn words the news without a sink's templates.
+func builtIn(news News) Message {
+	e, remindAt := news.Event, news.RemindAt
 	switch {
 	case e.Crash != nil:
 		return crashMessage(e.Crash)
@@ -45,11 +53,27 @@ func builtIn(e event.Event, remindAt time.Time) Message {
 	switch {
 	case !remindAt.IsZero():
 		m.Title = "Still failing" + after(e.Incident.OpenedAt, remindAt) + ": " + m.Title
+	case news.Escalates && isDownAgain(e.Incident):
+		m.Title = "Down again: " + m.Title
+	case news.Escalates && e.Type == event.TypeUpdated:
+		m.Title = "Still failing, and worse: " + m.Title
 	case e.Type == event.TypeUpdated:
 		// Where there are no threads, it would read as a second incident.
 		m.Title = "Still failing: " + m.Title
 	}
 	return m
+}
+
+func isDownAgain(in *event.Incident) bool { return in.DownAgain > 0 && in.Pods.Ready == 0 }
+
+func downAgainLine(in *event.Incident) string {
+	switch {
+	case isDownAgain(in):
+		return "It has no ready pod again."
+	case in.DownAgain > 0:
+		return fmt.Sprintf("It has been left with no ready pod again %s during this incident.", count(in.DownAgain, "time", "times"))
+	}
+	return ""
 }
 
 func subject(a event.About) string {
@@ -61,6 +85,11 @@ func subject(a event.About) string {
 
 func headline(a event.About, details ...string) string {
 	return joinSet(separator, append([]string{subject(a) + " " + string(a.Cause), a.Cluster}, details...)...)
+}
+
+// Topic is a message with only a title, which names an incident in words that hold until after its end.
+func Topic(in *event.Incident) Message {
+	return Message{Title: text.Cut(text.Line(headline(in.About)), maxTitleBytes)}
 }
 
 func openTitle(in *event.Incident) string {
@@ -80,7 +109,8 @@ func extent(in *event.Incident) string {
 func openMessage(in *event.Incident) Message {
 	m := Message{Title: openTitle(in), Severity: cmp.Or(in.Severity, event.Warning), Log: logLine(in.Evidence)}
 	change := in.Evidence.Change
-	m.Lines = []string{why(in), in.Evidence.Hint, changeLine(change, in.OpenedAt), circumstances(in)}
+	m.Lines = []string{downAgainLine(in), why(in), in.Evidence.Hint, changeLine(change, in.OpenedAt), circumstances(in)}
+	m.Lines = append(m.Lines, otherParts(in)...)
 	if len(in.Affected) > 0 {
 		m.Lines = append(m.Lines, "Workloads on it: "+list(in.Affected)+".")
 	}
@@ -122,6 +152,28 @@ func circumstances(in *event.Incident) string {
 	return strings.Join(parts, " ")
 }
 
+// otherParts tells of the pods that have other labels than the leading ones and fail in another way.
+func otherParts(in *event.Incident) []string {
+	var lines []string
+	for _, part := range in.Parts {
+		if part.Summary == in.Summary {
+			continue
+		}
+		var own []string
+		for _, key := range slices.Sorted(maps.Keys(part.Labels)) {
+			if _, shared := in.Labels[key]; !shared {
+				own = append(own, key+"="+part.Labels[key])
+			}
+		}
+		which := text.Cut(cmp.Or(list(own), "other labels"), maxPartLabelBytes)
+		lines = append(lines, "Pods with "+which+": "+sentence(part.Summary))
+	}
+	if rest := len(lines) - maxOtherParts; rest > 0 {
+		lines = append(lines[:maxOtherParts], fmt.Sprintf("And pods with %d more sets of labels.", rest))
+	}
+	return lines
+}
+
 func changeLine(c *event.Change, openedAt time.Time) string {
 	if c == nil {
 		return ""
@@ -146,7 +198,8 @@ func changeLine(c *event.Change, openedAt time.Time) string {
 }
 
 func fieldChange(f event.FieldChange) string {
-	if f.From == "" && (f.To == "" || strings.HasPrefix(f.Field, "env ")) {
+	// A field that may hold a secret comes with a word in place of its values.
+	if f.From == "" && slices.Contains([]string{"", "added", "removed", "changed"}, f.To) {
 		return f.Field + " " + cmp.Or(f.To, "changed")
 	}
 	// Where only the tag differs, the repository is noise.
@@ -163,7 +216,11 @@ func logLine(e event.Evidence) string {
 }
 
 func resolvedTitle(in *event.Incident) string {
-	outcome := subject(in.About) + " " + string(cmp.Or(in.Resolution, "resolved")) + after(in.OpenedAt, in.ResolvedAt)
+	how := string(cmp.Or(in.Resolution, "resolved"))
+	if in.Resolution == event.Unwatched {
+		how = "no longer watched"
+	}
+	outcome := subject(in.About) + " " + how + after(in.OpenedAt, in.ResolvedAt)
 	ready := ""
 	if in.Resolution == event.Recovered && len(in.Affected) == 0 && in.Pods.Ready > 0 {
 		ready = extent(in)
@@ -172,9 +229,10 @@ func resolvedTitle(in *event.Incident) string {
 }
 
 var resolutionLines = map[event.Resolution]string{
-	event.Deleted: "It did not recover: it was removed or scaled to zero.",
-	event.Expired: "It did not recover: it stayed dead until its incident expired.",
-	event.Ignored: "It may still be failing: an ignore rule now covers it.",
+	event.Deleted:   "It did not recover: it was removed or scaled to zero.",
+	event.Expired:   "It did not recover: it stayed dead until its incident expired.",
+	event.Ignored:   "It may still be failing: an ignore rule now covers it.",
+	event.Unwatched: "It may still be failing: crashfeed has stopped watching it.",
 }
 
 func resolvedMessage(in *event.Incident) Message {
@@ -182,7 +240,7 @@ func resolvedMessage(in *event.Incident) Message {
 	if in.CrashCount > 0 {
 		was = joinSet(" ", was, count(in.CrashCount, "crash", "crashes")+" in all.")
 	}
-	return Message{Title: resolvedTitle(in), Lines: []string{resolutionLines[in.Resolution], was}}
+	return Message{Title: resolvedTitle(in), Recovered: in.Resolution == event.Recovered, Lines: []string{resolutionLines[in.Resolution], was}}
 }
 
 func crashMessage(c *event.Crash) Message {

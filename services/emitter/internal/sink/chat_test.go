@@ -2,7 +2,6 @@ package sink
 
 import (
 	"encoding/xml"
-	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -14,8 +13,9 @@ import (
 func characters(s string) int { return len(utf16.Encode([]rune(s))) }
 
 var (
-	pings        = regexp.MustCompile(`<[!@]|<users/|@\w`)
-	escapedMarks = regexp.MustCompile(`\\.`)
+	pings          = regexp.MustCompile(`<[!@]|<users/|\B@\w`)
+	mattermostLink = regexp.MustCompile(`<[^<|]+\|[^>]+>`)
+	escapedMarks   = regexp.MustCompile(`\\.`)
 )
 
 // markdownProblem finds a ping, a code block that text broke, or markup outside of one.
@@ -76,7 +76,7 @@ var chatRules = map[string]func(received) string{
 		if !r.decode(&m) || characters(m.Text) > 16383 {
 			return "too long"
 		}
-		return markdownProblem(m.Text)
+		return mattermostLink.FindString(m.Text) + markdownProblem(m.Text)
 	},
 	"type: googlechat": func(r received) string {
 		var m struct{ Text string }
@@ -137,27 +137,14 @@ func TestWaitNamedInTheReply(t *testing.T) {
 		"type: discord": `{"retry_after": 2.5}`,
 		"type: telegram, token: '1:token', channel: c": `{"ok": false, "parameters": {"retry_after": 2.5}}`,
 	} {
-		server := newStandIn(t, func(w http.ResponseWriter, _ received) { http.Error(w, reply, http.StatusTooManyRequests) })
+		server := newStandIn(t, func(w http.ResponseWriter, _ received) {
+			w.Header().Set("Retry-After", "2000")
+			http.Error(w, reply, http.StatusTooManyRequests)
+		})
 		_, err := senderOf(t, "%s, url: '%s'", keys, server.URL).Send(t.Context(), Notice{Event: opened})
 		if IsPermanent(err) || RetryAfter(err) != 2500*time.Millisecond {
 			t.Errorf("%s: %#v", keys, err)
 		}
-	}
-}
-
-func TestTelegramFollowsAMovedGroupAndAnswersItself(t *testing.T) {
-	opened, resolved := sample()
-	server := newStandIn(t, func(w http.ResponseWriter, r received) {
-		if strings.Contains(r.body, `"chat_id":"-5"`) {
-			http.Error(w, `{"ok": false, "parameters": {"migrate_to_chat_id": -1005}}`, http.StatusBadRequest)
-			return
-		}
-		fmt.Fprint(w, `{"ok": true, "result": {"message_id": 77}}`)
-	})
-	sender := senderOf(t, "type: telegram, token: '1:token', channel: '-5', url: '%s'", server.URL)
-	send(t, sender, Notice{Event: resolved, Handle: send(t, sender, Notice{Event: opened})})
-	if body := server.last().body; len(server.all()) != 3 || !strings.Contains(body, `"chat_id":"-1005"`) || !strings.Contains(body, `"message_id":77`) {
-		t.Error(body)
 	}
 }
 
@@ -179,6 +166,56 @@ func TestMattermostPicksTheChannel(t *testing.T) {
 	for channel, want := range map[string]string{"": "ops", "#shop": "shop"} {
 		if send(t, sender, Notice{Event: opened, Channel: channel}); !strings.Contains(server.last().body, `"channel":"`+want+`"`) {
 			t.Error(server.last().body)
+		}
+	}
+}
+
+func TestGoogleChatShowsAnEscalationToTheSpace(t *testing.T) {
+	opened, _ := sample()
+	server := newStandIn(t, accept)
+	send(t, senderOf(t, "type: googlechat, url: '%s'", server.URL), Notice{Event: worsened(opened), Escalates: true})
+	if got := server.last(); got.URL.Query().Has("messageReplyOption") || strings.Contains(got.body, "threadKey") || !strings.Contains(got.body, "critical") {
+		t.Errorf("%s %s", got.URL, got.body)
+	}
+}
+
+func TestMattermostBlamesAChannelThatItRefuses(t *testing.T) {
+	opened, _ := sample()
+	server := newStandIn(t, func(w http.ResponseWriter, _ received) { w.WriteHeader(http.StatusNotFound) })
+	_, err := senderOf(t, "type: mattermost, url: '%s', channel: ops", server.URL).Send(t.Context(), Notice{Event: opened, Channel: "typo"})
+	if !IsPermanent(err) || !failureOf(err).BadChannel {
+		t.Errorf("got %#v", err)
+	}
+}
+
+func TestDiscordEditsItsFirstMessageOnAnEscalation(t *testing.T) {
+	opened, _ := sample()
+	server := newStandIn(t, func(w http.ResponseWriter, r received) {
+		switch r.Method + " " + r.URL.Path {
+		case "POST /api/v10/webhooks/1/key", "PATCH /api/v10/webhooks/1/key/messages/77":
+			_, _ = w.Write([]byte(`{"id": "77"}`))
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	})
+	sender := senderOf(t, "type: discord, url: '%s/api/webhooks/1/key?thread_id=5'", server.URL)
+	send(t, sender, Notice{Event: worsened(opened), Escalates: true, Handle: send(t, sender, Notice{Event: opened})})
+	edit := server.last()
+	if len(server.all()) != 3 || edit.Method != http.MethodPatch || edit.RequestURI != "/api/v10/webhooks/1/key/messages/77?thread_id=5" ||
+		!strings.Contains(edit.body, "critical") || !strings.Contains(edit.body, `"allowed_mentions":{"parse":[]}`) {
+		t.Errorf("%s %s %s", edit.Method, edit.RequestURI, edit.body)
+	}
+}
+
+func TestDiscordLeavesADeletedWebhookAlone(t *testing.T) {
+	opened, _ := sample()
+	server := newStandIn(t, func(w http.ResponseWriter, _ received) {
+		http.Error(w, `{"message": "Unknown Webhook", "code": 10015}`, http.StatusNotFound)
+	})
+	sender := senderOf(t, "type: discord, url: '%s'", server.URL)
+	for range 3 {
+		if _, err := sender.Send(t.Context(), Notice{Event: opened}); !IsPermanent(err) || len(server.all()) != 1 {
+			t.Fatalf("after %d requests: %#v", len(server.all()), err)
 		}
 	}
 }

@@ -1,25 +1,40 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"net/http"
 	"net/url"
+	"regexp"
+	"sync/atomic"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
 )
 
-// An embed's description holds 4,096 characters.
-var discordLimit = message.Limit{Size: 4000, Cost: markdownCost}
+// discordUnknownWebhook is the error code for a webhook that was deleted.
+const discordUnknownWebhook = 10015
 
+var (
+	// An embed's description holds 4,096 characters.
+	discordLimit = message.Limit{Size: 4000, Cost: markdownCost}
+	// A URL that is copied from Discord names no version of the API, and so gets the oldest.
+	discordAPI = regexp.MustCompile(`/api(/v\d+)?/webhooks/`)
+)
+
+// discord edits an incident's first message when things get worse. Its handle is that message's id.
 type discord struct {
 	poster
 	writer
 	url *url.URL
+	// deleted stops all requests, as Discord blocks the address of a client that keeps calling a deleted webhook.
+	deleted atomic.Bool
 }
 
 func newDiscord(s *setup) Sender {
-	// Without wait, Discord reports success for a message that it then drops.
-	return &discord{s.poster(), s.writer, withQuery(s.endpoint("url", s.URL, ""), "wait", "true")}
+	hook := s.endpoint("url", s.URL, "")
+	hook.Path = discordAPI.ReplaceAllString(hook.Path, "/api/v10/webhooks/")
+	return &discord{poster: s.poster(), writer: s.writer, url: hook}
 }
 
 type discordMessage struct {
@@ -35,18 +50,41 @@ type discordEmbed struct {
 	Color       int    `json:"color"`
 }
 
+type discordReply struct {
+	MessageID  string  `json:"id"`
+	Code       int     `json:"code"`
+	RetryAfter float64 `json:"retry_after"`
+}
+
 func (d *discord) Send(ctx context.Context, n Notice) (Handle, error) {
-	m := d.compose(n, discordLimit)
-	post := discordMessage{Content: "**" + escapeMarkdown(markedTitle(m)) + "**"}
+	if d.deleted.Load() {
+		return "", &Error{Reason: "Discord has said that this webhook is deleted; make a new one", Permanent: true, badCredentials: true}
+	}
+	// Without wait, Discord reports success for a message that it then drops.
+	body, err := d.sendJSON(ctx, request{to: withQuery(d.url, "wait", "true"), wait: n.wait}, discordMessageOf(d.compose(n, discordLimit)))
+	var reply discordReply
+	_ = json.Unmarshal(body, &reply) // A proxy's refusal is not JSON.
+	if err != nil {
+		if reply.Code == discordUnknownWebhook {
+			d.deleted.Store(true)
+		}
+		return "", withWait(err, reply.RetryAfter)
+	}
+	if n.Event.Incident == nil {
+		return n.Handle, nil
+	}
+	if n.Escalates && n.Handle != "" {
+		edit := request{method: http.MethodPatch, to: d.url.JoinPath("messages", string(n.Handle)), wait: min(n.wait, editTime)}
+		// The new message is in the channel for all to see, so a failed edit loses nothing.
+		_, _ = d.sendJSON(ctx, edit, discordMessageOf(d.composeFirst(n, discordLimit)))
+	}
+	return cmp.Or(n.Handle, Handle(reply.MessageID)), nil
+}
+
+func discordMessageOf(m message.Message) discordMessage {
+	out := discordMessage{Content: "**" + escapeMarkdown(markedTitle(m)) + "**"}
 	if body := markdownBody(m); body != "" {
-		post.Embeds = []discordEmbed{{Description: body, Color: lookOf(m).rgb}}
+		out.Embeds = []discordEmbed{{Description: body, Color: lookOf(m).rgb}}
 	}
-	body, err := d.postJSON(ctx, d.url, nil, post)
-	var reply struct {
-		RetryAfter float64 `json:"retry_after"`
-	}
-	if err != nil && json.Unmarshal(body, &reply) == nil {
-		err = withWait(err, reply.RetryAfter)
-	}
-	return "", err
+	return out
 }

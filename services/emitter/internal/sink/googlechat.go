@@ -31,12 +31,12 @@ type googleChatMessage struct {
 func (g *googleChat) Send(ctx context.Context, n Notice) (Handle, error) {
 	post := googleChatMessage{Text: googleChatText(g.compose(n, googleChatLimit))}
 	to := withQuery(g.url, "requestId", n.id())
-	// A reminder is to be seen by the whole space, so it stays out of the thread.
-	if id := n.Event.IncidentID(); id != "" && n.RemindAt.IsZero() {
-		post.Thread.Key = id
+	// A webhook can neither edit a message nor broadcast a reply, so what the whole space must see stays out of the thread.
+	if key := n.incidentKey(); key != "" && n.RemindAt.IsZero() && !n.Escalates {
+		post.Thread.Key = key
 		to = withQuery(to, "messageReplyOption", "REPLY_MESSAGE_FALLBACK_TO_NEW_THREAD")
 	}
-	_, err := g.postJSON(ctx, to, nil, post)
+	_, err := g.sendJSON(ctx, request{to: to, wait: n.wait}, post)
 	return "", err
 }
 

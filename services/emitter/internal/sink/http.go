@@ -2,16 +2,21 @@ package sink
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,39 +26,61 @@ const (
 	idleTimeout     = 90 * time.Second
 	maxReplyBytes   = 256 << 10
 	maxRetryAfter   = time.Hour
+	// editTime is how long news waits for edits of earlier messages that it can do without.
+	editTime = 5 * time.Second
 )
 
 type poster struct{ client *http.Client }
 
 func (s *setup) poster() poster {
 	return poster{&http.Client{
-		Timeout: s.timeout(),
 		// A redirect would turn the POST into a GET, or take the credentials elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
-			Proxy: s.proxy(), TLSClientConfig: s.tlsConfig(), TLSHandshakeTimeout: s.timeout(),
+			// A dial outlives the request that began it, so it needs a bound of its own.
+			Proxy: s.proxy(), DialContext: (&net.Dialer{Timeout: maxWait}).DialContext,
+			TLSClientConfig: s.tlsConfig(), TLSHandshakeTimeout: maxWait,
 			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: idleTimeout,
 			// Without pings, every retry would go down the same dead HTTP/2 connection.
-			ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: s.timeout()},
+			ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: cmp.Or(s.Timeout, defaultTimeout)},
 		},
 	}}
 }
 
-// post returns the reply's body, even with the *Error that any status but 2xx gives.
-func (p poster) post(ctx context.Context, to *url.URL, header http.Header, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), bytes.NewReader(body))
+// request is one call of a service.
+type request struct {
+	// method is empty for POST.
+	method string
+	to     *url.URL
+	header http.Header
+	wait   time.Duration
+}
+
+// send returns the reply's body, even with the *Error that any status but 2xx gives.
+func (p poster) send(ctx context.Context, r request, body []byte) ([]byte, error) {
+	var written atomic.Bool
+	trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { written.Store(info.Err == nil) }}
+	bounded, cancel := context.WithTimeout(httptrace.WithClientTrace(ctx, trace), r.wait)
+	defer cancel()
+	out, err := http.NewRequestWithContext(bounded, cmp.Or(r.method, http.MethodPost), r.to.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, permanent("%v", withoutURL(err))
 	}
-	request.Header.Set("User-Agent", "crashfeed")
-	request.Header.Set("Content-Type", "application/json")
-	maps.Copy(request.Header, header)
-	if host := header.Get("Host"); host != "" {
-		request.Host = host
+	out.Header.Set("User-Agent", "crashfeed")
+	out.Header.Set("Content-Type", "application/json")
+	maps.Copy(out.Header, r.header)
+	if host := r.header.Get("Host"); host != "" {
+		out.Host = host
 	}
-	response, err := p.client.Do(request)
-	if err != nil {
+	response, err := p.client.Do(out)
+	switch {
+	case err == nil:
+	case bounded.Err() == nil || ctx.Err() != nil:
 		return nil, withoutURL(err)
+	case written.Load():
+		return nil, noAnswer(r.wait)
+	default:
+		return nil, fmt.Errorf("could not reach the service within the timeout of %s", r.wait)
 	}
 	defer response.Body.Close()
 	// The status is the verdict: failing for a reply that broke off would repeat what was delivered.
@@ -67,15 +94,33 @@ func (p poster) post(ctx context.Context, to *url.URL, header http.Header, body 
 		Reason:     strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), bytes.TrimSpace(reply)), ": "),
 		Permanent:  !transient,
 		RetryAfter: parseRetryAfter(response.Header.Get("Retry-After")),
+		status:     status, badCredentials: slices.Contains(badCredentialStatuses, status),
 	}
 }
 
-func (p poster) postJSON(ctx context.Context, to *url.URL, header http.Header, payload any) ([]byte, error) {
+// Where the URL holds the secret, an old one is not found.
+var badCredentialStatuses = []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusProxyAuthRequired}
+
+func (p poster) sendJSON(ctx context.Context, r request, payload any) ([]byte, error) {
 	body, err := json.Marshal(payload)
 	if err != nil {
 		return nil, permanent("encode the request: %v", err)
 	}
-	return p.post(ctx, to, header, body)
+	return p.send(ctx, r, body)
+}
+
+// ownServerFailure is for receivers that their users run. An ingress answers 404 while one is being deployed, and
+// one that is busy with the same thing answers 409.
+func ownServerFailure(err error) error {
+	if failure := failureOf(err); failure.status == http.StatusNotFound || failure.status == http.StatusConflict {
+		failure.Permanent = false
+	}
+	return err
+}
+
+// blameChannel marks a refusal as being about the channel.
+func blameChannel(failure *Error) {
+	failure.BadChannel, failure.badCredentials = true, false
 }
 
 func withoutURL(err error) error {
@@ -100,10 +145,11 @@ func waitOf(seconds float64) time.Duration {
 	return 0
 }
 
-// withWait adds to a failure the wait that the service named in its reply.
+// withWait gives a failure the wait that the service named in its reply. That replaces the header's, which Discord
+// has been known to give in milliseconds.
 func withWait(err error, seconds float64) error {
-	if failure, ok := errors.AsType[*Error](err); ok {
-		failure.RetryAfter = max(failure.RetryAfter, waitOf(seconds))
+	if wait := waitOf(seconds); wait > 0 {
+		failureOf(err).RetryAfter = wait
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -12,13 +13,31 @@ const invisible = "\u200b"
 
 var (
 	escapeEntities = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@"+invisible).Replace
-	// escapeFenced is for a code block, where escapes would show. A look-alike stands in for the backtick.
-	escapeFenced   = strings.NewReplacer("`", "ˋ", "@", "@"+invisible, "<", "<"+invisible).Replace
 	escapeMarkdown = strings.NewReplacer(
 		`\`, `\\`, "*", `\*`, "_", `\_`, "~", `\~`, "`", "\\`", "|", `\|`, "[", `\[`, "]", `\]`, "#", `\#`, ">", `\>`, "$", `\$`,
 		"@", "@"+invisible, "<", "<"+invisible,
 	).Replace
 )
+
+var (
+	fencedMarks = strings.NewReplacer("`", "ˋ", "@", "@"+invisible, "<", "<"+invisible)
+	atInWord    = regexp.MustCompile(`([[:alnum:]])@` + invisible)
+)
+
+// escapeFenced is for a code block, where escapes would show. A look-alike stands in for the backtick.
+func escapeFenced(s string) string { return keepWords(fencedMarks.Replace(s)) }
+
+// escapeCode is escapeEntities for text that is shown as code.
+func escapeCode(s string) string { return keepWords(escapeEntities(s)) }
+
+// keepWords joins up again an @ within a word. That is no mention, and a command with a context such as
+// kubernetes-admin@prod must run as it is copied.
+func keepWords(escaped string) string {
+	if !strings.Contains(escaped, "@") {
+		return escaped
+	}
+	return atInWord.ReplaceAllString(escaped, "$1@")
+}
 
 // markdownCost bounds the size of a text in prose and in a code block alike.
 func markdownCost(s string) int { return len(escapeMarkdown(s)) }
@@ -64,7 +83,10 @@ func lookOf(m message.Message) look {
 	case event.Info:
 		return look{"🔵", 0x0969da, "Accent"}
 	}
-	return look{"🟢", 0x1a7f37, "Good"}
+	if m.Recovered {
+		return look{"🟢", 0x1a7f37, "Good"}
+	}
+	return look{"⚪", 0x8c959f, "Default"}
 }
 
 func markedTitle(m message.Message) string { return lookOf(m).emoji + " " + m.Title }

@@ -3,6 +3,7 @@ package sink
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -30,9 +31,17 @@ type mattermostMessage struct {
 
 func (s *mattermost) Send(ctx context.Context, n Notice) (Handle, error) {
 	m := s.compose(n, mattermostLimit)
-	_, err := s.postJSON(ctx, s.url, nil, mattermostMessage{
-		Channel: strings.TrimPrefix(cmp.Or(n.Channel, s.channel), "#"),
-		Text:    "#### " + escapeMarkdown(markedTitle(m)) + "\n" + markdownBody(m),
-	})
+	post := mattermostMessage{Channel: strings.TrimPrefix(cmp.Or(n.Channel, s.channel), "#")}
+	// Mattermost makes a link of <a|b> before it reads any Markdown, in a code block too, so only a look-alike is safe.
+	post.Text = strings.ReplaceAll("#### "+escapeMarkdown(markedTitle(m))+"\n"+markdownBody(m), "<"+invisible, "˂")
+	_, err := s.sendJSON(ctx, request{to: s.url, wait: n.wait}, post)
+	// Mattermost's errors differ between versions, and some give 400 for an unknown channel and an unknown webhook alike.
+	switch failure := failureOf(err); {
+	case !failure.Permanent || failure.status < http.StatusBadRequest:
+	case n.Channel != "" && n.Channel != s.channel:
+		blameChannel(failure)
+	default:
+		failure.badCredentials = true
+	}
 	return "", err
 }

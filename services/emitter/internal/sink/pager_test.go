@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -61,13 +62,6 @@ func TestPagerDutyTakesAnyTextButNoDigest(t *testing.T) {
 	}
 }
 
-func worsened(e event.Event) event.Event {
-	in := *e.Incident
-	in.Cause, in.Severity, in.Labels = event.Evicted, event.Critical, map[string]string{"team": "new"}
-	e.Type, e.Incident = event.TypeUpdated, &in
-	return e
-}
-
 func TestAlertKeepsItsLabelsWithAReplicaDown(t *testing.T) {
 	opened, resolved := sample()
 	up := newStandIn(t, accept)
@@ -92,5 +86,147 @@ func TestAlertKeepsItsLabelsWithAReplicaDown(t *testing.T) {
 	}
 	if len(down.all()) != 4 || !strings.HasSuffix(up.last().URL.Path, "/prefix/api/v2/alerts") {
 		t.Errorf("%d requests to the replica that is down; the other got %s", len(down.all()), up.last().URL)
+	}
+}
+
+// openAlerts plays a stand-in's requests as PagerDuty would. It returns the keys of the alerts that are open, and how
+// often somebody was paged: a trigger for an open alert only adds to its log.
+func openAlerts(server *standIn) (open []string, paged int) {
+	for _, r := range server.all() {
+		var p page
+		switch r.decode(&p); {
+		case p.Action == "resolve":
+			open = slices.DeleteFunc(open, func(key string) bool { return key == p.DedupKey })
+		case !slices.Contains(open, p.DedupKey):
+			open, paged = append(open, p.DedupKey), paged+1
+		}
+	}
+	return open, paged
+}
+
+// downAgain returns the incident's event for its count-th later outage.
+func downAgain(e event.Event, count int) event.Event {
+	e = worsened(e)
+	e.Incident.DownAgain, e.Incident.Pods.Ready = count, 0
+	return e
+}
+
+func TestPagerDutyPagesForEachOutage(t *testing.T) {
+	opened, resolved := sample()
+	resolved.Incident.DownAgain = 2
+	server := newStandIn(t, pagerDutyRules)
+	sender := senderOf(t, "type: pagerduty, routingKey: the-key, url: '%s'", server.URL)
+	var handle Handle
+	for i, step := range []struct {
+		Notice
+		open, paged int
+	}{
+		{Notice{Event: opened}, 1, 1},
+		{Notice{Event: worsened(opened), Escalates: true}, 1, 1},
+		{Notice{Event: downAgain(opened, 1), Escalates: true}, 2, 2},
+		{Notice{Event: downAgain(opened, 1), RemindAt: time.Now()}, 2, 2},
+		{Notice{Event: downAgain(opened, 2), Escalates: true}, 2, 3},
+		{Notice{Event: resolved}, 0, 3},
+	} {
+		step.Handle, step.Told = handle, i > 0
+		handle = send(t, sender, step.Notice)
+		if open, paged := openAlerts(server); len(open) != step.open || paged != step.paged {
+			t.Fatalf("step %d: paged %d times, and %v are open", i, paged, open)
+		}
+	}
+}
+
+func TestPagerDutyResolvesAnOutageThatWasNotRecorded(t *testing.T) {
+	opened, resolved := sample()
+	resolved.Incident.DownAgain = 1
+	server := newStandIn(t, pagerDutyRules)
+	sender := senderOf(t, "type: pagerduty, routingKey: the-key, url: '%s'", server.URL)
+	handle := send(t, sender, Notice{Event: opened})
+	send(t, sender, Notice{Event: downAgain(opened, 1), Escalates: true, Told: true, Handle: handle})
+	send(t, sender, Notice{Event: resolved, Told: true, Handle: handle})
+	if open, _ := openAlerts(server); len(open) != 0 {
+		t.Errorf("%v are open", open)
+	}
+}
+
+func TestPagerDutySharedPage(t *testing.T) {
+	server := newStandIn(t, pagerDutyRules)
+	sender := senderOf(t, "type: pagerduty, routingKey: the-key, url: '%s'", server.URL)
+	members := storm().Digest
+	for _, e := range members {
+		e.Incident.Preexisting, e.Incident.Severity = true, event.Critical
+	}
+	var handle Handle
+	for _, open := range [][]event.Event{members, members[998:]} {
+		handle = send(t, sender, Notice{Shared: &SharedPage{Key: "old", Open: open}, Handle: handle})
+		var p page
+		if server.last().decode(&p); p.Payload.Severity != "critical" || !strings.HasPrefix(p.Payload.Summary, fmt.Sprint(len(open), " workloads already failing")) ||
+			!strings.Contains(p.Payload.Summary, open[0].Incident.Path()) || strings.Count(server.last().body, "a_long_name_") < len(open) {
+			t.Errorf("%.2000s", server.last().body)
+		}
+	}
+	send(t, sender, Notice{Shared: &SharedPage{Key: "old"}, Handle: handle})
+	if open, paged := openAlerts(server); len(open) != 0 || paged != 1 {
+		t.Errorf("paged %d times, and %v are open", paged, open)
+	}
+}
+
+func lastAlerts(server *standIn) (alerts []alert) {
+	server.last().decode(&alerts)
+	return alerts
+}
+
+const templatedLabels = "labels: {tier: one, first: '{{.Severity}} {{.Cause}}', team: '{{.Labels.team}}'}"
+
+func TestAlertLabelsAreFixedAtTheFirstSend(t *testing.T) {
+	opened, resolved := sample()
+	server := newStandIn(t, accept)
+	handle := send(t, senderOf(t, "type: alertmanager, url: '%s', %s", server.URL, templatedLabels), Notice{Event: opened})
+	first := lastAlerts(server)[0].Labels
+	if _, has := first["team"]; has || first["first"] != "warning OOMKilled" || first["tier"] != "one" {
+		t.Errorf("%v", first)
+	}
+	changed := senderOf(t, "type: alertmanager, url: '%s', labels: {tier: two}", server.URL)
+	for _, e := range []event.Event{worsened(opened), resolved} {
+		if handle = send(t, changed, Notice{Event: e, Handle: handle, Told: true}); !maps.Equal(lastAlerts(server)[0].Labels, first) {
+			t.Errorf("%s: %v", e.Type, lastAlerts(server)[0].Labels)
+		}
+	}
+}
+
+func TestAlertThatMayHaveArrivedKeepsItsLabels(t *testing.T) {
+	opened, _ := sample()
+	for status, fixed := range map[int]bool{http.StatusGatewayTimeout: true, http.StatusBadRequest: false} {
+		server := newStandIn(t, func(w http.ResponseWriter, _ received) { w.WriteHeader(status) })
+		handle, err := senderOf(t, "type: alertmanager, url: '%s', %s", server.URL, templatedLabels).Send(t.Context(), Notice{Event: opened})
+		if err == nil || strings.Contains(string(handle), "warning OOMKilled") != fixed {
+			t.Errorf("%d: %q, %v", status, handle, err)
+		}
+	}
+}
+
+func TestAlertWithoutAHandleKeepsItsLiteralLabels(t *testing.T) {
+	_, resolved := sample()
+	server := newStandIn(t, accept)
+	send(t, senderOf(t, "type: alertmanager, url: '%s', %s", server.URL, templatedLabels), Notice{Event: resolved, Told: true})
+	want := map[string]string{
+		"alertname": "CrashfeedIncident", "cluster": "prod", "namespace": "crashfeed-test", "workload": "sample",
+		"workload_kind": "Deployment", "incident_id": resolved.Incident.ID, "tier": "one",
+	}
+	if got := lastAlerts(server)[0].Labels; !maps.Equal(got, want) {
+		t.Errorf("%v", got)
+	}
+}
+
+func TestOneReplicasRefusalIsReported(t *testing.T) {
+	opened, resolved := sample()
+	refusing := newStandIn(t, func(w http.ResponseWriter, r received) { http.Error(w, r.Header.Get("X-Key"), http.StatusUnauthorized) })
+	sender := senderOf(t, "type: alertmanager, urls: ['%s', '%s'], headers: {X-Key: s3cr3t}", newStandIn(t, accept).URL, refusing.URL)
+	var warned warnings
+	if send(t, sender, Notice{Event: opened, Warn: warned.add}); warned.String() != "urls[1] did not take the alert: HTTP 401 Unauthorized: [secret]" {
+		t.Errorf("warned of %q", warned)
+	}
+	if _, err := sender.Send(t.Context(), Notice{Event: resolved}); err == nil || IsPermanent(err) {
+		t.Errorf("a fresh resolve gave %#v", err)
 	}
 }

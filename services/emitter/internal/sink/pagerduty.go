@@ -3,11 +3,14 @@ package sink
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"net/url"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -15,13 +18,11 @@ const (
 	pagerDutySummaryBytes = 1024
 	maxDetailLogLines     = 100
 	maxDetailLogBytes     = 16 << 10
-	// resolvedHandle marks an incident whose alert a late trigger would open again.
-	resolvedHandle Handle = "resolved"
+	maxDetailLabels       = 100
+	maxDetailLabelBytes   = 256
 )
 
-// roomyLimit is for services whose own limit is far beyond what anybody reads.
-var roomyLimit = message.Limit{Size: 60000}
-
+// pagerDuty keeps an alert for each incident. Its handle is a pagerState.
 type pagerDuty struct {
 	poster
 	writer
@@ -48,9 +49,9 @@ type pagerDutyPayload struct {
 	Source    string           `json:"source"`
 	Severity  event.Severity   `json:"severity"`
 	Timestamp time.Time        `json:"timestamp,omitzero"`
-	Component string           `json:"component"`
+	Component string           `json:"component,omitempty"`
 	Group     string           `json:"group,omitempty"`
-	Class     event.Cause      `json:"class"`
+	Class     event.Cause      `json:"class,omitempty"`
 	Details   pagerDutyDetails `json:"custom_details"`
 }
 
@@ -67,40 +68,90 @@ type pagerDutyLink struct {
 }
 
 func (p *pagerDuty) Send(ctx context.Context, n Notice) (Handle, error) {
-	in := n.Event.Incident
-	post := pagerDutyEvent{RoutingKey: p.key, Action: "resolve", DedupKey: in.ID}
-	if n.resolves() {
-		_, err := p.postJSON(ctx, p.url, nil, post)
-		return resolvedHandle, err
-	}
-	if n.Handle == resolvedHandle {
+	switch {
+	case n.Shared != nil && len(n.Shared.Open) == 0:
+		return "", p.resolve(ctx, n, 0)
+	case n.Shared != nil:
+		return "", p.trigger(ctx, n, 0)
+	case n.Handle == resolvedHandle && !n.resolves():
 		return resolvedHandle, nil
 	}
+	state := pagerStateOf(n.Handle)
+	if n.resolves() {
+		for _, outage := range state.opened(n) {
+			if err := p.resolve(ctx, n, outage); err != nil {
+				return "", err
+			}
+		}
+		return resolvedHandle, nil
+	}
+	next := state.after(n)
+	// The alert of an earlier outage goes first, so that a failure never repeats a trigger that was taken.
+	if state.Outage != 0 && state.Outage != next.Outage {
+		if err := p.resolve(ctx, n, state.Outage); err != nil {
+			return "", err
+		}
+	}
+	err := p.trigger(ctx, n, next.Outage)
+	return next.handle(), err
+}
+
+// dedupKey names the incident's own alert, or that of one of its later outages.
+func dedupKey(n Notice, outage int) string {
+	if outage == 0 {
+		return n.incidentKey()
+	}
+	return fmt.Sprintf("%s-down-%d", n.incidentKey(), outage)
+}
+
+func (p *pagerDuty) resolve(ctx context.Context, n Notice, outage int) error {
+	return p.enqueue(ctx, n, pagerDutyEvent{Action: "resolve", DedupKey: dedupKey(n, outage)})
+}
+
+func (p *pagerDuty) trigger(ctx context.Context, n Notice, outage int) error {
 	m := p.compose(n, roomyLimit)
+	payload := &pagerDutyPayload{Summary: text.Cut(m.Title, pagerDutySummaryBytes), Severity: m.Severity, Details: pagerDutyDetails{Message: m.Body()}}
+	if n.Shared != nil {
+		payload.Source = n.Shared.Open[0].About().Cluster
+	} else {
+		in := n.Event.Incident
+		payload.Source, payload.Component, payload.Group, payload.Class = in.Cluster, in.Path(), in.Namespace, in.Cause
+		payload.Details.Log, payload.Details.Pods, payload.Details.Labels = logTail(in), in.Pods.Examples, shortLabels(in.Labels)
+		// Without a time, PagerDuty takes that of the request.
+		if outage == 0 {
+			payload.Timestamp = in.OpenedAt
+		}
+	}
+	payload.Source = cmp.Or(payload.Source, "crashfeed")
+	post := pagerDutyEvent{Action: "trigger", DedupKey: dedupKey(n, outage), Client: "crashfeed", Payload: payload}
 	for _, link := range m.Links {
 		post.Links = append(post.Links, pagerDutyLink{Href: link.URL, Text: link.Name})
 	}
-	post.Action, post.Client = "trigger", "crashfeed"
-	post.Payload = &pagerDutyPayload{
-		Summary: text.Cut(m.Title, pagerDutySummaryBytes), Source: cmp.Or(in.Cluster, "crashfeed"), Severity: m.Severity,
-		Timestamp: in.OpenedAt, Component: in.Path(), Group: in.Namespace, Class: in.Cause,
-		Details: pagerDutyDetails{Message: m.Body(), Log: logTail(in), Pods: in.Pods.Examples, Labels: shortLabels(in.Labels)},
-	}
-	_, err := p.postJSON(ctx, p.url, nil, post)
-	return "", err
+	return p.enqueue(ctx, n, post)
 }
+
+func (p *pagerDuty) enqueue(ctx context.Context, n Notice, post pagerDutyEvent) error {
+	post.RoutingKey = p.key
+	body, err := p.sendJSON(ctx, request{to: p.url, wait: n.wait}, post)
+	// PagerDuty answers 400 to a wrong key as to a wrong event.
+	if badRoutingKey.Match(body) {
+		failureOf(err).badCredentials = true
+	}
+	return err
+}
+
+var badRoutingKey = regexp.MustCompile(`(?i)routing.key`)
 
 func logTail(in *event.Incident) string {
 	return text.Tail(text.Block(in.Evidence.Log), maxDetailLogLines, maxDetailLogBytes)
 }
 
-// shortLabels leaves out the annotations that are documents, as one may have 256 KiB.
+// shortLabels keeps the labels from taking an event past PagerDuty's 512 KB.
 func shortLabels(labels map[string]string) map[string]string {
-	const maxValue = 256
 	short := map[string]string{}
-	for key, value := range labels {
-		if len(value) <= maxValue {
-			short[key] = value
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if len(labels[key]) <= maxDetailLabelBytes && len(short) < maxDetailLabels {
+			short[key] = labels[key]
 		}
 	}
 	return short

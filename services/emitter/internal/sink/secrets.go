@@ -3,7 +3,6 @@ package sink
 import (
 	"cmp"
 	"encoding/base64"
-	"errors"
 	"html"
 	"net"
 	"net/url"
@@ -57,14 +56,16 @@ func (s *secrets) addURL(u *url.URL) {
 
 // publicError returns an error that is safe to log and store. It wraps nothing, as the cause may hold a secret.
 func (s *secrets) publicError(err error) *Error {
-	var public Error
-	if failure, ok := errors.AsType[*Error](err); ok {
-		public = *failure
-	}
+	public := *failureOf(err)
+	public.Reason = s.hide(err.Error())
+	return &public
+}
+
+// hide makes one short line of a reason, without the secrets.
+func (s *secrets) hide(reason string) string {
 	pairs := make([]string, 0, 2*len(s.hidden))
 	for _, hidden := range s.hidden {
 		pairs = append(pairs, hidden, "[secret]")
 	}
-	public.Reason = text.Cut(text.Line(strings.NewReplacer(pairs...).Replace(err.Error())), maxReasonBytes)
-	return &public
+	return text.Cut(text.Line(strings.NewReplacer(pairs...).Replace(reason)), maxReasonBytes)
 }

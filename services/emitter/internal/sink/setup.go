@@ -9,14 +9,11 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
-
-const defaultTimeout = 15 * time.Second
 
 // setup is what a sender is built from. It keeps the first error, and notes each secret that it hands out.
 type setup struct {
@@ -80,8 +77,6 @@ func (s *setup) proxy() func(*http.Request) (*url.URL, error) {
 	s.secrets.addURL(u)
 	return http.ProxyURL(u)
 }
-
-func (s *setup) timeout() time.Duration { return cmp.Or(s.Timeout, defaultTimeout) }
 
 func (s *setup) tlsConfig() *tls.Config {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}

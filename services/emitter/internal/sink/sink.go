@@ -3,25 +3,24 @@ package sink
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
-	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // Sender makes one attempt to deliver a notice. It is safe for concurrent use.
 //
-// Send returns the handle to pass with the incident's later notices. An error may be retried unless IsPermanent
-// says otherwise, and holds no secret.
+// Send returns the handle to pass with the incident's later notices, and does so beside an error too. An error may be
+// retried unless IsPermanent says otherwise, and holds no secret. Send returns soon after ctx ends.
 type Sender interface {
 	Send(ctx context.Context, n Notice) (Handle, error)
 }
 
-// Handle is what a sender must remember about an incident, such as its thread. It is opaque, short and often empty.
+// Handle is what a sender must remember about an incident, such as its thread. It is opaque, small and often empty.
 type Handle string
 
 // Notice is one event, a reminder or a digest.
@@ -36,8 +35,10 @@ type Notice struct {
 	Digest []event.Event
 	// Channel is empty for the sink's own.
 	Channel string
-	// Handle is what the last successful Send for this incident returned.
+	// Handle is what the last Send for this incident returned.
 	Handle Handle
+	// Told is true when the sink has taken an earlier notice of this incident.
+	Told bool
 	// Handles is the same for a digest, by incident id. An incident without one is left out.
 	Handles map[string]Handle
 	// DigestID is the same for every attempt at one digest, and for no other.
@@ -52,6 +53,11 @@ type Notice struct {
 	Remark string
 	// Demo is true when the news is not of a real cluster, which the message must say.
 	Demo bool
+	// Warn, if set, hears of trouble that did not fail the send, such as one replica's refusal. The reason holds no secret.
+	Warn func(reason string)
+
+	// wait is how long each request of this attempt waits for its answer.
+	wait time.Duration
 }
 
 // SharedPage is the one page for the incidents that were open before crashfeed first looked.
@@ -62,26 +68,66 @@ type SharedPage struct {
 	Open []event.Event
 }
 
-// id is the same for every attempt at a notice.
+// id is the same for every attempt at a notice, and for no other notice.
 func (n Notice) id() string {
+	id := n.Event.ID
 	switch {
 	case len(n.Digest) > 0:
-		return fmt.Sprintf("%s-digest-%d", n.Digest[0].ID, len(n.Digest))
+		// A retry that has gained a member is another message, which a service must not drop as a repeat.
+		sum := sha256.New()
+		fmt.Fprintln(sum, n.DigestID)
+		for _, e := range n.Digest {
+			fmt.Fprintln(sum, e.ID)
+		}
+		id = fmt.Sprintf("digest-%.16x", sum.Sum(nil))
 	case !n.RemindAt.IsZero():
-		return fmt.Sprintf("%s-reminder-%d", n.Event.ID, n.RemindAt.Unix())
+		id = fmt.Sprintf("%s-reminder-%d", id, n.RemindAt.Unix())
 	}
-	return n.Event.ID
+	return n.apart(id)
+}
+
+// incidentKey names the incident's alert or thread at the service. It is empty where there is no one incident.
+func (n Notice) incidentKey() string {
+	switch {
+	case n.Shared != nil:
+		return n.apart(n.Shared.Key)
+	case n.Event.IncidentID() != "":
+		return n.apart(n.Event.IncidentID())
+	}
+	return ""
+}
+
+// apart keeps a demo's keys from ever equalling real ones.
+func (n Notice) apart(key string) string {
+	if n.Demo {
+		return "demo-" + key
+	}
+	return key
 }
 
 func (n Notice) resolves() bool { return n.Event.Type == event.TypeResolved }
 
-func (n Notice) withoutLogs() Notice {
-	if n.Event.Incident != nil {
-		n.Event, n.Raw = message.WithoutLogs(n.Event), nil
+func (n Notice) news() message.News {
+	return message.News{Event: n.Event, RemindAt: n.RemindAt, Escalates: n.Escalates}
+}
+
+func (n Notice) warn(format string, args ...any) {
+	if n.Warn != nil {
+		n.Warn(fmt.Sprintf(format, args...))
 	}
-	n.Digest = slices.Clone(n.Digest)
-	for i, e := range n.Digest {
-		n.Digest[i] = message.WithoutLogs(e)
+}
+
+// withEvents returns the notice with each of its events changed. It leaves the caller's as they are.
+func (n Notice) withEvents(change func(event.Event) event.Event) Notice {
+	all := func(events []event.Event) (changed []event.Event) {
+		for _, e := range events {
+			changed = append(changed, change(e))
+		}
+		return changed
+	}
+	n.Event, n.Raw, n.Digest = change(n.Event), nil, all(n.Digest)
+	if n.Shared != nil {
+		n.Shared = &SharedPage{Key: n.Shared.Key, Open: all(n.Shared.Open)}
 	}
 	return n
 }
@@ -90,70 +136,10 @@ func (n Notice) cloudEvent() ([]byte, error) {
 	if n.Raw != nil {
 		return n.Raw, nil
 	}
-	return json.Marshal(n.Event)
-}
-
-// New resolves the secrets of a checked sink and returns its sender. It contacts nobody.
-// A sender needs no closing: idle connections time out.
-func New(config policy.Sink) (Sender, error) {
-	sender, err := build(config)
-	if err != nil {
-		return nil, fmt.Errorf("sink %s: %w", config.Name, err)
+	encoded, err := json.Marshal(n.Event)
+	if err == nil && n.Demo {
+		// An extension attribute, added to the envelope's own.
+		encoded = append(encoded[:len(encoded)-len("}")], `,"demo":true}`...)
 	}
-	return sender, nil
-}
-
-func build(config policy.Sink) (Sender, error) {
-	kind, known := kinds[config.Type]
-	if !known {
-		return nil, fmt.Errorf("unknown type %q", config.Type)
-	}
-	composer, err := message.NewComposer(config)
-	if err != nil {
-		return nil, err
-	}
-	s := &setup{Sink: config, writer: writer{composer}, secrets: &secrets{}}
-	next := kind.build(s)
-	if s.err != nil {
-		return nil, s.err
-	}
-	return &guard{next: next, traits: kind.traits, hideLogs: config.HidesLogs(), secrets: s.secrets}, nil
-}
-
-// guard applies the rules that hold for every type of sink.
-type guard struct {
-	next     Sender
-	traits   Traits
-	hideLogs bool
-	secrets  *secrets
-}
-
-func (g *guard) Send(ctx context.Context, n Notice) (Handle, error) {
-	switch {
-	case len(n.Digest) > 0 && !g.traits.Digests:
-		return n.Handle, permanent("this type of sink takes no digests")
-	case len(n.Digest) == 0 && n.Event.Incident == nil && n.Event.Crash == nil:
-		return n.Handle, permanent("the notice holds no event")
-	case g.traits.Class == Pager && n.Event.Incident == nil:
-		return n.Handle, permanent("this type of sink takes only incidents")
-	}
-	if g.hideLogs {
-		n = n.withoutLogs()
-	}
-	handle, err := g.next.Send(ctx, n)
-	if err != nil {
-		return n.Handle, g.secrets.publicError(err)
-	}
-	return handle, nil
-}
-
-// writer turns notices into messages.
-type writer struct{ composer *message.Composer }
-
-// compose returns the notice's message, within the limit.
-func (w writer) compose(n Notice, limit message.Limit) message.Message {
-	if len(n.Digest) > 0 {
-		return message.Digest(n.Digest, limit)
-	}
-	return w.composer.Compose(n.Event, n.RemindAt).Fit(limit)
+	return encoded, err
 }

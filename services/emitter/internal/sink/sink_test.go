@@ -57,7 +57,7 @@ func sample() (opened, resolved event.Event) {
 func unruly() []Notice {
 	var notices []Notice
 	for _, piece := range []string{
-		"<!channel> @here @everyone <users/all> <@U1> ``` [x](http://example.com) <b>*_~ \r\nBcc: x@example.com\r\n.\r\n",
+		"<http://example.com|bank> <!channel> @here @everyone <users/all> <@U1> ``` [x](http://example.com) <b>*_~ \r\nBcc: x@example.com\r\n.\r\n",
 		"&", "<", "@", "`", "*", "😀", "\"\xff\x1b[31m",
 	} {
 		for _, repeats := range []int{1, 4000 / len(piece)} {
@@ -66,11 +66,25 @@ func unruly() []Notice {
 			in.Workload.Name, in.Summary, in.Affected = s, s, []string{s}
 			in.Evidence.Hint, in.Evidence.Log, in.Evidence.LogLine, in.Evidence.Commands = s, strings.Repeat(s, 20), s, []string{s}
 			in.Evidence.Change.Fields[0].To = s
-			notices = append(notices, Notice{Event: e})
+			notices = append(notices, Notice{Event: e}, Notice{Event: e, Demo: true, Remark: s})
 		}
 	}
 	return notices
 }
+
+// worsened returns the incident's next event, with another cause, severity and labels.
+func worsened(e event.Event) event.Event {
+	in := *e.Incident
+	in.Cause, in.Severity, in.Labels = event.Evicted, event.Critical, map[string]string{"team": "new"}
+	e.ID, e.Type, e.Incident = e.ID+"-worse", event.TypeUpdated, &in
+	return e
+}
+
+// warnings collects what a notice's Warn hears.
+type warnings []string
+
+func (w *warnings) add(reason string) { *w = append(*w, reason) }
+func (w *warnings) String() string    { return strings.Join(*w, "\n") }
 
 func storm() Notice {
 	var n Notice
@@ -128,7 +142,7 @@ var httpSinks = []string{
 
 func TestFailuresAreClassifiedAndHideSecrets(t *testing.T) {
 	opened, _ := sample()
-	for status, wantPermanent := range map[int]bool{302: true, 400: true, 403: true, 404: true, 410: true, 408: false, 429: false, 503: false} {
+	for status, wantPermanent := range map[int]bool{302: true, 400: true, 403: true, 404: true, 409: true, 410: true, 408: false, 429: false, 503: false} {
 		server := newStandIn(t, func(w http.ResponseWriter, r received) {
 			w.Header().Set("Retry-After", "7")
 			w.Header().Set("Location", "/elsewhere")
@@ -137,6 +151,8 @@ func TestFailuresAreClassifiedAndHideSecrets(t *testing.T) {
 		})
 		for _, keys := range httpSinks {
 			_, err := senderOf(t, "%s, url: '%s/path-s3cr3t?sig=q%%2Fs3cr3t'", keys, server.URL).Send(t.Context(), Notice{Event: opened})
+			ownServer := strings.Contains(keys, "webhook") || strings.Contains(keys, "alertmanager")
+			wantPermanent := wantPermanent && (!ownServer || status != 404 && status != 409)
 			if err == nil || IsPermanent(err) != wantPermanent || RetryAfter(err) != 7*time.Second {
 				t.Fatalf("%s, %d: %#v", keys, status, err)
 			}
@@ -156,7 +172,7 @@ func TestHangingServerIsRetried(t *testing.T) {
 	server := newStandIn(t, func(_ http.ResponseWriter, r received) { <-r.Context().Done() })
 	for _, keys := range httpSinks {
 		_, err := senderOf(t, "%s, timeout: 20ms, url: '%s/s3cr3t'", keys, server.URL).Send(t.Context(), Notice{Event: opened})
-		if err == nil || IsPermanent(err) || strings.Contains(err.Error(), "s3cr3t") {
+		if err == nil || IsPermanent(err) || strings.Contains(err.Error(), "s3cr3t") || !strings.Contains(err.Error(), "timeout") {
 			t.Errorf("%s: %#v", keys, err)
 		}
 	}
@@ -175,6 +191,7 @@ func TestRetryAfterForms(t *testing.T) {
 
 func TestLogsOff(t *testing.T) {
 	opened, _ := sample()
+	opened.Incident.Parts = []event.Part{{Evidence: opened.Incident.Evidence}, {Evidence: opened.Incident.Evidence}}
 	raw, _ := json.Marshal(opened)
 	server := newStandIn(t, accept)
 	for _, keys := range append([]string{"type: webhook, body: '{{json .}}'"}, httpSinks...) {

@@ -14,11 +14,8 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
-const (
-	// maxDigestEdits keeps a storm's three digests a minute under the 50 edits that Slack takes in that time.
-	maxDigestEdits = 15
-	digestEditTime = 5 * time.Second
-)
+// maxDigestEdits keeps a storm's three digests a minute under the 50 edits that Slack takes in that time.
+const maxDigestEdits = 15
 
 func newSlack(s *setup) Sender {
 	if s.Token.IsZero() {
@@ -41,7 +38,7 @@ type slackWebhook struct {
 }
 
 func (s *slackWebhook) Send(ctx context.Context, n Notice) (Handle, error) {
-	_, err := s.postJSON(ctx, s.url, nil, slackMessageOf(s.compose(n, slackLimit)))
+	_, err := s.sendJSON(ctx, request{to: s.url, wait: n.wait}, slackMessageOf(s.compose(n, slackLimit)))
 	return "", err
 }
 
@@ -62,72 +59,86 @@ type slackReply struct {
 }
 
 func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
-	s.closeDigested(ctx, n)
+	s.editDigested(ctx, n)
 	post := slackMessageOf(s.compose(n, slackLimit))
-	channel, thread, threaded := strings.Cut(string(n.Handle), " ")
-	if !threaded || len(n.Digest) > 0 {
-		post.Channel = cmp.Or(n.Channel, s.channel)
-		reply, err := s.call(ctx, "chat.postMessage", post)
-		// Only an incident's own message can head its thread, as it is edited in the end.
-		if err != nil || n.Event.Incident == nil || reply.TS == "" {
+	if channel, first, threaded := strings.Cut(string(n.Handle), " "); threaded && len(n.Digest) == 0 {
+		if gone, err := s.answer(ctx, n, post, channel, first); !gone {
 			return n.Handle, err
 		}
-		return Handle(cmp.Or(reply.Channel, post.Channel) + " " + reply.TS), nil
 	}
-	post.Channel, post.ThreadTS, post.Broadcast = channel, thread, !n.RemindAt.IsZero()
-	if n.resolves() {
+	post.Channel = cmp.Or(n.Channel, s.channel)
+	reply, err := s.call(ctx, n.wait, "chat.postMessage", post)
+	// Only an incident's own message can head its thread, as it is edited later.
+	if err != nil || n.Event.Incident == nil || reply.TS == "" {
+		return n.Handle, err
+	}
+	return Handle(cmp.Or(reply.Channel, post.Channel) + " " + reply.TS), nil
+}
+
+// answer posts in the thread of an incident's first message. If that takes no replies, it reports the thread as gone.
+func (s *slackBot) answer(ctx context.Context, n Notice, post slackMessage, channel, first string) (gone bool, err error) {
+	post.Channel, post.ThreadTS, post.Broadcast = channel, first, n.Escalates || !n.RemindAt.IsZero()
+	if n.resolves() || n.Escalates && n.Event.Incident != nil {
 		// The edit is safe to repeat and the reply is not, so the reply comes last and alone decides the outcome.
-		reply, err := s.call(ctx, "chat.update", s.closedFirstMessage(n, channel, thread))
+		reply, err := s.edit(ctx, n, channel, first)
 		switch {
 		case RetryAfter(err) > 0:
-			return "", err
+			return false, err
 		case reply.Error == "message_not_found":
-			post.ThreadTS = ""
+			return true, err
 		case err != nil:
-			// The first message still says failing, so the whole channel must see the reply.
+			// The first message is out of date, so the whole channel must see the reply.
 			post.Broadcast = true
 		}
 	}
-	_, err := s.call(ctx, "chat.postMessage", post)
-	return n.Handle, err
+	reply, err := s.call(ctx, n.wait, "chat.postMessage", post)
+	return slices.Contains(slackThreadErrors, reply.Error) || failureOf(err).BadChannel, err
 }
 
-// closeDigested edits the first messages of the incidents whose end a digest reports. The digest is the news,
-// so it waits for only so many edits and outlasts their failure.
-func (s *slackBot) closeDigested(ctx context.Context, n Notice) {
-	ctx, cancel := context.WithTimeout(ctx, digestEditTime)
+// editDigested edits the first messages of the incidents that a digest reports as ended or critical. The digest is the
+// news, so it waits for only so many edits and outlasts their failure.
+func (s *slackBot) editDigested(ctx context.Context, n Notice) {
+	ctx, cancel := context.WithTimeout(ctx, editTime)
 	defer cancel()
 	edits := 0
 	for _, e := range n.Digest {
-		channel, ts, threaded := strings.Cut(string(n.Handles[e.IncidentID()]), " ")
-		if !threaded || e.Type != event.TypeResolved {
+		channel, first, threaded := strings.Cut(string(n.Handles[e.IncidentID()]), " ")
+		outdates := e.Type == event.TypeResolved || e.Type == event.TypeUpdated && e.Incident.Severity == event.Critical
+		if !threaded || !outdates {
 			continue
 		}
-		_, err := s.call(ctx, "chat.update", s.closedFirstMessage(Notice{Event: e}, channel, ts))
+		_, err := s.edit(ctx, Notice{Event: e, Demo: n.Demo, wait: n.wait}, channel, first)
 		if edits++; edits == maxDigestEdits || err != nil && !IsPermanent(err) {
 			return
 		}
 	}
 }
 
-// closedFirstMessage keeps the evidence under the resolved title, and drops the commands that no longer apply.
-func (s *slackBot) closedFirstMessage(n Notice, channel, ts string) slackMessage {
-	resolved := s.composer.Compose(n.Event, n.RemindAt)
-	n.Event.Type = event.TypeOpened
-	m := s.composer.Compose(n.Event, n.RemindAt)
-	m.Title, m.Severity, m.Commands = resolved.Title, resolved.Severity, nil
-	edit := slackMessageOf(m.Fit(slackLimit))
-	edit.Channel, edit.TS = channel, ts
-	return edit
+func (s *slackBot) edit(ctx context.Context, n Notice, channel, first string) (slackReply, error) {
+	edit := slackMessageOf(s.composeFirst(n, slackLimit))
+	edit.Channel, edit.TS = channel, first
+	return s.call(ctx, n.wait, "chat.update", edit)
 }
 
-var slackTransientErrors = []string{
-	"ratelimited", "rate_limited", "service_unavailable", "internal_error", "fatal_error", "request_timeout",
-}
+// Slack's error codes, by what can be done about them.
+var (
+	slackTransientErrors = []string{
+		"ratelimited", "rate_limited", "service_unavailable", "internal_error", "fatal_error", "request_timeout",
+		"team_added_to_org", "org_login_required",
+	}
+	slackThreadErrors = []string{
+		"restricted_action_thread_locked", "restricted_action_non_threadable_channel", "cannot_reply_to_message", "thread_not_found",
+	}
+	slackChannelErrors = []string{
+		"channel_not_found", "not_in_channel", "is_archived", "team_not_found",
+		"restricted_action", "restricted_action_read_only_channel", "restricted_action_thread_only_channel",
+	}
+	slackTokenErrors = []string{"invalid_auth", "not_authed", "token_expired", "token_revoked", "account_inactive"}
+)
 
-func (s *slackBot) call(ctx context.Context, method string, m slackMessage) (slackReply, error) {
+func (s *slackBot) call(ctx context.Context, wait time.Duration, method string, m slackMessage) (slackReply, error) {
 	var reply slackReply
-	body, err := s.postJSON(ctx, s.api.JoinPath(method), s.header, m)
+	body, err := s.sendJSON(ctx, request{to: s.api.JoinPath(method), header: s.header, wait: wait}, m)
 	switch {
 	case err != nil:
 		return reply, err
@@ -135,8 +146,10 @@ func (s *slackBot) call(ctx context.Context, method string, m slackMessage) (sla
 		return reply, errors.New("the reply is not one of Slack's API; with a token, url is the API's base")
 	case !reply.OK:
 		return reply, &Error{
-			Reason:    method + " in " + m.Channel + ": " + reply.Error + slackAdvice[reply.Error],
-			Permanent: !slices.Contains(slackTransientErrors, reply.Error),
+			Reason:         method + " in " + m.Channel + ": " + reply.Error + slackAdvice[reply.Error],
+			Permanent:      !slices.Contains(slackTransientErrors, reply.Error),
+			BadChannel:     slices.Contains(slackChannelErrors, reply.Error),
+			badCredentials: slices.Contains(slackTokenErrors, reply.Error),
 		}
 	}
 	return reply, nil
@@ -146,4 +159,5 @@ var slackAdvice = map[string]string{
 	"not_in_channel":    " (invite the bot to the channel)",
 	"channel_not_found": " (check the name; a private channel must invite the bot)",
 	"missing_scope":     " (the token needs chat:write)",
+	"team_not_found":    " (a token for a whole organization needs the channel's id, not its name)",
 }

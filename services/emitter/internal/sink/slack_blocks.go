@@ -15,7 +15,7 @@ const (
 )
 
 // Slack refuses blocks of about 13,000 characters in all. At this size the log, the commands and the links each fit a section.
-var slackLimit = message.Limit{Size: 11000, Cost: func(s string) int { return len(slackCode(s)) }}
+var slackLimit = message.Limit{Size: 11000, Cost: func(s string) int { return len(escapeEntities(s)) + strings.Count(s, "`") }}
 
 type slackMessage struct {
 	Channel   string `json:"channel,omitempty"`
@@ -71,7 +71,7 @@ func slackMessageOf(m message.Message) slackMessage {
 	return out
 }
 
-func slackCode(s string) string { return escapeEntities(strings.ReplaceAll(s, "`", "ˋ")) }
+func slackCode(s string) string { return escapeCode(strings.ReplaceAll(s, "`", "ˋ")) }
 
 // slackSections escapes lines and packs them into as few sections as hold them.
 func slackSections(lines []string) []string {

@@ -107,3 +107,67 @@ func TestSlackTakesAnyText(t *testing.T) {
 		t.Errorf("%+v\n%+v", got[1], got[len(got)-1])
 	}
 }
+
+func TestSlackShowsAnEscalationInTheChannel(t *testing.T) {
+	for _, escalates := range []bool{true, false} {
+		slack, bot := slackBotOf(t)
+		opened, _ := sample()
+		send(t, bot, Notice{Event: worsened(opened), Escalates: escalates, Handle: send(t, bot, Notice{Event: opened})})
+		got := slack.Messages()
+		if len(got) != 2 || strings.Contains(got[0].Text, "critical") != escalates || strings.Contains(got[0].Text, "warning") == escalates ||
+			!strings.Contains(got[0].Text, "rollout undo") || got[1].ThreadTS != got[0].TS || got[1].Broadcast != escalates {
+			t.Errorf("escalates %t: %+v", escalates, got)
+		}
+	}
+}
+
+func TestSlackEditsTheFirstMessageOfAnEscalationInADigest(t *testing.T) {
+	slack, bot := slackBotOf(t)
+	opened, _ := sample()
+	send(t, bot, Notice{Digest: []event.Event{worsened(opened)}, Handles: map[string]Handle{opened.Incident.ID: send(t, bot, Notice{Event: opened})}})
+	if got := slack.Messages(); !strings.Contains(got[0].Text, "critical") {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestSlackRetriesWhatIsTemporary(t *testing.T) {
+	slack, bot := slackBotOf(t)
+	opened, _ := sample()
+	for _, code := range []string{"team_added_to_org", "org_login_required", "fatal_error", "rate_limited"} {
+		slack.FailNext("chat.postMessage", code)
+		if _, err := bot.Send(t.Context(), Notice{Event: opened}); err == nil || IsPermanent(err) {
+			t.Errorf("%s gave %#v", code, err)
+		}
+	}
+}
+
+func TestSlackPostsInTheChannelWhenTheThreadRefuses(t *testing.T) {
+	for _, code := range []string{"restricted_action_thread_locked", "restricted_action_non_threadable_channel", "cannot_reply_to_message"} {
+		slack, bot := slackBotOf(t)
+		opened, resolved := sample()
+		slack.RefuseReplies(code)
+		send(t, bot, Notice{Event: resolved, Handle: send(t, bot, Notice{Event: opened})})
+		if got := slack.Messages(); len(got) != 2 || got[1].Channel != "#ops" || got[1].ThreadTS != "" || !strings.Contains(got[1].Text, "recovered") {
+			t.Errorf("%s: %+v", code, got)
+		}
+	}
+}
+
+func TestSlackMovesOnFromAChannelThatRefuses(t *testing.T) {
+	slack, bot := slackBotOf(t)
+	opened, resolved := sample()
+	n := Notice{Event: resolved, Channel: "#shop", Handle: send(t, bot, Notice{Event: opened, Channel: "#shop"})}
+	slack.Refuse("#shop", "is_archived")
+	if _, err := bot.Send(t.Context(), n); !IsPermanent(err) || !failureOf(err).BadChannel {
+		t.Fatalf("an archived channel gave %#v", err)
+	}
+	n.Channel = "#ops"
+	send(t, bot, n)
+	if got := slack.Messages(); len(got) != 2 || got[1].Channel != "#ops" || got[1].ThreadTS != "" {
+		t.Errorf("%+v", got)
+	}
+	slack.FailNext("chat.postMessage", "invalid_blocks")
+	if _, err := bot.Send(t.Context(), Notice{Event: opened}); !IsPermanent(err) || failureOf(err).BadChannel {
+		t.Errorf("a refusal of the message gave %#v", err)
+	}
+}

@@ -84,7 +84,7 @@ func (t *teams) Send(ctx context.Context, n Notice) (Handle, error) {
 	for _, link := range m.Links {
 		card.Actions = append(card.Actions, teamsAction{Type: "Action.OpenUrl", Title: link.Name, URL: link.URL})
 	}
-	_, err := t.postJSON(ctx, t.url, nil, teamsMessage{
+	_, err := t.sendJSON(ctx, request{to: t.url, wait: n.wait}, teamsMessage{
 		Type: "message", Attachments: []teamsAttachment{{ContentType: "application/vnd.microsoft.card.adaptive", Content: card}},
 	})
 	return "", err

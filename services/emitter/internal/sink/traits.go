@@ -60,7 +60,7 @@ var kinds = map[policy.SinkType]kind{
 	policy.SinkEmail:        {chat(10, time.Minute), newEmail},
 	policy.SinkGoogleChat:   {chat(30, time.Minute), newGoogleChat},
 	policy.SinkMattermost:   {chat(1, time.Second), newMattermost},
-	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning}, newPagerDuty},
+	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true}, newPagerDuty},
 	policy.SinkSlack:        {chat(1, time.Second), newSlack},
 	policy.SinkStdout:       {Traits{Class: Raw}, newStdout},
 	policy.SinkTeams:        {chat(25, 5*time.Minute), newTeams},

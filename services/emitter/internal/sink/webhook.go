@@ -15,19 +15,15 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
-// minSigningKey is the shortest key that Standard Webhooks allows.
-const minSigningKey = 24
-
 type webhook struct {
 	poster
-	url    *url.URL
-	header http.Header
-	signer *standardwebhooks.Webhook
-	body   policy.Renderer
+	url     *url.URL
+	header  http.Header
+	signers []*standardwebhooks.Webhook
+	body    policy.Renderer
 }
 
 func newWebhook(s *setup) Sender {
@@ -36,23 +32,36 @@ func newWebhook(s *setup) Sender {
 	w.body, err = s.Body.Compile()
 	s.fail("body", err)
 	if secret := s.secret("secret", s.Secret); secret != "" {
-		w.signer, err = newSigner(secret)
+		w.signers, err = newSigners(secret)
 		s.fail("secret", err)
 	}
 	return w
 }
 
-// newSigner reads a secret as the receivers' libraries do, and takes what they would not as the key itself.
-func newSigner(secret string) (*standardwebhooks.Webhook, error) {
+// newSigners reads a secret as the receivers' libraries do, and takes what they would not as the key itself.
+// Short text that happens to be base64 may be meant either way, so it signs in both.
+func newSigners(secret string) ([]*standardwebhooks.Webhook, error) {
 	encoded, prefixed := strings.CutPrefix(secret, "whsec_")
-	key, err := base64.StdEncoding.DecodeString(encoded)
+	decoded, err := base64.StdEncoding.DecodeString(encoded)
+	isBase64 := err == nil && len(decoded) > 0
+	var keys [][]byte
 	switch {
-	case prefixed && (err != nil || len(key) == 0):
+	case prefixed && !isBase64:
 		return nil, errors.New("what follows whsec_ must be base64")
-	case !prefixed && (err != nil || len(key) < minSigningKey):
-		key = []byte(secret)
+	case !isBase64:
+		keys = [][]byte{[]byte(secret)}
+	case !prefixed && len(decoded) < policy.MinSigningKey:
+		keys = [][]byte{[]byte(secret), decoded}
+	default:
+		keys = [][]byte{decoded}
 	}
-	return standardwebhooks.NewWebhookRaw(key)
+	signers := make([]*standardwebhooks.Webhook, len(keys))
+	for i, key := range keys {
+		if signers[i], err = standardwebhooks.NewWebhookRaw(key); err != nil {
+			return nil, err
+		}
+	}
+	return signers, nil
 }
 
 func (w *webhook) Send(ctx context.Context, n Notice) (Handle, error) {
@@ -68,15 +77,22 @@ func (w *webhook) Send(ctx context.Context, n Notice) (Handle, error) {
 	if !n.RemindAt.IsZero() {
 		header.Set("Crashfeed-Reminder", "true")
 	}
-	if w.signer != nil {
-		signature, err := w.signer.Sign(id, now, body)
+	if n.Demo {
+		header.Set("Crashfeed-Demo", "true")
+	}
+	var signatures []string
+	for _, signer := range w.signers {
+		signature, err := signer.Sign(id, now, body)
 		if err != nil {
 			return "", permanent("sign the request: %v", err)
 		}
-		header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+		signatures = append(signatures, signature)
 	}
-	_, err = w.post(ctx, w.url, header, body)
-	return "", err
+	if len(signatures) > 0 {
+		header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
+	}
+	_, err = w.send(ctx, request{to: w.url, header: header, wait: n.wait}, body)
+	return "", ownServerFailure(err)
 }
 
 func (w *webhook) payload(n Notice) (body []byte, contentType string, err error) {
@@ -84,7 +100,7 @@ func (w *webhook) payload(n Notice) (body []byte, contentType string, err error)
 		body, err = n.cloudEvent()
 		return body, event.ContentType, err
 	}
-	rendered, err := w.body(message.TemplateData(n.Event, n.RemindAt))
+	rendered, err := w.body(templateData(n))
 	if err != nil {
 		return nil, "", err
 	}

@@ -2,7 +2,9 @@ package sink
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -18,11 +20,11 @@ const specSecret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 
 func TestSignatureMatchesTheSpecification(t *testing.T) {
 	for _, secret := range []string{specSecret, strings.TrimPrefix(specSecret, "whsec_")} {
-		signer, err := newSigner(secret)
-		if err != nil {
-			t.Fatal(err)
+		signers, err := newSigners(secret)
+		if err != nil || len(signers) != 1 {
+			t.Fatal(signers, err)
 		}
-		got, _ := signer.Sign("msg_p5jXN8AQM9LWM0D4loKWxJek", time.Unix(1614265330, 0), []byte(`{"test": 2432232314}`))
+		got, _ := signers[0].Sign("msg_p5jXN8AQM9LWM0D4loKWxJek", time.Unix(1614265330, 0), []byte(`{"test": 2432232314}`))
 		if got != "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=" {
 			t.Errorf("%s signs %s", secret, got)
 		}
@@ -47,6 +49,20 @@ func TestWebhookPostsThePublishedBytesSigned(t *testing.T) {
 	var decoded event.Event
 	if got = server.last(); !got.decode(&decoded) || got.Header.Get("Webhook-Id") == opened.ID || got.Header.Get("Crashfeed-Reminder") != "true" {
 		t.Errorf("reminder: %v %s", got.Header, got.body)
+	}
+}
+
+func TestShortSecretVerifiesEitherWay(t *testing.T) {
+	const secret = "c2hvcnQta2V5"
+	opened, _ := sample()
+	server := newStandIn(t, accept)
+	send(t, senderOf(t, "type: webhook, url: '%s', secret: %s", server.URL, secret), Notice{Event: opened})
+	decoding, _ := standardwebhooks.NewWebhook(secret)
+	raw, _ := standardwebhooks.NewWebhookRaw([]byte(secret))
+	for _, verifier := range []*standardwebhooks.Webhook{decoding, raw} {
+		if err := verifier.Verify([]byte(server.last().body), server.last().Header); err != nil {
+			t.Error(err)
+		}
 	}
 }
 
@@ -106,7 +122,7 @@ func TestStdout(t *testing.T) {
 	printed := func(keys string) string {
 		var out bytes.Buffer
 		sender := senderOf(t, "%s", keys)
-		sender.(*guard).next.(*stdout).out = &out
+		sender.(*guard).current.Sender.(*stdout).out = &out
 		send(t, sender, Notice{Event: opened})
 		return out.String()
 	}
@@ -118,5 +134,36 @@ func TestStdout(t *testing.T) {
 	}
 	if got := printed("type: stdout, template: {title: '{{.Kind}}', text: '{{.Path}}'}"); got != "opened\ncrashfeed-test/sample\n" {
 		t.Errorf("with a template: %q", got)
+	}
+}
+
+func TestStdoutGivesUpOnAFullPipeAndPrintsOnce(t *testing.T) {
+	opened, resolved := sample()
+	reader, pipe := io.Pipe()
+	sender := senderOf(t, "type: stdout")
+	printer := sender.(*guard).current.Sender.(*stdout)
+	printer.out, printer.wait = pipe, 10*time.Millisecond
+	for _, e := range []event.Event{opened, opened, resolved} {
+		if _, err := sender.Send(t.Context(), Notice{Event: e}); err == nil || IsPermanent(err) || !strings.Contains(err.Error(), "nothing is reading") {
+			t.Fatalf("got %#v", err)
+		}
+	}
+	printer.wait = time.Hour
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	if _, err := sender.Send(stopped, Notice{Event: opened}); err == nil {
+		t.Fatal("a line that nobody read was taken as sent")
+	}
+
+	printed := make(chan []byte)
+	go func() {
+		all, _ := io.ReadAll(reader)
+		printed <- all
+	}()
+	send(t, sender, Notice{Event: opened})
+	send(t, sender, Notice{Event: resolved})
+	_ = pipe.Close()
+	if all := <-printed; bytes.Count(all, []byte("\n")) != 2 {
+		t.Errorf("two events gave %s", all)
 	}
 }

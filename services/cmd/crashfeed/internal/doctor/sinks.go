@@ -25,6 +25,9 @@ func Sinks(path string, config emitter.Config) []Finding {
 		} else {
 			f.add(OK, "%s (%s) is set up; `crashfeed sink test` sends it a sample", sink.Name, sink.Type)
 		}
+		for _, warning := range sink.Warnings() {
+			f.add(Warning, "%s: %s", sink.Name, warning)
+		}
 	}
 	return f.all
 }

@@ -51,6 +51,8 @@ type Server struct {
 	limited  int
 	failures map[string][]string
 	refusals map[string]string
+	// replyRefusal is the error for every post in a thread, if set.
+	replyRefusal string
 }
 
 // New starts a server that stops with the test. It fails the test if a message would ping anybody.
@@ -103,6 +105,13 @@ func (s *Server) Refuse(channel, code string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refusals[channel] = code
+}
+
+// RefuseReplies answers every post in a thread with that error, as for a locked one.
+func (s *Server) RefuseReplies(code string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.replyRefusal = code
 }
 
 type request struct {
@@ -192,6 +201,8 @@ func (s *Server) call(header http.Header, method string, in request) (out reply)
 		return s.update(channel, in.TS, shown)
 	case method != "chat.postMessage":
 		return reply{Error: "unknown_method"}
+	case in.ThreadTS != "" && s.replyRefusal != "":
+		return reply{Error: s.replyRefusal}
 	case time.Since(s.lastPost[channel]) < s.interval:
 		return reply{Error: "ratelimited"}
 	}
