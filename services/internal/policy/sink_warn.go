@@ -31,7 +31,7 @@ func (s *Sink) Warnings() []string {
 		warnIf(s.Topic > 1 && !strings.HasPrefix(s.Channel, "-100") && !strings.HasPrefix(s.Channel, "@"),
 			"channel: a group with topics has an id that starts with -100; a group gets that new id when topics are turned on")
 	case SinkAlertmanager:
-		warnIf(s.Labels["severity"] != "" && s.Labels["alertname"].IsLiteral(),
+		warnIf(s.Labels["severity"] != "" && s.Labels["alertname"] == "",
 			"labels: with a severity and one alertname for all workloads, the stock inhibit rules of kube-prometheus let one "+
 				`critical incident hide every warning in its namespace; add alertname: "%s"`, perWorkloadAlertname)
 	case SinkWebhook:

@@ -135,8 +135,12 @@ func (g *guard) latest() (built, error) {
 }
 
 // sumOfFiles takes a file that cannot be read for an empty one. Building the sender says what is wrong with it.
+// A pipe is left alone, as it can be read only once.
 func sumOfFiles(paths []string) (sum [sha256.Size]byte) {
 	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			continue
+		}
 		var content []byte
 		if file, err := os.Open(path); err == nil {
 			content, _ = io.ReadAll(io.LimitReader(file, maxFileBytes))

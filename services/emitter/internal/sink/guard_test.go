@@ -77,6 +77,22 @@ func TestEveryKindOfSecretFileRotates(t *testing.T) {
 	}
 }
 
+func TestSecretFromAPipeIsReadOnce(t *testing.T) {
+	opened, _ := sample()
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reader.Close()
+	fmt.Fprint(writer, "piped-s3cr3t")
+	_ = writer.Close()
+	server := newStandIn(t, accept)
+	sender := senderOf(t, "type: webhook, url: '%s', headers: {X-Key: '${file:/dev/fd/%d}'}", server.URL, reader.Fd())
+	if send(t, sender, Notice{Event: opened}); server.last().Header.Get("X-Key") != "piped-s3cr3t" {
+		t.Error(server.last().Header)
+	}
+}
+
 func TestCAFileRotates(t *testing.T) {
 	opened, _ := sample()
 	server, ca := tlsServer(t)

@@ -75,7 +75,7 @@ func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
 	return Handle(cmp.Or(reply.Channel, post.Channel) + " " + reply.TS), nil
 }
 
-// answer posts in the thread of an incident's first message. If that takes no replies, it reports the thread as gone.
+// answer posts in the thread of an incident's first message. It reports whether that, or its channel, is gone.
 func (s *slackBot) answer(ctx context.Context, n Notice, post slackMessage, channel, first string) (gone bool, err error) {
 	post.Channel, post.ThreadTS, post.Broadcast = channel, first, n.Escalates || !n.RemindAt.IsZero()
 	if n.resolves() || n.Escalates && n.Event.Incident != nil {
@@ -92,7 +92,11 @@ func (s *slackBot) answer(ctx context.Context, n Notice, post slackMessage, chan
 		}
 	}
 	reply, err := s.call(ctx, n.wait, "chat.postMessage", post)
-	return slices.Contains(slackThreadErrors, reply.Error) || failureOf(err).BadChannel, err
+	if slices.Contains(slackThreadErrors, reply.Error) {
+		post.ThreadTS, post.Broadcast = "", false
+		_, err = s.call(ctx, n.wait, "chat.postMessage", post)
+	}
+	return failureOf(err).BadChannel, err
 }
 
 // editDigested edits the first messages of the incidents that a digest reports as ended or critical. The digest is the

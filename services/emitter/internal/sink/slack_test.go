@@ -146,8 +146,11 @@ func TestSlackPostsInTheChannelWhenTheThreadRefuses(t *testing.T) {
 		slack, bot := slackBotOf(t)
 		opened, resolved := sample()
 		slack.RefuseReplies(code)
-		send(t, bot, Notice{Event: resolved, Handle: send(t, bot, Notice{Event: opened})})
-		if got := slack.Messages(); len(got) != 2 || got[1].Channel != "#ops" || got[1].ThreadTS != "" || !strings.Contains(got[1].Text, "recovered") {
+		handle := send(t, bot, Notice{Event: worsened(opened), Handle: send(t, bot, Notice{Event: opened})})
+		send(t, bot, Notice{Event: resolved, Handle: handle})
+		got := slack.Messages()
+		if len(got) != 3 || got[2].Channel != "#ops" || got[2].ThreadTS != "" || !strings.Contains(got[2].Text, "recovered") ||
+			!strings.Contains(got[0].Text, "recovered") {
 			t.Errorf("%s: %+v", code, got)
 		}
 	}
