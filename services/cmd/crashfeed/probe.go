@@ -15,7 +15,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/remote"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
-	"github.com/crashfeed/crashfeed/services/internal/redact"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/redact/podspec"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -41,8 +42,13 @@ The exit status is 0 if all succeed, 1 if one fails, and otherwise 2.`,
 	flags.StringVarP(&options.Container, "container", "c", "", "only this container or sidecar")
 	flags.BoolVar(&options.Direct, "direct", false, "dial the pod's IP, or the host that a probe names, in place of port-forward")
 	record := flags.Bool("record", false, "write an Unhealthy Event on the pod for each probe that runs and fails")
+	policyPath := policyFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		p, err := loadPolicy(policyPath())
+		if err != nil {
+			return err
+		}
 		namespace, name, err := remote.SplitName(args[0], *namespace)
 		if err != nil {
 			return err
@@ -67,7 +73,7 @@ The exit status is 0 if all succeed, 1 if one fails, and otherwise 2.`,
 			return err
 		}
 		if *record {
-			if err := recordProbeFailures(cmd.Context(), prober, pod, results); err != nil {
+			if err := recordProbeFailures(cmd.Context(), prober, pod, results, p); err != nil {
 				return err
 			}
 		}
@@ -89,13 +95,14 @@ func probeStatus(results []probe.Result) error {
 	return nil
 }
 
-func recordProbeFailures(ctx context.Context, prober *probe.Prober, pod *corev1.Pod, results []probe.Result) error {
+func recordProbeFailures(ctx context.Context, prober *probe.Prober, pod *corev1.Pod, results []probe.Result, p *policy.Policy) error {
+	redactor := p.Redactor().Knowing(podspec.Secrets(pod.Namespace, &pod.Spec))
 	for _, result := range results {
 		if result.Verdict != probe.Failure || result.Tries == 0 {
 			continue
 		}
 		// More people may read Events than may exec into the pod.
-		result.Output = text.Cut(text.Line(redact.New().Text(result.Output)), probeEventBytes)
+		result.Output = text.Cut(text.Line(redactor.Message(text.Block(result.Output))), probeEventBytes)
 		if err := prober.Record(ctx, pod, result); err != nil {
 			return err
 		}

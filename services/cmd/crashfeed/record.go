@@ -23,7 +23,7 @@ func recordCommand() *cobra.Command {
 		Use:   "record [FILE]",
 		Short: "Save what happens in a cluster, redacted, for crashfeed replay",
 		Long: "Saves pods, their owners, nodes and Events as they change, until --duration or an interrupt.\n" +
-			"Env values, probe headers and most annotations are left out, and messages and commands are redacted.\n" +
+			"The values of variables, arguments and probes become serial numbers, and messages are redacted.\n" +
 			"A FILE that ends in .gz is compressed. With none, or -, it writes to standard output.",
 		Example: "  crashfeed record -n shop --duration 10m shop.jsonl.gz",
 		Args:    cobra.MaximumNArgs(1),

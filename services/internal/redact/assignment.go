@@ -6,126 +6,106 @@ import (
 	"strings"
 )
 
-// secretKeys are the endings of the keys that name a credential, in lower case.
-var secretKeys = []string{
-	"password", "passwd", "passphrase", "pwd", "pass", "secret", "token", "key", "credential", "credentials",
-	"authorization", "cookie", "signature", "sig", "secret_key_base",
-}
+const (
+	// maxKey bounds the length of a key.
+	maxKey = 128
+	// maxJudged bounds the values that may be let through. Judging one long stretch again for each key in it would take quadratic time.
+	maxJudged = 1024
 
-// keyKinds are the words that make a "key" a credential.
-var keyKinds = []string{
-	"api", "access", "secret", "private", "account", "client", "auth", "signing", "encryption", "master", "license", "routing", "app",
-}
+	// valueEnd ends a value that has no quotes. In a URL's query and a connection string, so does the next field.
+	valueEnd = " \t\r\n\"'"
+	lineEnd  = "\r\n"
+)
 
-// maxKey bounds the look back from a key's ending to its start.
-const maxKey = 128
-
-// secretKey reports whether a key, in lower case, names a credential.
-func secretKey(key string) bool {
-	for _, ending := range secretKeys {
-		stem, ok := strings.CutSuffix(key, ending)
-		if !ok {
-			continue
-		}
-		joined := strings.TrimRight(stem, "_-.")
-		switch ending {
-		case "key":
-			return slices.ContainsFunc(keyKinds, func(kind string) bool { return strings.HasSuffix(joined, kind) })
-		case "pass":
-			return joined != stem || stem == "" || stem == "require" || stem == "db" || stem == "store"
-		case "sig", "signature":
-			// Only as in signed URLs: other signatures are those of methods.
-			return stem == "x-amz-" || stem == "x-goog-" || key == "sig"
-		}
-		return true
-	}
-	return false
-}
-
-func secretFlag(arg string) bool {
-	return strings.HasPrefix(arg, "-") && !strings.ContainsAny(arg, "= ") && secretKey(lowerASCII(arg))
-}
-
-// holdsSecret reports whether the value of a key is a credential.
-func holdsSecret(key, value string) bool {
-	key = lowerASCII(key)
-	switch lowerASCII(value) {
-	case "", "true", "false", "null", "nil", "<nil>", "none", "yes", "no", "undefined":
-		return false
-	}
-	if (key == "pwd" || key == "oldpwd") && value[0] == '/' {
-		return false
-	}
-	return secretKey(key)
-}
-
-// assignments finds the values in key=value, key: value, "key": "value" and --key value.
+// assignments finds the values that a text gives to the keys which name a credential.
 func assignments(s, lower string) []span {
 	var found []span
-	for _, ending := range secretKeys {
+	for _, hint := range keyHints {
 		done := 0
-		for at := range occurrences(lower, ending) {
-			end := at + len(ending)
-			if at < done || end == len(s) || isKeyByte(s[end]) {
+		for at := range occurrences(lower, hint) {
+			if at < done {
 				continue
 			}
-			start := at
-			for start > 0 && at-start < maxKey && isKeyByte(s[start-1]) {
-				start--
+			key := span{at, at}
+			for key.start > 0 && at-key.start < maxKey && isKeyByte(s[key.start-1]) {
+				key.start--
 			}
-			if !secretKey(lower[start:end]) {
+			for key.end < len(s) && isKeyByte(s[key.end]) {
+				key.end++
+			}
+			if done = key.end; key.end-at > maxKey {
 				continue
 			}
-			if value, ok := assigned(s, span{start, end}); ok && holdsSecret(s[start:end], s[value.start:value.end]) {
-				found, done = append(found, value), value.end
+			name := strings.TrimRight(s[key.start:key.end], ".")
+			if len(name) < key.end-key.start || kindOf(name) == ordinaryKey {
+				continue
+			}
+			value, ok := assigned(s, key)
+			if ok && holdsSecret(name, s[value.start:value.end]) || value.end-value.start > maxJudged {
+				found, done = append(found, value), max(done, value.end)
 			}
 		}
 	}
 	return found
 }
 
-const (
-	// valueEnd ends a value that has no quotes. In a URL's query and a connection string, so does the next field.
-	valueEnd = " \t\r\n\"'"
-	lineEnd  = "\r\n"
-)
-
-// assigned returns the value that the text gives to a key.
+// assigned returns the value that follows a key, and whether the text gives it to that key.
 func assigned(s string, key span) (span, bool) {
+	if value, ok := listed(s, key); ok {
+		return value, true
+	}
 	name := lowerASCII(s[key.start:key.end])
 	at := key.end + len(quoteAt(s, key.end))
 	quotedKey := at > key.end
+	if strings.HasPrefix(s[at:], "]") && strings.HasPrefix(s[skipBlanks(s, at+1):], "=") {
+		at++
+	}
 	at = skipBlanks(s, at)
 	var separator string
-	for _, candidate := range []string{"=>", ":=", "==", "::", "=", ":"} {
+	for _, candidate := range []string{"=>", "->", ":=", "==", "::", "=", ":", "%3D", "%3d"} {
 		if strings.HasPrefix(s[at:], candidate) {
 			separator = candidate
 			break
 		}
 	}
 	flag := separator == "" && !quotedKey && at > key.end && name[0] == '-'
-	if separator == "==" || separator == "::" || separator == "" && !flag {
+	switch {
+	case separator == "==" || separator == "::" || separator == "->" && at == key.end:
 		return span{}, false
+	case separator == "" && !flag:
+		return unseparated(s, key)
 	}
 	after := at + len(separator)
 	start := skipBlanks(s, after)
+	if wrapped := wrapper.FindString(s[start:min(len(s), start+maxKey)]); wrapped != "" {
+		start += len(wrapped) - 1
+	}
 	switch {
-	case start == len(s), flag && s[start] == '-', separator == "=" && at == key.end && start > after:
+	case start == len(s), flag && s[start] == '-', separator == "=" && at == key.end && s[after] == ' ':
 		return span{}, false
 	case separator == ":" && key.start > 0 && (s[key.start-1] == '/' || s[key.start-1] == ':'):
 		// The end of a path, an image or an ARN.
 		return span{}, false
 	}
-	if quote := quoteAt(s, start); quote != "" {
-		return span{start + len(quote), closingQuote(s, start+len(quote), quote)}, true
+	if value, ok := quotedAt(s, start); ok {
+		return value, true
 	}
+	afterField := key.start > 0 && strings.HasSuffix(strings.TrimRight(s[max(0, key.start-2):key.start], " "), ";")
 	switch {
+	case s[start] == '{' && afterField:
+		// ODBC's quotes.
+		return span{start + 1, until(s, start, "}\n")}, true
 	case strings.HasPrefix(s[start:], Mask) && quotedKey, s[start] == '{', s[start] == '[' && !strings.HasPrefix(s[start:], Mask):
 		return span{}, false
-	case quotedKey:
+	case quotedKey && separator == ":":
 		// Kubernetes quotes names and goes on after a colon, as in: volume "token" : secret not found.
 		end := until(s, start, valueEnd+",}]")
 		return span{start, end}, !wordy(s[start:end])
+	case afterField && separator == "=":
+		// The values of a connection string may hold spaces.
+		if end := until(s[:min(len(s), start+maxKey)], start, ";=\"'"+lineEnd); end < len(s) && s[end] == ';' && strings.Contains(s[start:end], " ") {
+			return span{start, end}, true
+		}
 	case strings.HasSuffix(name, "cookie") && strings.Contains(s[start:until(s, start, valueEnd)], "="):
 		return span{start, until(s, start, lineEnd+`"'`)}, true
 	case strings.HasSuffix(name, "authorization"):
@@ -141,6 +121,17 @@ func assigned(s string, key span) (span, bool) {
 		return value, !imageTag.MatchString(s[value.start:value.end])
 	}
 	return afterColon(s, key, value)
+}
+
+// wrapper matches what languages print before a string, up to its first quote or bracket: b', Some(", string(7) ", <<", [".
+var wrapper = regexp.MustCompile(`^(?:\s*string\(\d+\) |\(string\) \(len=\d+\) |(?:Some|Secret\w*|String|Optional)\(|[buN]|~c|<<|(?:\[\]string\{|\[) ?)["']`)
+
+func quotedAt(s string, at int) (span, bool) {
+	quote := quoteAt(s, at)
+	if quote == "" {
+		return span{}, false
+	}
+	return span{at + len(quote), closingQuote(s, at+len(quote), quote)}, true
 }
 
 var imageTag = regexp.MustCompile(`^(?:latest$|v?\d+\.\d|v\d+$)`)
@@ -168,7 +159,8 @@ func afterColon(s string, key, value span) (span, bool) {
 
 // indentedBlock extends a YAML block scalar's indicator over the lines that are indented below its key.
 func indentedBlock(s string, key, value span) span {
-	indent := key.start - (strings.LastIndexByte(s[:key.start], '\n') + 1)
+	before := s[max(0, key.start-maxKey):key.start]
+	indent := len(before) - (strings.LastIndexByte(before, '\n') + 1)
 	for {
 		next := until(s, value.end, "\n") + 1
 		if next >= len(s) || skipBlanks(s, next)-next <= indent {

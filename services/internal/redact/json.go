@@ -17,6 +17,7 @@ func isJSON(s string) bool {
 func (r *Redactor) maskJSON(s string) string {
 	var out strings.Builder
 	done, keyStart, key := 0, 0, ""
+	told := toldByNeighbours(s)
 	for at := 0; at < len(s); {
 		start, number := at, s[at] == '-' || isDigit(s[at])
 		switch {
@@ -42,6 +43,8 @@ func (r *Redactor) maskJSON(s string) string {
 			masked = r.pass(value)
 		case key != "" && (holdsSecret(key, value) || at-keyStart <= maxPair && r.spansPair(s[keyStart:at], start-keyStart)):
 			masked = Mask
+		case told[at-1] > start && !strings.Contains(s[start:told[at-1]], `\`):
+			masked = s[start+1:told[at-1]] + Mask
 		default:
 			masked = r.pass(value)
 		}
@@ -55,6 +58,19 @@ func (r *Redactor) maskJSON(s string) string {
 		return s
 	}
 	return out.String() + s[done:]
+}
+
+// toldByNeighbours finds the strings that other values show to be secret, as in ["--password", "x"] or
+// {"name": "PASSWORD", "value": "x"}. It gives the start of each secret by its end.
+func toldByNeighbours(s string) map[int]int {
+	lower := lowerASCII(s)
+	starts := map[int]int{}
+	for _, secret := range slices.Concat(assignments(s, lower), commands(s, lower)) {
+		if secret.start > 0 && secret.end < len(s) && s[secret.end] == '"' && strings.ContainsAny(s[max(0, secret.start-len(`"-p`)):secret.start], `"`) {
+			starts[secret.end] = secret.start
+		}
+	}
+	return starts
 }
 
 // maxPair bounds the text of one key and value that a user's pattern is tried on.

@@ -1,4 +1,5 @@
-// Package redact masks credentials in logs and messages. It is best effort: it knows shapes, not secrets.
+// Package redact masks credentials in logs and messages: those that a pod is known to hold, and those that can be
+// told by their looks or by the words around them. Its time is linear in the length of the text.
 package redact
 
 import (
@@ -17,6 +18,8 @@ const maxPasses = 8
 // Redactor applies the built-in rules and a user's patterns. A nil one applies the built-in rules.
 type Redactor struct {
 	patterns []*regexp.Regexp
+	// known holds credentials as they may be spelt in a text.
+	known []string
 }
 
 // New adds patterns to the built-in rules. A group named "secret" limits what a pattern masks.
@@ -32,23 +35,6 @@ func (r *Redactor) Text(s string) string {
 		s = masked
 	}
 	return s
-}
-
-// Args masks the secrets in a command line, including the value that follows a flag such as --password.
-func (r *Redactor) Args(args []string) []string {
-	masked := slices.Clone(args)
-	for i, arg := range args {
-		flag, _, assigns := strings.Cut(arg, "=")
-		switch {
-		case i > 0 && secretFlag(args[i-1]) && !strings.HasPrefix(arg, "-"):
-			masked[i] = Mask
-		case assigns && secretFlag(flag):
-			masked[i] = flag + "=" + Mask
-		default:
-			masked[i] = r.Text(arg)
-		}
-	}
-	return masked
 }
 
 // span is the byte range of one secret.
@@ -91,20 +77,35 @@ func (r *Redactor) jsonIn(line string) (span, bool) {
 }
 
 func (r *Redactor) find(s string) []span {
-	lower := lowerASCII(s)
-	found := slices.Concat(assignments(s, lower), shapes(s, lower), pemBlocks(s))
-	return append(found, r.custom(s)...)
-}
-
-func (r *Redactor) custom(s string) []span {
+	found := builtIn(s)
+	found = append(found, repeats(s, found)...)
 	if r == nil {
-		return nil
+		return found
 	}
-	var found []span
 	for _, pattern := range r.patterns {
 		found = append(found, matches(pattern, s)...)
 	}
-	return found
+	return append(found, places(s, r.known)...)
+}
+
+func builtIn(s string) []span {
+	lower := lowerASCII(s)
+	return slices.Concat(assignments(s, lower), shapes(knownShapes, s, lower), commands(s, lower), calls(s, lower), pemBlocks(s))
+}
+
+// maxRepeated bounds the credentials of one text that are looked for again.
+const maxRepeated = 32
+
+// repeats finds again what was found once: a shell's trace shows a password in its assignment, and then bare.
+func repeats(s string, found []span) []span {
+	var values []string
+	for _, secret := range found {
+		value := s[secret.start:secret.end]
+		if len(values) < maxRepeated && passwordLike(value) && !strings.Contains(value, Mask) && !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	return places(s, values)
 }
 
 func matches(pattern *regexp.Regexp, s string) []span {

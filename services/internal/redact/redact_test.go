@@ -2,6 +2,7 @@ package redact
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,11 +59,12 @@ var ordinary = []string{
 	`SyntaxError: Unexpected token: }`, "",
 }
 
+var marked = regexp.MustCompile(`(?s)«.*?»`)
+
 func unmarked(s string) string { return strings.NewReplacer("«", "", "»", "").Replace(s) }
 
 func TestSecretsAreMasked(t *testing.T) {
-	marked := regexp.MustCompile(`(?s)«.*?»`)
-	for _, s := range secrets {
+	for _, s := range slices.Concat(secrets, printed) {
 		if got, want := custom.Text(unmarked(s)), marked.ReplaceAllString(s, Mask); got != want {
 			t.Errorf("got  %q\nwant %q", got, want)
 		}
@@ -74,22 +76,53 @@ func TestSecretsAreMasked(t *testing.T) {
 
 func TestOrdinaryTextIsKept(t *testing.T) {
 	var builtIn *Redactor
-	for _, s := range ordinary {
+	for _, s := range slices.Concat(ordinary, errorText) {
 		if got := builtIn.Text(s); got != s {
 			t.Errorf("got  %q\nwant %q", got, s)
 		}
 	}
 }
 
-func TestArgs(t *testing.T) {
-	got := New().Args([]string{"app", "--password", "two words", "--token=a b", "--db", "pg://u:p@h"})
-	if want := []string{"app", "--password", Mask, "--token=" + Mask, "--db", "pg://u:" + Mask + "@h"}; !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
+func TestKubeletQuotesOfCommandsAreMasked(t *testing.T) {
+	for _, s := range []string{
+		`Exec lifecycle hook ([«sh -c init '{"a":"b"}'` + "\n" + `plain»]) for Container "app" in Pod "a" failed - error: command '«sh -c init 'x'»' exited with 1: no such table, message: ""`,
+		`Readiness probe failed: command "«check \"plain\"»" timed out after 1s`,
+		`Liveness probe failed: Get "http://10.0.0.1:8080/healthz?«k=plain»": dial tcp 10.0.0.1:8080: connect: connection refused`,
+		`HTTP lifecycle hook (/drain?«k=plain») for Container "app" in Pod "a" failed - error: Get "http://10.0.0.1:80/drain?«k=plain»": EOF`,
+		`Exec lifecycle hook ([«a message that was cut off»`,
+		`exec: "/app/server": stat /app/server: no such file or directory`,
+	} {
+		if got, want := New().Message(unmarked(s)), marked.ReplaceAllString(s, Mask); got != want {
+			t.Errorf("got  %q\nwant %q", got, want)
+		}
+	}
+}
+
+func TestKnownSecretsAreMaskedHoweverTheyAreSpelt(t *testing.T) {
+	r := New().Knowing(NewSecrets([]string{`two "words"/x`, "pear", "postgres", "true", "1", "seventeen-letters"}))
+	for _, s := range []string{
+		`said «two "words"/x», "«two \"words\"/x»", «two+%22words%22%2Fx» and «dHdvICJ3b3JkcyIveA==»`, `password=«two "words"/x» next`,
+		`a «pear» appears`, `postgres said true 1 time`, `{"said":"a «two \"words\"/x»"}`, `open('«seventeen-lette»...')`,
+	} {
+		if got, want := r.Text(unmarked(s)), marked.ReplaceAllString(s, Mask); got != want {
+			t.Errorf("got  %q\nwant %q", got, want)
+		}
+	}
+}
+
+func TestArgumentsShowOnlyFlags(t *testing.T) {
+	line := strings.Fields("app --auth x --level=x -v -a -x -pword db -Dapp.mode=x -config x --password --x --a1b2c3d4 -x1 x=y")
+	var shown []string
+	for _, argument := range Arguments(line) {
+		shown = append(shown, argument.Shown)
+	}
+	if got, want := strings.Join(strings.Fields(strings.Join(shown, " ")), " "), "--auth --level= -v -a -Dapp.mode= -config --password"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func FuzzText(f *testing.F) {
-	for _, s := range slices.Concat(secrets, ordinary) {
+	for _, s := range slices.Concat(secrets, printed, ordinary, errorText) {
 		f.Add(unmarked(s))
 	}
 	f.Fuzz(func(t *testing.T, s string) {
@@ -108,5 +141,23 @@ func BenchmarkCleanText(b *testing.B) {
 	b.SetBytes(int64(len(log)))
 	for r := New(); b.Loop(); {
 		r.Text(log)
+	}
+}
+
+// BenchmarkRepeatedText shows that the time is linear: each piece has the same speed at both sizes.
+func BenchmarkRepeatedText(b *testing.B) {
+	for _, piece := range []string{
+		"pwd=/", "token:v1.1", "auth=", "password ", "pass", "login(", `login('`, "mysql -p ", `curl -u "`, "a:b@", "://a:", `{"a":`, `"a",`, "echo a ",
+		"-----BEGIN A-----", "insert into a (token) values (", "password: |\n", "cookie:", "(", " ", "command '", "--token,", ";pwd={", "AUTH ",
+	} {
+		for _, size := range []int{32 << 10, 128 << 10} {
+			text := strings.Repeat(piece, size/len(piece))
+			b.Run(fmt.Sprintf("%q/%d", piece, size), func(b *testing.B) {
+				b.SetBytes(int64(len(text)))
+				for b.Loop() {
+					New().Message(text)
+				}
+			})
+		}
 	}
 }

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -9,7 +10,7 @@ import (
 func lowerASCII(s string) string {
 	b := []byte(s)
 	for i, c := range b {
-		if 'A' <= c && c <= 'Z' {
+		if isUpper(c) {
 			b[i] = c + 'a' - 'A'
 		}
 	}
@@ -55,11 +56,23 @@ func skipBlanks(s string, at int) int {
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func isKeyByte(c byte) bool {
-	return isDigit(c) || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || c == '_' || c == '-' || c == '.'
+	return isAlphanumeric(c) || c == '_' || c == '-' || c == '.'
 }
 
-// wordy reports whether s could be a word of a sentence or the name of a Kubernetes object, and so is no credential.
-func wordy(s string) bool {
-	s = strings.TrimRight(s, ".:)")
-	return len(s) < 24 && (s == "" || !isDigit(s[0]) && strings.Trim(s[1:], "abcdefghijklmnopqrstuvwxyz-'") == "")
+func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
+
+func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
+
+func isAlphanumeric(c byte) bool { return isDigit(c) || isLower(c) || isUpper(c) }
+
+func containsAny(s string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
+}
+
+func hasAnyPrefix(s string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}
+
+func hasAnySuffix(s string, suffixes ...string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(s, suffix) })
 }

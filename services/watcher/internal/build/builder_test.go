@@ -183,7 +183,7 @@ func TestRevisionsNameEnvButNeverItsValue(t *testing.T) {
 	}
 	b.put(deployment, old, next)
 	want := []event.FieldChange{
-		{Container: "app", Field: "image", From: "app:1", To: "app:2"}, {Container: "app", Field: "args", To: "--token [REDACTED]"},
+		{Container: "app", Field: "image", From: "app:1", To: "app:2"}, {Container: "app", Field: "args --token", To: "added"},
 		{Container: "app", Field: "memory limit", To: "256Mi"}, {Container: "app", Field: "env A", To: "changed"},
 		{Container: "app", Field: "env C", To: "added"}, {Container: "app", Field: "env B", To: "removed"},
 	}

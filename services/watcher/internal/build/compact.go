@@ -22,7 +22,7 @@ type Compactor struct {
 	rules     atomic.Pointer[rules]
 	pool      *pool
 	inventory bool
-	// seed keys the hashes by which env values are compared. They never leave the process.
+	// seed keys the hashes by which arguments and env values are compared. They never leave the process.
 	seed maphash.Seed
 }
 
@@ -68,7 +68,9 @@ func (c *Compactor) Compact(object runtime.Object) Object {
 	return nil
 }
 
-func (c *Compactor) meta(kind string, m *metav1.ObjectMeta) meta {
+func (c *Compactor) meta(kind string, m *metav1.ObjectMeta) meta { return c.filter("").meta(kind, m) }
+
+func (f *filter) meta(kind string, m *metav1.ObjectMeta) meta {
 	namespace := m.Namespace
 	switch {
 	case kind == KindNode || kind == KindNamespace:
@@ -77,13 +79,13 @@ func (c *Compactor) meta(kind string, m *metav1.ObjectMeta) meta {
 		namespace = metav1.NamespaceDefault
 	}
 	return meta{
-		key: Key{Kind: kind, Namespace: c.pool.str(namespace), Name: m.Name},
-		uid: string(m.UID), rv: resourceVersion(m.ResourceVersion),
-		parent: c.parent(m), marks: c.marks(m),
+		key: Key{Kind: kind, Namespace: f.pool.str(short(namespace)), Name: short(m.Name)},
+		uid: short(m.UID), rv: resourceVersion(m.ResourceVersion),
+		parent: f.parent(m), marks: f.marks(m), secrets: f.secrets,
 	}
 }
 
-func (c *Compactor) parent(m *metav1.ObjectMeta) *event.Ref {
+func (f *filter) parent(m *metav1.ObjectMeta) *event.Ref {
 	if len(m.OwnerReferences) == 0 {
 		return nil
 	}
@@ -91,12 +93,12 @@ func (c *Compactor) parent(m *metav1.ObjectMeta) *event.Ref {
 	if owner == nil {
 		owner = &m.OwnerReferences[0]
 	}
-	return c.pool.ref(event.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: string(owner.UID)})
+	return f.pool.ref(event.Ref{APIVersion: short(owner.APIVersion), Kind: short(owner.Kind), Name: short(owner.Name), UID: short(owner.UID)})
 }
 
-func (c *Compactor) condition(status corev1.ConditionStatus, reason, message string, since metav1.Time) snapshot.Condition {
+func (f *filter) condition(status corev1.ConditionStatus, reason, message string, since metav1.Time) snapshot.Condition {
 	return snapshot.Condition{
-		True: status == corev1.ConditionTrue, Reason: c.field(reason), Message: c.message(message), Since: moment(since),
+		True: status == corev1.ConditionTrue, Reason: f.reason(reason), Message: f.message(message), Since: moment(since),
 	}
 }
 
@@ -110,7 +112,7 @@ var leavingTaints = []string{
 func (c *Compactor) node(n *corev1.Node) Object {
 	o := &nodeObject{meta: c.meta(KindNode, &n.ObjectMeta), addressed: len(n.Status.Addresses) > 0}
 	o.bare = snapshot.Node{
-		Name: n.Name, UID: o.uid, Known: true, Labels: o.allowed, Ignored: o.optOut(KindNode), BootID: n.Status.NodeInfo.BootID,
+		Name: o.key.Name, UID: o.uid, Known: true, Labels: o.allowed, Ignored: o.optOut(KindNode), BootID: short(n.Status.NodeInfo.BootID),
 		// A node that nobody has reported on is not down.
 		Ready: snapshot.Condition{True: true},
 		Leaving: n.Spec.Unschedulable || n.DeletionTimestamp != nil ||
@@ -119,7 +121,7 @@ func (c *Compactor) node(n *corev1.Node) Object {
 	o.labels = nil
 	for _, cond := range n.Status.Conditions {
 		if cond.Type == corev1.NodeReady {
-			o.bare.Ready = c.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime)
+			o.bare.Ready = c.filter("").condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime)
 			o.bare.Unreachable = cond.Status == corev1.ConditionUnknown
 			o.bare.Leaving = o.bare.Leaving || strings.Contains(cond.Message, "node is shutting down")
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 const (
@@ -32,20 +33,21 @@ func (c *Compactor) event(e *corev1.Event) Object {
 	if !wanted && (about.Kind != KindPod || !slices.Contains(progressReasons, e.Reason)) {
 		return nil
 	}
-	o := &eventObject{progress: !wanted, meta: meta{
-		key: Key{Kind: KindEvent, Namespace: c.pool.str(cmp.Or(e.Namespace, metav1.NamespaceDefault)), Name: e.Name},
+	f := c.filter("")
+	o := &eventObject{progress: !wanted, unmasked: text.Cut(text.Block(message), maxUnmasked), meta: meta{
+		key: Key{Kind: KindEvent, Namespace: c.pool.str(short(cmp.Or(e.Namespace, metav1.NamespaceDefault))), Name: e.Name},
 		uid: string(e.UID), rv: resourceVersion(e.ResourceVersion),
 	}}
 	if e.Name == "" {
 		o.key.Name = strings.Join([]string{about.Name, about.FieldPath, e.Reason, e.FirstTimestamp.String()}, ".")
 	}
 	o.bare = snapshot.Event{
-		UID: cmp.Or(o.uid, o.key.Namespace+"/"+o.key.Name), Namespace: c.pool.str(about.Namespace),
+		UID: text.Cut(cmp.Or(o.uid, o.key.Namespace+"/"+o.key.Name), maxMessage), Namespace: c.pool.str(short(about.Namespace)),
 		Object: event.Ref{
-			APIVersion: c.pool.str(about.APIVersion), Kind: c.pool.str(about.Kind), Name: about.Name, UID: string(about.UID),
+			APIVersion: c.pool.str(short(about.APIVersion)), Kind: c.pool.str(short(about.Kind)), Name: short(about.Name), UID: short(about.UID),
 		},
-		Container: c.pool.str(containerOf(about.FieldPath)),
-		Warning:   warning, Reason: c.field(e.Reason), Message: c.message(message), Count: max(1, int(e.Count)),
+		Container: c.pool.str(short(containerOf(about.FieldPath))),
+		Warning:   warning, Reason: f.reason(e.Reason), Message: f.message(o.unmasked), Count: max(1, int(e.Count)),
 	}
 	switch {
 	case about.Kind == KindNode:

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -100,6 +101,7 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 		return
 	}
 	joined := e.bare
+	var secrets []redact.Secrets
 	switch about := joined.Object; {
 	case about.Kind == KindPod:
 		p := s.podOf(e.eventObject)
@@ -107,6 +109,7 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 			return
 		}
 		joined.Object, joined.Chain = p.ref(), p.chain
+		secrets = append(secrets, p.secrets)
 	case about.Kind == KindNode:
 		// The kubelet gives the node's name as its UID.
 		joined.Object.APIVersion, joined.Object.UID = "v1", ""
@@ -120,9 +123,33 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 			b.guessDeployment(o, match[1])
 		}
 		joined.Object, joined.Chain = o.ref, b.chain(s, o, o.ref, nil)
+		secrets = o.workload().appendSecrets(nil)
 		b.release(o)
 	default:
-		joined.Chain = b.chain(s, s.find(about), about, nil)
+		o := s.find(about)
+		joined.Chain, secrets = b.chain(s, o, about, nil), o.appendSecrets(nil)
+	}
+	if f := b.compactor.filter(redact.Join(secrets...)); f.secrets != "" {
+		joined.Reason, joined.Message = f.reason(joined.Reason), f.message(e.unmasked)
 	}
 	b.send(&snapshot.Snapshot{Event: &joined, Listed: listed})
+}
+
+// appendSecrets adds the credentials of an owner's template and of all that is below it. The owner may be nil.
+func (o *owner) appendSecrets(all []redact.Secrets) []redact.Secrets {
+	if o == nil {
+		return all
+	}
+	if o.object != nil {
+		all = append(all, o.object.secrets)
+	}
+	for _, p := range o.pods {
+		if len(all) == 0 || all[len(all)-1] != p.secrets {
+			all = append(all, p.secrets)
+		}
+	}
+	for _, child := range o.children {
+		all = child.appendSecrets(all)
+	}
+	return all
 }

@@ -2,10 +2,12 @@ package build
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -14,6 +16,8 @@ type LogRequest struct {
 	Namespace, Pod, PodUID, Container, ContainerID, Node string
 	// Previous is the log request's parameter that reaches that run, going by the status last seen.
 	Previous bool
+	// Secrets holds the pod's own credentials, which are to be masked in the log.
+	Secrets redact.Secrets
 }
 
 // noteEnds asks for the logs of the ends that the old snapshot lacked, and reports whether there was one.
@@ -28,8 +32,8 @@ func (b *Builder) noteEnds(p *pod, packed packedPod, s *snapshot.Pod, deleted bo
 	for i := range s.Containers {
 		c := &s.Containers[i]
 		before := &snapshot.Container{}
-		if i < len(old.Containers) {
-			before = &old.Containers[i]
+		if at := slices.IndexFunc(old.Containers, func(old snapshot.Container) bool { return old.Name == c.Name }); at >= 0 {
+			before = &old.Containers[at]
 		}
 		ended = ended || c.RestartCount > before.RestartCount
 		for _, end := range []*snapshot.End{c.Previous, c.Ended} {
@@ -65,7 +69,7 @@ func (b *Builder) fetchLog(n *node, s *snapshot.Pod, c *snapshot.Container, end 
 	}
 	request := LogRequest{
 		Namespace: s.Namespace, Pod: s.Name, PodUID: s.UID, Container: c.Name, ContainerID: end.ID, Node: s.Node.Name,
-		Previous: end != c.Ended,
+		Previous: end != c.Ended, Secrets: b.spaces[s.Namespace].pods[s.Name].secrets,
 	}
 	if b.options.FetchLog(request) {
 		b.pendingLogs[end.ID] = struct{}{}

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -43,6 +44,8 @@ type meta struct {
 	// parent is the controller, else the first owner.
 	parent *event.Ref
 	marks
+	// secrets holds the credentials in a pod's spec, or in an owner's template.
+	secrets redact.Secrets
 }
 
 // marks is what ignore rules read, and what events pass on, of an object's labels and annotations.
@@ -86,6 +89,8 @@ type eventObject struct {
 	meta
 	// bare lacks the chain.
 	bare snapshot.Event
+	// unmasked is the message as it came. The credentials to mask in it are known only once it meets its object.
+	unmasked string
 	// progress marks an Event that matters only after a Warning.
 	progress bool
 }

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -20,8 +21,9 @@ type pod struct {
 	rv               uint64
 	bare             packedPod
 	marks
-	mirror string
-	claims []string
+	mirror  string
+	claims  []string
+	secrets redact.Secrets
 
 	joins
 	presence presence
@@ -46,7 +48,7 @@ func (j *joins) equal(other *joins) bool {
 
 func (p *pod) object() *podObject {
 	o := &podObject{
-		meta: meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid, rv: p.rv, marks: p.marks},
+		meta: meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid, rv: p.rv, marks: p.marks, secrets: p.secrets},
 		bare: p.bare, mirror: p.mirror, claims: p.claims,
 	}
 	if p.owner != nil {
@@ -82,8 +84,15 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 	}
 	oldBare, oldJoins := p.bare, p.joins
 	p.marks, p.mirror, p.uid = o.sharing(&p.marks), o.mirror, o.uid
+	if p.secrets != o.secrets {
+		p.secrets = o.secrets
+	}
 	if b.setOwner(p, o.parent); isNew && p.owner != nil {
-		p.marks = p.sharing(&p.owner.pods[0].marks)
+		// The pool forgets, so pods that came at other times have copies of their own.
+		sibling := p.owner.pods[0]
+		if p.marks = p.sharing(&sibling.marks); p.secrets == sibling.secrets {
+			p.secrets = sibling.secrets
+		}
 	}
 	b.setNode(p, next.Node.Name)
 	p.bare, p.rv, p.joins = o.bare, o.rv, b.join(p)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 )
 
 // A table starts over when it is full or old, which costs only a few more copies.
@@ -22,6 +23,8 @@ type pool struct {
 	strings map[string]string
 	sets    map[string]map[string]string
 	refs    map[event.Ref]*event.Ref
+	// secrets holds the credentials of a pod spec by its hash.
+	secrets map[uint64]redact.Secrets
 	began   time.Time
 }
 
@@ -33,6 +36,7 @@ func newPool() *pool {
 
 func (p *pool) startOver() {
 	p.strings, p.sets, p.refs = map[string]string{}, map[string]map[string]string{}, map[event.Ref]*event.Ref{}
+	p.secrets = map[uint64]redact.Secrets{}
 }
 
 // expire lets go of what only the pool still holds, once those objects are gone.
@@ -75,6 +79,20 @@ func (p *pool) ref(r event.Ref) *event.Ref {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return share(p.refs, r, &r)
+}
+
+// secretsOf calls find only for the first object of a template.
+func (p *pool) secretsOf(hash uint64, find func() redact.Secrets) redact.Secrets {
+	p.mu.Lock()
+	secrets, known := p.secrets[hash]
+	p.mu.Unlock()
+	if known {
+		return secrets
+	}
+	secrets = find()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return share(p.secrets, hash, secrets)
 }
 
 func share[K comparable, V any](table map[K]V, key K, value V) V {

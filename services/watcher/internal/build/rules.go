@@ -2,78 +2,17 @@ package build
 
 import (
 	"maps"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
-	"github.com/crashfeed/crashfeed/services/internal/text"
-)
-
-// Limits in bytes. Text is cut after it is redacted, so that a cut cannot hide a secret's shape.
-const (
-	maxMessage = 4096
-	maxField   = 256
-	maxLines   = 80
 )
 
 // rules is a policy with what is derived from it.
 type rules struct {
 	*policy.Policy
 	redactor *redact.Redactor
-}
-
-func (c *Compactor) redacted(s string) string { return c.rules.Load().redactor.Text(text.Block(s)) }
-
-func (c *Compactor) message(s string) string {
-	if s == "" {
-		return ""
-	}
-	return text.Cut(c.redacted(s), maxMessage)
-}
-
-// lastWords keeps the end of a termination message, which may be a log.
-func (c *Compactor) lastWords(s string) string {
-	if s == "" {
-		return ""
-	}
-	return text.Tail(c.redacted(s), maxLines, maxMessage)
-}
-
-// field is for short text that many pods share. Some kubelets put free text even in a reason.
-func (c *Compactor) field(s string) string {
-	if s == "" {
-		return ""
-	}
-	return c.pool.str(text.Cut(text.Line(c.redacted(s)), maxField))
-}
-
-func (c *Compactor) command(args []string) string {
-	return c.field(strings.Join(c.rules.Load().redactor.Args(args), " "))
-}
-
-// carried adds the allow-listed labels or annotations of source to a map, which may be nil.
-func (c *Compactor) carried(into, source map[string]string) map[string]string {
-	p := c.rules.Load()
-	for key, value := range source {
-		if !p.Carries(key) || key == corev1.LastAppliedConfigAnnotation {
-			continue
-		}
-		if into == nil {
-			into = map[string]string{}
-		}
-		into[key] = c.field(value)
-	}
-	return into
-}
-
-func (c *Compactor) marks(m *metav1.ObjectMeta) marks {
-	allowed := c.carried(c.carried(nil, m.Annotations), m.Labels)
-	return marks{labels: c.pool.set(m.Labels), allowed: c.pool.set(allowed), optedOut: policy.Ignores(m.Annotations[policy.IgnoreAnnotation])}
 }
 
 // sharing returns the marks with the other's maps where those are equal, since the pool forgets.
@@ -130,17 +69,21 @@ func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) sn
 		layers = append(layers, layer{KindNamespace, &s.object.marks})
 	}
 
+	p := b.compactor.rules.Load()
 	chain.Labels = b.compactor.merge(layers, func(l layer) map[string]string { return l.allowed })
+	if !fits(chain.Labels) {
+		chain.Labels = b.compactor.pool.set(p.fitted(chain.Labels))
+	}
 	for _, l := range layers {
 		if chain.Ignored = l.optOut(l.kind); chain.Ignored != "" {
 			return chain
 		}
 	}
-	if p := b.compactor.rules.Load(); len(p.Ignore) > 0 {
-		chain.Ignored = p.Ignored(policy.Subject{
+	if len(p.Ignore) > 0 {
+		chain.Ignored = short(p.Ignored(policy.Subject{
 			Namespace: s.name, Workload: chain.Workload.Name, Kinds: kinds,
 			Labels: b.compactor.merge(layers, func(l layer) map[string]string { return l.labels }),
-		})
+		}))
 	}
 	return chain
 }

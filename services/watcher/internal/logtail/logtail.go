@@ -79,7 +79,7 @@ func (f *Fetcher) Start(ctx context.Context, request build.LogRequest) bool {
 	f.work.Go(func() {
 		log, err := f.fetch(ctx, request, p)
 		f.finish(request, log, err)
-		f.Answer(request, text.Tail(p.Redactor().Text(text.Block(log)), p.Logs.Lines, p.Logs.Bytes))
+		f.Answer(request, text.Tail(p.Redactor().Knowing(request.Secrets).Text(text.Block(log)), p.Logs.Lines, p.Logs.Bytes))
 	})
 	return true
 }

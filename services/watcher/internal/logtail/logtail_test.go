@@ -12,6 +12,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 )
@@ -24,6 +25,8 @@ func fetcher(t *testing.T, p *policy.Policy) (f *Fetcher, fetch func(pod, node s
 			w.WriteHeader(http.StatusInternalServerError)
 		case pod == "removed":
 			_, _ = io.WriteString(w, removed+"containerd://1")
+		case pod == "talkative":
+			_, _ = io.WriteString(w, "db:5432 refused hushed")
 		case pod == "long":
 			_, _ = io.WriteString(w, strings.Repeat("x", 2*maxKept)+"\nlast words\n")
 		case r.URL.Query().Has("previous"):
@@ -44,7 +47,7 @@ func fetcher(t *testing.T, p *policy.Policy) (f *Fetcher, fetch func(pod, node s
 		Answer:   func(_ build.LogRequest, text string) { answers <- text },
 	}
 	return f, func(pod, node string) string {
-		if !f.Start(t.Context(), build.LogRequest{Namespace: "shop", Pod: pod, Node: node}) {
+		if !f.Start(t.Context(), build.LogRequest{Namespace: "shop", Pod: pod, Node: node, Secrets: redact.NewSecrets([]string{"hushed"})}) {
 			return "not started"
 		}
 		return <-answers
@@ -55,6 +58,7 @@ func TestFetchesTheRunThatEnded(t *testing.T) {
 	_, fetch := fetcher(t, policy.Default())
 	for _, step := range []struct{ pod, node, want string }{
 		{"down", "a", "the current run"}, {"restarted", "a", "the run before"}, {"overtaken", "a", ""}, {"removed", "a", ""},
+		{"talkative", "a", "db:5432 refused [REDACTED]"},
 		{"long", "a", "last words"}, {"unreachable", "a", ""}, {"down", "a", "not started"}, {"down", "b", "the current run"},
 	} {
 		if got := fetch(step.pod, step.node); got != step.want {

@@ -3,6 +3,7 @@ package recorder
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"io"
 	"maps"
@@ -11,19 +12,25 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
 type line struct {
 	At     time.Time       `json:"at"`
 	Type   watch.EventType `json:"type"`
 	Object json.RawMessage `json:"object"`
+	// event stands in for Object until the credentials of the object that it is about are known.
+	event *corev1.Event
 }
 
 // Recorder is safe for concurrent use.
@@ -33,8 +40,10 @@ type Recorder struct {
 	mu  sync.Mutex
 	out *bufio.Writer
 	err error
-	// early holds the changes that came before Listed, since the first lists must lead the file.
-	early       []line
+	// queue holds the lines that wait: all but the first lists until Listed, since those must lead the file, and
+	// from then on the lines behind an Event that overtook its object.
+	queue       []line
+	subjects    subjects
 	listed      bool
 	start, last time.Time
 }
@@ -42,24 +51,56 @@ type Recorder struct {
 // New starts a recording now.
 func New(w io.Writer, p *policy.Policy) *Recorder {
 	now := time.Now().UTC()
-	return &Recorder{scrubber: newScrubber(p), out: bufio.NewWriter(w), start: now, last: now}
+	return &Recorder{scrubber: newScrubber(p), out: bufio.NewWriter(w), subjects: subjects{}, start: now, last: now}
 }
 
 // Listed says that every first list is in.
 func (r *Recorder) Listed() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, l := range r.early {
-		r.write(l)
+	r.listed = true
+	r.drain(r.start)
+}
+
+// drain writes the queue, up to an Event that came after overdue and whose object is still unknown.
+func (r *Recorder) drain(overdue time.Time) {
+	for ; r.listed && len(r.queue) > 0; r.queue = r.queue[1:] {
+		l := &r.queue[0]
+		if !r.complete(l, !l.At.After(overdue)) {
+			return
+		}
+		r.write(*l)
+		*l = line{}
 	}
-	r.listed, r.early = true, nil
+}
+
+// complete encodes a line's Event, unless it is worth waiting for its object.
+func (r *Recorder) complete(l *line, overdue bool) bool {
+	if l.event == nil {
+		return true
+	}
+	e := *l.event
+	about, known := r.subjects.find(&e.InvolvedObject)
+	switch {
+	case !known && !overdue && l.Type != watch.Deleted:
+		return false
+	case e.InvolvedObject.Kind != build.KindPod:
+		about.secrets = r.subjects.inNamespace(e.InvolvedObject.Namespace, about.secrets)
+	case !known:
+		// Nothing tells what that pod's credentials were, and a replay passes over its Events.
+		e.Message = redact.Mask
+	}
+	var err error
+	l.Object, err = r.scrubber.encode(&e, e.Namespace, about.secrets)
+	l.event, r.err = nil, cmp.Or(r.err, err)
+	return true
 }
 
 // Flush returns the first error that writing met.
 func (r *Recorder) Flush() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.err == nil {
+	if r.drain(time.Now().Add(-timeline.OwnerWait)); r.err == nil {
 		r.err = r.out.Flush()
 	}
 	return r.err
@@ -68,7 +109,8 @@ func (r *Recorder) Flush() error {
 // Close writes the bookmark which says that nothing was missed up to that time.
 func (r *Recorder) Close(watchedUntil time.Time) error {
 	r.mu.Lock()
-	r.write(line{watchedUntil.UTC(), watch.Bookmark, json.RawMessage(`{"apiVersion":"v1","kind":"Pod","metadata":{}}`)})
+	r.drain(time.Now())
+	r.write(line{At: watchedUntil.UTC(), Type: watch.Bookmark, Object: json.RawMessage(`{"apiVersion":"v1","kind":"Pod","metadata":{}}`)})
 	r.mu.Unlock()
 	return r.Flush()
 }
@@ -82,10 +124,12 @@ func (r *Recorder) write(l line) {
 	}
 }
 
-// Entry is one version of an object, scrubbed. Its data is nil if it is left out.
+// Entry is one version of an object: an Event as it came, and any other scrubbed. Its name is empty if it is left out.
 type Entry struct {
 	name, version string
+	subject       subject
 	data          json.RawMessage
+	event         *corev1.Event
 }
 
 // Handler records one scope.
@@ -108,12 +152,14 @@ func (h *handler) Compact(object runtime.Object) Entry {
 	object.GetObjectKind().SetGroupVersionKind(h.scope.GroupVersionKind)
 	name := types.NamespacedName{Namespace: m.GetNamespace(), Name: m.GetName()}
 	entry := Entry{name: name.String() + "/" + string(m.GetUID()), version: m.GetResourceVersion()}
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-	if err == nil {
-		h.scrubber.object(fields)
-		entry.data, err = json.Marshal(fields)
+	entry.subject = subjectOf(h.scope.Kind, object, m)
+	if e, ok := object.(*corev1.Event); ok {
+		entry.event = e.DeepCopy()
+		entry.event.ManagedFields = nil
+		return entry
 	}
-	if err != nil {
+	var err error
+	if entry.data, err = h.scrubber.encode(object, m.GetNamespace(), entry.subject.secrets); err != nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.err = err
@@ -134,13 +180,20 @@ func foreignRevision(object runtime.Object) bool {
 func (h *handler) Replace(entries []Entry) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.data == nil })
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.name == "" })
 	if h.known == nil && !h.listed {
 		h.known = map[string]Entry{}
+		var events []line
 		for _, e := range entries {
 			h.known[e.name] = e
-			h.write(line{h.start, watch.Added, e.data})
+			h.subjects.note(e.subject, false)
+			if l := (line{h.start, watch.Added, e.data, e.event}); l.event != nil {
+				events = append(events, l)
+			} else {
+				h.write(l)
+			}
 		}
+		h.queue = append(events, h.queue...)
 		return
 	}
 	gone := maps.Clone(h.known)
@@ -160,13 +213,13 @@ func (h *handler) Replace(entries []Entry) {
 func (h *handler) Take(e Entry, deleted bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if e.data != nil {
+	if e.name != "" {
 		h.change(e, deleted)
 	}
 }
 
 func (h *handler) change(e Entry, deleted bool) {
-	l := line{time.Now().UTC(), watch.Added, e.data}
+	l := line{time.Now().UTC(), watch.Added, e.data, e.event}
 	if _, known := h.known[e.name]; known {
 		l.Type = watch.Modified
 	}
@@ -177,9 +230,9 @@ func (h *handler) change(e Entry, deleted bool) {
 		l.Type = watch.Deleted
 		delete(h.known, e.name)
 	}
-	if h.listed {
-		h.write(l)
-	} else {
-		h.early = append(h.early, l)
-	}
+	h.subjects.note(e.subject, deleted)
+	// An Event takes its object's credentials at once if it can, since that may be gone when its turn comes.
+	h.complete(&l, false)
+	h.queue = append(h.queue, l)
+	h.drain(l.At.Add(-timeline.OwnerWait))
 }

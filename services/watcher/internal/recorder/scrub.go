@@ -1,29 +1,52 @@
 package recorder
 
 import (
+	"encoding/json"
 	"fmt"
 	"hash/maphash"
 	"maps"
+	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 )
 
-// maxAliases bounds the table of env values. Past it a value seen before may get a new number.
-const maxAliases = 1 << 18
+// A text field is recorded only if its name is in one of these lists. Any other, such as one that a later
+// Kubernetes adds, becomes a serial number. Enumerations have types of their own, and are kept.
+var (
+	keptFields = strings.Fields(`APIGroup APIVersion Kind Name Namespace ResourceVersion Finalizers Type FieldPath Component ReportingController
+		Image ContainerID StrVal NodeName NominatedNodeName ServiceAccountName SchedulerName PriorityClassName StorageClassName
+		ClaimName SecretName ContainerName Resource Key Values TopologyKey HostIP PodIP Address BootID KubeletVersion
+		UpdateRevision CurrentRevision Schedule TimeZone`)
+	redactedFields = strings.Fields(`Message Reason Host Service`)
+	labelFields    = strings.Fields(`Labels MatchLabels NodeSelector`)
+	droppedFields  = strings.Fields(`ManagedFields Images`)
+)
 
-// scrubber works on an object's JSON tree by field name, so that it finds a pod template wherever one is nested.
+const (
+	// maxAliases bounds the table of values. Past it a value seen before may get a new number.
+	maxAliases = 1 << 18
+	// An object of more than maxBytes is recorded with its lists cut to fewItems, so that a replay does not refuse it.
+	maxBytes = 1 << 20
+	fewItems = 8
+)
+
+// scrubber turns objects into what a recording may hold. It is safe for concurrent use.
 type scrubber struct {
-	policy   *policy.Policy
-	redactor *redact.Redactor
-	seed     maphash.Seed
+	policy *policy.Policy
+	seed   maphash.Seed
 
 	mu      sync.Mutex
 	aliases map[uint64]int
@@ -31,88 +54,30 @@ type scrubber struct {
 }
 
 func newScrubber(p *policy.Policy) *scrubber {
-	return &scrubber{policy: p, redactor: p.Redactor(), seed: maphash.MakeSeed(), aliases: map[uint64]int{}}
+	return &scrubber{policy: p, seed: maphash.MakeSeed(), aliases: map[uint64]int{}}
 }
 
-func (s *scrubber) object(fields map[string]any) {
-	for name, value := range fields {
-		switch value := value.(type) {
-		case string:
-			if name == "message" || name == "reason" || name == "path" || name == "repository" {
-				fields[name] = s.text(value)
-			}
-		case []any:
-			if name == "managedFields" || name == "images" {
-				delete(fields, name)
-			} else {
-				s.list(name, value)
-			}
-		case map[string]any:
-			s.nested(name, value)
-		}
+// encode masks the given credentials too.
+func (s *scrubber) encode(object runtime.Object, namespace string, secrets redact.Secrets) (json.RawMessage, error) {
+	if pod, ok := object.(*corev1.Pod); ok {
+		object = build.FewerContainers(pod)
 	}
+	plain := s.policy.Redactor()
+	w := walk{scrubber: s, plain: plain, knowing: plain.Knowing(secrets), logs: s.policy.Logs.Allowed(namespace), items: maxBytes}
+	data, err := w.encode(object)
+	if len(data) > maxBytes {
+		w.items = fewItems
+		return w.encode(object)
+	}
+	return data, err
 }
 
-func (s *scrubber) text(value string) string { return s.redactor.Text(text.Block(value)) }
-
-func (s *scrubber) nested(name string, fields map[string]any) {
-	switch name {
-	case "annotations":
-		maps.DeleteFunc(fields, func(key string, _ any) bool { return !s.keepsAnnotation(key) })
-		fallthrough
-	case "labels", "matchLabels":
-		for key, value := range fields {
-			fields[key] = s.text(fmt.Sprint(value))
-		}
-	case "volumeAttributes", "options":
-		for key := range fields {
-			fields[key] = redact.Mask
-		}
-	default:
-		s.object(fields)
+// alias numbers a value, which shows a replay that it changed and nothing about what it was.
+func (s *scrubber) alias(place, value string) string {
+	if value == "" {
+		return ""
 	}
-}
-
-// keepsAnnotation admits only those that a replay reads. Tools keep whole manifests in others.
-func (s *scrubber) keepsAnnotation(key string) bool {
-	switch key {
-	case corev1.LastAppliedConfigAnnotation:
-		return false
-	case corev1.MirrorPodAnnotationKey, batchv1.JobCompletionIndexAnnotation, appsv1.DeprecatedTemplateGeneration, policy.IgnoreAnnotation:
-		return true
-	}
-	return strings.HasPrefix(key, "deployment.kubernetes.io/") || s.policy.Carries(key)
-}
-
-func (s *scrubber) list(name string, items []any) {
-	if name == "command" || name == "args" {
-		words := make([]string, len(items))
-		for i, item := range items {
-			words[i] = fmt.Sprint(item)
-		}
-		for i, word := range s.redactor.Args(words) {
-			items[i] = word
-		}
-		return
-	}
-	for _, item := range items {
-		fields, ok := item.(map[string]any)
-		if !ok {
-			continue
-		}
-		switch value, has := fields["value"]; {
-		case has && name == "env":
-			fields["value"] = s.alias(fmt.Sprint(fields["name"], "=", value))
-		case has && name == "httpHeaders":
-			fields["value"] = redact.Mask
-		}
-		s.object(fields)
-	}
-}
-
-// alias numbers a variable's values, which shows a replay that one changed and nothing about what it was.
-func (s *scrubber) alias(variable string) string {
-	hash := maphash.String(s.seed, variable)
+	hash := maphash.String(s.seed, place+"="+value)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.aliases[hash] == 0 {
@@ -123,4 +88,143 @@ func (s *scrubber) alias(variable string) string {
 		s.aliases[hash] = s.issued
 	}
 	return fmt.Sprintf("[REDACTED %d]", s.aliases[hash])
+}
+
+// walk scrubs one object.
+type walk struct {
+	*scrubber
+	plain, knowing *redact.Redactor
+	// logs says whether a termination message, which may be a log, is recorded.
+	logs bool
+	// items is how much of a list is kept.
+	items int
+}
+
+func (w *walk) encode(object runtime.Object) (json.RawMessage, error) {
+	object = object.DeepCopyObject()
+	w.value(reflect.ValueOf(object), "")
+	return json.Marshal(object)
+}
+
+func (w *walk) value(v reflect.Value, field string) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			w.value(v.Elem(), field)
+		}
+	case reflect.Struct:
+		w.structure(v)
+	case reflect.Slice:
+		limit := w.items
+		if strings.Contains(field, "Container") {
+			limit = build.MaxContainers
+		}
+		v.SetLen(min(v.Len(), limit))
+		if field == "Command" || field == "Args" {
+			w.arguments(v.Interface().([]string))
+			return
+		}
+		for i := range v.Len() {
+			w.value(v.Index(i), field)
+		}
+	case reflect.Map:
+		if texts, ok := reflect.TypeAssert[map[string]string](v); ok {
+			w.texts(texts, field)
+		}
+	case reflect.String:
+		switch {
+		case v.Type() != reflect.TypeFor[string]() || slices.Contains(keptFields, field):
+		case slices.Contains(redactedFields, field):
+			v.SetString(w.knowing.Message(text.Block(v.String())))
+		default:
+			v.SetString(w.alias(field, v.String()))
+		}
+	default:
+	}
+}
+
+func (w *walk) structure(v reflect.Value) {
+	switch part := v.Addr().Interface().(type) {
+	case *runtime.RawExtension:
+		patch := revisionPatch(part)
+		w.value(reflect.ValueOf(patch), "")
+		// What was decoded from JSON encodes.
+		part.Raw, _ = json.Marshal(patch)
+		part.Object = nil
+		return
+	case *corev1.EnvVar:
+		part.Value = w.alias(part.Name, part.Value)
+		w.value(reflect.ValueOf(part.ValueFrom), "")
+		return
+	case *corev1.HTTPGetAction:
+		path, query, found := strings.Cut(part.Path, "?")
+		if path = w.knowing.Message(text.Block(path)); found {
+			path += "?" + w.alias("query", query)
+		}
+		defer func() { part.Path = path }()
+		part.Path = ""
+	case *corev1.Taint, *corev1.Toleration:
+		// These hold nothing but a label's key and value.
+		return
+	case *corev1.ContainerStateTerminated:
+		if end := (snapshot.End{Reason: part.Reason}); !w.logs && !end.NeverRan() {
+			part.Message = ""
+		}
+	case *metav1.Time, *metav1.MicroTime:
+		return
+	}
+	for field, value := range v.Fields() {
+		switch {
+		case !field.IsExported():
+		case slices.Contains(droppedFields, field.Name):
+			value.SetZero()
+		default:
+			w.value(value, field.Name)
+		}
+	}
+}
+
+func (w *walk) arguments(line []string) {
+	for i, argument := range redact.Arguments(line) {
+		line[i] = argument.Shown + w.alias(argument.Flag, argument.Value)
+	}
+}
+
+func (w *walk) texts(texts map[string]string, field string) {
+	switch {
+	case field == "Annotations":
+		maps.DeleteFunc(texts, func(key, _ string) bool { return !isRead(key) && !w.policy.Carries(key) })
+	case !slices.Contains(labelFields, field):
+		clear(texts)
+	}
+	for key, value := range texts {
+		redactor := w.plain
+		if field == "Annotations" && !isRead(key) && !w.policy.RoutesBy(key) {
+			redactor = w.knowing
+		}
+		texts[key] = redactor.Text(text.Block(value))
+	}
+}
+
+// isRead reports whether a replay reads the annotation under any policy. Tools keep whole manifests in others.
+func isRead(key string) bool {
+	return slices.Contains([]string{
+		corev1.MirrorPodAnnotationKey, batchv1.JobCompletionIndexAnnotation, appsv1.DeprecatedTemplateGeneration, policy.IgnoreAnnotation,
+		"deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history",
+	}, key)
+}
+
+// patch is the data of a StatefulSet's or a DaemonSet's ControllerRevision.
+type patch struct {
+	Spec struct {
+		Template corev1.PodTemplateSpec `json:"template"`
+	} `json:"spec"`
+}
+
+func revisionPatch(data *runtime.RawExtension) *patch {
+	var p patch
+	if json.Unmarshal(data.Raw, &p) != nil {
+		return &patch{}
+	}
+	return &p
 }
