@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	identifyTimeout = 3 * time.Second
+	identifyTimeout = 5 * time.Second
 	// identifyPatience is how long a failure to read the identity may hold up the watches.
-	identifyPatience = 5 * time.Second
-	// unidentifiedRetry paces the asking while the right to it is missing.
+	identifyPatience = 12 * time.Second
+	// unidentifiedRetry paces the asking while the watches go on without an answer.
 	unidentifiedRetry = time.Minute
 )
 
@@ -35,6 +35,7 @@ type identityCheck struct {
 	// asked is when the last request began, and failure how it ended.
 	asked, failingSince time.Time
 	failure             error
+	doingWithout        bool
 	warn                sync.Once
 }
 
@@ -59,8 +60,7 @@ func (c *identityCheck) verify(ctx context.Context) error {
 	called := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	denied := len(c.get()) == 0 && c.failure == nil && called.Sub(c.asked) < unidentifiedRetry
-	if !c.asked.After(called) && !denied {
+	if !c.asked.After(called) && (!c.doingWithout || called.Sub(c.asked) > unidentifiedRetry) {
 		c.ask(ctx)
 	}
 	if err := c.mismatch(); err != nil || c.failure == nil {
@@ -69,14 +69,14 @@ func (c *identityCheck) verify(ctx context.Context) error {
 	if time.Since(c.failingSince) < identifyPatience {
 		return c.failure
 	}
-	c.cannotTell(c.failure.Error())
+	c.doWithout(c.failure.Error())
 	return nil
 }
 
 func (c *identityCheck) ask(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	c.asked = time.Now()
+	c.asked, c.doingWithout = time.Now(), false
 	found, err := c.clients.Reidentify(ctx, c.home, c.get())
 	if err != nil && c.failure == nil {
 		c.failingSince = c.asked
@@ -84,7 +84,7 @@ func (c *identityCheck) ask(ctx context.Context) {
 	switch c.failure = err; {
 	case err != nil:
 	case len(found) == 0:
-		c.cannotTell("missing RBAC right: get namespaces")
+		c.doWithout("missing RBAC right: get namespaces")
 	case len(c.get()) == 0:
 		c.known.Store(&found)
 		close(c.learned)
@@ -95,6 +95,7 @@ func (c *identityCheck) ask(ctx context.Context) {
 	}
 }
 
-func (c *identityCheck) cannotTell(reason string) {
+func (c *identityCheck) doWithout(reason string) {
+	c.doingWithout = c.mismatch() == nil
 	c.warn.Do(func() { c.log.Warn("cannot tell this cluster from another of the same name", "reason", reason) })
 }

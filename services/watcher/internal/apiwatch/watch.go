@@ -28,7 +28,9 @@ const (
 	unwatchedRetry = time.Minute
 	// An API server that is starting refuses for a moment what it will allow.
 	refusalsBelieved = 3
-	warnEvery        = time.Minute
+	// That is likelier still for a watch that has worked.
+	lateRefusalsBelieved = 5
+	warnEvery            = time.Minute
 )
 
 // Handler keeps what it needs of each object as a T. Its methods are called one at a time.
@@ -135,8 +137,10 @@ func (w *Watch) Run(ctx context.Context) {
 		if refusals++; !refusal(err) {
 			refusals = 0
 		}
-		w.change(func(s *State) { s.Refused = refusals >= refusalsBelieved })
-		if refusals >= refusalsBelieved {
+		w.change(func(s *State) {
+			s.Refused = refusals >= refusalsBelieved && (!s.worked || refusals >= lateRefusalsBelieved)
+		})
+		if w.State().Refused {
 			pause = w.pauseAfterRefusal(err)
 		}
 		sleep(ctx, pause)

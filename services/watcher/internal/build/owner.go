@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -174,11 +175,22 @@ func (b *Builder) setParent(o *owner, ref *event.Ref) {
 // templateHash has the alphabet and the length of what the Deployment controller appends to a name.
 var templateHash = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{6,10})$`)
 
-// guessDeployment puts a ReplicaSet that was never seen under the Deployment that its name implies.
+// guessOwner puts a ReplicaSet that was never seen under the controller that its name and its pod's labels imply.
+func (b *Builder) guessOwner(o *owner, podLabels map[string]string) {
+	b.guessDeployment(o, podLabels[appsv1.DefaultDeploymentUniqueLabelKey])
+	b.guessByHash(o, podLabels["rollouts-pod-template-hash"], event.Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout"})
+}
+
 func (b *Builder) guessDeployment(o *owner, hash string) {
-	name, ok := strings.CutSuffix(o.ref.Name, "-"+hash)
-	if ok && o.object == nil && o.parent == nil && o.ref.Kind == KindReplicaSet && builtin(o.ref) {
-		b.setParent(o, &event.Ref{Kind: KindDeployment, Name: name})
+	b.guessByHash(o, hash, event.Ref{Kind: KindDeployment})
+}
+
+func (b *Builder) guessByHash(o *owner, hash string, parent event.Ref) {
+	if o.object != nil || o.parent != nil || o.ref.Kind != KindReplicaSet || !builtin(o.ref) {
+		return
+	}
+	if name, ok := strings.CutSuffix(o.ref.Name, "-"+hash); ok {
+		b.setParent(o, &event.Ref{APIVersion: parent.APIVersion, Kind: parent.Kind, Name: name})
 		b.rejoinBelow(o)
 	}
 }

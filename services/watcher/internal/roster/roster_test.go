@@ -1,13 +1,21 @@
 package roster
 
 import (
+	"fmt"
 	"log/slog"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/service"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
 )
 
 func TestEpochsRiseAcrossAForgetAlthoughAClockWasAhead(t *testing.T) {
@@ -28,5 +36,35 @@ func TestEpochsRiseAcrossAForgetAlthoughAClockWasAhead(t *testing.T) {
 	}
 	if clusters, err := Clusters(t.Context(), r.Bus); err != nil || clusters["prod"].UID() != "two" {
 		t.Errorf("after the next watcher: %v, %v", clusters, err)
+	}
+}
+
+func TestAFullBucketIsFreedByAForget(t *testing.T) {
+	env := service.NewEnv(slog.New(slog.DiscardHandler))
+	r := Roster{Bus: bustest.New(t, 1), Cluster: "prod", Health: env.Health, Log: env.Log}
+	bucket, err := r.bucket(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for n, size := 0, bucketBytes/8; size > 0; n++ {
+		if _, err := bucket.Put(t.Context(), fmt.Sprint("old-", n), make([]byte, size)); bus.IsFull(err) {
+			size /= 2
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+	var ahead atomic.Int64
+	r.Health.Clock = func() time.Time { return time.Now().Add(time.Duration(ahead.Add(int64(time.Minute)))) }
+	claimed := make(chan error, 1)
+	go func() { claimed <- r.Claim(t.Context(), kube.Identity{"kube-system": strings.Repeat("a", 36)}) }()
+	apitest.Eventually(t, "the stall", func() bool {
+		families, err := env.Metrics.(prometheus.Gatherer).Gather()
+		return err == nil && strings.Contains(fmt.Sprint(families), string(client.StorageFull))
+	})
+	if err := (Roster{Bus: r.Bus, Cluster: "old-0"}).Forget(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-claimed; err != nil {
+		t.Error(err)
 	}
 }
