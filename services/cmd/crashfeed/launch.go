@@ -26,7 +26,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/state"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
-	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/store"
@@ -45,10 +44,9 @@ type launch struct {
 	policyPath func() string
 
 	// self is what the user's other commands are told.
-	self       instance.Instance
-	log        *slog.Logger
-	identified func(kube.Identity) error
-	stderr     io.Writer
+	self   instance.Instance
+	log    *slog.Logger
+	stderr io.Writer
 }
 
 func newLaunch(cmd *cobra.Command) *launch {

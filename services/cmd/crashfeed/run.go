@@ -96,7 +96,7 @@ func (l *launch) watch(target *kube.Target) error {
 	case l.NATS.URL != "" && l.Redis.URL != "":
 		return l.serve()
 	case dir != "":
-		l.identified = func(identity kube.Identity) error {
+		l.Watcher.Identified = func(identity kube.Identity) error {
 			cluster.Identity = identity
 			_, err := datadir.Claim(l.cmd.Context(), dir, cluster, l.SourceKey())
 			return err
@@ -184,7 +184,7 @@ func (l *launch) serveInOwnDirectory(cluster datadir.Cluster) error {
 				return err
 			}
 		}
-		l.identified = func(identity kube.Identity) error {
+		l.Watcher.Identified = func(identity kube.Identity) error {
 			cluster.Identity = identity
 			right, err := datadir.Find(ctx, root, cluster)
 			if err == nil && right != dir {
