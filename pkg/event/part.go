@@ -55,6 +55,7 @@ func (inc *Incident) Of(parts []Part) *Incident {
 	view.Labels, view.Summary, view.Evidence, view.CrashCount = nil, "", Evidence{}, 0
 	view.Pods.Examples, view.Failures, view.Notes, view.Parts = nil, nil, nil, nil
 	if len(parts) == 0 {
+		view.CausedBy = nil
 		return &view
 	}
 	lead := slices.MinFunc(parts, func(a, b Part) int { return slices.Index(inc.Causes, a.Cause) - slices.Index(inc.Causes, b.Cause) })
@@ -62,28 +63,34 @@ func (inc *Incident) Of(parts []Part) *Incident {
 	view.Causes = slices.DeleteFunc(slices.Clone(inc.Causes), func(c Cause) bool {
 		return !slices.ContainsFunc(parts, func(p Part) bool { return slices.Contains(p.Causes, c) })
 	})
+	if !slices.Contains(view.Causes, NodeLost) {
+		view.CausedBy = nil
+	}
 	for _, p := range parts {
 		maps.DeleteFunc(view.Labels, func(key, value string) bool {
 			other, has := p.Labels[key]
 			return !has || other != value
 		})
 		view.CrashCount += p.CrashCount
-		view.Failures = append(view.Failures, p.Failures...)
+		// A failure of the workload itself is in every part.
+		view.Failures = appendNew(view.Failures, p.Failures)
 		view.Pods.Examples = appendNew(view.Pods.Examples, p.Examples)
 		view.Notes = appendNew(view.Notes, p.Notes)
 	}
-	slices.SortStableFunc(view.Notes, func(a, b Note) int { return a.At.Compare(b.At) })
-	view.Notes = view.Notes[max(0, len(view.Notes)-maxNotes):]
-	view.Pods.Examples = view.Pods.Examples[:min(len(view.Pods.Examples), maxExamples)]
 	if len(parts) > 1 {
 		view.Parts = parts
+		slices.SortStableFunc(view.Notes, func(a, b Note) int { return a.At.Compare(b.At) })
 	}
+	view.Notes = view.Notes[max(0, len(view.Notes)-maxNotes):]
+	view.Pods.Examples = view.Pods.Examples[:min(len(view.Pods.Examples), maxExamples)]
 	return &view
 }
 
+// appendNew appends the items that the list did not have before.
 func appendNew[T comparable](list, more []T) []T {
+	had := len(list)
 	for _, item := range more {
-		if !slices.Contains(list, item) {
+		if !slices.Contains(list[:had], item) {
 			list = append(list, item)
 		}
 	}

@@ -29,6 +29,8 @@ type Source struct {
 	// Blind is true while a MonitorBlind incident is open, in the one partition that reports it.
 	Blind  bool     `json:"blind,omitempty"`
 	Unseen []string `json:"unseen,omitempty"`
+	// Problem is the watcher's reason for having no working watch, if it gave one.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Verdicts says what the engine lately made of one workload, silence included. It is stored in store.Verdicts

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -9,37 +10,41 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
-// BeginRebuild comes before a replay that ends in Adopt. The first list that it meets is then no first sight of the
-// cluster: what had long been failing has its incident already, so no timer starts from an object's own time, which
-// a wrong clock would make due at once.
-func (e *Engine) BeginRebuild() { e.rebuilding = true }
-
-// Adopt makes an engine whose memory was lost or set back agree with what has been published, so that nothing
-// is told twice or left open. Published holds the open incidents as they were last told and, in order, every
-// event that the memory may lack. What the engine already knows stays as it is. Every source then needs a full list.
+// Adopt recalls the events and finishes the rebuild.
 func (e *Engine) Adopt(published []event.Event) {
-	e.step, e.rebuilding = step{}, false
-	newest := map[string]*event.Incident{}
 	for _, ev := range published {
-		e.step.now = latest(e.step.now, ev.Time)
-		if inc := ev.Incident; inc != nil && (newest[inc.ID] == nil || newest[inc.ID].Version < inc.Version) {
-			newest[inc.ID] = inc
+		e.Recall(ev)
+	}
+	e.FinishRebuild()
+}
+
+// FinishRebuild adopts what was recalled, so that nothing is told twice or left open. What the engine already knows stays
+// as it is. Every source then needs a full list.
+func (e *Engine) FinishRebuild() {
+	e.BeginRebuild()
+	r := e.rebuild
+	e.step = step{now: r.newest}
+	for key, w := range e.workloads {
+		if told := r.workloads[key]; w.Open != nil && w.Open.Version > 0 && (told == nil || told.open == nil) {
+			e.close(w) // It has ended, or nobody was told. If it still fails, the full list opens it again.
 		}
 	}
-	for _, w := range e.workloads {
-		if w.Open != nil && w.Open.Version > 0 && newest[w.Open.ID] == nil {
-			e.close(w) // Nobody was told. If it still fails, the full list opens it again.
+	// The end of an incident must not bring back a source that was forgotten.
+	forgettable := func(told *recalled) bool {
+		return told.open == nil && (told.lastHow == event.Deleted || told.lastHow == event.Unwatched) &&
+			!slices.ContainsFunc(told.crashes, func(c recalledCrash) bool { return !told.over(&c) })
+	}
+	for _, told := range r.workloads {
+		if !forgettable(told) {
+			src := e.source(told.about.Cluster, cmp.Or(told.about.Source, "all"))
+			src.Rebuilt, src.Now = src.Rebuilt || !src.Primed, cmp.Or(src.Now, r.newest)
 		}
 	}
-	incidents := inOrder(newest)
-	slices.SortStableFunc(incidents, func(a, b *event.Incident) int { return a.OpenedAt.Compare(b.OpenedAt) })
-	for _, inc := range incidents {
-		e.adoptIncident(inc)
-	}
-	for _, ev := range published {
-		if ev.Crash != nil {
-			e.adoptCrash(ev, newest[ev.Crash.IncidentID] != nil)
+	for _, key := range slices.Sorted(maps.Keys(r.workloads)) {
+		if told := r.workloads[key]; e.sources[told.about.Cluster+"/"+cmp.Or(told.about.Source, "all")] != nil {
+			e.adopt(key, told)
 		}
+		delete(r.workloads, key)
 	}
 	for _, w := range e.step.touched {
 		w.touched = false
@@ -48,41 +53,58 @@ func (e *Engine) Adopt(published []event.Event) {
 		src.Synced, src.Gap, src.CatchingUp = false, true, true
 		e.saveSource(src)
 	}
+	e.rebuild = nil
 }
 
-func (e *Engine) adoptWorkload(about *event.About) *workload {
-	src := e.source(about.Cluster, cmp.Or(about.Source, "all"))
-	src.Rebuilt = src.Rebuilt || !src.Primed
-	w := e.workloads[workloadKey(about.Cluster, about.Namespace, about.Workload)]
+func (e *Engine) adopt(key string, told *recalled) {
+	w, about := e.workloads[key], &told.about
 	if w == nil {
-		w = e.workload(src, about.Namespace, &snapshot.Chain{Workload: about.Workload, Owners: about.Owners, Labels: about.Labels})
+		src := e.source(about.Cluster, cmp.Or(about.Source, "all"))
+		w = e.workload(src, about.Namespace, &snapshot.Chain{Workload: about.Workload, Owners: about.Owners})
 		w.Gone = w.Ref.Kind == kindNode // Until the list shows it.
 	}
 	e.saveWorkload(w)
 	w.source.agenda.wakeWorkload(w, time.Time{})
-	return w
-}
-
-func (e *Engine) adoptIncident(told *event.Incident) {
-	_, known := e.sources[told.Cluster+"/"+told.Source]
-	if told.State == event.Resolved && !known && told.Resolution == event.Deleted {
-		return // It would bring back a cluster that was forgotten.
-	}
-	w := e.adoptWorkload(&told.About)
-	if told.State == event.Resolved {
-		if w.Open != nil && (w.Open.ID == told.ID || w.Open.OpenedAt.Before(told.ResolvedAt)) {
+	if last := told.last; last != nil {
+		if inc := w.Open; inc != nil && (inc.ID == last.ID || inc.Version == 0 && inc.OpenedAt.Before(last.At)) {
 			e.close(w)
 		}
-		if w.Last == nil || !told.ResolvedAt.Before(w.Last.At) {
-			w.Last = &ended{ID: told.ID, At: told.ResolvedAt, Flaps: told.Flaps}
+		// What is no longer watched is judged afresh when it is seen again.
+		if told.lastHow != event.Unwatched && (w.Last == nil || !last.At.Before(w.Last.At)) {
+			w.Last = last
 		}
-		return
 	}
-	if w.Open != nil && w.Open.ID == told.ID && w.Open.Version >= told.Version {
-		w.Open.OpenedAt, w.Open.Preexisting = told.OpenedAt, told.Preexisting
-		if w.Open.Version > told.Version {
+	if told.open != nil {
+		e.adoptIncident(w, told.open)
+	}
+	told.fold()
+	for i := range told.crashes {
+		c := &told.crashes[i]
+		e.adoptCrash(w, c, told.over(c) || told.open != nil && told.open.ID == c.incidentID)
+	}
+}
+
+// places counts the pairs of cause and container in each part, a rise in which is news.
+func places(inc *event.Incident) (count int) {
+	for _, pt := range partsOf(inc) {
+		seen := map[string]bool{}
+		for _, f := range pt.Failures {
+			seen[string(f.Cause)+"/"+f.Container] = true
+		}
+		count += len(seen)
+	}
+	return count
+}
+
+func (e *Engine) adoptIncident(w *workload, told *event.Incident) {
+	if inc := w.Open; inc != nil && inc.ID == told.ID && inc.Version >= told.Version {
+		inc.OpenedAt, inc.Preexisting, inc.DownAgain = told.OpenedAt, told.Preexisting, max(inc.DownAgain, told.DownAgain)
+		if inc.Version > told.Version {
 			// A replay of part of the snapshots found news that nobody was told.
-			w.Open.Version, w.Open.Told = told.Version, (&incident{Incident: *told}).telling()
+			inc.Version, inc.Told = told.Version, (&incident{Incident: *told, News: inc.News}).telling()
+			if places(w.view()) > places(told) {
+				inc.News++
+			}
 		}
 		return
 	}
@@ -90,62 +112,75 @@ func (e *Engine) adoptIncident(told *event.Incident) {
 		e.close(w)
 	}
 	inc := &incident{Incident: *told, Needed: told.Pods.Total, Born: told.OpenedAt}
-	inc.Causes, inc.Failures, inc.Notes = slices.Clone(told.Causes), slices.Clone(told.Failures), slices.Clone(told.Notes)
-	inc.Pods.Examples = slices.Clone(told.Pods.Examples)
-	if change := told.Evidence.Change; change != nil && change.Undo != "" && len(told.Evidence.Commands) > 0 {
-		inc.Evidence.Commands = told.Evidence.Commands[1:]
+	inc.NodeDown = w.Ref.Kind == kindNode && w.Ref.UID != "" && len(w.nodes) == 0 && told.Pods.Failing > 0
+	parts := slices.Clone(partsOf(told))
+	for i := range parts {
+		var context string
+		parts[i].Evidence, context = unadvised(parts[i].Evidence)
+		w.source.Context = cmp.Or(w.source.Context, context)
 	}
+	inc.Parts = parts
+	inc.split()
 	for _, f := range told.Failures {
 		inc.LastFailure = latest(inc.LastFailure, f.At)
+		// A run that failed with no crash is over only when another succeeds.
+		inc.Fatal = inc.Fatal || w.isBatch() && (f.Pod == "" && f.Cause == event.AbnormalExit || endsWholePod(f.Cause))
+	}
+	if len(w.pods) == 0 && w.Spec == nil {
+		w.RunOnce, w.Labels = told.Severity == event.Info, told.Labels
 	}
 	inc.Told = inc.telling()
 	w.Open = inc
 }
 
-func (e *Engine) adoptCrash(ev event.Event, announced bool) {
-	crash := ev.Crash
-	if _, known := e.sources[crash.Cluster+"/"+crash.Source]; !known && announced {
-		return
-	}
-	w := e.adoptWorkload(&crash.About)
-	p := e.podRecord(w, crash.PodUID, crash.Pod)
+func (e *Engine) adoptCrash(w *workload, crash *recalledCrash, announced bool) {
+	fail := &failure{Failure: crash.failure, Trigger: crash.id, HasLog: true, Labels: crash.labels}
+	p := e.podRecord(w, fail.PodUID, fail.Pod)
 	e.savePod(p)
 	w.source.agenda.wakePod(p, time.Time{})
-	fail := &failure{Trigger: ev.ID, HasLog: true, Failure: event.Failure{
-		Cause: crash.Cause, Pod: crash.Pod, PodUID: crash.PodUID, InstanceIndex: crash.InstanceIndex, Container: crash.Container,
-		Summary: crash.Summary, At: cmp.Or(crash.FinishedAt, ev.Time), Crashed: true,
-	}}
 
-	m := p.container(crash.Container)
-	id := crash.ContainerID
-	news := !m.hasEnded(id) && crash.Run >= m.Accounted
+	m := p.container(fail.Container)
+	news := !m.hasEnded(crash.containerID) && crash.run >= m.Accounted
 	if news {
-		m.markEnded(id, crash.FinishedAt)
-		m.Accounted, m.Past.Owed = crash.Run+1, 0
+		m.markEnded(crash.containerID, fail.At)
+		m.Accounted, m.Past.Owed = crash.run+1, 0
 	}
 	if m.Past != nil {
-		m.Past.Pending = slices.DeleteFunc(m.Past.Pending, func(x end) bool { return x.containerID() == id && x.Run == crash.Run })
+		m.Past.Pending = slices.DeleteFunc(m.Past.Pending, func(x end) bool { return x.containerID() == crash.containerID && x.Run == crash.run })
 	}
 
-	// The memory went while the incident waited for its log.
-	if crash.IncidentID != "" && !announced && (w.Open == nil || w.Open.Version == 0) && e.raise(w, fail) && w.Open.ID != crash.IncidentID {
-		w.Open.ID, w.Open.OpenedAt = crash.IncidentID, ev.Time
+	// A crash bears its pod's labels of the moment, while the pod stays in its part when only a version changes.
+	for i := 0; w.Open != nil && i < len(w.Open.ByLabels) && w.Open.partWith(fail.Labels) == nil; i++ {
+		if pt := &w.Open.ByLabels[i]; slices.Contains(pt.Examples, fail.Pod) && sameButVersion(pt.Labels, fail.Labels) {
+			fail.Labels = observed(pt.Labels)
+		}
+	}
+	// The memory went while the incident, or its news of this crash, waited for a log.
+	unannounced := crash.incidentID != "" && !announced && (w.Open == nil || w.Open.Version == 0)
+	if unannounced && w.Open == nil {
+		w.RunOnce = w.RunOnce || crash.severity == event.Info
+	}
+	if (unannounced || news && w.Open != nil && w.Open.ID == crash.incidentID) && e.raise(w, fail) && w.Open.ID != crash.incidentID {
+		w.Open.ID, w.Open.OpenedAt = crash.incidentID, crash.at
 	}
 	inc := w.Open
-	if inc == nil || inc.ID != crash.IncidentID {
+	if inc == nil || inc.ID != crash.incidentID {
 		return
 	}
 	if p.Incident != inc.ID || p.Crashes == nil {
 		p.Incident, p.Crashes = inc.ID, map[event.Cause]int{}
 	}
-	p.Crashes[crash.Cause] = max(p.Crashes[crash.Cause], crash.PodCount)
-	if t := e.tally(w, crash); t.Count < crash.InstanceCount {
-		t.Count = crash.InstanceCount
-		total := 0
+	p.Labels, p.Crashes[fail.Cause] = fail.Labels, max(p.Crashes[fail.Cause], crash.podCount)
+	if t := e.tally(w, fail.Cause, fail.InstanceIndex); t.Count < crash.instanceCount {
+		t.Count = crash.instanceCount
+		uncounted := -inc.CrashCount
 		for _, t := range w.tallies {
-			total += t.Count
+			uncounted += t.Count
 		}
-		inc.CrashCount = max(inc.CrashCount, total)
+		if uncounted > 0 {
+			inc.CrashCount += uncounted
+			cmp.Or(inc.partWith(fail.Labels), &inc.ByLabels[0]).CrashCount += uncounted
+		}
 	}
 	inc.LastFailure = latest(inc.LastFailure, fail.At)
 	if news {

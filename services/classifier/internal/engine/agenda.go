@@ -56,17 +56,16 @@ func due[T comparable](times map[T]time.Time, now time.Time, key func(T) string)
 
 // podDue reports whether a pod's timer has run out, and if not, books a look for when it will have.
 func podDue(p *pod, deadline time.Time) bool {
-	src := p.workload.source
-	if src.reached(deadline) {
+	if p.workload.watchedUntil(deadline) {
 		return true
 	}
-	src.agenda.wakePod(p, deadline)
+	p.workload.source.agenda.wakePod(p, deadline)
 	return false
 }
 
 // workloadDue is podDue for a workload.
 func workloadDue(w *workload, deadline time.Time) bool {
-	if w.source.reached(deadline) {
+	if w.watchedUntil(deadline) {
 		return true
 	}
 	w.source.agenda.wakeWorkload(w, deadline)

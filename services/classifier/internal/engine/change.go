@@ -50,7 +50,7 @@ func (e *Engine) explainChange(w *workload) {
 		Revision: revisionName(current), PreviousRevision: revisionName(good), At: current.At,
 		Fields: good.ToCurrent, OnlyNewRevisionFailing: true,
 	}
-	undo := fmt.Sprintf("kubectl -n %s rollout undo %s/%s", w.Namespace, strings.ToLower(w.Ref.Kind), w.Ref.Name)
+	undo := fmt.Sprintf("kubectl -n %s rollout undo %s", shellWord(w.Namespace), shellWord(strings.ToLower(w.Ref.Kind)+"/"+w.Ref.Name))
 	switch {
 	case good.Number > 0:
 		change.Undo = fmt.Sprintf("%s --to-revision=%d", undo, good.Number)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -119,7 +120,7 @@ func (e *Engine) applyVerdict(p *pod, f *snapshot.Pod, c *snapshot.Container, h 
 	}
 
 	fail := describeCrash(p, f, c, x, v.cause)
-	fail.Trigger = digest(w.Cluster, p.UID, c.Name, x.ID)
+	fail.Trigger, fail.Labels = digest(w.Cluster, p.UID, c.Name, x.ID), observed(f.Labels)
 	if fail.At.IsZero() {
 		fail.At = x.Seen
 	}
@@ -162,7 +163,7 @@ func newCrash(p *pod, f *snapshot.Pod, c *snapshot.Container, x *end, fail *fail
 		RestartCount: x.Count, Run: x.Run, StartedAt: x.StartedAt, FinishedAt: x.FinishedAt,
 		Severity: event.Info, InstanceCount: 1, PodCount: 1,
 	}
-	crash.Labels, crash.Cause, crash.Summary = f.Labels, fail.Cause, fail.Summary
+	crash.Labels, crash.Cause, crash.Summary = p.workload.completeLabels(f.Labels), fail.Cause, fail.Summary
 	if !x.Unrecorded && x.Reason != "ContainerStatusUnknown" && !x.Interrupted() {
 		crash.ExitCode, crash.Signal = new(x.ExitCode), signalName(x)
 	}
@@ -178,23 +179,27 @@ func (e *Engine) countCrash(p *pod, crash *event.Crash, x *end) {
 		p.Crashes = map[event.Cause]int{}
 	}
 	p.Crashes[crash.Cause]++
-	t := e.tally(w, crash)
+	t := e.tally(w, crash.Cause, crash.InstanceIndex)
 	t.Count++
 	crash.IncidentID, crash.PodCount, crash.InstanceCount = inc.ID, p.Crashes[crash.Cause], t.Count
 	p.set(isFailing, p.is(isLive))
 	e.grade(w)
 	crash.Severity = inc.Severity
 
-	if crash.Cause != inc.Cause || inc.Evidence.Log != "" && !inc.LogIsMessage {
+	pt := inc.partWith(p.Labels)
+	if pt == nil {
 		return
 	}
-	if crash.Cause == event.AbnormalExit && inc.Evidence.Log == "" {
-		inc.setLog(x.Message)
-		inc.LogIsMessage = x.Message != ""
+	if pt.CrashCount++; crash.Cause != pt.Cause || pt.Evidence.Log != "" && !pt.LogIsMessage {
+		return
 	}
-	inc.setLog(x.Log)
-	if x.LogPending && inc.AwaitedLog == "" {
-		inc.AwaitedLog, inc.HoldUntil = x.ID, x.Seen.Add(e.limits().LogWait)
+	if crash.Cause == event.AbnormalExit && pt.Evidence.Log == "" {
+		pt.setLog(x.Message)
+		pt.LogIsMessage = x.Message != ""
+	}
+	pt.setLog(x.Log)
+	if x.LogPending && pt.AwaitedLog == "" {
+		pt.AwaitedLog, inc.HoldUntil = x.ID, cmp.Or(inc.HoldUntil, x.Seen.Add(e.limits().LogWait))
 	}
 }
 
@@ -209,9 +214,21 @@ func (e *Engine) observeLog(src *source, log *snapshot.Log) {
 			e.savePod(p)
 		}
 	}
-	if inc := p.workload.Open; inc != nil && inc.AwaitedLog == log.ContainerID {
-		inc.AwaitedLog, inc.HoldUntil = "", time.Time{}
-		inc.setLog(log.Text)
+	inc := p.workload.Open
+	if inc == nil {
+		return
+	}
+	for i := range inc.ByLabels {
+		pt := &inc.ByLabels[i]
+		if pt.AwaitedLog != log.ContainerID || log.ContainerID == "" {
+			continue
+		}
+		pt.AwaitedLog = ""
+		pt.setLog(log.Text)
+		if log.Text != "" && len(inc.ByLabels) > 1 {
+			inc.addNews(pt) // It may have gone out without its log, when the wait for another part's ended.
+		}
+		inc.stopHolding()
 		e.touch(p.workload)
 	}
 }

@@ -13,6 +13,12 @@ type doom struct {
 	Reason  string      `json:"reason,omitempty"`
 	Message string      `json:"message,omitempty"`
 	At      time.Time   `json:"at,omitzero"`
+	// Labels are the pod's, if an Event told of it. A pod that was well has no other record of them.
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+func endsWholePod(cause event.Cause) bool {
+	return cause == event.Evicted || cause == event.DeadlineExceeded || cause == event.Rejected
 }
 
 // doomCause reads a pod's status reason, or the reason of a Warning Event on it.

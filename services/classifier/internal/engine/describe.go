@@ -102,7 +102,12 @@ func describeCrash(p *pod, f *snapshot.Pod, c *snapshot.Container, x *end, cause
 			what += " (" + signal + ")"
 		}
 	default:
-		ofPod := describeDoom(p.doom(f))
+		d := p.doom(f)
+		if d == nil {
+			what, fail.Hint = "ended ("+string(cause)+")", sentence("Its "+describeEnd(x), "")
+			break
+		}
+		ofPod := describeDoom(d)
 		fail.Summary, fail.Hint, fail.HasLog = ofPod.Summary, ofPod.Hint, false
 		return fail
 	}
@@ -135,7 +140,7 @@ func exitHint(c *snapshot.Container, x *end) string {
 }
 
 func describeDoom(d *doom) *failure {
-	fail := &failure{Failure: event.Failure{Cause: d.Cause}}
+	fail := &failure{Failure: event.Failure{Cause: d.Cause}, Labels: d.Labels}
 	switch d.Cause { //nolint:exhaustive // A doom has one of three causes.
 	case event.Evicted:
 		fail.Summary = "The kubelet evicted the pod."
@@ -163,7 +168,7 @@ func describeFailedRun(run *snapshot.FailedRun) *failure {
 }
 
 func describeSuspicion(p *pod, f *snapshot.Pod, s *suspicion) *failure {
-	fail := &failure{Failure: event.Failure{Cause: s.cause}}
+	fail := &failure{Failure: event.Failure{Cause: s.cause, Summary: "The pod is failing (" + string(s.cause) + ")."}}
 	c, detail, says := s.container, s.detail, "The kubelet says"
 	if c != nil {
 		fail.Container = c.Name
@@ -209,30 +214,4 @@ func describeSuspicion(p *pod, f *snapshot.Pod, s *suspicion) *failure {
 		fail.Hint = sentence(says, detail)
 	}
 	return fail
-}
-
-// commands suggests where to look next.
-func commands(w *workload, f *failure) []string {
-	kubectl := "kubectl -n " + w.Namespace
-	switch {
-	case w.Ref.Kind == kindSource:
-		return []string{"crashfeed doctor"}
-	case w.Ref.Kind == kindNode:
-		return []string{"kubectl describe node " + w.Ref.Name}
-	case f.Node != "":
-		return []string{"kubectl describe node " + f.Node}
-	case f.Pod == "":
-		return []string{fmt.Sprintf("%s describe %s/%s", kubectl, strings.ToLower(w.Ref.Kind), w.Ref.Name)}
-	}
-	describe := kubectl + " describe pod " + f.Pod
-	logs := fmt.Sprintf("%s logs %s -c %s", kubectl, f.Pod, f.Container)
-	switch {
-	case f.Cause == event.ReadinessProbeFailed && f.Container != "":
-		return []string{"crashfeed probe " + w.Namespace + "/" + f.Pod, logs}
-	case f.HasLog && w.RunOnce:
-		return []string{logs, describe}
-	case f.HasLog:
-		return []string{logs + " --previous", describe}
-	}
-	return []string{describe}
 }

@@ -42,8 +42,9 @@ type Engine struct {
 	tallies   map[string]*tally
 	dirty     dirty
 
-	rebuilding bool
-	step       step
+	// rebuild is set from BeginRebuild to FinishRebuild.
+	rebuild *rebuild
+	step    step
 }
 
 // step is what lasts for one snapshot.
@@ -82,9 +83,11 @@ func (e *Engine) Step(s *snapshot.Snapshot) []event.Event {
 	e.step = step{touched: e.step.touched[:0]}
 	switch {
 	case s.Forget != nil:
-		e.forget(s.Cluster, s.Source)
+		e.forget(s)
 	case s.Silent != nil:
 		e.observeSilence(s)
+	case s.Unsynced != nil:
+		e.observeUnsynced(s)
 	default:
 		e.observe(s)
 	}
@@ -104,7 +107,7 @@ func (e *Engine) observe(s *snapshot.Snapshot) {
 	src := e.source(s.Cluster, s.Source)
 	fresh := e.advance(src, s)
 	e.step.now = src.Now
-	if !fresh && src.Now.Sub(s.At.Add(src.Offset)) >= tombstoneLife {
+	if !fresh && src.Now.Sub(s.At) >= tombstoneLife {
 		return // The record that would recognise it may be gone.
 	}
 	switch {
@@ -129,7 +132,7 @@ func (e *Engine) observe(s *snapshot.Snapshot) {
 // tell emits an event. A survey wants none, and a large one would hold them all in its one step.
 func (e *Engine) tell(ev event.Event) {
 	if e.options.Lookback == nil {
-		e.step.events = append(e.step.events, ev)
+		e.step.events = append(e.step.events, Fit(ev))
 	}
 }
 

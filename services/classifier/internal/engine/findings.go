@@ -26,12 +26,12 @@ type Finding struct {
 func (e *Engine) Findings() []Finding {
 	findings := []Finding{}
 	for _, w := range inOrder(e.workloads) {
-		inc := w.Open
-		if inc == nil {
+		if w.Open == nil {
 			continue
 		}
+		inc := w.view()
 		causes, hint := inc.Causes, inc.Evidence.Hint
-		if inc.CausedBy != nil {
+		if inc.CausedBy != nil && inc.Cause == event.NodeLost {
 			if node := e.workloads[workloadKey(w.Cluster, "", *inc.CausedBy)]; node != nil && node.Open != nil {
 				causes, hint = causes[1:], ""
 			}
@@ -42,7 +42,7 @@ func (e *Engine) Findings() []Finding {
 		f := inc.Failures[slices.IndexFunc(inc.Failures, func(f event.Failure) bool { return f.Cause == causes[0] })]
 		findings = append(findings, Finding{
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: w.active(),
-			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Change: inc.Evidence.Change, Commands: inc.commands(),
+			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
 		})
 	}
 	return findings

@@ -2,18 +2,12 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/internal/trace"
-)
-
-const (
-	maxFailures = 20
-	maxExamples = 5
-	maxNotes    = 20
 )
 
 // failure is one cause in one place, with what an incident takes from it.
@@ -24,25 +18,33 @@ type failure struct {
 	Trigger string `json:"trigger"`
 	// HasLog is true if the container ran.
 	HasLog bool `json:"hasLog,omitempty"`
+	// Labels are those that its pod had when it was observed. Nil stands for those that the pod has when it is raised.
+	Labels map[string]string `json:"labels,omitempty"`
 
 	// The rest is filled in each time that it is raised.
-	Revision string            `json:"-"`
-	Born     time.Time         `json:"-"`
-	Events   []event.KubeEvent `json:"-"`
-	Labels   map[string]string `json:"-"`
-	Node     string            `json:"-"`
-	Severity event.Severity    `json:"-"`
+	Revision   string            `json:"-"`
+	Born       time.Time         `json:"-"`
+	Events     []event.KubeEvent `json:"-"`
+	Node       string            `json:"-"`
+	Severity   event.Severity    `json:"-"`
+	FirstSight bool              `json:"-"`
 }
 
 // incident is an open incident. Its Version is 0 until it has been announced.
 type incident struct {
+	// Incident holds only what is true of the whole workload. All that came from a pod is in ByLabels.
 	event.Incident
+	ByLabels []part `json:"byLabels,omitempty"`
+	// Dropped holds the failureHash of what was published in parts that have since made room for others.
+	Dropped []uint64 `json:"dropped,omitempty"`
+	// News counts the changes in its parts that call for an event.
+	News int  `json:"news,omitempty"`
 	Told told `json:"told,omitzero"`
-	// An announcement waits until HoldUntil for the log of the container AwaitedLog.
-	AwaitedLog string    `json:"awaitedLog,omitempty"`
-	HoldUntil  time.Time `json:"holdUntil,omitzero"`
-	// LogIsMessage is true while a termination message stands in for a log that was empty, late or not fetched.
-	LogIsMessage bool `json:"logIsMessage,omitempty"`
+	// An announcement waits until HoldUntil for the logs that its parts await.
+	HoldUntil time.Time `json:"holdUntil,omitzero"`
+	// AwaitedLog and LogIsMessage are set only in a record that has no parts, until split moves them into one.
+	AwaitedLog   string `json:"awaitedLog,omitempty"`
+	LogIsMessage bool   `json:"logIsMessage,omitempty"`
 
 	// Needed is how many pods the workload had when it failed. Pods added since need not be ready for a recovery.
 	Needed      int       `json:"needed,omitempty"`
@@ -53,14 +55,23 @@ type incident struct {
 	// Fatal is true once a pod or Job has died for good.
 	Fatal     bool     `json:"fatal,omitempty"`
 	Revisions []string `json:"revisions,omitempty"`
+	// UpSince runs while the workload has a ready pod. WasUp is true once that has lasted, until it is next down.
+	UpSince time.Time `json:"upSince,omitzero"`
+	WasUp   bool      `json:"wasUp,omitempty"`
+	// NodeDown is true if the Node object said so when it went out of sight, until its pods show that it is back.
+	NodeDown bool `json:"nodeDown,omitempty"`
+	// Explained is true once a MonitorBlind incident has the watcher's own reason.
+	Explained bool `json:"explained,omitempty"`
 }
 
 // told is what the last event said, as far as a change in it is news.
 type told struct {
-	Causes   int            `json:"causes"`
-	Severity event.Severity `json:"severity"`
-	Pods     int            `json:"pods,omitempty"`
-	Crashes  int            `json:"crashes,omitempty"`
+	Causes    int            `json:"causes"`
+	Severity  event.Severity `json:"severity"`
+	Pods      int            `json:"pods,omitempty"`
+	Crashes   int            `json:"crashes,omitempty"`
+	News      int            `json:"news,omitempty"`
+	DownAgain int            `json:"downAgain,omitempty"`
 }
 
 // tally counts an incident's crashes with one cause and instance index. It is a record of its own,
@@ -71,10 +82,10 @@ type tally struct {
 	Count       int    `json:"count"`
 }
 
-func (e *Engine) tally(w *workload, crash *event.Crash) *tally {
-	key := w.Open.ID + "/" + string(crash.Cause)
-	if crash.InstanceIndex != nil {
-		key += "/" + strconv.Itoa(*crash.InstanceIndex)
+func (e *Engine) tally(w *workload, cause event.Cause, index *int) *tally {
+	key := w.Open.ID + "/" + string(cause)
+	if index != nil {
+		key += "/" + strconv.Itoa(*index)
 	}
 	t := e.tallies[key]
 	if t == nil {
@@ -109,76 +120,55 @@ func (e *Engine) raise(w *workload, f *failure) bool {
 	if w.Open == nil {
 		e.open(w, f)
 	}
+	parts := e.partsFor(w, f)
 	inc := w.Open
 	inc.Born = latest(inc.Born, f.Born)
 	inc.Severity = higher(inc.Severity, f.Severity)
-	if !inc.WellSince.IsZero() {
-		inc.WellSince = time.Time{}
-		inc.note(e.step.now, "Failing again: "+f.Summary)
-	}
 	if f.Revision != "" && !slices.Contains(inc.Revisions, f.Revision) {
 		inc.Revisions = keepLast(inc.Revisions, f.Revision, rememberedRevisions)
-	}
-	if f.Pod != "" && len(inc.Pods.Examples) < maxExamples && !slices.Contains(inc.Pods.Examples, f.Pod) {
-		inc.Pods.Examples = append(inc.Pods.Examples, f.Pod)
 	}
 	if f.Node != "" {
 		inc.CausedBy = new(nodeRef(f.Node, ""))
 	}
 	inc.LastFailure = latest(inc.LastFailure, e.began(true, f.At))
+	inc.Causes = addCause(inc.Causes, f.Cause)
+	inc.Cause = inc.Causes[0]
 
-	newCause := !slices.Contains(inc.Causes, f.Cause)
-	known := slices.ContainsFunc(inc.Failures, func(old event.Failure) bool { return old.Cause == f.Cause && old.PodUID == f.PodUID })
-	if newCause || !known && len(inc.Failures) < maxFailures {
-		inc.Failures = append(inc.Failures, f.Failure)
-		if !f.Crashed {
+	for _, pt := range parts {
+		if !inc.WellSince.IsZero() {
+			pt.note(e.step.now, "Failing again: "+f.Summary)
+		}
+		pt.Blamed = pt.Blamed || len(inc.Revisions) <= 1
+		listed, news := pt.enter(w, f)
+		if listed && !f.Crashed {
 			e.note(w, &pod{Name: f.Pod}, f.Container, f.Summary, "it has lasted long enough", f.Cause)
 		}
-	}
-	if newCause {
-		inc.Causes = append(inc.Causes, f.Cause)
-		slices.SortStableFunc(inc.Causes, func(a, b event.Cause) int { return cmp.Compare(causeRank(a), causeRank(b)) })
-		if inc.Causes[0] == f.Cause {
-			inc.lead(w, f)
+		if news {
+			inc.addNews(pt)
+			inc.stopHolding()
 		}
 	}
+	inc.WellSince = time.Time{}
 	return true
 }
 
 func (e *Engine) open(w *workload, f *failure) {
 	inc := &incident{Needed: w.count.live}
 	inc.About, inc.State, inc.OpenedAt = w.about(), event.Open, e.step.now
-	inc.Preexisting = e.step.firstList
+	inc.Labels, inc.Preexisting = nil, e.step.firstList
 	inc.ID = digest(w.Cluster, cmp.Or(w.Ref.UID, w.key), f.Trigger)
-	if last := w.Last; last != nil {
+	switch src, last := w.source, w.Last; {
+	case last != nil:
 		// The same trigger can come back, as when an ignore rule is lifted from a pod that still fails.
 		inc.ID = digest(inc.ID, last.ID)
 		if e.step.now.Sub(last.At) < e.limits().FlapWindow {
 			inc.Flaps = last.Flaps + 1
 		}
-	}
-	if f.Labels != nil {
-		inc.Labels = f.Labels
+	case f.FirstSight || !f.At.After(src.Began) || !e.step.now.After(src.Began):
+		// It is older than our watch, so it may have had an incident before its cluster or namespace was forgotten.
+		inc.ID = digest(inc.ID, fmt.Sprint(src.Last.Epoch, "/", src.Began.UnixNano()))
 	}
 	w.Open = inc
-}
-
-// lead makes a failure the one that the incident is told by.
-func (inc *incident) lead(w *workload, f *failure) {
-	inc.Cause, inc.Summary = f.Cause, f.Summary
-	inc.Evidence = event.Evidence{Hint: f.Hint, Events: f.Events, Change: inc.Evidence.Change, Commands: commands(w, f)}
-	inc.AwaitedLog, inc.HoldUntil = "", time.Time{}
-}
-
-func (inc *incident) setLog(log string) {
-	if log != "" {
-		inc.Evidence.Log, inc.LogIsMessage = log, false
-		inc.Evidence.LogLine, inc.Evidence.Fingerprint = trace.Read(log)
-	}
-}
-
-func (inc *incident) note(at time.Time, text string) {
-	inc.Notes = keepLast(inc.Notes, event.Note{At: at, Text: text}, maxNotes)
 }
 
 func higher(a, b event.Severity) event.Severity {
@@ -215,16 +205,37 @@ func (e *Engine) grade(w *workload) {
 		}
 		inc.Pods.Failing += max(min(count.dead, w.wanted()-count.ready-inc.Pods.Failing), 0)
 		broken := count.failing+count.dead+count.stranded > 0 || !w.Since.Uncreated.IsZero()
-		if count.ready == 0 && broken && !w.retired() && inc.WellSince.IsZero() {
+		down := count.ready == 0 && broken && !w.retired() && inc.WellSince.IsZero()
+		if e.followOutage(w, down); down {
 			severity = event.Critical
 		}
 	default:
 		inc.Pods.Failing, inc.Pods.Total = inc.Pods.Failing+count.dead, max(count.live, count.failing+count.dead)
-		if !w.isBatch() {
+		if !w.isBatch() && w.RunOnce {
 			severity = event.Info
 		}
 	}
 	inc.Severity = higher(inc.Severity, severity)
+}
+
+// followOutage counts the times that a workload goes down again, which a critical incident could not show otherwise.
+func (e *Engine) followOutage(w *workload, down bool) {
+	inc := w.Open
+	switch {
+	case w.count.ready > 0:
+		inc.UpSince = cmp.Or(inc.UpSince, e.step.now)
+	case !inc.UpSince.IsZero():
+		wait := e.limits().RecoverAfter
+		if w.wanted() <= 1 {
+			wait = e.recoveryWait(inc) // A lone pod that fails sooner is still in the same crash loop.
+		}
+		inc.WasUp, inc.UpSince = inc.WasUp || !w.source.Alive.Before(inc.UpSince.Add(wait)), time.Time{}
+	}
+	if down && inc.WasUp {
+		if inc.WasUp = false; inc.Severity == event.Critical {
+			inc.DownAgain++
+		}
+	}
 }
 
 // magnitude is the highest of 10, 100 and 1,000 that a count has reached.
@@ -239,7 +250,7 @@ func magnitude(n int) int {
 
 func (inc *incident) telling() told {
 	return told{
-		Causes: len(inc.Causes), Severity: inc.Severity,
+		Causes: len(inc.Causes), Severity: inc.Severity, News: inc.News, DownAgain: inc.DownAgain,
 		Pods: max(inc.Told.Pods, magnitude(inc.Pods.Failing)), Crashes: magnitude(inc.CrashCount),
 	}
 }
@@ -248,31 +259,21 @@ func (inc *incident) telling() told {
 func (e *Engine) announce(w *workload) {
 	inc := w.Open
 	if inc.Version == 0 {
-		e.emit(inc, event.TypeOpened, e.step.now)
+		e.emit(w, event.TypeOpened, e.step.now)
 	} else if inc.telling() != inc.Told {
-		e.emit(inc, event.TypeUpdated, e.step.now)
+		e.emit(w, event.TypeUpdated, e.step.now)
 	}
 }
 
-func (e *Engine) emit(inc *incident, kind event.Type, at time.Time) {
+func (e *Engine) emit(w *workload, kind event.Type, at time.Time) {
+	inc := w.Open
 	inc.Version++
 	inc.Told = inc.telling()
-	e.tell(inc.event(kind, at))
+	e.tell(w.event(kind, at))
+	inc.shortenOldParts()
 }
 
-// event copies the incident as it stands.
-func (inc *incident) event(kind event.Type, at time.Time) event.Event {
-	view := inc.Incident
-	view.Causes, view.Failures, view.Notes = slices.Clone(view.Causes), slices.Clone(view.Failures), slices.Clone(view.Notes)
-	view.Pods.Examples = slices.Clone(view.Pods.Examples)
-	view.Evidence.Commands = inc.commands()
-	return event.Event{ID: view.ID + "-" + strconv.Itoa(view.Version), Type: kind, Time: at, Incident: &view}
-}
-
-// commands puts the undo first, for as long as it is offered.
-func (inc *incident) commands() []string {
-	if change := inc.Evidence.Change; change != nil && change.Undo != "" {
-		return slices.Concat([]string{change.Undo}, inc.Evidence.Commands)
-	}
-	return inc.Evidence.Commands
+// event copies the open incident as it stands.
+func (w *workload) event(kind event.Type, at time.Time) event.Event {
+	return event.Event{ID: w.Open.ID + "-" + strconv.Itoa(w.Open.Version), Type: kind, Time: at, Incident: w.view()}
 }

@@ -73,6 +73,7 @@ func (e *Engine) observeNode(src *source, s *snapshot.Snapshot) {
 	before, wasDown := n.Facts, n.down()
 	n.Facts, n.Seen, n.Gone = facts, s.Position, s.Deleted
 	n.WasReady = n.WasReady && before.UID == facts.UID || facts.Ready.True
+	n.followSight(&before, wasDown)
 
 	rebooted := before.BootID != "" && facts.BootID != "" && before.BootID != facts.BootID
 	// Cordoning a node that has already died does not make that routine.
@@ -91,12 +92,25 @@ func (e *Engine) observeNode(src *source, s *snapshot.Snapshot) {
 
 	w := n.workload
 	w.moveTo(src)
-	w.Labels, w.Ignored = facts.Labels, facts.Ignored
+	if facts.Known || w.Ref.UID == "" {
+		w.Labels, w.Ignored = facts.Labels, facts.Ignored
+	}
 	if facts.UID != "" {
 		w.Ref.UID = facts.UID
 	}
 	e.saveNode(n)
 	e.touch(w)
+}
+
+// followSight remembers that a node was down when its object was last seen, until something shows that it is back.
+func (n *node) followSight(before *snapshot.Node, wasDown bool) {
+	switch inc, f := n.workload.Open, &n.Facts; {
+	case inc == nil:
+	case f.Known, f.Pods > 0 && f.Stranded == 0 && (before.Stranded > 0 || f.Interrupted.After(before.Interrupted)):
+		inc.NodeDown = false
+	case before.Known:
+		inc.NodeDown = wasDown
+	}
 }
 
 func (n *node) link(w *workload) {
@@ -138,7 +152,7 @@ func (e *Engine) judgeNodes(w *workload) (down bool) {
 			inc.Affected = slices.Compact(slices.Sorted(slices.Values(slices.Concat(inc.Affected, n.Facts.Workloads))))
 			inc.Affected = inc.Affected[:min(len(inc.Affected), maxAffected)]
 		}
-		if n.Gone && n.Facts.Pods == 0 && n.Facts.Stranded == 0 {
+		if (n.Gone || !n.Facts.Known && w.Open == nil) && n.Facts.Pods == 0 && n.Facts.Stranded == 0 {
 			e.dropNode(n)
 			w.Gone = len(w.nodes) == 0
 			continue

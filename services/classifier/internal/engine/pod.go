@@ -56,63 +56,13 @@ type pod struct {
 	Doom    *doom `json:"doom,omitempty"`
 	Mourned bool  `json:"mourned,omitempty"`
 
-	// Incident is the last that it failed in, and Crashes its share of that one's.
+	// Incident is the last that it failed in, Labels those of its part in that one, and Crashes its share of that one's.
 	Incident string              `json:"incident,omitempty"`
+	Labels   map[string]string   `json:"labels,omitempty"`
 	Crashes  map[event.Cause]int `json:"crashes,omitempty"`
 	Standing standing            `json:"standing,omitempty"`
 
 	workload *workload
-}
-
-// standing is how a pod counts in its workload.
-type standing uint16
-
-const (
-	// isLive is neither ended nor being deleted.
-	isLive standing = 1 << iota
-	isReady
-	// isFailing has a cause now; isSuspect has a timer that runs toward one.
-	isFailing
-	isSuspect
-	// isAiling failed in the open incident and is not ready yet; isDead died in it.
-	isAiling
-	isDead
-	// isStranded sits on a lost node. isAway belongs to a node that is down, and nothing will replace it.
-	isStranded
-	isAway
-	isStuck
-	isPresent
-	// isIgnored is present and ignored; isHeeded is live and not.
-	isIgnored
-	isHeeded
-)
-
-// census sums a workload's standings, so that an update costs the same whatever its size.
-type census struct{ live, ready, failing, suspect, ailing, dead, stranded, away, stuck, present, ignored, heeded int }
-
-func (c *census) add(s standing, sign int) {
-	counters := [...]*int{
-		&c.live, &c.ready, &c.failing, &c.suspect, &c.ailing, &c.dead, &c.stranded, &c.away, &c.stuck, &c.present, &c.ignored, &c.heeded,
-	}
-	for bit, counter := range counters {
-		if s&(1<<bit) != 0 {
-			*counter += sign
-		}
-	}
-}
-
-func (p *pod) is(s standing) bool { return p.Standing&s != 0 }
-
-func (p *pod) set(s standing, on bool) {
-	if p.is(s) == on {
-		return
-	}
-	p.Standing ^= s
-	if on {
-		p.workload.count.add(s, 1)
-	} else {
-		p.workload.count.add(s, -1)
-	}
 }
 
 func (p *pod) join(w *workload) {
@@ -149,7 +99,7 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 		p.Seen, fresh = s.Position, false
 	}
 	if p == nil || fresh {
-		w := e.workload(src, facts.Namespace, &facts.Chain)
+		w := e.workloadOf(src, p, &facts)
 		p = e.podRecord(w, facts.UID, facts.Name)
 		if p.workload != w {
 			e.touch(p.workload)
@@ -161,7 +111,7 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 	if p.Updated.IsZero() {
 		// One that is far older than our last sight of the cluster has only now come into the source's namespaces.
 		predates := latest(src.FirstSeen.Truncate(time.Second), src.Alive.Add(-maxSkew))
-		p.FirstSight = s.Listed && !src.Primed || !facts.Created.IsZero() && facts.Created.Before(predates)
+		p.FirstSight = s.Listed && !src.Primed || !src.watches(facts.Namespace) || !facts.Created.IsZero() && facts.Created.Before(predates)
 		p.Created, p.Index, p.Revision, p.Ignored = facts.Created, facts.InstanceIndex, facts.Revision, facts.Ignored
 	}
 	if !fresh {
@@ -169,7 +119,9 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 		if p.Facts == nil && p.hasPending() {
 			e.judgeEnds(p, &facts, true)
 		}
-		if !p.Deferred {
+		if p.deferred() {
+			e.savePod(p)
+		} else {
 			e.review(p)
 		}
 		return
@@ -187,7 +139,7 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 	}
 	e.collectEnds(p, &facts, true)
 	if w := p.workload; w.Ref.Kind == kindCronJob && p.is(isLive) && len(p.Timers) > 0 && (s.Deleted || !facts.DeleteBy.IsZero()) {
-		w.Handover, w.HandoverAt = p.Timers, src.Now
+		w.Handover, w.HandoverAt = slices.Clone(p.Timers), src.Now
 	}
 	p.takeStanding()
 	if p.is(isReady) {
@@ -201,7 +153,7 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 	} else {
 		e.saveInventory(src.Cluster, p.UID, s.Pod)
 	}
-	if p.Deferred = p.Deferred || s.Listed && !p.well(); p.Deferred {
+	if p.Deferred = p.deferred() || s.Listed && !p.well(); p.Deferred {
 		e.savePod(p)
 		e.touch(p.workload)
 		return
@@ -209,48 +161,12 @@ func (e *Engine) observePod(src *source, s *snapshot.Snapshot, fresh bool) {
 	e.review(p)
 }
 
+// deferred reports whether the pod waits for the end of a list. It cannot outlast the list, whatever set the flag.
+func (p *pod) deferred() bool { return p.Deferred && !p.workload.source.complete() }
+
 // outranks reports whether the record is newer than a snapshot that a new leader took from an older cache.
 func (p *pod) outranks(facts *snapshot.Pod, now time.Time) bool {
 	return p.Deleted || facts.ResourceVersion != 0 && facts.ResourceVersion < p.ResourceVersion && now.Sub(p.Updated) < versionMemory
-}
-
-// takeStanding sets the part of the standing that the snapshot alone decides.
-func (p *pod) takeStanding() {
-	f := p.Facts
-	live := !f.Terminal() && f.DeleteBy.IsZero()
-	lost := !f.Terminal() && onLostNode(f)
-	ofNode := f.Static || p.workload.Ref.Kind == kindDaemonSet
-	p.set(isPresent, true)
-	p.set(isLive, live)
-	p.set(isReady, live && f.Ready.True && !lost && p.Doom == nil && interruption(f) == nil)
-	p.set(isIgnored, f.Ignored != "")
-	p.set(isHeeded, live && f.Ignored == "")
-	p.set(isDead, p.is(isDead) && f.Ignored == "")
-	p.set(isAway, lost && ofNode)
-	p.set(isStranded, lost && !f.Static && (!ofNode || !p.PlannedOutage))
-}
-
-func onLostNode(f *snapshot.Pod) bool {
-	if f.Node.Known {
-		return f.Node.Down
-	}
-	_, stranded := f.Stranded()
-	return stranded
-}
-
-// well reports whether no rule has anything to do with the pod as it stands.
-func (p *pod) well() bool {
-	if !p.is(isReady) || p.Doom != nil || p.hasPending() {
-		return false
-	}
-	if p.Facts != nil {
-		for i := range p.Facts.Containers {
-			if c := &p.Facts.Containers[i]; c.Waiting != nil || c.Ended != nil && c.Ended.ExitCode != 0 {
-				return false
-			}
-		}
-	}
-	return true
 }
 
 // bury turns the record into a tombstone.
@@ -267,7 +183,7 @@ func (e *Engine) review(p *pod) {
 	delete(w.source.agenda.pods, p)
 	e.savePod(p)
 	e.touch(w)
-	if p.Deferred {
+	if p.Deferred = p.deferred(); p.Deferred {
 		return
 	}
 	if p.Facts != nil {
@@ -315,6 +231,8 @@ func (e *Engine) excuse(p *pod) string {
 	switch {
 	case p.Ignored != "":
 		return "ignored by " + p.Ignored
+	case p.workload.keepsMarks() && p.workload.Ignored != "":
+		return "ignored by " + p.workload.Ignored
 	case e.inGrace(p):
 		return "the pod is younger than startupGrace"
 	}
@@ -331,13 +249,11 @@ func (e *Engine) raisePod(p *pod, f *failure) bool {
 	f.Pod, f.PodUID, f.InstanceIndex = p.Name, p.UID, p.Index
 	f.Revision, f.Born = p.Revision, p.Created
 	f.Events = p.evidence(f.Container)
-	if p.Facts != nil {
-		f.Labels = p.Facts.Labels
-	}
+	f.Labels, f.FirstSight = p.labelsFor(f), p.FirstSight
 	if !e.raise(w, f) {
 		return false
 	}
-	if p.Incident != w.Open.ID {
+	if p.Labels = f.Labels; p.Incident != w.Open.ID {
 		p.Incident, p.Crashes = w.Open.ID, nil
 	}
 	return true

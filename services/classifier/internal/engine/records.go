@@ -115,7 +115,7 @@ func (e *Engine) Changes() (Changes, error) {
 		c.State = append(c.State, saved)
 		if w != nil && w.Open != nil && w.Open.Version > 0 {
 			delete(d.closed, w.Open.ID)
-			c.Incidents = append(c.Incidents, put(&enc, w.Open.ID, w.Open.event(event.TypeUpdated, time.Time{}).Incident))
+			c.Incidents = append(c.Incidents, put(&enc, w.Open.ID, Fit(w.event(event.TypeUpdated, time.Time{})).Incident))
 		}
 	}
 	for id := range d.closed {
@@ -142,6 +142,7 @@ func (e *Engine) sourceView(s *source) *record.Source {
 	}
 	return &record.Source{
 		Cluster: s.Cluster, Name: s.Name, Now: s.Now, Alive: s.Alive, Synced: s.Synced, Blind: e.blindness(s) != nil, Unseen: s.Unseen,
+		Problem: s.Problem,
 	}
 }
 
@@ -192,6 +193,9 @@ func (e *Engine) Resume() error {
 		if w.key, w.source = key, e.sources[w.Cluster+"/"+w.SourceName]; w.source == nil {
 			return fmt.Errorf("workload %s has no source", key)
 		}
+		if w.Open != nil {
+			w.Open.split()
+		}
 		w.source.agenda.wakeWorkload(w, time.Time{})
 	}
 	for key, p := range e.pods {
@@ -200,7 +204,7 @@ func (e *Engine) Resume() error {
 			return fmt.Errorf("pod %s has no workload", key.uid)
 		}
 		p.join(w)
-		if p.Facts != nil || !p.Present || len(p.Warnings) > 0 || p.Doom != nil {
+		if p.Facts != nil || !p.Present || len(p.Warnings) > 0 || p.Doom != nil || p.Deferred {
 			w.source.agenda.wakePod(p, time.Time{})
 		}
 	}
@@ -228,9 +232,9 @@ func (e *Engine) OpenIncidents() []event.Event {
 		switch inc := w.Open; {
 		case inc == nil || inc.Version == 0:
 		case inc.Version == 1:
-			open = append(open, inc.event(event.TypeOpened, inc.OpenedAt))
+			open = append(open, Fit(w.event(event.TypeOpened, inc.OpenedAt)))
 		default:
-			open = append(open, inc.event(event.TypeUpdated, w.source.Now))
+			open = append(open, Fit(w.event(event.TypeUpdated, w.source.Now)))
 		}
 	}
 	return open

@@ -15,6 +15,7 @@ func (e *Engine) settle(w *workload) {
 	delete(w.source.agenda.workloads, w)
 	// While it is judged it counts as touched, so that raising does not queue it again.
 	w.touched = true
+	e.judgeReturn(w)
 	if count := w.count; count.present > 0 {
 		w.PodsIgnored = count.ignored > 0 && count.heeded+count.dead == 0
 	}
@@ -36,29 +37,38 @@ func (e *Engine) settle(w *workload) {
 	e.collect(w)
 }
 
-// outcome says how the open incident ends now, if it does. Nothing ends while the source has a hole.
+// outcome says how the open incident ends now, if it does. Nothing ends while the source has a hole, or for want of sight.
 func (e *Engine) outcome(w *workload) event.Resolution {
 	inc, count := w.Open, w.count
 	if inc.Cause == event.MonitorBlind {
 		return ""
 	}
-	if !w.source.Synced {
+	if !w.source.complete() || !w.podsInSight() {
 		w.source.agenda.wakeWorkload(w, e.step.now)
 		return ""
 	}
 	failing := w.failing || count.failing > 0
-	ownsPods := w.Ref.Kind != kindNode && (w.Spec != nil || inc.Needed > 0 || inc.Fatal || len(inc.Pods.Examples) > 0)
+	podsFailed := slices.ContainsFunc(inc.ByLabels, func(pt part) bool { return len(pt.Examples) > 0 })
+	ownsPods := w.Ref.Kind != kindNode && (w.Spec != nil || w.OutOfSight || inc.Needed > 0 || inc.Fatal || podsFailed)
+	unseenSince := w.failureUnseenSince()
 	switch {
 	case w.ignoredBy() != "" && !failing:
 		return event.Ignored
-	case w.retired() && count.stuck == 0, w.isBare() && count.present == 0:
+	case w.retired() && count.stuck == 0 && (w.Ref.Kind != kindNode || unseenSince.IsZero()), w.isBare() && count.present == 0:
 		return event.Deleted
+	case !unseenSince.IsZero():
+		if inc.WellSince = (time.Time{}); !failing && workloadDue(w, unseenSince.Add(e.limits().ExpireAfter)) {
+			return event.Unwatched
+		}
+		return ""
 	case (w.isBatch() || w.isBare()) && !failing && w.succeededSince(latest(inc.Born, w.failedRunAt())):
 		return event.Recovered
 	}
 
 	// Without the owner's object, only the lasting absence of its pods says that it is gone.
 	unattended := w.Spec == nil && w.Ref.Kind != kindNode && !failing && count.live+count.dead == 0 && (ownsPods || isController(w.Ref.Kind))
+	// That says nothing of a CronJob, which has none between its runs, or of a Job that failed with none left.
+	unattended = unattended && (w.unlistedSince().IsZero() || !w.isBatch() || w.Ref.Kind == kindJob && podsFailed)
 	if e.lasting(&w.Since.Unattended, unattended, time.Time{}) && workloadDue(w, w.Since.Unattended.Add(e.limits().RecoverAfter)) {
 		return event.Deleted
 	}
@@ -111,7 +121,7 @@ func (e *Engine) resolve(w *workload, how event.Resolution) {
 	if how == event.Recovered {
 		inc.Pods.Failing = 0
 	}
-	e.emit(inc, event.TypeResolved, inc.ResolvedAt)
+	e.emit(w, event.TypeResolved, inc.ResolvedAt)
 	w.Last = &ended{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
 	for _, hash := range inc.Revisions {
 		if hash != w.currentRevision() && !slices.Contains(w.BadRevisions, hash) {

@@ -22,6 +22,8 @@ type alarm struct {
 	Cause  event.Cause `json:"cause"`
 	Object event.Ref   `json:"object"`
 	Ended  bool        `json:"ended,omitempty"`
+	// Labels are those that came with its last Event, if that was on a pod.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 func (e *Engine) applyRules(src *source, s *snapshot.Snapshot, p *pod) {
@@ -32,9 +34,11 @@ func (e *Engine) applyRules(src *source, s *snapshot.Snapshot, p *pod) {
 		if !ends && !rule.Match.Matches(ev.Object.Kind, ev.Reason, ev.Message) || s.Listed && e.step.now.Sub(ev.Last) >= rule.QuietFor {
 			continue
 		}
-		w := e.workload(src, ev.Namespace, &ev.Chain)
+		var w *workload
 		if p != nil {
 			w = p.workload
+		} else {
+			w = e.workload(src, ev.Namespace, &ev.Chain)
 		}
 		e.touch(w)
 		if ev.Ignored != "" {
@@ -61,6 +65,9 @@ func (e *Engine) applyRules(src *source, s *snapshot.Snapshot, p *pod) {
 			a.First = e.began(s.Listed, ev.First)
 		}
 		a.Ended, a.Reason, a.Message, a.Container = ends, ev.Reason, ev.Message, ev.Container
+		if p != nil {
+			a.Labels = observed(ev.Labels)
+		}
 	}
 }
 
@@ -104,7 +111,7 @@ func (e *Engine) raiseAlarm(w *workload, p *pod, a *alarm, rule *policy.Rule) bo
 			Cause: a.Cause, Container: a.Container, At: a.First,
 			Summary: sentence(fmt.Sprintf("%s %s reports %s", a.Object.Kind, a.Object.Name, a.Reason), a.Message),
 		},
-		Trigger: fmt.Sprint(a.Cause, "/", a.UID, "/", a.Count), Severity: rule.Severity,
+		Trigger: fmt.Sprint(a.Cause, "/", a.UID, "/", a.Count), Severity: rule.Severity, Labels: a.Labels,
 		Events: []event.KubeEvent{a.kubeEvent()},
 	}
 	if p == nil {

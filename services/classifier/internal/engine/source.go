@@ -1,16 +1,11 @@
 package engine
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
-
-// clockSlack is how far a tick may lie behind the stream's time before its clock counts as set back.
-const clockSlack = 5 * time.Second
 
 // source is one watcher's stream: its time, and whether it has holes.
 type source struct {
@@ -28,28 +23,39 @@ type source struct {
 	Primed    bool      `json:"primed,omitempty"`
 	Rebuilt   bool      `json:"rebuilt,omitempty"`
 	FirstSeen time.Time `json:"firstSeen,omitzero"`
+	// Listing is true from the first object of a full list to its end.
+	Listing bool `json:"listing,omitempty"`
+	// Began is when the first list ended, or the last one that had a new namespace.
+	Began time.Time `json:"began,omitzero"`
 
 	Now time.Time `json:"now,omitzero"`
-	// Offset is added to a clock that was set back, so that timers go on.
-	Offset time.Duration `json:"offset,omitempty"`
 	// Alive is the time up to which we have seen everything.
 	Alive time.Time `json:"alive,omitzero"`
 	// Listening is when snapshots last resumed after a long silence.
 	Listening time.Time `json:"listening,omitzero"`
-	Unseen    []string  `json:"unseen,omitempty"`
+	// Problem is the leader's reason for having no working watch, or once the leader is silent another replica's.
+	Problem string `json:"problem,omitempty"`
+	// StandbyProblem is the reason in an Unsynced note that came after the leader's last snapshot.
+	StandbyProblem string `json:"standbyProblem,omitempty"`
+
+	// These come from the last Synced. Context is quoted for a shell.
+	Unseen     []string   `json:"unseen,omitempty"`
+	Unlisted   []unlisted `json:"unlisted,omitempty"`
+	Namespaces []string   `json:"namespaces,omitempty"`
+	Context    string     `json:"context,omitempty"`
 
 	agenda agenda
 }
 
 func (s *source) key() string { return s.Cluster + "/" + s.Name }
 
-// reached reports whether the source was watched, without a hole, up to that time.
-func (s *source) reached(t time.Time) bool { return s.Synced && !s.Alive.Before(t) }
+// complete reports whether the source has no hole, and no list that is under way.
+func (s *source) complete() bool { return s.Synced && !s.Listing }
 
 func (e *Engine) source(cluster, name string) *source {
 	src := e.sources[cluster+"/"+name]
 	if src == nil {
-		src = &source{Cluster: cluster, Name: name, Rebuilt: e.rebuilding}
+		src = &source{Cluster: cluster, Name: name, Rebuilt: e.rebuild != nil}
 		e.sources[src.key()] = src
 	}
 	return src
@@ -60,25 +66,21 @@ func (e *Engine) advance(src *source, s *snapshot.Snapshot) bool {
 	if !src.Last.Before(s.Position) {
 		return false
 	}
+	first := src.Last.N == 0
 	switch {
-	case s.Epoch != src.Last.Epoch || src.Last.N == 0:
-		src.Synced, src.Gap, src.Unbroken, src.Offset = false, s.N != 1, s.N, 0
-		src.CatchingUp = src.Last.N == 0 && src.Gap
+	case s.Epoch != src.Last.Epoch || first:
+		src.Synced, src.Gap, src.Unbroken = false, s.N != 1, s.N
+		src.CatchingUp = first && src.Gap
 	case s.N != src.Last.N+1:
 		src.Synced, src.Gap, src.Unbroken, src.CatchingUp = false, true, s.N, false
 	}
-	src.Last = s.Position
+	src.Last, src.Listing, src.StandbyProblem = s.Position, src.Listing || s.Listed, ""
 
-	at := s.At.Add(src.Offset)
-	if s.Tick != nil && src.Now.Sub(at) > clockSlack {
-		src.Offset, at = src.Now.Sub(s.At), src.Now
+	e.followClock(src, s)
+	if first || s.At.Sub(src.Now) >= e.limits().BlindAfter {
+		src.Listening = s.At.UTC()
 	}
-	if at.Sub(src.Now) >= e.limits().BlindAfter {
-		src.Listening = at.UTC()
-	}
-	if at.After(src.Now) {
-		src.Now = at.UTC()
-	}
+	src.Now = latest(src.Now, s.At.UTC())
 	if src.FirstSeen.IsZero() {
 		src.FirstSeen = src.Now
 	}
@@ -87,11 +89,13 @@ func (e *Engine) advance(src *source, s *snapshot.Snapshot) bool {
 }
 
 func (e *Engine) observeTick(src *source, s *snapshot.Snapshot) {
+	alive := e.began(true, latest(s.Tick.Alive, src.FirstSeen)).UTC()
 	if src.Synced {
-		src.Alive = latest(src.Alive, e.began(true, latest(s.Tick.Alive.Add(src.Offset), src.FirstSeen)).UTC())
+		src.Alive = latest(src.Alive, alive)
 	} else if src.CatchingUp {
-		src.Listening = latest(src.Listening, e.began(true, latest(s.Tick.Alive.Add(src.Offset), src.FirstSeen)).UTC())
+		src.Listening = latest(src.Listening, alive)
 	}
+	src.Problem = text.Cut(s.Tick.Problem, maxDetail)
 	e.wakeDue(src)
 	e.judgeSight(src)
 }
@@ -101,43 +105,14 @@ func (e *Engine) observeSynced(src *source, s *snapshot.Snapshot) {
 		src.Gap = true // Part of the list was lost.
 		return
 	}
-	src.Synced, src.Gap, src.CatchingUp, src.Unseen = true, false, false, s.Synced.Unseen
+	src.Synced, src.Gap, src.CatchingUp, src.Listing = true, false, false, false
+	sightChanged := src.takeSight(s.Synced)
 	if !src.Primed {
-		src.Primed, src.Alive = true, src.Now
+		src.Primed, src.Alive, src.Began = true, src.Now, src.Now
 		e.step.firstList = !src.Rebuilt
 	}
-	e.sweep(src, snapshot.Position{Epoch: s.Epoch, N: s.Synced.From})
+	e.sweep(src, snapshot.Position{Epoch: s.Epoch, N: s.Synced.From}, sightChanged)
 	e.wakeDue(src)
-}
-
-// sweep removes what a full list did not mention, and releases what waited for its end.
-func (e *Engine) sweep(src *source, listStart snapshot.Position) {
-	for _, p := range e.pods {
-		if p.workload.source != src {
-			continue
-		}
-		if p.Deferred {
-			p.Deferred = false
-			src.agenda.wakePod(p, src.Now)
-		}
-		if p.Present && p.Seen.Before(listStart) {
-			e.bury(p)
-			src.agenda.wakePod(p, src.Now)
-		}
-	}
-	for _, w := range e.workloads {
-		if w.source == src && w.Spec != nil && !w.Gone && w.Seen.Before(listStart) {
-			w.Gone = true
-			src.agenda.wakeWorkload(w, src.Now)
-		}
-	}
-	for _, n := range e.nodes {
-		if n.source == src && n.Seen.Before(listStart) {
-			n.Gone, n.Facts.Pods, n.Facts.NodePods, n.Facts.Stranded = true, 0, 0, 0
-			e.saveNode(n)
-			src.agenda.wakeWorkload(n.workload, src.Now)
-		}
-	}
 }
 
 func (e *Engine) wakeDue(src *source) {
@@ -148,101 +123,6 @@ func (e *Engine) wakeDue(src *source) {
 	}
 	for _, w := range src.agenda.dueWorkloads(src.Now) {
 		e.touch(w)
-	}
-}
-
-// reportsBlindness is true in the one partition that speaks for a cluster as a whole.
-func (e *Engine) reportsBlindness(src *source) bool {
-	return e.options.Partitions == 0 || snapshot.PartitionOf(src.Cluster, "", e.options.Partitions) == e.options.Partition
-}
-
-func sourceRef(src *source) event.Ref {
-	return event.Ref{APIVersion: "crashfeed.io/v1", Kind: kindSource, Name: src.Name}
-}
-
-// blindness returns the workload that carries a source's MonitorBlind incident, while one is open.
-func (e *Engine) blindness(src *source) *workload {
-	if w := e.workloads[workloadKey(src.Cluster, "", sourceRef(src))]; w != nil && w.Open != nil {
-		return w
-	}
-	return nil
-}
-
-// judgeSight opens MonitorBlind when ticks come but the watch is dead or has a hole, and ends it when all is well.
-func (e *Engine) judgeSight(src *source) {
-	if !e.reportsBlindness(src) {
-		return
-	}
-	limit := e.limits().BlindAfter
-	w := e.blindness(src)
-	switch {
-	case w == nil && src.Now.Sub(latest(src.Alive, src.Listening)) >= limit:
-		e.raiseBlind(src, "The watcher runs, but it has no working watch on the API server, or its snapshots are being lost.")
-	case w != nil && e.Sighted(src.Cluster, src.Name):
-		e.resolve(w, event.Recovered)
-		e.touch(w)
-	}
-}
-
-func (e *Engine) observeSilence(s *snapshot.Snapshot) {
-	src := e.sources[s.Cluster+"/"+s.Source]
-	if src == nil || src.Last != s.Silent.Last || !e.reportsBlindness(src) || e.blindness(src) != nil {
-		return
-	}
-	e.step.now = src.Now.Add(s.Silent.For)
-	forget := "crashfeed cluster forget " + src.Cluster
-	if slices.ContainsFunc(inOrder(e.sources), func(other *source) bool { return other != src && other.Cluster == src.Cluster }) {
-		forget += " --source " + src.Name
-	}
-	e.raiseBlind(src, "Nothing has come from the watcher: it is down, or it cannot reach NATS. If it is retired, run: "+forget)
-}
-
-func (e *Engine) raiseBlind(src *source, hint string) {
-	since := latest(src.Alive, src.FirstSeen)
-	e.raise(e.workload(src, "", &snapshot.Chain{Workload: sourceRef(src)}), &failure{
-		Failure: event.Failure{
-			Cause: event.MonitorBlind, At: e.step.now,
-			Summary: fmt.Sprintf("crashfeed has not seen cluster %s since %s, so crashes there go unreported.", src.Cluster, since.Format("15:04 UTC")),
-		},
-		Hint: hint, Trigger: fmt.Sprint(src.Last),
-	})
-	e.saveSource(src)
-}
-
-// forget resolves and drops everything of a cluster, or of one of its sources.
-func (e *Engine) forget(cluster, name string) {
-	for _, src := range inOrder(e.sources) {
-		if src.Cluster != cluster || name != "" && src.Name != name {
-			continue
-		}
-		e.step.now = src.Now
-		if blind := e.blindness(src); blind != nil {
-			e.step.now = latest(src.Now, blind.Open.OpenedAt)
-		}
-		for _, n := range e.nodes {
-			if n.source == src {
-				e.dropNode(n)
-			}
-		}
-		for _, w := range inOrder(e.workloads) {
-			if w.source != src {
-				continue
-			}
-			if len(w.nodes) > 0 { // Another source still sees this node.
-				w.moveTo(w.nodes[0].source)
-				e.touch(w)
-				continue
-			}
-			if w.Open != nil {
-				e.resolve(w, event.Deleted)
-			}
-			for p := range w.pods {
-				e.dropPod(p)
-			}
-			e.dropWorkload(w)
-		}
-		delete(e.sources, src.key())
-		e.saveSource(src)
 	}
 }
 
@@ -266,10 +146,4 @@ func (e *Engine) Sources() []SourceState {
 		})
 	}
 	return states
-}
-
-// Sighted reports whether a source is synced and its watch has lately proved alive.
-func (e *Engine) Sighted(cluster, name string) bool {
-	src := e.sources[cluster+"/"+name]
-	return src != nil && src.Synced && src.Now.Sub(src.Alive) < e.limits().BlindAfter*3/4
 }

@@ -76,7 +76,9 @@ func (e *Engine) judgeDown(p *pod, f *snapshot.Pod) (failing bool) {
 		case c.Running && c.Ready && c.Role != snapshot.Init:
 			h.Down = nil
 			if open := p.workload.Open; open != nil && open.ID == p.Incident {
-				open.note(e.step.now, fmt.Sprintf("Container %s of %s is running again.", c.Name, p.Name))
+				if pt := open.partWith(p.lastLabels()); pt != nil {
+					pt.note(e.step.now, fmt.Sprintf("Container %s of %s is running again.", c.Name, p.Name))
+				}
 			}
 		case e.raisePod(p, new(*h.Down)):
 			failing = true

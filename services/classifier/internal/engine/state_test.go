@@ -297,6 +297,6 @@ var sightScenarios = []scenario{
 		_, p := web(s)
 		p.Crash()
 		s.Silence(2 * minute)
-		s.Forget()
+		s.Forget("")
 	}},
 }

@@ -73,7 +73,7 @@ func (e *Engine) observeEvent(src *source, s *snapshot.Snapshot, fresh bool) {
 	}
 	switch {
 	case p != nil && (fresh || ev.Reason == "Killing"):
-		e.observePodEvent(p, s)
+		e.observePodEvent(p, s, fresh)
 	case p == nil && fresh && ev.Warning && isController(ev.Object.Kind):
 		w := e.workload(src, ev.Namespace, &ev.Chain)
 		w.Warnings = e.addWarning(w.Warnings, s)
@@ -81,7 +81,7 @@ func (e *Engine) observeEvent(src *source, s *snapshot.Snapshot, fresh bool) {
 	}
 }
 
-func (e *Engine) observePodEvent(p *pod, s *snapshot.Snapshot) {
+func (e *Engine) observePodEvent(p *pod, s *snapshot.Snapshot, fresh bool) {
 	switch ev := s.Event; {
 	case ev.Reason == "Killing" && ev.Container != "":
 		p.container(ev.Container).observeKill(ev)
@@ -91,13 +91,14 @@ func (e *Engine) observePodEvent(p *pod, s *snapshot.Snapshot) {
 		return
 	case doomCause(ev.Reason) != "":
 		if p.Doom == nil && !p.Mourned && p.Present && (p.Facts == nil || dismissal(p.Facts) == "") {
-			p.Doom = &doom{Cause: doomCause(ev.Reason), Reason: ev.Reason, Message: ev.Message, At: ev.Last}
+			p.Doom = &doom{Cause: doomCause(ev.Reason), Reason: ev.Reason, Message: ev.Message, At: ev.Last, Labels: observed(ev.Labels)}
 			p.set(isReady, false)
 		}
 	default:
 		p.Warnings = e.addWarning(p.Warnings, s)
 	}
-	if p.Deferred = p.Deferred || s.Listed; p.Deferred {
+	// The list of a repeated snapshot may have ended already.
+	if p.Deferred = p.deferred() || s.Listed && fresh; p.Deferred {
 		e.savePod(p)
 		return
 	}

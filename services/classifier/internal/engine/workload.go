@@ -14,6 +14,9 @@ const (
 	kindPod         = "Pod"
 	kindNode        = "Node"
 	kindSource      = "Source"
+	kindNamespace   = "Namespace"
+	kindEvent       = "Event"
+	kindReplicaSet  = "ReplicaSet"
 	kindDeployment  = "Deployment"
 	kindStatefulSet = "StatefulSet"
 	kindDaemonSet   = "DaemonSet"
@@ -24,7 +27,7 @@ const (
 )
 
 func isController(kind string) bool {
-	return slices.Contains([]string{kindDeployment, "ReplicaSet", "ReplicationController", kindStatefulSet, kindDaemonSet, kindJob, kindCronJob}, kind)
+	return slices.Contains([]string{kindDeployment, kindReplicaSet, "ReplicationController", kindStatefulSet, kindDaemonSet, kindJob, kindCronJob}, kind)
 }
 
 // workload is whatever has one incident at a time: a controller, a bare pod, a node or a source.
@@ -43,9 +46,15 @@ type workload struct {
 	Seen snapshot.Position  `json:"seen,omitzero"`
 	Gone bool               `json:"gone,omitempty"`
 	// Deleted is true once we were told so. Haunted means that it was shown again, as by a new leader whose cache
-	// is older or has only its ReplicaSets. It then stays gone unless it makes a new pod.
-	Deleted bool `json:"deleted,omitempty"`
-	Haunted bool `json:"haunted,omitempty"`
+	// is older or has only its ReplicaSets. It then stays gone until it makes a new pod, or until the cache has
+	// had time to catch up since ShownAgain.
+	Deleted    bool      `json:"deleted,omitempty"`
+	Haunted    bool      `json:"haunted,omitempty"`
+	ShownAgain time.Time `json:"shownAgain,omitzero"`
+	// OutOfSight is true from when its Spec was dropped because its kind cannot be listed. Labels and Ignored then stay
+	// as they were last seen. Shown holds the poorer ones of a snapshot that may have been made without the right to see them.
+	OutOfSight bool   `json:"outOfSight,omitempty"`
+	Shown      *marks `json:"shown,omitempty"`
 	// RunOnce, Static and NewestPod come from its pods.
 	RunOnce   bool      `json:"runOnce,omitempty"`
 	Static    bool      `json:"static,omitempty"`
@@ -118,12 +127,31 @@ func (e *Engine) workload(src *source, namespace string, chain *snapshot.Chain) 
 	}
 	w.moveTo(src)
 	if w.Spec == nil {
-		w.Owners, w.Labels, w.Ignored = chain.Owners, chain.Labels, chain.Ignored
+		if !w.OutOfSight {
+			w.Owners, w.Labels, w.Ignored = chain.Owners, chain.Labels, chain.Ignored
+		}
 		if chain.Workload.UID != "" {
 			w.Ref = chain.Workload
 		}
 	}
 	return w
+}
+
+// workloadOf returns the workload of a pod, whose record may be nil. A watcher that cannot list Jobs or ReplicaSets
+// cannot climb past them, so a pod stays under the workload that it is known to have.
+func (e *Engine) workloadOf(src *source, p *pod, f *snapshot.Pod) *workload {
+	named := e.workloads[workloadKey(src.Cluster, f.Namespace, f.Workload)]
+	cutShort := f.Workload.Kind == kindJob || f.Workload.Kind == kindReplicaSet || f.Workload.UID == ""
+	if p != nil && cutShort && (named == nil || named.Spec == nil) {
+		if w := p.workload; w != named && !w.Gone && (w.Spec != nil || w.OutOfSight) {
+			f.Workload, f.Owners = w.Ref, w.Owners
+		}
+	}
+	chain := f.Chain
+	if named != nil && !named.isBare() && !named.Static {
+		chain.Labels = named.Labels // One pod's are not the workload's.
+	}
+	return e.workload(src, f.Namespace, &chain)
 }
 
 // moveTo hands the workload, and the looks booked for it, to the source that now watches it.
@@ -142,37 +170,82 @@ func (w *workload) moveTo(src *source) {
 func (e *Engine) observeWorkload(src *source, s *snapshot.Snapshot) {
 	spec := *s.Workload
 	w := e.workload(src, spec.Namespace, &spec.Chain)
-	if w.Spec != nil && w.Ref.UID != spec.Workload.UID {
+	wasRetired := w.retired()
+	if s.Deleted && w.Ref.Kind == kindCronJob && !w.source.unlistedSince(kindCronJob, w.Namespace).IsZero() && !spec.Deleting {
+		e.loseSight(w) // It was known only by its Jobs, and the last of those has been cleaned up.
+		return
+	}
+	// A workload that is known only by its pods' names has no UID.
+	if spec.Workload.UID == "" {
+		spec.Workload.UID = w.Ref.UID
+	}
+	replaced := w.Spec != nil && w.Ref.UID != "" && w.Ref.UID != spec.Workload.UID
+	if replaced {
 		if s.Deleted {
 			return
 		}
 		if w.Open != nil {
 			e.resolve(w, event.Deleted)
 		}
-		w.LastSuccess, w.BadRevisions = time.Time{}, nil
+		w.LastSuccess, w.BadRevisions, w.Spec = time.Time{}, nil, nil
 	}
 	// Suspending a CronJob is its scaling to zero, but a run that is under way, or started by hand later, still counts.
-	if w.Open != nil && w.Spec != nil && !w.Spec.Suspended && spec.Suspended && w.count.live == 0 {
+	if w.Open != nil && w.Spec != nil && !w.Spec.Suspended && spec.Suspended && w.count.live == 0 && w.unlistedSince().IsZero() {
 		e.resolve(w, event.Deleted)
 	}
 	w.Deleted = s.Deleted || w.Deleted && w.Ref.UID == spec.Workload.UID
-	w.Haunted = w.Deleted && !s.Deleted && !spec.Deleting
-	w.Ref, w.Owners, w.Labels, w.Ignored = spec.Workload, spec.Owners, spec.Labels, spec.Ignored
+	shownAgain := w.Deleted && !s.Deleted && !spec.Deleting
+	if shownAgain && !w.Haunted {
+		w.ShownAgain = src.Now
+	}
+	w.Haunted = shownAgain
+	w.takeMarks(marks{spec.Labels, spec.Ignored}, s.Listed)
+	w.Ref, w.Owners = spec.Workload, spec.Owners
 	spec.Chain = snapshot.Chain{}
-	w.Spec, w.Seen, w.Gone = &spec, s.Position, w.Deleted || spec.Deleting
+	w.setSpec(&spec)
+	w.Seen, w.Gone, w.OutOfSight = s.Position, w.Deleted || spec.Deleting, false
 	w.LastSuccess = latest(w.LastSuccess, spec.LastSuccess)
+	if replaced || wasRetired && !w.retired() {
+		w.wakePods()
+	}
 	e.touch(w)
+}
+
+// setSpec keeps the time of a failed run that the new Spec lacks, or an earlier success would pass for a recovery.
+func (w *workload) setSpec(spec *snapshot.Workload) {
+	if w.Open != nil && (spec == nil || spec.FailedRun == nil) {
+		w.Open.Born = latest(w.Open.Born, w.failedRunAt())
+	}
+	w.Spec = spec
+}
+
+// wakePods has every pod that is not well judged again, since failures that did not count may do so now.
+func (w *workload) wakePods() {
+	for p := range w.pods {
+		if p.Facts != nil {
+			w.source.agenda.wakePod(p, time.Time{})
+		}
+	}
+}
+
+// judgeReturn believes in a deleted workload that is still shown after any cache would have caught up.
+func (e *Engine) judgeReturn(w *workload) {
+	if w.Haunted && workloadDue(w, w.ShownAgain.Add(versionMemory)) {
+		w.Gone, w.Deleted, w.Haunted = false, false, false
+		w.wakePods()
+	}
 }
 
 func (w *workload) learnFromPod(f *snapshot.Pod) {
 	if w.Haunted && f.Created.After(w.NewestPod) {
 		w.Gone, w.Deleted, w.Haunted = false, false, false
+		w.wakePods()
 	}
 	w.RunOnce, w.Static, w.NewestPod = f.RestartPolicy != "Always", f.Static, latest(w.NewestPod, f.Created)
 	if w.Gone && f.Workload.UID != "" && f.Workload.UID != w.Ref.UID {
 		// Its successor's pod came before the successor.
 		w.Ref, w.Spec, w.Gone, w.LastSuccess = f.Workload, nil, false, time.Time{}
-		w.Deleted, w.Haunted = false, false
+		w.Deleted, w.Haunted, w.OutOfSight = false, false, false
 	}
 }
 
@@ -204,6 +277,11 @@ func (w *workload) wanted() int {
 		return w.Spec.Desired - w.count.away
 	}
 	return max(w.count.live-w.count.away, 1)
+}
+
+// mayLackPods is false only if the workload is seen to have created all the pods that it needs.
+func (w *workload) mayLackPods() bool {
+	return w.Spec == nil || w.Spec.Lacking || !w.source.unlistedSince(podOwnerKind(w.Ref.Kind), w.Namespace).IsZero()
 }
 
 // succeededSince reports whether a run succeeded after a failure of a pod created at that time.

@@ -43,7 +43,12 @@ func (e *Engine) judgeFailedRun(w *workload) {
 	case over && !run.At.IsZero() && (e.options.Lookback == nil || !e.recent(run.At)):
 	case w.Open != nil && fail.Cause != event.DeadlineExceeded:
 		w.Open.Fatal = true
-		w.Open.note(e.step.now, fail.Summary)
+		if len(w.Open.ByLabels) > 1 {
+			fail.Summary = "Job " + run.Name + " failed." // The controller's message can quote one of the pods.
+		}
+		for i := range w.Open.ByLabels {
+			w.Open.ByLabels[i].note(e.step.now, fail.Summary)
+		}
 	case e.raise(w, fail):
 		w.Open.Fatal = true
 	}
@@ -58,7 +63,7 @@ func (e *Engine) judgeCreation(w *workload) bool {
 		holds, fail.At, fail.Hint = true, w.Spec.CreateFailure.Since, w.Spec.CreateFailure.Message
 	case warned != nil:
 		// A pod created since shows that the obstacle has gone.
-		holds = (w.Spec == nil || w.Spec.Lacking) && w.NewestPod.Before(warned.At)
+		holds = w.mayLackPods() && w.NewestPod.Before(warned.At)
 		fail.At, fail.Hint = warned.First, warned.Message
 	}
 	if !e.lasting(&w.Since.Uncreated, holds, fail.At) || !workloadDue(w, w.Since.Uncreated.Add(e.limits().StuckAfter)) {

@@ -15,6 +15,7 @@ type Pod struct {
 	App *snapshot.Container
 
 	story *Story
+	owner *Workload
 	node  *Node
 	runs  int
 }
@@ -34,6 +35,16 @@ func Probed(p *Pod) { p.Containers[0].Liveness = "GET :8080/healthz" }
 // Index makes it a StatefulSet's pod.
 func Index(i int) Option { return func(p *Pod) { p.InstanceIndex = &i } }
 
+// Label gives the pod a label of its own.
+func Label(key, value string) Option {
+	return func(p *Pod) {
+		if p.Labels == nil {
+			p.Labels = map[string]string{}
+		}
+		p.Labels[key] = value
+	}
+}
+
 // Revision sets its template's hash.
 func Revision(hash string) Option { return func(p *Pod) { p.Revision = hash } }
 
@@ -52,11 +63,12 @@ func (s *Story) BarePod(name string, options ...Option) *Pod {
 // Pod creates a pod that has not started.
 func (w *Workload) Pod(name string, options ...Option) *Pod {
 	s := w.story
-	p := &Pod{story: s, Pod: snapshot.Pod{
+	p := &Pod{story: s, owner: w, Pod: snapshot.Pod{
 		Namespace: w.Namespace, Name: name, UID: s.uid(), Created: s.Now, Chain: w.Chain, RestartPolicy: "Always", Phase: "Pending",
 		Node: snapshot.PodNode{Name: "node-0"}, Ready: snapshot.Condition{Since: s.Now},
 		Containers: []snapshot.Container{{Name: "app", Image: "app:1", MemoryLimit: "256Mi"}},
 	}}
+	p.Labels = nil
 	for _, option := range options {
 		option(p)
 	}
@@ -72,10 +84,15 @@ func (p *Pod) In(name string) *Pod {
 
 func (p *Pod) facts() *snapshot.Pod {
 	facts := p.Pod
-	facts.Containers = slices.Clone(p.Containers)
+	facts.Containers, facts.Chain = slices.Clone(p.Containers), p.chain()
 	if n := p.node; n != nil {
 		down := !n.Ready.True || !slices.Contains(p.story.nodes, n)
 		facts.Node = snapshot.PodNode{Name: n.Name, Known: true, Down: down, Leaving: n.Leaving, BootID: n.BootID}
+		if p.story.lacks("Node") {
+			if facts.Node = (snapshot.PodNode{Name: n.Name}); down && facts.Ready.True {
+				facts.Ready = snapshot.Condition{Since: n.Ready.Since}
+			}
+		}
 	}
 	return &facts
 }
@@ -195,7 +212,7 @@ func (p *Pod) Warn(reason, message string) *Pod { return p.Report(true, reason, 
 // Report reports an Event on the container.
 func (p *Pod) Report(warning bool, reason, message string) *Pod {
 	p.story.report(snapshot.Event{
-		Namespace: p.Namespace, Object: event.Ref{APIVersion: "v1", Kind: "Pod", Name: p.Name, UID: p.UID}, Chain: p.Chain,
+		Namespace: p.Namespace, Object: event.Ref{APIVersion: "v1", Kind: "Pod", Name: p.Name, UID: p.UID}, Chain: p.chain(),
 		Container: p.App.Name, Warning: warning, Reason: reason, Message: message,
 	})
 	return p

@@ -21,6 +21,9 @@ type Story struct {
 	Now       time.Time
 	// Unwatched drops what happens, as while the watcher is down. Stalled stops the proof that the watch is alive.
 	Unwatched, Stalled bool
+	// Source, Namespaces, Unlisted and Context describe the watcher, and Problem is what its ticks say.
+	Source, Context, Problem string
+	Namespaces, Unlisted     []string
 
 	position  snapshot.Position
 	alive     time.Time
@@ -29,10 +32,14 @@ type Story struct {
 	nodes     []*Node
 	pods      []*Pod
 	events    []*snapshot.Event
+	// troubled names the nodes that were sent without the right to see them.
+	troubled map[string]bool
 }
 
 // Unseen begins a story whose cluster nobody watches until Restart.
-func Unseen() *Story { return &Story{Now: Start, Unwatched: true} }
+func Unseen() *Story {
+	return &Story{Now: Start, Unwatched: true, Source: "all", troubled: map[string]bool{}}
+}
 
 // New begins a story with an empty cluster that has been listed.
 func New() *Story {
@@ -43,11 +50,14 @@ func New() *Story {
 
 // Send numbers and appends a snapshot.
 func (s *Story) Send(snap snapshot.Snapshot) {
-	if s.Unwatched {
+	if s.Unwatched || !s.seen(&snap) {
 		return
 	}
+	if snap.Node != nil && !snap.Node.Known {
+		s.troubled[snap.Node.Name] = true
+	}
 	s.position.N++
-	snap.Cluster, snap.Source, snap.Position, snap.At = "prod", "all", s.position, s.Now
+	snap.Cluster, snap.Source, snap.Position, snap.At = "prod", s.Source, s.position, s.Now
 	s.Snapshots = append(s.Snapshots, &snap)
 }
 
@@ -61,7 +71,7 @@ func (s *Story) Wait(d time.Duration) {
 		if !s.Stalled {
 			s.alive = s.Now
 		}
-		s.Send(snapshot.Snapshot{Tick: &snapshot.Tick{Alive: s.alive}})
+		s.Send(snapshot.Snapshot{Tick: &snapshot.Tick{Alive: s.alive, Problem: s.Problem}})
 	}
 }
 
@@ -86,18 +96,29 @@ func (s *Story) List() {
 	for _, ev := range s.events {
 		s.Send(snapshot.Snapshot{Listed: true, Event: new(*ev)})
 	}
-	s.Send(snapshot.Snapshot{Synced: &snapshot.Synced{From: from}})
+	s.Send(snapshot.Snapshot{Synced: s.synced(from)})
 }
 
 // Silence is the classifier's note that nothing has come for so long.
 func (s *Story) Silence(d time.Duration) {
 	s.Now = s.Now.Add(d)
-	s.Snapshots = append(s.Snapshots, &snapshot.Snapshot{Cluster: "prod", Source: "all", Silent: &snapshot.Silent{Last: s.position, For: d}})
+	s.Snapshots = append(s.Snapshots, &snapshot.Snapshot{Cluster: "prod", Source: s.Source, Silent: &snapshot.Silent{Last: s.position, For: d}})
 }
 
-// Forget retires the cluster.
-func (s *Story) Forget() {
-	s.Snapshots = append(s.Snapshots, &snapshot.Snapshot{Cluster: "prod", Forget: &snapshot.Forget{}})
+// Unsynced is the note of a replica that has not been able to list the cluster for so long.
+func (s *Story) Unsynced(d time.Duration, problem string) {
+	s.Snapshots = append(s.Snapshots, &snapshot.Snapshot{Cluster: "prod", Source: s.Source, At: s.Now, Unsynced: &snapshot.Unsynced{For: d, Problem: problem}})
+}
+
+// StepClock is a correction of the watcher's clock that it notices itself.
+func (s *Story) StepClock(by time.Duration) {
+	s.Now, s.alive = s.Now.Add(by), s.alive.Add(by)
+	s.Send(snapshot.Snapshot{Tick: &snapshot.Tick{Alive: s.alive, Stepped: by}})
+}
+
+// Forget retires a source, or with none named the cluster.
+func (s *Story) Forget(source string) {
+	s.Snapshots = append(s.Snapshots, &snapshot.Snapshot{Cluster: "prod", Source: source, At: s.Now, Forget: &snapshot.Forget{}})
 }
 
 func (s *Story) uid() string {
@@ -152,66 +173,4 @@ func (w *Workload) Delete() {
 // Warn reports a Warning on the workload.
 func (w *Workload) Warn(reason, message string) {
 	w.story.report(snapshot.Event{Namespace: w.Namespace, Object: w.Chain.Workload, Chain: w.Chain, Warning: true, Reason: reason, Message: message})
-}
-
-// Node is a node.
-type Node struct {
-	snapshot.Node
-	story *Story
-}
-
-// Node adds a node that is ready.
-func (s *Story) Node(name string) *Node {
-	n := &Node{snapshot.Node{Name: name, UID: s.uid(), Known: true, BootID: s.uid(), Ready: snapshot.Condition{True: true, Since: s.Now}}, s}
-	s.nodes = append(s.nodes, n)
-	n.Update()
-	return n
-}
-
-func (n *Node) facts() *snapshot.Node {
-	facts := n.Node
-	for _, p := range n.story.pods {
-		if p.node == n && !p.Terminal() {
-			facts.Pods, facts.Workloads = facts.Pods+1, append(facts.Workloads, p.Namespace+"/"+p.Workload.Name)
-			if p.Workload.Kind == "DaemonSet" {
-				facts.NodePods++
-			}
-		}
-	}
-	return &facts
-}
-
-// Update sends the node, and then its pods.
-func (n *Node) Update() {
-	n.story.Send(snapshot.Snapshot{Node: n.facts(), Deleted: !slices.Contains(n.story.nodes, n)})
-	for _, p := range n.story.pods {
-		if p.node == n {
-			p.Update()
-		}
-	}
-}
-
-// PowerOff makes the node unreachable.
-func (n *Node) PowerOff() {
-	n.Ready, n.Unreachable = snapshot.Condition{Message: "Kubelet stopped posting node status.", Since: n.story.Now}, true
-	n.Update()
-}
-
-// Boot brings the node back under a new boot id, and with it its containers.
-func (n *Node) Boot() {
-	n.Ready, n.Unreachable, n.BootID = snapshot.Condition{True: true, Since: n.story.Now}, false, n.story.uid()
-	n.Update()
-	for _, p := range n.story.pods {
-		if p.node == n {
-			p.Exit(255, "Unknown").Start()
-			n.Interrupted = n.story.Now
-		}
-	}
-	n.Update()
-}
-
-// Delete deletes the Node object.
-func (n *Node) Delete() {
-	n.story.nodes = slices.DeleteFunc(n.story.nodes, func(other *Node) bool { return other == n })
-	n.Update()
 }
