@@ -103,6 +103,38 @@ func (e *Engine) Step(s *snapshot.Snapshot) []event.Event {
 	return e.step.events
 }
 
+// Skip passes over a snapshot that cannot be judged. It leaves no gap, and a list does not take its object for gone.
+func (e *Engine) Skip(s *snapshot.Snapshot) {
+	if s.N == 0 {
+		return
+	}
+	src := e.source(s.Cluster, s.Source)
+	if !e.advance(src, s) {
+		return
+	}
+	switch {
+	case s.Synced != nil:
+		src.Gap = true // Only another list can end this one.
+	case s.Deleted && !s.Listed:
+		src.Gap = true // Only a list can show that it is gone.
+	case s.Pod != nil:
+		if p := e.pods[podKey{src.Cluster, s.Pod.UID}]; p != nil {
+			p.Seen = s.Position
+			e.savePod(p)
+		}
+	case s.Workload != nil:
+		if w := e.workloads[workloadKey(src.Cluster, s.Workload.Namespace, s.Workload.Workload)]; w != nil {
+			w.Seen = s.Position
+			e.saveWorkload(w)
+		}
+	case s.Node != nil:
+		if n := e.nodes[src.key()+"/"+s.Node.Name]; n != nil {
+			n.Seen = s.Position
+			e.saveNode(n)
+		}
+	}
+}
+
 func (e *Engine) observe(s *snapshot.Snapshot) {
 	src := e.source(s.Cluster, s.Source)
 	fresh := e.advance(src, s)
@@ -132,7 +164,7 @@ func (e *Engine) observe(s *snapshot.Snapshot) {
 // tell emits an event. A survey wants none, and a large one would hold them all in its one step.
 func (e *Engine) tell(ev event.Event) {
 	if e.options.Lookback == nil {
-		e.step.events = append(e.step.events, Fit(ev))
+		e.step.events = append(e.step.events, Fit(ev, MaxEventBytes))
 	}
 }
 

@@ -17,7 +17,7 @@ const MaxEventBytes = 256 << 10
 
 const (
 	// maxExpansion is more than JSON takes for each packed byte, whatever it escapes.
-	maxExpansion = 64
+	maxExpansion = 32
 	// maxName holds any name that Kubernetes allows.
 	maxName = 256
 	// maxListed bounds the causes of an oversized event, and the failures that each name a cause or a container.
@@ -25,41 +25,48 @@ const (
 )
 
 // allowance is how much of each thing an event keeps. Sizes are in encoded bytes.
-type allowance struct{ log, text, labels, list int }
+// Beyond list, it keeps up to pairs failures that each name a new cause or container.
+type allowance struct{ log, text, labels, list, pairs int }
 
 // allowances are tried in turn. The last leaves any event with one part well within MaxEventBytes.
 var allowances = []allowance{
-	{log: 48 << 10, text: 8 << 10, labels: 8 << 10, list: 250},
-	{log: 8 << 10, text: 1 << 10, labels: 4 << 10, list: 50},
-	{log: 2 << 10, text: 512, labels: 2 << 10, list: 10},
-	{log: 512, text: 256, labels: 1 << 10, list: 3},
-	{log: 128, text: 128, labels: 512, list: 1},
+	{log: 48 << 10, text: 8 << 10, labels: 8 << 10, list: 250, pairs: maxListed},
+	{log: 8 << 10, text: 1 << 10, labels: 4 << 10, list: 50, pairs: maxListed},
+	{log: 2 << 10, text: 512, labels: 2 << 10, list: 10, pairs: maxListed},
+	{log: 512, text: 256, labels: 1 << 10, list: 3, pairs: maxListed},
+	{log: 128, text: 128, labels: 512, list: 1, pairs: maxListed},
 }
 
-// Fit returns the event as it is if it is within MaxEventBytes, and else a copy with less of its labels, text and lists.
-func Fit(ev event.Event) event.Event {
-	if fits(ev) {
+// bare is the last resort, for a server that takes only a few KiB.
+var bare = allowance{text: 96, labels: 128, pairs: 1}
+
+// Fit returns the event as it is if it is encoded in at most maxBytes, and else a copy with less of its labels, text and
+// lists. Any event can be made to fit MaxEventBytes, and one with ordinary names about 1 KiB.
+func Fit(ev event.Event, maxBytes int) event.Event {
+	if fits(ev, maxBytes) {
 		return ev
 	}
 	var small event.Event
 	for _, a := range allowances {
-		if small = a.event(ev); fits(small) {
+		if small = a.event(ev); fits(small, maxBytes) {
 			return small
 		}
 	}
-	for inc := small.Incident; inc != nil && len(inc.Parts) > 1 && !fits(small); inc = small.Incident {
+	for inc := small.Incident; inc != nil && len(inc.Parts) > 1; inc = small.Incident {
 		// The newest parts are the ones that have not been published before.
-		small.Incident = inc.Of(inc.Parts[(len(inc.Parts)+3)/4:])
+		if small.Incident = inc.Of(inc.Parts[(len(inc.Parts)+3)/4:]); fits(small, maxBytes) {
+			return small
+		}
 	}
-	return small
+	return bare.event(small)
 }
 
-func fits(ev event.Event) bool {
-	if packed, err := pack.Encode(&ev); err == nil && len(packed) <= MaxEventBytes/maxExpansion {
+func fits(ev event.Event, maxBytes int) bool {
+	if packed, err := pack.Encode(&ev); err == nil && len(packed) <= maxBytes/maxExpansion {
 		return true
 	}
 	encoded, err := ev.MarshalJSON()
-	return err != nil || len(encoded) <= MaxEventBytes
+	return err != nil || len(encoded) <= maxBytes
 }
 
 func encodedSize(s string) int {
@@ -142,11 +149,11 @@ func (a allowance) part(pt *event.Part) {
 	var kept []event.Failure
 	for _, f := range pt.Failures {
 		same := func(old event.Failure) bool { return old.Cause == f.Cause && old.Container == f.Container }
-		if len(kept) < a.list || len(kept) < maxListed && !slices.ContainsFunc(kept, same) {
+		if len(kept) < a.list || len(kept) < a.pairs && !slices.ContainsFunc(kept, same) {
 			kept = append(kept, f)
 		}
 	}
-	pt.Failures = shortened(kept, maxListed, func(f *event.Failure) {
+	pt.Failures = shortened(kept, len(kept), func(f *event.Failure) {
 		cutName(&f.Cause)
 		cutTo(maxName, &f.Pod, &f.PodUID, &f.Container)
 		cutTo(a.text, &f.Summary)

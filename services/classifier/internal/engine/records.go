@@ -115,7 +115,7 @@ func (e *Engine) Changes() (Changes, error) {
 		c.State = append(c.State, saved)
 		if w != nil && w.Open != nil && w.Open.Version > 0 {
 			delete(d.closed, w.Open.ID)
-			c.Incidents = append(c.Incidents, put(&enc, w.Open.ID, Fit(w.event(event.TypeUpdated, time.Time{})).Incident))
+			c.Incidents = append(c.Incidents, put(&enc, w.Open.ID, Fit(w.event(event.TypeUpdated, time.Time{}), MaxEventBytes).Incident))
 		}
 	}
 	for id := range d.closed {
@@ -232,9 +232,9 @@ func (e *Engine) OpenIncidents() []event.Event {
 		switch inc := w.Open; {
 		case inc == nil || inc.Version == 0:
 		case inc.Version == 1:
-			open = append(open, Fit(w.event(event.TypeOpened, inc.OpenedAt)))
+			open = append(open, Fit(w.event(event.TypeOpened, inc.OpenedAt), MaxEventBytes))
 		default:
-			open = append(open, Fit(w.event(event.TypeUpdated, w.source.Now)))
+			open = append(open, Fit(w.event(event.TypeUpdated, w.source.Now), MaxEventBytes))
 		}
 	}
 	return open
