@@ -16,6 +16,9 @@ type Matcher struct {
 	// Labels is a Kubernetes label selector.
 	Labels string        `json:"labels,omitempty"`
 	Causes []event.Cause `json:"causes,omitempty"`
+	// Exact takes the names as they are and not as globs, with workloads as "Kind/name". No Namespaces then means
+	// that there is none, as for a node.
+	Exact bool `json:"exact,omitempty"`
 }
 
 // Silence mutes the notifications that it matches from StartsAt until ExpiresAt. It never mutes the stream.
@@ -47,7 +50,7 @@ type Outcome string
 // The outcomes.
 const (
 	Delivered Outcome = "delivered"
-	// Digested was delivered as part of a digest.
+	// Digested was delivered as part of a digest, or of a page that several incidents share.
 	Digested Outcome = "digested"
 	// Retrying failed and will be tried again.
 	Retrying Outcome = "retrying"
@@ -60,6 +63,9 @@ const (
 	Skipped Outcome = "skipped"
 	// Dead became a dead letter.
 	Dead Outcome = "dead"
+	// Queued and Dropped are only ever the result of a resend: one that has yet to be tried, and one that was called off.
+	Queued  Outcome = "queued"
+	Dropped Outcome = "dropped"
 )
 
 // Delivery is what one sink did with one event, and why.
@@ -74,6 +80,8 @@ type Delivery struct {
 	// Reason names the route, silence or error behind the outcome.
 	Reason   string `json:"reason,omitempty"`
 	Attempts int    `json:"attempts,omitempty"`
+	// MayHaveArrived is true when the sink had the event and gave no answer within its timeout.
+	MayHaveArrived bool `json:"mayHaveArrived,omitempty"`
 }
 
 // DeadLetter is an event that a sink refused for good, or for longer than crashfeed retries.
@@ -87,4 +95,11 @@ type DeadLetter struct {
 	Event    event.Event `json:"event"`
 	// Resending is true from a request to resend until the emitter has tried.
 	Resending bool `json:"resending,omitempty"`
+}
+
+// ResendResult says what became of a request to resend a dead letter.
+type ResendResult struct {
+	// Outcome is Delivered, Queued or Dropped, or else Dead or Skipped, after which the letter stays listed.
+	Outcome Outcome `json:"outcome"`
+	Reason  string  `json:"reason,omitempty"`
 }

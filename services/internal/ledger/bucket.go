@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -30,6 +31,14 @@ type Entry[T any] struct {
 	Key   string
 	Value *T
 	Err   error
+	// Revision orders the writes to a bucket, and Size is how many bytes the value takes.
+	Revision uint64
+	Size     int
+}
+
+func entryOf[T any](key string, data []byte, revision uint64) Entry[T] {
+	value, err := record.Decode[T](data)
+	return Entry[T]{Key: key, Value: value, Err: err, Revision: revision, Size: len(data)}
 }
 
 // Put writes a value.
@@ -53,17 +62,25 @@ func (b *Bucket[T]) Create(ctx context.Context, key string, value *T) error {
 	return b.failed("create", key, err)
 }
 
-// Change edits a value, and starts over if someone else wrote it meanwhile.
+// Change edits a value, and starts over if someone else wrote it meanwhile. In a full bucket the new value takes the
+// room of the old one.
 func (b *Bucket[T]) Change(ctx context.Context, key string, edit func(*T)) (T, error) {
 	for {
 		value, revision, err := b.get(ctx, key)
 		if err != nil {
 			return *new(T), err
 		}
+		old, err := record.Encode(value)
+		if err != nil {
+			return *value, b.failed("write", key, err)
+		}
 		edit(value)
 		data, err := record.Encode(value)
-		if err == nil {
+		if err == nil && !bytes.Equal(data, old) {
 			_, err = b.kv.Update(ctx, key, data, revision)
+		}
+		if bus.IsFull(err) {
+			err = b.replace(ctx, key, revision, old, data)
 		}
 		if !errors.Is(err, jetstream.ErrKeyExists) {
 			return *value, b.failed("write", key, err)
@@ -104,31 +121,65 @@ func (b *Bucket[T]) Remove(ctx context.Context, pattern string) error {
 
 // Count returns the number of keys.
 func (b *Bucket[T]) Count(ctx context.Context) (int, error) {
+	info, err := b.info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return int(info.State.Msgs), nil
+}
+
+func (b *Bucket[T]) info(ctx context.Context, options ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
 	// A handle of its own: Info on a shared one races with its other methods.
 	stream, err := b.js.Stream(ctx, "KV_"+b.kv.Bucket())
 	if err != nil {
-		return 0, b.failed("count", ">", err)
+		return nil, b.failed("measure", ">", err)
 	}
-	return int(stream.CachedInfo().State.Msgs), nil
+	if len(options) == 0 {
+		return stream.CachedInfo(), nil
+	}
+	info, err := stream.Info(ctx, options...)
+	return info, b.failed("measure", ">", err)
+}
+
+// after reports the writes that followed a revision, up to the last that the leader has.
+func (b *Bucket[T]) after(ctx context.Context, revision uint64, changed func(Entry[T])) error {
+	last, err := b.lastRevision(ctx, []string{">"})
+	for err == nil && revision < last {
+		var msg *jetstream.RawStreamMsg
+		if msg, err = b.stream.GetMsg(ctx, revision+1, jetstream.WithGetMsgSubject(b.subject(">"))); err == nil {
+			revision = msg.Sequence
+			changed(entryOf[T](strings.TrimPrefix(msg.Subject, b.subject("")), msg.Data, revision))
+		}
+	}
+	return b.failed("read", ">", err)
 }
 
 // Entries returns the keys that any of the patterns matches.
 func (b *Bucket[T]) Entries(ctx context.Context, patterns ...string) ([]Entry[T], error) {
-	ctx, stop := context.WithTimeout(ctx, readTimeout)
-	defer stop()
 	var all []Entry[T]
-	places, listed := map[string]int{}, false
-	err := b.Watch(ctx, patterns, func(e Entry[T]) {
+	places := map[string]int{}
+	err := b.list(ctx, patterns, func(e Entry[T]) {
 		if place, again := places[e.Key]; again {
 			all[place] = e
 		} else {
 			places[e.Key], all = len(all), append(all, e)
 		}
-	}, func() { listed = true; stop() })
-	if !listed {
+	})
+	if err != nil {
 		return nil, err
 	}
 	return all, nil
+}
+
+// list reports the keys in the order in which they were written. One that is written meanwhile comes twice.
+func (b *Bucket[T]) list(ctx context.Context, patterns []string, found func(Entry[T])) error {
+	ctx, stop := context.WithTimeout(ctx, readTimeout)
+	defer stop()
+	listed := false
+	if err := b.Watch(ctx, patterns, found, func() { listed = true; stop() }); !listed {
+		return err
+	}
+	return nil
 }
 
 // Values returns the readable values under a pattern.
@@ -184,8 +235,7 @@ func (b *Bucket[T]) Watch(ctx context.Context, patterns []string, changed func(E
 				seen = entry.Revision()
 			default:
 				seen = entry.Revision()
-				value, err := record.Decode[T](entry.Value())
-				changed(Entry[T]{Key: entry.Key(), Value: value, Err: err})
+				changed(entryOf[T](entry.Key(), entry.Value(), seen))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // Cursor is how far one reader of the events has come. It covers the partitions p with p % Lanes == Lane.
@@ -25,17 +27,71 @@ type Cursor struct {
 	// Every event up to Done needs no more work; those up to Read were seen.
 	Done uint64 `json:"done"`
 	Read uint64 `json:"read"`
+	// ReadAt is when the event at Read was published. One that is later and has such a sequence is another event:
+	// a stream that lost its tail uses the sequences again.
+	ReadAt time.Time `json:"readAt,omitzero"`
 	// DoneAt stands in for Done in another stream, such as one restored from a backup.
 	DoneAt time.Time `json:"doneAt,omitzero"`
 	// Waiting counts the events that were seen and not yet delivered, and Oldest is when the first was published.
 	Waiting int       `json:"waiting,omitempty"`
 	Oldest  time.Time `json:"oldest,omitzero"`
+	SinkHealth
 	// Home is the cluster of the emitter that wrote it.
 	Home string `json:"home,omitempty"`
 	// Roster is set only in the one entry for each Home that is no cursor. It names the sinks in its policy.
 	Roster []string `json:"roster,omitempty"`
+	// Routes goes with Roster, and holds the routes of the sinks that take incidents.
+	Routes map[string]policy.Route `json:"routes,omitempty"`
 	// At is when it was written, which a running emitter does at least every few minutes.
 	At time.Time `json:"at"`
+}
+
+// Rosters starts the keys of the entries that hold a Roster. No sink can have that name.
+const Rosters = "_rosters"
+
+// SinkHealth is how one lane's latest sends went.
+type SinkHealth struct {
+	// FailingSince and FailedAt are the first and the last failure since SucceededAt, and Error is the last one's.
+	FailingSince time.Time `json:"failingSince,omitzero"`
+	FailedAt     time.Time `json:"failedAt,omitzero"`
+	Error        string    `json:"error,omitempty"`
+	SucceededAt  time.Time `json:"succeededAt,omitzero"`
+}
+
+// Note takes the result of a send.
+func (h *SinkHealth) Note(err error, now time.Time) {
+	if err == nil {
+		*h = SinkHealth{SucceededAt: now}
+		return
+	}
+	if h.FailedAt, h.Error = now, err.Error(); h.FailingSince.IsZero() {
+		h.FailingSince = now
+	}
+}
+
+// HealthOf joins the lanes of one sink. A success in any of them ends the failures before it.
+func HealthOf(cursors []Cursor) (all SinkHealth) {
+	for _, c := range cursors {
+		if c.SucceededAt.After(all.SucceededAt) {
+			all.SucceededAt = c.SucceededAt
+		}
+	}
+	for _, c := range cursors {
+		if !c.FailedAt.After(all.SucceededAt) {
+			continue
+		}
+		since := c.FailingSince
+		if since.Before(all.SucceededAt) {
+			since = c.FailedAt
+		}
+		if all.FailingSince.IsZero() || since.Before(all.FailingSince) {
+			all.FailingSince = since
+		}
+		if c.FailedAt.After(all.FailedAt) {
+			all.FailedAt, all.Error = c.FailedAt, c.Error
+		}
+	}
+	return all
 }
 
 // Covers reports whether the cursor speaks for a partition.
@@ -76,7 +132,8 @@ func (l *Ledger) Backlog(ctx context.Context) ([]client.SinkStatus, error) {
 func backlog(ctx context.Context, events jetstream.Stream, cursors []Cursor) (client.SinkStatus, error) {
 	info := events.CachedInfo()
 	newest := slices.MaxFunc(cursors, func(a, b Cursor) int { return a.At.Compare(b.At) })
-	status := client.SinkStatus{Name: newest.Sink}
+	health := HealthOf(cursors)
+	status := client.SinkStatus{Name: newest.Sink, FailingSince: health.FailingSince, Error: health.Error}
 	waitsSince := func(at time.Time) { status.LagSeconds = max(status.LagSeconds, time.Since(at).Seconds()) }
 	read := max(info.State.FirstSeq, 1) - 1
 	for _, c := range cursors {
@@ -86,7 +143,7 @@ func backlog(ctx context.Context, events jetstream.Stream, cursors []Cursor) (cl
 		read = max(read, c.Read)
 		if c.Lanes == newest.Lanes && c.Waiting > 0 {
 			status.Pending += uint64(c.Waiting)
-			waitsSince(c.Oldest)
+			waitsSince(cmp.Or(c.Oldest, c.At))
 		}
 	}
 	if read >= info.State.LastSeq {

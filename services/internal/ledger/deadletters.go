@@ -4,13 +4,38 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"fmt"
 	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
-// KeepDeadLetters is how long a dead letter can be resent.
-const KeepDeadLetters = 14 * day
+const (
+	// KeepDeadLetters is how long a dead letter can be resent.
+	KeepDeadLetters = 14 * day
+	// claimFor outlasts any one send. An older claim is that of an emitter which was killed.
+	claimFor = 5 * time.Minute
+	// endsPrefix is where the end of a letter that is gone can still be looked up. No incident has that id.
+	endsPrefix = deliveriesPrefix + "_letters."
+	resendPoll = 50 * time.Millisecond
+)
+
+// Letter is a dead letter as it is stored.
+type Letter struct {
+	client.DeadLetter
+	// Partition is its event's, if that is known.
+	Partition *int `json:"partition,omitempty"`
+	// ClaimedAt is set while an emitter is sending it, when it is too late to drop it.
+	ClaimedAt time.Time `json:"claimedAt,omitzero"`
+	// Skipped is true when the last resend sent nothing, for the letter's Reason.
+	Skipped bool `json:"skipped,omitempty"`
+}
 
 // DeadLetterID is the same each time that one event dies at one sink.
 func DeadLetterID(sink, eventID string) string {
@@ -21,34 +46,163 @@ func DeadLetterID(sink, eventID string) string {
 // AddDeadLetter stores a dead letter in place of an earlier one for the same sink and event.
 func (l *Ledger) AddDeadLetter(ctx context.Context, letter client.DeadLetter) error {
 	letter.ID = DeadLetterID(letter.Sink, letter.Event.ID)
-	return l.deadLetters.Put(ctx, letter.ID, &letter)
+	return l.deadLetters.Put(ctx, letter.ID, &Letter{DeadLetter: letter})
 }
 
 // DeadLetters returns every dead letter, newest first.
 func (l *Ledger) DeadLetters(ctx context.Context) ([]client.DeadLetter, error) {
-	all, err := l.deadLetters.Values(ctx, ">")
+	stored, err := l.deadLetters.Values(ctx, ">")
+	if err != nil {
+		return nil, err
+	}
+	isGone, err := l.goneSinks(ctx)
+	all := make([]client.DeadLetter, len(stored))
+	for i, letter := range stored {
+		if all[i] = letter.DeadLetter; letter.Resending && isGone(letter.Sink) {
+			all[i].Resending, all[i].Reason = false, noSuchSink(letter.Sink)
+		}
+	}
 	slices.SortStableFunc(all, func(a, b client.DeadLetter) int { return b.At.Compare(a.At) })
 	return all, err
+}
+
+// goneSinks knows of none until an emitter has said which sinks it has.
+func (l *Ledger) goneSinks(ctx context.Context) (isGone func(sink string) bool, err error) {
+	rosters, err := l.Cursors.Values(ctx, Rosters+".>")
+	return func(sink string) bool {
+		return len(rosters) > 0 && !slices.ContainsFunc(rosters, func(c Cursor) bool { return slices.Contains(c.Roster, sink) })
+	}, err
+}
+
+func noSuchSink(sink string) string {
+	return fmt.Sprintf("no emitter has a sink named %q any more; put it back, or drop the letter", sink)
 }
 
 // CountDeadLetters does not read them.
 func (l *Ledger) CountDeadLetters(ctx context.Context) (int, error) { return l.deadLetters.Count(ctx) }
 
-// ResendDeadLetter asks the emitter to try once more. The letter goes away once it is delivered or overtaken.
+// ResendDeadLetter asks the emitter to try once more, and with it the other letters of its incident at its sink, in
+// order. So it is no error that the letter has been delivered already.
 func (l *Ledger) ResendDeadLetter(ctx context.Context, id string) error {
-	_, err := l.deadLetters.Change(ctx, id, func(letter *client.DeadLetter) { letter.Resending = true })
+	letter, _, err := l.deadLetters.get(ctx, id)
+	if err == nil {
+		var isGone func(string) bool
+		if isGone, err = l.goneSinks(ctx); err == nil && isGone(letter.Sink) {
+			return fmt.Errorf("%w: %s", ErrConflict, noSuchSink(letter.Sink))
+		}
+	}
+	if err == nil {
+		_, err = l.deadLetters.Change(ctx, id, func(letter *Letter) { letter.Resending = true })
+	}
+	if errors.Is(err, ErrNotFound) && l.endOf(ctx, id).Outcome == client.Delivered {
+		return nil
+	}
 	return err
 }
 
-// DropDeadLetter removes a dead letter.
-func (l *Ledger) DropDeadLetter(ctx context.Context, id string) error {
-	if _, _, err := l.deadLetters.get(ctx, id); err != nil {
-		return err
+// AwaitResend waits for the result of a resend. If ctx ends first, that is Queued.
+func (l *Ledger) AwaitResend(ctx context.Context, id string) (client.ResendResult, error) {
+	for missed := 0; ; {
+		letter, _, err := l.deadLetters.get(ctx, id)
+		switch {
+		case ctx.Err() != nil:
+			return client.ResendResult{Outcome: client.Queued, Reason: "the emitter has yet to try it"}, nil
+		case errors.Is(err, ErrNotFound):
+			if end := l.endOf(ctx, id); end.Outcome != "" {
+				return end, nil
+			}
+			// The end of a dropped letter is noted a moment after it goes.
+			if missed++; missed > 3 {
+				return client.ResendResult{}, err
+			}
+		case err != nil:
+			return client.ResendResult{}, err
+		case letter.Resending || !letter.ClaimedAt.IsZero():
+		case letter.Skipped:
+			return client.ResendResult{Outcome: client.Skipped, Reason: letter.Reason}, nil
+		default:
+			return client.ResendResult{Outcome: client.Dead, Reason: letter.Reason}, nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(resendPoll):
+		}
 	}
-	return l.deadLetters.Remove(ctx, id)
 }
 
-// RemoveDeadLetter removes the dead letter of an event at a sink, if there is one.
-func (l *Ledger) RemoveDeadLetter(ctx context.Context, sink, eventID string) error {
-	return l.deadLetters.Remove(ctx, DeadLetterID(sink, eventID))
+// DropDeadLetter removes a dead letter. Once that has succeeded, the letter is never sent.
+func (l *Ledger) DropDeadLetter(ctx context.Context, id string) error {
+	for removed := false; ; removed = true {
+		letter, revision, err := l.deadLetters.get(ctx, id)
+		switch gone := errors.Is(err, ErrNotFound); {
+		case gone && l.endOf(ctx, id).Outcome == client.Delivered:
+			return fmt.Errorf("%w: it has been delivered already", ErrConflict)
+		case gone && removed:
+			l.noteEnd(ctx, id, client.ResendResult{Outcome: client.Dropped})
+			return nil
+		case err != nil:
+			return err
+		case time.Since(letter.ClaimedAt) < claimFor:
+			return fmt.Errorf("%w: it is being sent right now", ErrConflict)
+		}
+		// This spares a claim that came in between, which the next look finds.
+		if err := l.deadLetters.removeUpTo(ctx, id, revision); err != nil {
+			return err
+		}
+	}
+}
+
+// ClaimDeadLetter must precede each send of a letter. It returns ErrNotFound for one that was dropped.
+func (l *Ledger) ClaimDeadLetter(ctx context.Context, id string) error {
+	_, err := l.deadLetters.Change(ctx, id, func(letter *Letter) { letter.ClaimedAt = time.Now().UTC() })
+	if bus.IsFull(err) {
+		return nil
+	}
+	return err
+}
+
+// FinishResend ends a claim or a request to resend. A letter that was delivered goes, and any other stays.
+func (l *Ledger) FinishResend(ctx context.Context, id string, result client.ResendResult) error {
+	if result.Outcome == client.Delivered {
+		l.noteEnd(ctx, id, result)
+		l.letters.remove(id)
+		return l.deadLetters.Remove(ctx, id)
+	}
+	release := func(letter *Letter) { letter.Resending, letter.ClaimedAt = false, time.Time{} }
+	_, err := l.deadLetters.Change(ctx, id, func(letter *Letter) {
+		release(letter)
+		letter.Skipped, letter.Reason = result.Outcome == client.Skipped, result.Reason
+	})
+	if bus.IsFull(err) {
+		_, err = l.deadLetters.Change(ctx, id, release)
+	}
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// noteEnd may fail: the note explains, and decides nothing.
+func (l *Ledger) noteEnd(ctx context.Context, id string, result client.ResendResult) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if data, err := record.Encode(&result); err == nil {
+		_, _ = l.js.Publish(ctx, endsPrefix+id, data, jetstream.WithRetryAttempts(0))
+	}
+}
+
+// endOf returns no outcome if none is known.
+func (l *Ledger) endOf(ctx context.Context, id string) client.ResendResult {
+	if !isToken(id) {
+		return client.ResendResult{}
+	}
+	msg, err := l.deliveries.GetLastMsgForSubject(ctx, endsPrefix+id)
+	if err != nil {
+		return client.ResendResult{}
+	}
+	result, err := record.Decode[client.ResendResult](msg.Data)
+	if err != nil {
+		return client.ResendResult{}
+	}
+	return *result
 }

@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
@@ -28,6 +32,36 @@ func (l *Ledger) NoteDelivery(d client.Delivery) error {
 		return err
 	}
 	return l.js.Conn().Publish(deliveriesPrefix+d.IncidentID+"."+Token(d.Sink)+"."+Token(d.EventType.Kind()), data)
+}
+
+// History is Deliveries, and then the sinks that the incident is not routed to. Those store nothing about it, so
+// their entries follow from the routes that the emitters have today.
+func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]client.Delivery, error) {
+	all, err := l.Deliveries(ctx, incident.ID)
+	if err != nil {
+		return nil, err
+	}
+	rosters, err := l.Cursors.Values(ctx, Rosters+".>")
+	if err != nil {
+		return nil, err
+	}
+	routes := map[string]policy.Route{}
+	for _, roster := range rosters {
+		maps.Copy(routes, roster.Routes)
+	}
+	for _, d := range all {
+		if d.EventType != event.TypeCrash {
+			delete(routes, d.Sink)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(routes)) {
+		if _, why := routes[name].Compile().Select(event.Event{Incident: incident}); why != "" {
+			all = append(all, client.Delivery{
+				At: incident.OpenedAt, Sink: name, IncidentID: incident.ID, EventType: event.TypeOpened, Outcome: client.Unrouted, Reason: why,
+			})
+		}
+	}
+	return all, nil
 }
 
 // Deliveries returns what each sink did with an incident's events, oldest first.

@@ -24,6 +24,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrInvalid is for a request that cannot be right.
 	ErrInvalid = errors.New("invalid")
+	// ErrConflict is for a request that what has happened since, or is happening, rules out.
+	ErrConflict = errors.New("refused")
 )
 
 // Ledger is safe for concurrent use.
@@ -33,20 +35,21 @@ type Ledger struct {
 
 	js          jetstream.JetStream
 	silences    *Bucket[client.Silence]
-	deadLetters *Bucket[client.DeadLetter]
+	deadLetters *Bucket[Letter]
 	deliveries  jetstream.Stream
+	letters     letterIndex
 }
 
 // Open makes the buckets and the stream that are missing. It waits for JetStream until ctx ends.
 func Open(ctx context.Context, b *bus.Bus) (l *Ledger, err error) {
-	l = &Ledger{js: b.JS}
+	l = &Ledger{js: b.JS, letters: letterIndex{byID: map[string]letterEntry{}}}
 	l.silences, err = OpenBucket[client.Silence](ctx, b, jetstream.KeyValueConfig{
 		Bucket: "SILENCES", Description: "crashfeed: silences", MaxBytes: 16 * mebibyte, TTL: maxSilenceSpan + keepExpired,
 	})
 	if err != nil {
 		return nil, err
 	}
-	l.deadLetters, err = OpenBucket[client.DeadLetter](ctx, b, jetstream.KeyValueConfig{
+	l.deadLetters, err = OpenBucket[Letter](ctx, b, jetstream.KeyValueConfig{
 		Bucket: "DEAD_LETTERS", Description: "crashfeed: events that a sink did not take", MaxBytes: 64 * mebibyte, TTL: KeepDeadLetters,
 	})
 	if err != nil {
@@ -82,9 +85,4 @@ func OpenBucket[T any](ctx context.Context, b *bus.Bus, config jetstream.KeyValu
 // WatchSilences reports every silence, calls listed, and then reports each change. It ends only with an error.
 func (l *Ledger) WatchSilences(ctx context.Context, changed func(Entry[client.Silence]), listed func()) error {
 	return l.silences.Watch(ctx, []string{">"}, changed, listed)
-}
-
-// WatchDeadLetters reports every dead letter, and then each change. It ends only with an error.
-func (l *Ledger) WatchDeadLetters(ctx context.Context, changed func(Entry[client.DeadLetter])) error {
-	return l.deadLetters.Watch(ctx, []string{">"}, changed, func() {})
 }

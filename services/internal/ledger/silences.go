@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -26,7 +27,7 @@ const (
 func MatchOf(m client.Matcher) policy.Match {
 	return policy.Match{
 		Clusters: m.Clusters, Namespaces: m.Namespaces, Workloads: m.Workloads, Containers: m.Containers,
-		Labels: m.Labels, Causes: m.Causes,
+		Labels: m.Labels, Causes: m.Causes, Exact: m.Exact,
 	}
 }
 
@@ -68,37 +69,64 @@ func checkSilence(s client.Silence, now time.Time) error {
 	return nil
 }
 
-// makeRoomForSilence removes the silences that ended long ago, and at the limit the one that ended first.
+// makeRoomForSilence reads the others only at a limit. It then removes those that ended first, enough for many more.
 func (l *Ledger) makeRoomForSilence(ctx context.Context, now time.Time) error {
-	all, err := l.Silences(ctx)
+	crowded := func() (bool, error) {
+		info, err := l.silences.info(ctx)
+		// The last quarter is for expiring them, which writes each again.
+		return err == nil && (info.State.Msgs >= maxSilences || info.Config.MaxBytes > 0 && int64(info.State.Bytes) > info.Config.MaxBytes/4*3), err
+	}
+	if full, err := crowded(); !full {
+		return err
+	}
+	all, err := l.silences.Values(ctx, ">")
 	if err != nil {
 		return err
 	}
 	slices.SortFunc(all, func(a, b client.Silence) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
-	for len(all) >= maxSilences || len(all) > 0 && now.Sub(all[0].ExpiresAt) > keepExpired {
-		if all[0].ExpiresAt.After(now) {
-			return fmt.Errorf("%w silence: %d are in force, which is the limit; expire one first", ErrInvalid, maxSilences)
+	removed := 0
+	for _, s := range all {
+		if s.ExpiresAt.After(now) || removed >= maxSilences/10 {
+			break
 		}
-		if err := l.silences.Remove(ctx, all[0].ID); err != nil {
+		if err := l.silences.Remove(ctx, s.ID); err != nil {
 			return err
 		}
-		all = all[1:]
+		removed++
 	}
-	return nil
+	if full, err := crowded(); !full {
+		return err
+	}
+	return fmt.Errorf("%w silence: %d are in force, and there is no room for more; expire one first", ErrInvalid, len(all)-removed)
 }
 
 // Silences returns those in force and those that ended lately, newest first.
 func (l *Ledger) Silences(ctx context.Context) ([]client.Silence, error) {
 	all, err := l.silences.Values(ctx, ">")
+	all = slices.DeleteFunc(all, func(s client.Silence) bool { return time.Since(s.ExpiresAt) > keepExpired })
 	slices.SortStableFunc(all, func(a, b client.Silence) int { return b.StartsAt.Compare(a.StartsAt) })
 	return all, err
 }
 
+// SilencesAfter reports the silences that were added or changed after a revision, including all that have been accepted by now.
+func (l *Ledger) SilencesAfter(ctx context.Context, revision uint64, changed func(Entry[client.Silence])) error {
+	return l.silences.after(ctx, revision, changed)
+}
+
 // ExpireSilence ends a silence now. One that has ended stays as it is.
 func (l *Ledger) ExpireSilence(ctx context.Context, id string) (client.Silence, error) {
-	return l.silences.Change(ctx, id, func(s *client.Silence) {
+	expire := func(s *client.Silence) {
 		if now := time.Now().UTC(); s.ExpiresAt.After(now) {
 			s.ExpiresAt = now
 		}
+	}
+	expired, err := l.silences.Change(ctx, id, expire)
+	if !bus.IsFull(err) {
+		return expired, err
+	}
+	// The new time has more digits than the old one, so something else has to go.
+	return l.silences.Change(ctx, id, func(s *client.Silence) {
+		expire(s)
+		s.Comment, s.Match = "", client.Matcher{}
 	})
 }

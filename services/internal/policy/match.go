@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,6 +22,8 @@ type Match struct {
 	// Causes holds for an incident that has had any of them.
 	Causes      []event.Cause  `yaml:"causes" json:"causes,omitempty"`
 	MinSeverity event.Severity `yaml:"minSeverity" json:"minSeverity,omitempty"`
+	// Exact takes the names as they are and not as globs, and no Namespaces to mean that there is none. Only silences have it.
+	Exact bool `yaml:"-" json:"exact,omitempty"`
 }
 
 // IsZero reports whether no field is set.
@@ -31,7 +32,7 @@ func (m Match) IsZero() bool { return m.String() == "" }
 // Validate names the first field that could never be evaluated.
 func (m Match) Validate() error {
 	for _, field := range m.globFields() {
-		if err := field.globs.check(); err != nil {
+		if err := field.globs.check(); err != nil && !m.Exact {
 			// Not wrapped: its path is that of an entry, and would be taken for one below the Match.
 			return fmt.Errorf("%s: %s", field.name, err.Error())
 		}
@@ -56,30 +57,13 @@ func (m Match) Validate() error {
 	return nil
 }
 
-// Matches reports whether the event is selected.
+// Matches reports whether the event is selected, in whole or in part.
 func (m Match) Matches(e event.Event) bool { return m.Mismatch(e) == "" }
 
 // Mismatch says why the event is not selected. It is empty when it is.
 func (m Match) Mismatch(e event.Event) string {
-	about := e.About()
-	severity, causes, containers := matchable(e)
-	switch {
-	case !anyGlob(m.Clusters, about.Cluster):
-		return notAmong("cluster", m.Clusters, about.Cluster)
-	case !anyGlob(m.Namespaces, about.Namespace):
-		return notAmong("namespace", m.Namespaces, about.Namespace)
-	case !anyWorkload(m.Workloads, about.Workload):
-		return notAmong("workload", m.Workloads, about.Workload.Kind+"/"+about.Workload.Name)
-	case !anyGlob(m.Containers, containers...):
-		return notAmong("container", m.Containers, containers...)
-	case len(m.Causes) > 0 && !slices.ContainsFunc(causes, func(c event.Cause) bool { return slices.Contains(m.Causes, c) }):
-		return fmt.Sprintf("cause %s is not among %v", about.Cause, m.Causes)
-	case max(severity.Rank(), event.Info.Rank()) < m.MinSeverity.Rank():
-		return fmt.Sprintf("severity %s is below %s", severity, m.MinSeverity)
-	case m.Labels != "" && !selects(m.Labels, about.Labels):
-		return fmt.Sprintf("labels do not satisfy %q", m.Labels)
-	}
-	return ""
+	_, why := m.Compile().Select(e)
+	return why
 }
 
 // String lists the fields that are set, such as "namespaces=shop-* causes=OOMKilled".
@@ -113,48 +97,4 @@ type globField struct {
 
 func (m Match) globFields() []globField {
 	return []globField{{"clusters", m.Clusters}, {"namespaces", m.Namespaces}, {"workloads", m.Workloads}, {"containers", m.Containers}}
-}
-
-// matchable returns what crashes and incidents keep in different fields.
-func matchable(e event.Event) (severity event.Severity, causes []event.Cause, containers []string) {
-	switch {
-	case e.Crash != nil:
-		return e.Crash.Severity, []event.Cause{e.Crash.Cause}, []string{e.Crash.Container}
-	case e.Incident != nil:
-		for _, failure := range e.Incident.Failures {
-			if failure.Container != "" && !slices.Contains(containers, failure.Container) {
-				containers = append(containers, failure.Container)
-			}
-		}
-		return e.Incident.Severity, append([]event.Cause{e.Incident.Cause}, e.Incident.Causes...), containers
-	}
-	return "", nil, nil
-}
-
-// anyGlob holds for an empty list of globs. An absent value, such as a node's namespace, matches not even "*".
-func anyGlob(globs Globs, values ...string) bool {
-	return len(globs) == 0 || slices.ContainsFunc(values, func(value string) bool { return value != "" && globs.Match(value) })
-}
-
-func anyWorkload(globs Globs, workload event.Ref) bool {
-	return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool {
-		kind, name, hasKind := strings.Cut(glob, "/")
-		if !hasKind {
-			return matchGlob(glob, workload.Name)
-		}
-		return matchGlob(strings.ToLower(kind), strings.ToLower(workload.Kind)) && matchGlob(name, workload.Name)
-	})
-}
-
-func notAmong(what string, globs []string, values ...string) string {
-	have := strings.Join(values, ", ")
-	if have == "" {
-		return fmt.Sprintf("it has no %s, and one among %v is asked for", what, globs)
-	}
-	return fmt.Sprintf("%s %s is not among %v", what, have, globs)
-}
-
-func selects(selector string, set map[string]string) bool {
-	parsed, err := labels.Parse(selector)
-	return err == nil && parsed.Matches(labels.Set(set))
 }

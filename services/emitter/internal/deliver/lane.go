@@ -237,7 +237,9 @@ func (l *lane) save(job *route.Job) bool {
 		}
 	}
 	for _, eventID := range job.Resent {
-		if !l.insist(func(ctx context.Context) error { return l.ledger.RemoveDeadLetter(ctx, l.Config.Name, eventID) }) {
+		if !l.insist(func(ctx context.Context) error {
+			return l.ledger.FinishResend(ctx, ledger.DeadLetterID(l.Config.Name, eventID), client.ResendResult{Outcome: client.Delivered})
+		}) {
 			return false
 		}
 	}

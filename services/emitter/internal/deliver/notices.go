@@ -76,16 +76,13 @@ func (s *Service) watchSilences(ctx context.Context, listed func()) error {
 }
 
 func (s *Service) watchResends(ctx context.Context) error {
-	return s.ledger.WatchDeadLetters(ctx, func(entry ledger.Entry[client.DeadLetter]) {
-		if entry.Value == nil || !entry.Value.Resending {
-			return
-		}
+	return s.ledger.WatchDeadLetters(ctx, func(letter ledger.Letter) {
 		s.notices.mu.Lock()
 		defer s.notices.mu.Unlock()
 		for l := range s.notices.lanes {
-			l.resend(*entry.Value)
+			l.resend(letter.DeadLetter)
 		}
-	})
+	}, func() {})
 }
 
 func (l *lane) resend(letters ...client.DeadLetter) {
