@@ -6,8 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 // keyError is a check's complaint about a key below the value that it checked.
@@ -63,23 +64,4 @@ func indexed(path string, i int) string { return path + "[" + strconv.Itoa(i) + 
 
 func keyed(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 
-// nearest suggests the valid word that is most like a wrong one, as a clause to end a message with.
-func nearest(word string, valid []string) string {
-	// A long word is no typo, and the distance costs the product of the lengths.
-	word = strings.ToLower(word[:min(len(word), 64)])
-	best, least := "", 0
-	for _, candidate := range valid {
-		lower := strings.ToLower(candidate)
-		distance := 2 * levenshtein.ComputeDistance(word, lower)
-		if len(word) > 2 && (strings.Contains(lower, word) || strings.Contains(word, lower)) {
-			distance = min(distance, 3)
-		}
-		if best == "" || distance < least {
-			best, least = candidate, distance
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf(" (did you mean %q?)", best)
-}
+func nearest(word string, valid []string) string { return text.Nearest(word, valid) }

@@ -17,9 +17,6 @@ import (
 const (
 	// maxBytes is also the most that a ConfigMap holds.
 	maxBytes = 1 << 20
-	// maxValues and maxDepth count with aliases expanded.
-	maxValues = 100_000
-	maxDepth  = 32
 	// maxMessage keeps a long value from flooding the line that complains of it.
 	maxMessage = 400
 )
@@ -94,8 +91,7 @@ func parse(content []byte) (*Policy, error) {
 	if root == nil {
 		return p, nil
 	}
-	budget := maxValues
-	if err := checkSize(root, 0, &budget); err != nil {
+	if err := new(size).add(root, "", 0); err != nil {
 		return nil, err
 	}
 	if err := decode(root, reflect.ValueOf(p).Elem(), ""); err != nil {
@@ -142,19 +138,4 @@ func onlyDocument(source string) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
-}
-
-func checkSize(node *yaml.Node, depth int, budget *int) error {
-	if *budget--; *budget < 0 {
-		return locate(node, "", fmt.Errorf("more than %d values, with aliases expanded", maxValues))
-	}
-	if depth > maxDepth {
-		return locate(node, "", fmt.Errorf("nested more than %d deep, with aliases expanded", maxDepth))
-	}
-	for _, child := range resolve(node).Content {
-		if err := checkSize(child, depth+1, budget); err != nil {
-			return err
-		}
-	}
-	return nil
 }

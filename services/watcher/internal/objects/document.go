@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -87,6 +88,9 @@ func (d document) checkWhole(object apiObject) error {
 	case *corev1.Event:
 		return nil
 	case *corev1.Pod:
+		if n := max(len(o.Spec.InitContainers)+len(o.Spec.Containers), len(o.Status.InitContainerStatuses)+len(o.Status.ContainerStatuses)); n > maxContainers {
+			return faultAt(d.line, fmt.Errorf("pod %s has %d containers; the limit is %d", path.Join(o.Namespace, o.Name), n, maxContainers))
+		}
 		// Every pod has a phase, and kubectl prints it after all that says how the pod is doing.
 		if d.unsealed && o.Status.Phase == "" {
 			return faultAt(d.line, errors.New("the last pod has no status.phase: the file is cut off, or is a manifest"))

@@ -103,6 +103,10 @@ func (r *jsonReader) readObject(emit func(document) error, depth int) error {
 	r.spare = doc.json
 	// The items of a custom resource that is no list are its own business.
 	if !mayBeList(doc.Kind) || items == nil && doc.Kind != "List" {
+		r.sawObject()
+		if tooManyValues(doc.json) {
+			return faultAt(doc.line, errTooManyValues)
+		}
 		return emit(doc)
 	}
 	if err := doc.unmarshal(&metav1.TypeMeta{}); err != nil || items == nil {

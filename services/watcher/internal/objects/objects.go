@@ -16,15 +16,8 @@ import (
 )
 
 const (
-	maxObjectBytes = 4 << 20
-	maxDepth       = 100
-	dumpCommand    = "kubectl get pods,events,nodes,deploy,rs,sts,ds,jobs,cronjobs -A -o json"
-	watchCommand   = "crashfeed record, or kubectl get pods -A -w -o json --output-watch-events"
-)
-
-var (
-	errTooLarge = errors.New("an object is larger than 4 MiB")
-	errTooDeep  = fmt.Errorf("nested more than %d deep", maxDepth)
+	dumpCommand  = "kubectl get pods,events,nodes,deploy,rs,sts,ds,jobs,cronjobs -A -o json"
+	watchCommand = "crashfeed record, or kubectl get pods -A -w -o json --output-watch-events"
 )
 
 // ReadDump visits each object in the output of kubectl get -o json or -o yaml. Errors start with name and a

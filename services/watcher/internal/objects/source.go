@@ -25,6 +25,15 @@ func faultAt(line int, err error) error { return &fault{line, err} }
 type source struct {
 	*bufio.Reader
 	line int
+	// gap is nil for the JSON that is made from YAML.
+	gap *gapLimit
+}
+
+// sawObject starts a new gap.
+func (s *source) sawObject() {
+	if s.gap != nil {
+		s.gap.bytes = 0
+	}
 }
 
 // failed places a read error. Running out of input is one wherever failed is called.
@@ -69,16 +78,18 @@ func (k *errorKeeper) Read(p []byte) (n int, err error) {
 }
 
 func open(r io.Reader) (*source, error) {
-	raw := bufio.NewReaderSize(&errorKeeper{Reader: r}, 64<<10)
+	file := &counter{Reader: r}
+	raw := bufio.NewReaderSize(&errorKeeper{Reader: file}, 64<<10)
 	r = raw
 	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
 		unzipped, err := gzip.NewReader(raw)
 		if err != nil {
 			return nil, (&source{line: 1}).failed(err)
 		}
-		r = unzipped
+		r = &inflationLimit{counter{Reader: unzipped}, file, raw}
 	}
-	return &source{bufio.NewReaderSize(&errorKeeper{Reader: text.NewReader(r)}, 64<<10), 1}, nil
+	gap := &gapLimit{counter{Reader: text.NewReader(r)}}
+	return &source{bufio.NewReaderSize(&errorKeeper{Reader: gap}, 64<<10), 1, gap}, nil
 }
 
 // read emits every object in the input. Its messages suggest command as the way to make such input.
@@ -118,16 +129,18 @@ var (
 )
 
 func (s *stream) readAll(emit func(document) error) error {
-	objects := 0
+	objects, gapLines := 0, 0
 	counted := func(doc document) error {
-		objects++
+		objects, gapLines = objects+1, 0
 		return emit(doc)
 	}
 	asJSON, asYAML := jsonReader{source: s.source}, newYAMLReader(s.source, counted)
 	for {
 		ahead, err := s.Peek(lookAhead)
 		first, _, _ := bytes.Cut(ahead, []byte("\n"))
-		switch {
+		switch gapLines++; {
+		case gapLines > maxGapLines:
+			return faultAt(s.line, errManyLines)
 		case len(ahead) == 0 && !errors.Is(err, io.EOF):
 			return s.failed(err)
 		case len(ahead) == 0 && objects == 0 && s.complaint != nil:
@@ -139,14 +152,15 @@ func (s *stream) readAll(emit func(document) error) error {
 		case bytes.HasPrefix(ahead, []byte("\uFEFF")):
 			// Files that were joined keep their marks.
 			_, err = s.Discard(len("\uFEFF"))
+		case len(first) == lookAhead && len(bytes.TrimSpace(first)) == 0:
+			gapLines--
+			err = s.skipBlanks()
 		case len(bytes.TrimSpace(first)) > 0 && jsonStart.Match(ahead):
 			s.documents++
 			err = asJSON.readValue(counted, 0)
 		case yamlStart.Match(ahead) && !refusal.Match(first) && !text.Pasted(string(first)), string(bytes.TrimSpace(first)) == "{":
 			s.documents++
 			err = asYAML.readDocument()
-		case len(first) == lookAhead && len(bytes.TrimSpace(first)) == 0:
-			_, err = s.Discard(lookAhead)
 		default:
 			err = s.skipLine()
 		}
@@ -154,6 +168,13 @@ func (s *stream) readAll(emit func(document) error) error {
 			return err
 		}
 	}
+}
+
+// skipBlanks passes over a run of them that is too long to look past.
+func (s *stream) skipBlanks() error {
+	window, _ := s.Peek(s.Buffered())
+	_, err := s.Discard(max(lookAhead, len(window)-len(bytes.TrimLeft(window, " \t\r"))))
+	return err
 }
 
 func (s *stream) skipLine() error {

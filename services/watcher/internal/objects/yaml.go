@@ -87,7 +87,7 @@ func (r *yamlReader) readDocument() error {
 // the output of two commands was appended to one file.
 func (r *yamlReader) atBoundary() bool {
 	ahead, _ := r.Peek(r.margin + 16)
-	if ahead = dedent(ahead, r.margin); len(ahead) == 0 || ahead[0] == ' ' {
+	if ahead = dedent(ahead, r.margin); len(ahead) == 0 || ahead[0] <= ' ' || ahead[0] == '#' {
 		return false
 	}
 	key := topKey.FindSubmatch(ahead)
@@ -174,6 +174,7 @@ func (r *yamlReader) emitPiece(p piece, last bool, emit func(document) error) er
 	r.converted.Reset(bytes.NewReader(converted))
 	r.converted.line = p.line
 	return r.converted.readValue(func(doc document) error {
+		r.sawObject()
 		doc.unsealed = last
 		return emit(doc)
 	}, 0)

@@ -21,6 +21,8 @@ type yamlConverter struct {
 	anchorBytes int
 	// steps counts the nodes visited in this piece, since merging empty mappings writes nothing.
 	steps int
+	// excess is what aliases have added to the whole input beyond maxAliasGrowth.
+	excess int
 }
 
 var (
@@ -41,6 +43,10 @@ func (c *yamlConverter) toJSON(p piece) ([]byte, error) {
 }
 
 func (c *yamlConverter) parse(p piece) ([]byte, error) {
+	// The library holds some 200 bytes for each value. These counts include what is inside strings, and so have twice the room.
+	if max(bytes.Count(p.yaml, []byte(",")), bytes.Count(p.yaml, []byte("\n"))) > 2*maxValues {
+		return nil, faultAt(p.line, errTooManyValues)
+	}
 	prelude := c.prelude(p.yaml)
 	var root yaml.Node
 	if err := yaml.Unmarshal(slices.Concat(prelude, p.yaml), &root); err != nil {
@@ -61,6 +67,9 @@ func (c *yamlConverter) parse(p piece) ([]byte, error) {
 	c.out, c.steps = c.out[:0], 0
 	if err := c.write(top, 0); err != nil {
 		return nil, faultAt(p.line, err)
+	}
+	if c.excess += max(0, max(len(c.out), len(prelude), c.steps)-maxAliasGrowth*len(p.yaml)); c.excess > maxObjectBytes {
+		return nil, faultAt(p.line, fmt.Errorf("aliases make the items more than %d times as large", maxAliasGrowth))
 	}
 	return c.out, nil
 }
