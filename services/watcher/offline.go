@@ -31,10 +31,11 @@ func (o *offline) Send(s *snapshot.Snapshot) {
 
 func (o *offline) Ended(_ string, at time.Time) { o.ticks.Ended(0, at) }
 
-func (o *offline) list(b *build.Builder, at time.Time, unseen []string) error {
+func (o *offline) list(b *build.Builder, at time.Time, synced snapshot.Synced) error {
 	o.ticks = timeline.NewTicks(at)
 	b.SetOutput(o)
 	b.List(0, 1, false).Step(at, math.MaxInt)
-	o.Send(&snapshot.Snapshot{At: at, Synced: &snapshot.Synced{From: 1, Unseen: unseen}})
+	synced.From = 1
+	o.Send(&snapshot.Snapshot{At: at, Synced: &synced})
 	return o.err
 }

@@ -35,6 +35,14 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 		return err
 	}
 	defer client.Disconnect()
+	const patience = 2 * time.Minute
+	starting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, name := range options.Namespaces {
+		if err := client.CheckNamespace(starting, name); err != nil {
+			return err
+		}
+	}
 	out := recorder.New(w, options.Policy)
 	var watches apiwatch.Set
 	for _, scope := range apiwatch.Scopes(options.Namespaces) {
@@ -47,9 +55,6 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 	defer stop()
 	work.Go(func() { watches.Run(watching) })
 
-	const patience = 2 * time.Minute
-	starting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	if err := watches.Settle(starting); errors.Is(err, starting.Err()) && err != nil {
 		return fmt.Errorf("stopped before the cluster was listed: %w", cmp.Or(watches.Problem(), err))
 	} else if err != nil {
@@ -57,8 +62,8 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 	}
 	out.Listed()
 	for _, w := range watches {
-		if state := w.State(); state.Refused {
-			options.Log.Warn("going on without "+w.Name, "reason", state.Problem)
+		if state := w.State(); state.Lost {
+			options.Log.Warn("going on without "+w.Scope.String(), "reason", state.Problem)
 		}
 	}
 	options.Log.Info("recording", "server", options.Kube.Host)

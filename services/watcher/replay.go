@@ -33,7 +33,7 @@ type replay struct {
 func (r *replay) Listed(at time.Time) error {
 	r.lastChange = at
 	timeline.AwaitOwners(r.builder)
-	return r.out.list(r.builder, at, nil)
+	return r.out.list(r.builder, at, snapshot.Synced{})
 }
 
 func (r *replay) Reach(at time.Time) error {

@@ -22,7 +22,8 @@ func TestProbeExitsOneAndRecordsOnlyWhatRanAndFailed(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "shop", "name": "web"},
 			"spec": {"containers": [
-				{"name": "app", "livenessProbe": {"httpGet": {"port": %d, "path": "/absent"}, "timeoutSeconds": 60}},
+				{"name": "app", "livenessProbe": {"httpGet": {"port": %d, "path": "/absent"}, "timeoutSeconds": 60},
+					"env": [{"name": "PIN_SECRET", "value": "statuscode"}]},
 				{"name": "waiting", "readinessProbe": {"exec": {"command": ["true"]}}}]},
 			"status": {"podIP": "127.0.0.1", "containerStatuses": [{"name": "app", "state": {"running": {}}}]}}`,
 			server.Listener.Addr().(*net.TCPAddr).Port)
@@ -49,7 +50,7 @@ func TestProbeExitsOneAndRecordsOnlyWhatRanAndFailed(t *testing.T) {
 	if !strings.Contains(out.String(), "1m0s      HTTP probe failed with statuscode: 404") {
 		t.Errorf("the timeout and the output are missing from:\n%s", &out)
 	}
-	if len(events) != 1 || !strings.Contains(<-events, "Liveness probe failed: HTTP probe failed") {
-		t.Error("want one Event, about the liveness probe")
+	if len(events) != 1 || !strings.Contains(<-events, "Liveness probe failed: HTTP probe failed with [REDACTED]: 404") {
+		t.Error("want one Event, about the liveness probe, with the pod's credential masked")
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -45,7 +46,7 @@ func scanCommand() *cobra.Command {
 	flags.StringSliceVarP(&o.namespaces, "namespace", "n", nil, "only these namespaces (default all)")
 	flags.BoolP("all-namespaces", "A", false, "every namespace, as is the default")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file")
-	flags.StringVar(&o.context, "context", "", "kubeconfig context")
+	flags.StringVar(&o.context, "context", "", "kubeconfig context; with -f, the one that the advised commands name")
 	flags.StringVar(&o.at, "at", "", "judge as of this RFC 3339 time (default now, or the files' newest timestamp)")
 	flags.DurationVar(&o.since, "since", time.Hour, "how long ago a crash may be and still count")
 	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
@@ -58,11 +59,11 @@ func scanCommand() *cobra.Command {
 		if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 			defer debug.SetMemoryLimit(debug.SetMemoryLimit(scanMemoryGoal))
 		}
-		findings, err := o.survey(cmd, p)
+		findings, ifNone, err := o.survey(cmd, p)
 		if err != nil {
 			return err
 		}
-		if err := printScan(cmd, *format, findings, o.since); err != nil {
+		if err := printScan(cmd, *format, findings, ifNone); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(findings, func(f classifier.Finding) bool { return f.Active }) {
@@ -73,20 +74,20 @@ func scanCommand() *cobra.Command {
 	return cmd
 }
 
-func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) ([]classifier.Finding, error) {
+// survey also returns what to say if there are no findings.
+func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) (findings []classifier.Finding, ifNone string, err error) {
 	if o.since < 0 {
-		return nil, fmt.Errorf("--since: %s is negative", o.since)
+		return nil, "", fmt.Errorf("--since: %s is negative", o.since)
 	}
 	var at time.Time
 	if o.at != "" {
-		var err error
 		if at, err = time.Parse(time.RFC3339, o.at); err != nil {
-			return nil, fmt.Errorf("--at: %q is not a time such as 2026-01-15T11:00:00Z", o.at)
+			return nil, "", fmt.Errorf("--at: %q is not a time such as 2026-01-15T11:00:00Z", o.at)
 		}
 	}
 	scan, err := o.read(cmd, p)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	for _, denied := range scan.Denied() {
 		cmd.PrintErrln("Warning:", denied)
@@ -101,22 +102,40 @@ func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) ([]classifier
 	elsewhere := func(f classifier.Finding) bool {
 		return len(o.namespaces) > 0 && f.Namespace != "" && !slices.Contains(o.namespaces, f.Namespace)
 	}
-	for _, f := range slices.DeleteFunc(unproven, elsewhere) {
+	unproven = slices.DeleteFunc(unproven, elsewhere)
+	for _, f := range unproven {
 		cmd.PrintErrln(text.Line(fmt.Sprintf("Too early to say at %s: %s/%s: %s That is %s.",
 			at.UTC().Format(time.RFC3339), f.Namespace, f.Workload.Name, f.Summary, f.Hint)))
 	}
-	return slices.DeleteFunc(findings, elsewhere), err
+	switch {
+	case len(unproven) > 0:
+		ifNone = "Some trouble is too young to judge. Nothing else was found."
+	case scan.SawPod(o.namespaces):
+		ifNone = fmt.Sprintf("Nothing is failing, and nothing crashed in the last %s.", o.since)
+	case len(o.namespaces) > 0:
+		ifNone = fmt.Sprintf("Found no pods to check in %s.", strings.Join(o.namespaces, ", "))
+	default:
+		ifNone = "Found no pods to check."
+	}
+	return slices.DeleteFunc(findings, elsewhere), ifNone, err
 }
 
 func (o *scanOptions) read(cmd *cobra.Command, p *policy.Policy) (*watcher.Scan, error) {
+	commandContext := cmp.Or(o.context, os.Getenv("CRASHFEED_COMMAND_CONTEXT"))
 	if len(o.files) == 0 {
-		target, err := kube.Load(o.kubeconfig, o.context)
+		target, err := kube.Load(o.kubeconfig, cmp.Or(o.context, os.Getenv("CRASHFEED_CONTEXT")))
 		if errors.Is(err, kube.ErrNoConfig) {
 			return nil, fmt.Errorf("%w; to scan saved kubectl output, use -f FILE, or -f - for standard input", err)
 		} else if err != nil {
 			return nil, err
 		}
-		return watcher.ScanCluster(cmd.Context(), target.Config, o.namespaces, clusterName(), p)
+		scan, err := watcher.ScanCluster(cmd.Context(), target.Config, o.namespaces, clusterName(), p)
+		if err != nil {
+			return nil, err
+		}
+		// The variable may be meant for another cluster than the one that was just read.
+		scan.Context = cmp.Or(target.Context, commandContext)
+		return scan, nil
 	}
 	var inputs []watcher.Input
 	for _, path := range o.files {
@@ -127,16 +146,21 @@ func (o *scanOptions) read(cmd *cobra.Command, p *policy.Policy) (*watcher.Scan,
 		defer func() { _ = file.Close() }()
 		inputs = append(inputs, watcher.Input{Name: name, Reader: file})
 	}
-	return watcher.ScanFiles(inputs, clusterName(), p)
+	scan, err := watcher.ScanFiles(inputs, clusterName(), p)
+	if err != nil {
+		return nil, err
+	}
+	scan.Context = commandContext
+	return scan, scan.RequireNamespaces(o.namespaces)
 }
 
-func printScan(cmd *cobra.Command, format render.Format, findings []classifier.Finding, since time.Duration) error {
+func printScan(cmd *cobra.Command, format render.Format, findings []classifier.Finding, ifNone string) error {
 	report := struct {
 		Findings []classifier.Finding `json:"findings"`
 	}{findings}
 	return render.Print(cmd.OutOrStdout(), format, report, func(p *render.Printer) {
 		if len(findings) == 0 {
-			p.Line(render.Cell{Text: fmt.Sprintf("Nothing is failing, and nothing crashed in the last %s.", since)})
+			p.Line(render.Cell{Text: ifNone})
 		}
 		for _, f := range findings {
 			state := render.Cell{Text: "failing", Colour: render.Red}

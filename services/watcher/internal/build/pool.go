@@ -43,7 +43,7 @@ func (p *pool) startOver() {
 func (p *pool) expire(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if now.Sub(p.began) >= poolLife {
+	if now.Sub(p.began).Abs() >= poolLife {
 		p.began = now
 		p.startOver()
 	}
