@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -138,7 +136,7 @@ func (b *Builder) setOwner(p *pod, ref *event.Ref) {
 	var next *owner
 	if ref != nil {
 		next = b.ownerFor(p.space, *ref)
-		b.guessDeployment(next, p.labels[appsv1.DefaultDeploymentUniqueLabelKey])
+		b.guessOwner(next, p.labels)
 	}
 	old := p.owner
 	if old == next {
