@@ -1,4 +1,5 @@
 // Command rollbackbot prints the command that undoes a rollout when only the new revision fails.
+// With TENANT set, it sees only the pods that have that value in the label "tenant".
 package main
 
 import (
@@ -20,26 +21,32 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, cmp.Or(os.Getenv("CRASHFEED_NATS_URL"), nats.DefaultURL), os.Stdout)
+	err := run(ctx, cmp.Or(os.Getenv("CRASHFEED_NATS_URL"), nats.DefaultURL), os.Getenv("TENANT"), os.Stdout)
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, url string, out io.Writer) error {
+func run(ctx context.Context, url, tenant string, out io.Writer) error {
 	conn, err := nats.Connect(url, nats.MaxReconnects(-1))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 
+	// The pods of one incident can differ in their labels, so the subscription selects them, and not the handler.
+	labels := map[string]string{}
+	if tenant != "" {
+		labels["tenant"] = tenant
+	}
 	// An incident is updated as it grows, and its advice is worth printing once.
 	advised := map[string]bool{}
 	return client.Subscribe(ctx, conn, client.Subscription{
-		Name:  "rollbackbot",
-		Types: []event.Type{event.TypeOpened, event.TypeUpdated, event.TypeResolved},
-		Since: time.Now().Add(-time.Hour),
+		Name:   "rollbackbot",
+		Types:  []event.Type{event.TypeOpened, event.TypeUpdated, event.TypeResolved},
+		Labels: labels,
+		Since:  time.Now().Add(-time.Hour),
 	}, func(_ context.Context, e event.Event) error {
 		incident, change := e.Incident, e.Incident.Evidence.Change
 		if incident.State == event.Resolved {

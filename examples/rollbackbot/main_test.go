@@ -36,21 +36,23 @@ func TestAdvisesOncePerIncidentWhenOnlyTheNewRevisionFails(t *testing.T) {
 	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "EVENTS", Subjects: []string{"crashfeed.events.>"}})
 	must(err)
 
-	publish := func(kind event.Type, name string, onlyNew bool) {
+	publish := func(kind event.Type, name, tenant string, onlyNew bool) {
 		incident := &event.Incident{ID: name, About: event.About{Namespace: "shop", Workload: event.Ref{Name: name}, Cause: event.OOMKilled}}
+		incident.Labels = map[string]string{"tenant": tenant}
 		incident.Evidence.Change = &event.Change{Revision: "42", OnlyNewRevisionFailing: onlyNew, Undo: "undo " + name}
 		data, err := event.Event{ID: name + kind.Kind(), Type: kind, Incident: incident}.MarshalJSON()
 		must(err)
 		_, err = js.Publish(ctx, "crashfeed.events.prod.shop."+kind.Kind()+".0", data)
 		must(err)
 	}
-	publish(event.TypeOpened, "cart", false)
-	publish(event.TypeOpened, "web", true)
-	publish(event.TypeUpdated, "web", true)
-	publish(event.TypeUpdated, "cart", true)
+	publish(event.TypeOpened, "cart", "acme", false)
+	publish(event.TypeOpened, "billing", "globex", true)
+	publish(event.TypeOpened, "web", "acme", true)
+	publish(event.TypeUpdated, "web", "acme", true)
+	publish(event.TypeUpdated, "cart", "acme", true)
 
 	printed, out := io.Pipe()
-	go func() { out.CloseWithError(run(ctx, s.ClientURL(), out)) }()
+	go func() { out.CloseWithError(run(ctx, s.ClientURL(), "acme", out)) }()
 	lines := bufio.NewScanner(printed)
 	for _, want := range []string{"shop/web: only revision 42 fails (OOMKilled): undo web", "shop/cart: only revision 42 fails (OOMKilled): undo cart"} {
 		if lines.Scan(); lines.Text() != want {

@@ -116,8 +116,12 @@ func (w *worker) process(ctx context.Context, msg jetstream.Msg) error {
 	case errors.Is(err, event.ErrUnknownType):
 	case err != nil:
 		w.Log.Warn("skipped a message that is no event", "sequence", meta.Sequence.Stream, "error", err)
-	case w.selects(e):
-		if err := w.handleKeepingClaim(ctx, msg, e); err != nil {
+	default:
+		view, selected := w.view(e)
+		if !selected {
+			break
+		}
+		if err := w.handleKeepingClaim(ctx, msg, view); err != nil {
 			w.Log.Warn("the handler failed, and will get the event again", "event", e.ID, "error", err)
 			return msg.NakWithDelay(doubled(w.RetryDelay, meta.NumDelivered, maxRetryDelay))
 		}

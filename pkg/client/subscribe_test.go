@@ -210,3 +210,30 @@ func TestBadSubscriptionsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestSubscriptionByLabelsGetsOnlyItsOwnPods(t *testing.T) {
+	f := newFeed(t)
+	part := func(tenant string, cause event.Cause) event.Part {
+		return event.Part{Labels: map[string]string{"tenant": tenant}, Cause: cause, Causes: []event.Cause{cause}, Summary: tenant + " fails"}
+	}
+	shared := func(id string, parts ...event.Part) event.Event {
+		e := opened(id)
+		e.Incident.Summary, e.Incident.Causes, e.Incident.Parts = "globex fails", []event.Cause{event.OOMKilled, event.AbnormalExit}, parts
+		return e
+	}
+	f.publish(opened("unlabelled"),
+		shared("another's cause", part("globex", event.OOMKilled), part("acme", event.AbnormalExit)),
+		shared("its own", part("globex", event.OOMKilled), part("acme", event.OOMKilled)))
+	subscription := fromTheStart
+	subscription.Labels, subscription.Causes = map[string]string{"tenant": "acme"}, []event.Cause{event.OOMKilled}
+	texts := make(chan string, 3)
+	seen, _ := f.subscribe(subscription, func(_ context.Context, e event.Event) error {
+		data, err := e.MarshalJSON()
+		texts <- string(data)
+		return err
+	})
+	f.expect(seen, "its own")
+	if text := <-texts; strings.Contains(text, "globex") || !strings.Contains(text, "acme fails") {
+		t.Errorf("got %s", text)
+	}
+}

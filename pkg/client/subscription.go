@@ -38,6 +38,8 @@ type Subscription struct {
 	Clusters   []string
 	Namespaces []string
 	Types      []event.Type
+	// Labels selects the pods that have all of these labels. Of an incident, the handler gets only what came from them.
+	Labels map[string]string
 	// Causes selects the crashes with one of these causes, and the incidents that have had one.
 	Causes      []event.Cause
 	MinSeverity event.Severity
@@ -108,8 +110,22 @@ func tokens(names []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// selects applies the rest. An incident's causes and severity only grow, so once selected it is until its end.
-func (s Subscription) selects(e event.Event) bool {
+// view applies the rest. An incident's parts, causes and severity only grow, so once selected it is until its end.
+func (s Subscription) view(e event.Event) (event.Event, bool) {
+	e, ok := e.Where(s.hasLabels)
+	return e, ok && s.hasCauseAndSeverity(e)
+}
+
+func (s Subscription) hasLabels(labels map[string]string) bool {
+	for key, wanted := range s.Labels {
+		if value, has := labels[key]; !has || value != wanted {
+			return false
+		}
+	}
+	return true
+}
+
+func (s Subscription) hasCauseAndSeverity(e event.Event) bool {
 	causes := []event.Cause{e.About().Cause}
 	var severity event.Severity
 	if e.Crash != nil {
