@@ -64,6 +64,21 @@ func TestStreamResumesAfterTheLastWholeEvent(t *testing.T) {
 	}
 }
 
+func TestStreamSaysThatTheAPIWaitsAndGoesOn(t *testing.T) {
+	c := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		data, _ := opened("a").MarshalJSON()
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = fmt.Fprintf(w, ": waiting: NATS is not connected\nid: 1\ndata: %s\n\n", data)
+	})
+	var got []string
+	enough := errors.New("enough")
+	err := c.Stream(t.Context(), StreamQuery{Interrupted: func(err error) { got = append(got, err.Error()) }},
+		func(_ context.Context, e event.Event) error { got = append(got, e.ID); return enough })
+	if diff := cmp.Diff([]string{"waiting: NATS is not connected", "a"}, got); diff != "" || !errors.Is(err, enough) {
+		t.Errorf("ended with %v (-want +got):\n%s", err, diff)
+	}
+}
+
 func TestWhatIsNotTheAPIIsAnError(t *testing.T) {
 	c := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodDelete {

@@ -154,7 +154,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return fetch[Status](ctx, c, request{path: "status"})
 }
 
-// Instance asks which api this is. It does not send the token.
+// Instance asks whether this api is a demo's. It does not send the token.
 func (c *Client) Instance(ctx context.Context) (Instance, error) {
 	return fetch[Instance](ctx, &Client{root: c.root, http: c.http}, request{path: "instance"})
 }
@@ -187,9 +187,14 @@ func (c *Client) DeadLetters(ctx context.Context, sink string, page Page) (List[
 	return list[DeadLetter](ctx, c, "dead-letters", url.Values{"sink": {sink}}, page)
 }
 
-// ResendDeadLetter asks the emitter to try a dead letter again. It returns before the emitter has.
+// ResendDeadLetter is Resend without its result. No error says only that the request was taken.
 func (c *Client) ResendDeadLetter(ctx context.Context, id string) error {
 	return c.do(ctx, http.MethodPost, item("dead-letters", id)+"/resend")
+}
+
+// Resend has the emitter try a dead letter again, with the others of its incident at its sink, and waits a few seconds for the result.
+func (c *Client) Resend(ctx context.Context, id string) (ResendResult, error) {
+	return fetch[ResendResult](ctx, c, request{method: http.MethodPost, path: item("dead-letters", id) + "/resend"})
 }
 
 // DropDeadLetter deletes a dead letter.

@@ -15,8 +15,11 @@ import (
 
 const (
 	// streamSilence is far longer than the api waits between keep-alives.
-	streamSilence = 90 * time.Second
-	maxEventSize  = 8 << 20
+	streamSilence  = 90 * time.Second
+	maxEventSize   = 8 << 20
+	maxStreamPause = 10 * time.Second
+	// waitingComment starts the line in which the api says why it has no events to give just now.
+	waitingComment = ": waiting: "
 )
 
 // StreamQuery selects the events of a Stream, which starts from now unless Since is set.
@@ -24,7 +27,7 @@ type StreamQuery struct {
 	Filter
 	// Kinds holds any of crash, opened, updated and resolved.
 	Kinds []string
-	// Interrupted, if set, is told why each time before Stream connects again.
+	// Interrupted, if set, is told why each time before Stream connects again, and when the api begins to wait for NATS.
 	Interrupted func(error)
 }
 
@@ -43,7 +46,7 @@ func (c *Client) Stream(ctx context.Context, query StreamQuery, handle Handler) 
 		case query.Interrupted != nil:
 			query.Interrupted(err)
 		}
-		pause(ctx, doubled(250*time.Millisecond, s.failures+1, 10*time.Second))
+		pause(ctx, doubled(250*time.Millisecond, s.failures+1, maxStreamPause))
 	}
 }
 
@@ -77,7 +80,7 @@ func (s *stream) follow(ctx context.Context) (fatal bool, err error) {
 	if err := s.client.expect(response, "text/event-stream"); err != nil {
 		return true, err
 	}
-	s.connected, s.failures = true, 0
+	s.connected = true
 	// Until an event has given us an id, the server's time says where to resume.
 	if at, err := http.ParseTime(response.Header.Get("Date")); err == nil && s.query.Since == "" {
 		s.query.Since = at.Format(time.RFC3339)
@@ -86,9 +89,14 @@ func (s *stream) follow(ctx context.Context) (fatal bool, err error) {
 	lines := bufio.NewScanner(response.Body)
 	lines.Buffer(nil, maxEventSize)
 	var id, data string
+	began := time.Now()
 	for lines.Scan() {
 		watchdog.Stop()
 		switch field, value, _ := strings.Cut(lines.Text(), ":"); {
+		case strings.HasPrefix(lines.Text(), waitingComment):
+			if s.query.Interrupted != nil {
+				s.query.Interrupted(errors.New(strings.TrimPrefix(lines.Text(), ": ")))
+			}
 		case field == "id":
 			id = strings.TrimSpace(value)
 		case field == "data":
@@ -96,6 +104,7 @@ func (s *stream) follow(ctx context.Context) (fatal bool, err error) {
 		case lines.Text() == "":
 			var e event.Event
 			if e.UnmarshalJSON([]byte(data)) == nil {
+				s.failures = 0
 				if err := s.handle(ctx, e); err != nil {
 					return true, err
 				}
@@ -103,6 +112,10 @@ func (s *stream) follow(ctx context.Context) (fatal bool, err error) {
 			s.lastID, id, data = cmp.Or(id, s.lastID), "", ""
 		}
 		watchdog.Reset(streamSilence)
+	}
+	// An api that has no room answers and hangs up at once, which must not restart the growing pause.
+	if time.Since(began) > maxStreamPause {
+		s.failures = 0
 	}
 	return errors.Is(lines.Err(), bufio.ErrTooLong), cmp.Or(lines.Err(), io.EOF)
 }

@@ -140,7 +140,7 @@ type WhyWorkload struct {
 type WhyIncident struct {
 	event.Incident
 	Deliveries []Delivery `json:"deliveries"`
-	// Silenced is true while it is open and silences mute all of it. Silences then holds those.
+	// Silenced is true while it is open and silences mute all of it. Silences holds the active ones that cover any of it.
 	Silenced bool      `json:"silenced,omitempty"`
 	Silences []Silence `json:"silences,omitempty"`
 }

@@ -28,9 +28,8 @@ type Status struct {
 	DeadLetters   int `json:"deadLetters"`
 }
 
-// Instance tells one api from another. Only crashfeed run and crashfeed demo have an ID, which is new at each start.
+// Instance is what an api tells anyone about itself.
 type Instance struct {
-	ID string `json:"id,omitempty"`
 	// Demo is true when the data is not of a real cluster.
 	Demo bool `json:"demo"`
 }

@@ -92,14 +92,14 @@ func TestRoutesWithoutATokenNameNoWorkload(t *testing.T) {
 	private.Evidence.Log = "private log"
 	w.deliver(w.open(private), "chat", client.Dead, "private answer")
 	w.crash(private, "private-pod", 0)
-	r := w.start(api.Config{WriteToken: "writer", Instance: "one"})
+	r := w.start(api.Config{WriteToken: "writer"})
 	r.do("GET incidents/private-workload", "", "Authorization: Bearer writer")
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "instance", "session"} {
 		if a := r.do("GET "+path, ""); a.status != http.StatusOK || strings.Contains(a.body, "private") {
 			t.Errorf("%s: %d %s", path, a.status, a.body)
 		}
 	}
-	equal(t, "instance", get[client.Instance](r, "instance"), client.Instance{ID: "one"})
+	equal(t, "instance", get[client.Instance](r, "instance"), client.Instance{})
 	equal(t, "a demo", get[client.Instance](w.start(api.Config{Demo: true}), "instance"), client.Instance{Demo: true})
 }
 

@@ -55,12 +55,21 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 	defer following.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	following.Go(func() { past.Follow(ctx) })
+	task := env.Health.Task(client.API, "history")
+	defer task.End()
+	following.Go(func() { past.Follow(ctx, task) })
+	monitor := &pipeline.Monitor{Bus: env.Bus, Store: reader, Ledger: books, Policy: env.Policy}
+	unsubscribe, err := env.Bus.SubscribeStalls(monitor.NoteStall)
+	if err != nil {
+		return err
+	}
+	defer unsubscribe()
+	env.Metrics.MustRegister(monitor)
+	following.Go(func() { monitor.Watch(ctx) })
 
 	routes := server.Server{
 		Guard: guard, History: past, Ledger: books, Store: reader, Partitions: env.Bus.Partitions, Log: env.Log, Stopping: ctx,
-		Instance: client.Instance{ID: config.Instance, Demo: config.Demo},
-		Pipeline: &pipeline.Monitor{Bus: env.Bus, Store: reader, Ledger: books, Policy: env.Policy},
+		Pipeline: monitor, Instance: client.Instance{Demo: config.Demo},
 	}
 	// Probes and scrapers send no token, and any host name.
 	mux := http.NewServeMux()
@@ -68,6 +77,9 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 	mux.Handle("/", routes.Handler(env.Metrics))
 	return serve(ctx, listener, mux, env.Log)
 }
+
+// Starting answers the api's requests while the process waits for NATS, before Run.
+func Starting() http.Handler { return server.Starting() }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
 	web := &http.Server{

@@ -31,8 +31,6 @@ type Config struct {
 
 	// Demo says that the data is not of a real cluster, so that a loopback address needs no token.
 	Demo bool `ignored:"true"`
-	// Instance is told to anyone who asks, so that a command can tell this api from another before it sends a token.
-	Instance string `ignored:"true"`
 	// Listening, if set, is called with the bound address before the first request is served.
 	Listening func(net.Addr) `ignored:"true"`
 }

@@ -3,12 +3,14 @@ package api_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -157,6 +159,58 @@ func (w *world) deliver(e event.Event, sink string, outcome client.Outcome, reas
 		At: e.Time.Add(time.Second), Sink: sink, IncidentID: e.IncidentID(), EventID: e.ID, EventType: e.Type, Outcome: outcome, Reason: reason,
 	}))
 	eventually(w.t, "the delivery is stored", func() bool { return noted() > before })
+}
+
+// breakableStore refuses reads while failing is set, and does not answer them while paused is.
+type breakableStore struct {
+	store.Store
+	failing, paused atomic.Bool
+}
+
+// breakableStore puts one in front of the store, for the replicas that start afterwards.
+func (w *world) breakableStore() *breakableStore {
+	s := &breakableStore{Store: w.store}
+	w.store = s
+	return s
+}
+
+func (s *breakableStore) fault(ctx context.Context) error {
+	if s.paused.Load() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	if s.failing.Load() {
+		return errors.New("connection refused")
+	}
+	return nil
+}
+
+func (s *breakableStore) Head(ctx context.Context, partition int) (store.Head, error) {
+	if err := s.fault(ctx); err != nil {
+		return store.Head{}, err
+	}
+	return s.Store.Head(ctx, partition)
+}
+
+func (s *breakableStore) Scan(ctx context.Context, partition int, table store.Table, visit func(string, []byte) error) error {
+	if err := s.fault(ctx); err != nil {
+		return err
+	}
+	return s.Store.Scan(ctx, partition, table, visit)
+}
+
+func (s *breakableStore) Get(ctx context.Context, table store.Table, keys []store.Key) ([][]byte, error) {
+	if err := s.fault(ctx); err != nil {
+		return nil, err
+	}
+	return s.Store.Get(ctx, table, keys)
+}
+
+func (s *breakableStore) Range(ctx context.Context, table store.Table, ranges []store.Range) ([][]store.Entry, error) {
+	if err := s.fault(ctx); err != nil {
+		return nil, err
+	}
+	return s.Store.Range(ctx, table, ranges)
 }
 
 // replica is a running api.

@@ -1,9 +1,7 @@
 package api_test
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -168,30 +166,34 @@ func TestOpenIncidentsOutliveTheStreamAndTheIndex(t *testing.T) {
 	eventually(t, "the old one ends", func() bool { return get[client.Status](r, "status").OpenIncidents == 1 })
 }
 
-type brokenStore struct{ store.Store }
+func TestOpenIncidentThatAFullBucketLacksIsListed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	put(w, "shop", store.Incidents, "old", incident("shop/old", event.OOMKilled, 30*24*time.Hour))
+	away := w.breakableStore()
+	r := w.start(api.Config{})
+	equal(t, "incidents", incidentIDs(r, "state=open"), []string{"old"})
 
-var errAway = errors.New("connection refused")
-
-func (brokenStore) Head(context.Context, int) (store.Head, error) { return store.Head{}, errAway }
-
-func (brokenStore) Get(context.Context, store.Table, []store.Key) ([][]byte, error) {
-	return nil, errAway
-}
-
-func (brokenStore) Range(context.Context, store.Table, []store.Range) ([][]store.Entry, error) {
-	return nil, errAway
+	away.failing.Store(true)
+	late := w.start(api.Config{})
+	equal(t, "without the store", incidentIDs(r, ""), nil)
+	away.failing.Store(false)
+	equal(t, "with the store back", incidentIDs(r, ""), []string{"old"})
+	eventually(t, "a replica that started without the store lists it", func() bool { return len(incidentIDs(late, "")) == 1 })
 }
 
 func TestHistoryIsServedWithoutTheStore(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.open(incident("shop/cart", event.OOMKilled, 0))
-	w.store = brokenStore{w.store}
+	w.breakableStore().failing.Store(true)
 	r := w.start(api.Config{})
 	equal(t, "incidents", incidentIDs(r, ""), []string{"cart"})
 	equal(t, "why", r.do("GET why?namespace=shop&name=cart", "").status, http.StatusServiceUnavailable)
 	equal(t, "problems", get[client.Status](r, "status").Problems,
-		[]client.Problem{{Health: client.Blind, Message: "The classifier's store cannot be read: connection refused."}})
+		[]client.Problem{{
+			Health: client.Blind, Stage: client.Classifier, Reason: client.StoreUnavailable, Message: "The classifier's store cannot be read: connection refused.",
+		}})
 }
 
 func TestMetricsHaveBoundedLabels(t *testing.T) {

@@ -1,14 +1,18 @@
 package api_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
 func TestSilences(t *testing.T) {
@@ -40,6 +44,88 @@ func TestSilences(t *testing.T) {
 		"{":                                                                "body",
 	} {
 		equal(t, body, decode[client.Error](t, r.do("POST silences", body), http.StatusBadRequest).Parameter, field)
+	}
+}
+
+func TestIncidentsSayWhetherTheyAreSilenced(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for id, change := range map[string]func(*event.Incident){
+		"deployment":      func(*event.Incident) {},
+		"statefulset":     func(i *event.Incident) { i.Workload.Kind = "StatefulSet" },
+		"other-cluster":   func(i *event.Incident) { i.Cluster = "edge" },
+		"other-namespace": func(i *event.Incident) { i.Namespace = "data" },
+		"starred":         func(i *event.Incident) { i.Workload.Name = "s* a,b" },
+		"like-starred":    func(i *event.Incident) { i.Workload.Name = "sx a,b" },
+		"node":            func(i *event.Incident) { i.Namespace, i.Workload.Kind = "", "Node" },
+		"namespaced-node": func(i *event.Incident) { i.Workload.Kind = "Node" },
+		"two-causes": func(i *event.Incident) {
+			i.Workload.Name, i.Causes = "cart", append(i.Causes, event.ReadinessProbeFailed)
+		},
+	} {
+		i := incident("shop/search", event.OOMKilled, 0)
+		i.ID = id
+		change(i)
+		w.open(i)
+	}
+	r := w.start(api.Config{})
+	for _, match := range []string{
+		`"exact": true, "clusters": ["prod"], "namespaces": ["shop"], "workloads": ["Deployment/search"]`,
+		`"exact": true, "clusters": ["prod"], "namespaces": ["shop"], "workloads": ["Deployment/s* a,b"]`,
+		`"exact": true, "clusters": ["prod"], "workloads": ["Node/search"]`,
+		`"causes": ["ReadinessProbeFailed"]`,
+	} {
+		decode[client.Silence](t, r.do("POST silences", `{"match": {`+match+`}, "author": "ops", "duration": "1h"}`), http.StatusCreated)
+	}
+	var silenced []string
+	for _, i := range pages[client.Incident](r, "incidents?limit=4") {
+		detail := get[client.IncidentDetail](r, "incidents/"+i.ID)
+		equal(t, "detail of "+i.ID, []bool{detail.Silenced, len(detail.Silences) == 1}, []bool{i.Silenced, i.Silenced})
+		if i.Silenced {
+			silenced = append(silenced, i.ID)
+		}
+	}
+	equal(t, "silenced", slices.Sorted(slices.Values(silenced)), []string{"deployment", "node", "starred"})
+	if why := get[client.Why](r, "why?namespace=shop&name=cart"); !strings.Contains(why.Answer, "so it is not silenced") {
+		t.Errorf("of one that a silence covers in part: %s", why.Answer)
+	}
+}
+
+func TestResendAndDropSayWhatHappened(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	check(t, w.ledger.Cursors.Put(t.Context(), ledger.Rosters+".prod", &ledger.Cursor{Home: "prod", Roster: []string{"chat"}, At: ago(0)}))
+	cart := incident("shop/cart", event.OOMKilled, 0)
+	letter := func(sink string) string {
+		e := w.crash(cart, "a", 0)
+		check(t, w.ledger.AddDeadLetter(t.Context(), client.DeadLetter{At: ago(0), Sink: sink, Reason: "410", Event: e}))
+		return ledger.DeadLetterID(sink, e.ID)
+	}
+	c, err := client.New(w.start(api.Config{}).url, client.Options{})
+	check(t, err)
+	conflict := func(what string, err error) {
+		t.Helper()
+		if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Status != http.StatusConflict || !strings.Contains(refusal.Message, what) {
+			t.Errorf("got %v, want a conflict that says %q", err, what)
+		}
+	}
+	_, err = c.Resend(t.Context(), letter("renamed"))
+	conflict(`"renamed"`, err)
+
+	for _, want := range []client.ResendResult{{Outcome: client.Delivered}, {Outcome: client.Dead, Reason: "HTTP 400"}, {Outcome: client.Skipped, Reason: "overtaken"}} {
+		id, results := letter("chat"), make(chan client.ResendResult)
+		go func() {
+			result, _ := c.Resend(t.Context(), id) // A failure leaves the wrong result.
+			results <- result
+		}()
+		eventually(t, "it is queued", func() bool {
+			all, err := w.ledger.DeadLetters(t.Context())
+			return err == nil && slices.ContainsFunc(all, func(d client.DeadLetter) bool { return d.ID == id && d.Resending })
+		})
+		check(t, w.ledger.ClaimDeadLetter(t.Context(), id))
+		conflict("being sent", c.DropDeadLetter(t.Context(), id))
+		check(t, w.ledger.FinishResend(t.Context(), id, want))
+		equal(t, "result", <-results, want)
 	}
 }
 

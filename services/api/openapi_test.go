@@ -193,7 +193,8 @@ func TestOpenAPIDescribesEveryField(t *testing.T) {
 		"PodList": reflect.TypeFor[client.List[client.Pod]](), "ClaimList": reflect.TypeFor[client.List[client.Claim]](),
 		"SilenceList": reflect.TypeFor[client.List[client.Silence]](), "SilenceRequest": reflect.TypeFor[client.SilenceRequest](),
 		"DeadLetterList": reflect.TypeFor[client.List[client.DeadLetter]](), "Why": reflect.TypeFor[client.Why](),
-		"Status": reflect.TypeFor[client.Status](), "Error": reflect.TypeFor[client.Error](), "Instance": reflect.TypeFor[client.Instance](),
+		"Status": reflect.TypeFor[client.Status](), "Error": reflect.TypeFor[client.Error](),
+		"ResendResult": reflect.TypeFor[client.ResendResult](), "Instance": reflect.TypeFor[client.Instance](),
 	} {
 		compare(typ, schema{Ref: schemas + name})
 	}

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +21,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
 type browser struct {
@@ -217,7 +220,7 @@ func TestPageByKeyboardBehindTokens(t *testing.T) {
 	b.press("#account")
 	b.retype("token", "writer")
 	b.press("td button")
-	b.sees("resending", "Live")
+	b.sees("resending", "Live", "Queued")
 
 	b.press("nav a[href='#/pods']")
 	b.sees("2 pods")
@@ -234,7 +237,99 @@ func TestPageByKeyboardBehindTokens(t *testing.T) {
 	b.press("main a[href^='#/silences']")
 	b.await("(e => (e?.focus(), e))(document.querySelector('[name=author]'))")
 	b.do(chromedp.KeyEvent("ops" + kb.Tab + "rolling back" + kb.Enter))
-	b.sees("workloads: checkout", "rolling back")
+	b.sees("workloads: Deployment/checkout", "rolling back")
 	b.press("td button")
 	b.sees("Nothing is silenced")
+}
+
+func TestPageSignsInByLinkAndKeepsItsSessionFromOtherPorts(t *testing.T) {
+	const token = "a+b&c=d #e?"
+	first, second, b := busyWorld(t).start(api.Config{WriteToken: token}), newWorld(t).start(api.Config{WriteToken: "second"}), openBrowser(t)
+	link := func(r *replica, token string) string {
+		return api.SignInLink(strings.TrimPrefix(r.url, "http://"), token)
+	}
+	b.do(chromedp.Navigate(link(first, "stale")))
+	b.sees("The token in this link is not valid")
+	b.await(fmt.Sprintf("(location.href = %q)", link(first, token)))
+	b.sees("2 open incidents", "Live")
+	b.await("location.hash === '#/' && navigation.entries().every(entry => !entry.url.includes('token'))")
+
+	b.do(chromedp.Navigate(link(second, "second")))
+	b.sees("No open incidents", "Live")
+	b.press("#account")
+	b.sees("The read token lets you look")
+
+	cookies := make(chan string, 10)
+	neighbour := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { cookies <- r.Header.Get("Cookie") }))
+	defer neighbour.Close()
+	b.do(chromedp.Navigate(neighbour.URL))
+	received := <-cookies
+	equal(t, "another port gets the cookie", strings.Contains(received, "crashfeed_session"), true)
+	equal(t, "and with it", first.do("GET incidents", "", "Cookie: "+received).status, http.StatusUnauthorized)
+
+	b.do(chromedp.Navigate(first.url))
+	b.sees("2 open incidents", "Live")
+}
+
+func TestPageShowsTenantsSilencesAndWhatIsStuck(t *testing.T) {
+	w := newWorld(t)
+	w.source(false)
+	w.shareIncident()
+	twin := incident("saas/worker", event.OOMKilled, time.Minute)
+	twin.ID, twin.Workload.Kind = "twin", "StatefulSet"
+	w.open(twin)
+	left := incident("billing/ledger", event.AbnormalExit, time.Hour)
+	left.State, left.Resolution, left.ResolvedAt = event.Resolved, event.Unwatched, ago(0)
+	w.publish(event.Event{Type: event.TypeResolved, Time: ago(0), Incident: left})
+	r, b := w.start(api.Config{}), openBrowser(t)
+
+	b.do(chromedp.Navigate(r.url + "/#/incidents?labelSelector=tenant%3Dacme"))
+	b.press("a.incident")
+	b.sees("acme log", "Show all pods")
+	b.await("!document.body.innerText.includes('globex')")
+	b.press(".heading p a")
+	b.sees("Pods by their labels", "tenant=globex", "acme log", "Down again, with no ready pod")
+
+	b.press("main a[href^='#/silences']")
+	b.await("(e => (e?.focus(), e))(document.querySelector('[name=author]'))")
+	b.do(chromedp.KeyEvent("ops" + kb.Tab + "rolling back" + kb.Enter))
+	b.sees("workloads: Deployment/worker")
+	b.visit("incidents")
+	b.sees("silenced", "no longer watched")
+	b.await("[...document.querySelectorAll('a.incident')].filter(row => row.innerText.includes('silenced')).map(row => row.hash).join() === '#/incidents/worker'")
+	b.screenshot("silenced-list")
+	b.visit("incidents/worker")
+	b.sees("Silenced", "rolling back")
+	b.screenshot("silenced")
+	b.visit("incidents/ledger")
+	b.sees("It may still be failing")
+	b.await("!document.querySelector('main [data-tone=good]')")
+
+	b.visit("pipeline")
+	eventually(t, "the stall shows", func() bool {
+		check(t, w.bus.PublishStall(bus.Stall{Stage: client.Classifier, Task: "partition 1", Reason: client.StorageFull, Error: "no space left", For: time.Minute}))
+		return len(get[client.Status](r, "status").Problems) > 0
+	})
+	b.sees("classifier: StorageFull", "no space left", "Problems")
+	b.screenshot("stuck")
+}
+
+func TestPageEventSourceOutlastsARestartOfNATS(t *testing.T) {
+	w := newWorld(t)
+	r, b := w.start(api.Config{}), openBrowser(t)
+	b.do(chromedp.Navigate(r.url))
+	const follow = "(window.%[1]s = [], window.source = new EventSource('api/v1/stream'), source.onmessage = m => %[1]s.push(JSON.parse(m.data).id))"
+	b.await(fmt.Sprintf(follow, "early"))
+	b.await("source.readyState === EventSource.OPEN")
+	cart := incident("shop/cart", event.OOMKilled, 0)
+	before := w.open(cart)
+	b.await("early.length === 1")
+	w.nats.Stop()
+	b.sees("NATS does not answer")
+	b.await(fmt.Sprintf(follow, "late"))
+	b.await("source.readyState === EventSource.OPEN")
+	w.nats.Restart()
+	eventually(t, "JetStream is back", func() bool { return r.do("GET incidents", "").status == http.StatusOK })
+	after := w.crash(cart, "a", 0)
+	b.await(fmt.Sprintf("early.join() === %q && late.join() === %q", before.ID+","+after.ID, after.ID))
 }

@@ -94,3 +94,15 @@ func TestSignOutEndsEverySessionOnceItsBucketIsFull(t *testing.T) {
 		r.do("GET silences", "", cookie).status, r.do("GET silences", "", colleague).status, r.do("GET silences", "", r.signIn("reader", "")).status,
 	}, []int{http.StatusUnauthorized, http.StatusUnauthorized, http.StatusOK})
 }
+
+func TestSignOutOutlastsTheLossOfItsBucket(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	r := w.start(bothTokens)
+	cookie := r.signIn("writer", "")
+	r.do("DELETE session", "", cookie)
+	check(t, w.bus.JS.DeleteKeyValue(t.Context(), "SIGN_OUTS"))
+	equal(t, "the cookie twice, and a new one", []int{
+		r.do("GET silences", "", cookie).status, r.do("GET silences", "", cookie).status, r.do("GET silences", "", r.signIn("reader", "")).status,
+	}, []int{http.StatusServiceUnavailable, http.StatusUnauthorized, http.StatusOK})
+}

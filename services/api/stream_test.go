@@ -3,7 +3,11 @@ package api_test
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +16,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/bus/embedded"
 )
 
 type eventSource struct {
@@ -46,15 +51,20 @@ func (s *eventSource) message() (data string) {
 	return ""
 }
 
+// event returns the next event, and its text.
+func (s *eventSource) event() (e event.Event, data string) {
+	s.t.Helper()
+	for data == "" {
+		data = s.message()
+	}
+	check(s.t, json.Unmarshal([]byte(data), &e))
+	return e, data
+}
+
 func (s *eventSource) expect(want ...event.Event) {
 	s.t.Helper()
 	for _, e := range want {
-		data := ""
-		for data == "" {
-			data = s.message()
-		}
-		var got event.Event
-		check(s.t, json.Unmarshal([]byte(data), &got))
+		got, _ := s.event()
 		equal(s.t, "next event", got.ID, e.ID)
 	}
 }
@@ -133,12 +143,109 @@ func TestFollowsOnAfterNATSRestarts(t *testing.T) {
 	eventually(t, "the loss is noticed", func() bool { return w.bus.Connected() != nil })
 	equal(t, "health", get[client.Status](r, "status").Health, client.Blind)
 	equal(t, "a list", r.do("GET incidents", "").status, http.StatusServiceUnavailable)
+	resumed, fresh, since := r.listen("", "Last-Event-ID: "+live.lastID), r.listen(""), r.listen("since=10m")
 	w.nats.Restart()
 	eventually(t, "JetStream is back", func() bool { return r.do("GET incidents", "").status == http.StatusOK })
 
 	resolved := w.resolve(cart, 0)
 	r.listen("", "Last-Event-ID: "+live.lastID).expect(resolved)
+	for _, source := range []*eventSource{live, resumed, fresh, since} {
+		source.expect(resolved)
+	}
 	equal(t, "resolved", incidentIDs(r, "state=resolved"), []string{"cart"})
+}
+
+func TestStreamBegunWhileTheAPIStartsMissesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	cart := incident("shop/cart", event.OOMKilled, time.Hour)
+	w.open(cart)
+	server := httptest.NewServer(api.Starting())
+	defer server.Close()
+	starting := &replica{t: t, url: server.URL}
+	early := starting.listen("")
+	early.expectEnd()
+	equal(t, "a list", starting.do("GET incidents", "").status, http.StatusServiceUnavailable)
+	crash := w.crash(cart, "a", 0)
+	w.start(api.Config{}).listen("", "Last-Event-ID: "+early.lastID).expect(crash)
+}
+
+func TestStreamPastTheLimitIsToldToRetry(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	r := w.start(api.Config{})
+	for range 500 {
+		r.listen("")
+	}
+	eventually(t, "all are counted", func() bool {
+		return strings.Contains(r.do("GET /metrics", "").body, "crashfeed_api_stream_clients 500\n")
+	})
+	extra := r.listen("")
+	extra.expectEnd()
+	opened := w.open(incident("shop/cart", event.OOMKilled, 0))
+	w.start(api.Config{}).listen("", "Last-Event-ID: "+extra.lastID).expect(opened)
+}
+
+// The power cut is a NATS that comes back with the files that it had some events ago.
+func TestReadersGoOnAfterTheStreamLosesItsTail(t *testing.T) {
+	t.Parallel()
+	for name, newEvents := range map[string]int{"their place is past the end": 1, "their place is used again": 4} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			dir, synced := t.TempDir(), t.TempDir()
+			server, err := embedded.Start(embedded.Options{Dir: dir, Listen: "127.0.0.1:0"})
+			check(t, err)
+			t.Cleanup(func() { server.Close() })
+			url := server.URL()
+			connect := func() *bus.Bus {
+				b, err := bus.Connect(t.Context(), bus.Config{URL: url, Partitions: partitions}, bus.Options{})
+				check(t, err)
+				t.Cleanup(b.Close)
+				check(t, b.Ensure(t.Context()))
+				return b
+			}
+			restart := func(dir string) {
+				server, err = embedded.Start(embedded.Options{Dir: dir, Listen: strings.TrimPrefix(url, "nats://")})
+				check(t, err)
+				w.bus = connect()
+			}
+			w.bus = connect()
+			cart := incident("shop/cart", event.OOMKilled, time.Hour)
+			w.open(cart)
+			w.crash(cart, "kept", 0)
+			server.Close()
+			check(t, os.CopyFS(synced, os.DirFS(dir)))
+			restart(dir)
+			r := w.start(api.Config{})
+			live := r.listen("")
+			live.expect(w.crash(cart, "lost-1", 0), w.crash(cart, "lost-2", 0))
+			lostID := live.lastID
+
+			server.Close()
+			restart(synced)
+			var events []event.Event
+			pods := []string{"kept"}
+			for n := range newEvents {
+				events, pods = append(events, w.crash(cart, fmt.Sprint("new-", n), 0)), slices.Insert(pods, 0, fmt.Sprint("new-", n))
+			}
+			live.expect(events...)
+			r.listen("", "Last-Event-ID: "+lostID).expect(events...)
+			w.start(api.Config{}).listen("", "Last-Event-ID: "+lostID).expect(events...)
+			equal(t, "crashes", crashPods(r, ""), pods)
+		})
+	}
+}
+
+func TestStreamResumesFromAnIDWithoutATime(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	cart := incident("shop/cart", event.OOMKilled, time.Hour)
+	w.open(cart)
+	r := w.start(api.Config{})
+	id := r.listen("").lastID
+	crash := w.crash(cart, "a", 0)
+	r.listen("", "Last-Event-ID: "+id[:strings.LastIndex(id, "-")]).expect(crash)
 }
 
 // expectEnd reads to the end of a stream that must carry no more events.

@@ -20,6 +20,7 @@ func main() {
 		Listen:       api.DefaultListen,
 		Configs:      []any{&config, &redis},
 		OwnsListener: true,
+		Starting:     api.Starting(),
 		Run: func(ctx context.Context, env service.Env) error {
 			// Redis is no condition of readiness: without it the page still shows the history, and says what is wrong.
 			reader, err := store.OpenRedis(redis, env.Log)

@@ -69,7 +69,7 @@ func (h *History) eventAt(ctx context.Context, at location) (*event.Event, error
 // bodies returns incidents as they are now: an open one from the store, which has its current
 // counts and notes; otherwise its last event, from the stream or the bucket.
 func (h *History) bodies(ctx context.Context, incidents []incident) ([]event.Incident, error) {
-	current := h.current(ctx, incidents)
+	current, storeAnswered := h.current(ctx, incidents)
 	return fetchAll(ctx, incidents, func(ctx context.Context, i incident) (*event.Incident, error) {
 		if body := current[i.id]; body != nil {
 			return body, nil
@@ -81,7 +81,16 @@ func (h *History) bodies(ctx context.Context, incidents []incident) ([]event.Inc
 		if err != nil || i.state != event.Open {
 			return nil, err
 		}
-		return h.fromBucket(ctx, i)
+		body, err := h.fromBucket(ctx, i)
+		// A full bucket lacks some, so only the store can say that nothing speaks of it any more.
+		if body == nil && err == nil && storeAnswered {
+			h.change(func() {
+				if known := h.incidents[i.id]; known != nil && known.entries == 0 {
+					delete(h.incidents, i.id)
+				}
+			})
+		}
+		return body, err
 	})
 }
 
@@ -91,12 +100,6 @@ func (h *History) fromBucket(ctx context.Context, i incident) (*event.Incident, 
 	h.mu.Unlock()
 	kept, err := bucket.Get(ctx, bus.IncidentKey(i.partition, i.id))
 	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
-		h.change(func() {
-			// Nothing anywhere speaks of it any more.
-			if known := h.incidents[i.id]; known != nil && known.entries == 0 {
-				delete(h.incidents, i.id)
-			}
-		})
 		return nil, nil
 	}
 	if err != nil {
@@ -111,12 +114,12 @@ func (h *History) fromBucket(ctx context.Context, i incident) (*event.Incident, 
 
 // current reads the open ones among the incidents from the store, unless that is away or
 // behind. It also teaches the index their fingerprints: a late log brings one without an event.
-func (h *History) current(ctx context.Context, incidents []incident) map[string]*event.Incident {
+func (h *History) current(ctx context.Context, incidents []incident) (bodies map[string]*event.Incident, answered bool) {
 	open := slices.DeleteFunc(slices.Clone(incidents), func(i incident) bool {
 		return i.state != event.Open || i.partition >= h.bus.Partitions
 	})
 	if len(open) == 0 {
-		return nil
+		return nil, true
 	}
 	keys := make([]store.Key, len(open))
 	for n, i := range open {
@@ -127,9 +130,9 @@ func (h *History) current(ctx context.Context, incidents []incident) map[string]
 	values, err := h.store.Get(ctx, store.Incidents, keys)
 	if err != nil {
 		h.log.Debug("serving open incidents as last published", "error", err)
-		return nil
+		return nil, false
 	}
-	bodies := map[string]*event.Incident{}
+	bodies = map[string]*event.Incident{}
 	for n, value := range values {
 		if body, err := record.Decode[event.Incident](value); err == nil && body.Version >= open[n].version {
 			bodies[open[n].id] = body
@@ -138,9 +141,9 @@ func (h *History) current(ctx context.Context, incidents []incident) map[string]
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for id, body := range bodies {
-		if i := h.incidents[id]; i != nil && i.version <= body.Version && body.Evidence.Fingerprint != "" {
-			i.fingerprint = body.Evidence.Fingerprint
+		if i := h.incidents[id]; i != nil && i.version <= body.Version {
+			i.learnEvidence(body)
 		}
 	}
-	return bodies
+	return bodies, true
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,11 +18,12 @@ type Filter struct {
 	Cluster, Namespace string
 	// Workload is "name" or "kind/name".
 	Workload string
-	Labels   labels.Selector
+	// Labels selects pods. Of an incident it leaves only what came from them, and the other fields judge that.
+	Labels labels.Selector
 	// Cause selects an incident that has had it, and MinSeverity one that is at least so bad.
 	Cause       event.Cause
 	MinSeverity event.Severity
-	// A crash has the State and Fingerprint of its incident.
+	// A crash has the State of its incident, and the Fingerprint that this has for pods with its labels.
 	State       event.State
 	Fingerprint string
 	// An incident matches if it was open at any time from Since to Until.
@@ -30,41 +32,64 @@ type Filter struct {
 	Incident, Pod string
 }
 
+// selects is the test for event.Where.
+func (f Filter) selects(set map[string]string) bool {
+	return f.Labels == nil || f.Labels.Matches(labels.Set(set))
+}
+
 // matcher applies a Filter to the index, and judges each workload once.
 type matcher struct {
 	Filter
 	since, until int64
 	judged       map[unique.Handle[subject]]bool
+	decoded      map[unique.Handle[subject]]map[string]string
 }
 
 func (f Filter) matcher() *matcher {
-	return &matcher{Filter: f, since: nanos(f.Since), until: nanos(f.Until), judged: map[unique.Handle[subject]]bool{}}
+	return &matcher{
+		Filter: f, since: nanos(f.Since), until: nanos(f.Until),
+		judged: map[unique.Handle[subject]]bool{}, decoded: map[unique.Handle[subject]]map[string]string{},
+	}
 }
 
-func (m *matcher) subject(handle unique.Handle[subject]) bool {
-	verdict, known := m.judged[handle]
-	if known {
-		return verdict
-	}
-	s := handle.Value()
+func (m *matcher) workload(s subject) bool {
 	kind, name, qualified := strings.Cut(m.Workload, "/")
 	if !qualified {
 		kind, name = s.kind, m.Workload
 	}
-	verdict = is(m.Cluster, s.cluster) && is(m.Namespace, s.namespace) && is(name, s.name) && strings.EqualFold(kind, s.kind)
-	if verdict && m.Labels != nil {
-		var set labels.Set
-		verdict = json.Unmarshal([]byte(s.labels), &set) == nil && m.Labels.Matches(set)
+	return is(m.Cluster, s.cluster) && is(m.Namespace, s.namespace) && is(name, s.name) && strings.EqualFold(kind, s.kind)
+}
+
+// subject judges a crash, or an incident that has no parts.
+func (m *matcher) subject(handle unique.Handle[subject]) bool {
+	verdict, known := m.judged[handle]
+	if !known {
+		verdict = m.workload(handle.Value()) && (m.Labels == nil || m.selects(m.labelsOf(handle)))
+		m.judged[handle] = verdict
 	}
-	m.judged[handle] = verdict
 	return verdict
 }
 
+func (m *matcher) labelsOf(handle unique.Handle[subject]) map[string]string {
+	set, known := m.decoded[handle]
+	if !known {
+		_ = json.Unmarshal([]byte(handle.Value().labels), &set) // subjectOf wrote it.
+		m.decoded[handle] = set
+	}
+	return set
+}
+
 func (m *matcher) incident(i *incident) bool {
-	return i.version > 0 && is(m.State, i.state) && is(m.Fingerprint, i.fingerprint) &&
-		i.severity.Rank() >= m.MinSeverity.Rank() && m.anyCause(i.causes...) &&
-		(m.Since.IsZero() || i.state == event.Open || i.resolvedAt >= m.since) &&
-		(m.Until.IsZero() || i.openedAt <= m.until) && m.subject(i.subject)
+	if i.version == 0 || !is(m.State, i.state) || i.severity.Rank() < m.MinSeverity.Rank() ||
+		!m.Since.IsZero() && i.state != event.Open && i.resolvedAt < m.since || !m.Until.IsZero() && i.openedAt > m.until {
+		return false
+	}
+	if i.outline == nil {
+		return is(m.Fingerprint, i.fingerprint) && m.anyCause(i.causes...) && m.subject(i.subject)
+	}
+	view, ok := i.outline.Where(m.selects)
+	return ok && m.workload(i.subject.Value()) && m.anyCause(causesOf(view)...) && (is(m.Fingerprint, view.Evidence.Fingerprint) ||
+		slices.ContainsFunc(view.Parts, func(p event.Part) bool { return p.Evidence.Fingerprint == m.Fingerprint }))
 }
 
 func (m *matcher) crash(e *entry) bool {
@@ -75,13 +100,31 @@ func (m *matcher) crash(e *entry) bool {
 	if of == nil {
 		of = &incident{}
 	}
-	return is(m.Incident, of.id) && is(m.State, of.state) && is(m.Fingerprint, of.fingerprint) && is(m.Pod, e.pod.Value()) &&
-		int(e.severity) >= m.MinSeverity.Rank() && m.anyCause(e.cause.Value()) && m.subject(e.subject)
+	return is(m.Incident, of.id) && is(m.State, of.state) && is(m.Pod, e.pod.Value()) && int(e.severity) >= m.MinSeverity.Rank() &&
+		m.anyCause(e.cause.Value()) && m.subject(e.subject) && (m.Fingerprint == "" || m.Fingerprint == m.fingerprintOf(e))
 }
 
-// Selects judges one event by what it says itself: workload, cause, severity and time.
-func (f Filter) Selects(e event.Event) bool {
-	m := f.matcher()
+// fingerprintOf returns a crash's, which never comes from a pod that the filter does not select.
+func (m *matcher) fingerprintOf(crash *entry) string {
+	switch of := crash.incident; {
+	case of == nil || of.version == 0:
+	case of.outline != nil:
+		own := m.labelsOf(crash.subject)
+		if view, ok := of.outline.Where(func(set map[string]string) bool { return maps.Equal(set, own) }); ok {
+			return view.Evidence.Fingerprint
+		}
+	case m.subject(of.subject):
+		return of.fingerprint
+	}
+	return ""
+}
+
+// View returns an event as the filter lets it be seen, judged by what it says itself. It is false if the filter does not select it.
+func (f Filter) View(e event.Event) (event.Event, bool) {
+	e, ok := e.Where(f.selects)
+	if !ok {
+		return e, false
+	}
 	var causes []event.Cause
 	var severity event.Severity
 	if e.Crash != nil {
@@ -89,7 +132,8 @@ func (f Filter) Selects(e event.Event) bool {
 	} else {
 		causes, severity = causesOf(e.Incident), e.Incident.Severity
 	}
-	return m.covers(nanos(e.Time)) && m.anyCause(causes...) && severity.Rank() >= f.MinSeverity.Rank() && m.subject(subjectOf(e.About()))
+	m := f.matcher()
+	return e, m.covers(nanos(e.Time)) && m.anyCause(causes...) && severity.Rank() >= f.MinSeverity.Rank() && m.workload(subjectOf(e.About()).Value())
 }
 
 func (m *matcher) covers(at int64) bool {

@@ -4,20 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
+	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 const (
-	retryAfter    = time.Second
-	bucketTimeout = time.Minute
-	prefetch      = 256
+	retryAfter = time.Second
+	prefetch   = 256
 	// checkEvery is how often the stream is asked whether it is still the same one.
 	checkEvery = 5 * time.Second
 )
@@ -25,10 +25,12 @@ const (
 // errRestart ends one round of following that has no fault to report.
 var errRestart = errors.New("the stream has changed")
 
-// Follow keeps the index current until ctx ends.
-func (h *History) Follow(ctx context.Context) {
+// Follow keeps the index current until ctx ends, and reports its progress to the task.
+func (h *History) Follow(ctx context.Context, task *service.Task) {
+	reconnected := h.bus.Conn.StatusChanged(nats.CONNECTED)
+	defer h.bus.Conn.RemoveStatusListener(reconnected)
 	for reported := ""; ctx.Err() == nil; {
-		err := h.followOnce(ctx)
+		err := h.followOnce(ctx, task, reconnected)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			err = h.bus.Ensure(ctx)
 		}
@@ -36,6 +38,8 @@ func (h *History) Follow(ctx context.Context) {
 			reported = ""
 			continue
 		}
+		// A restart would not mend NATS, and would take away the page that says what is wrong.
+		task.Block(h.bus.Diagnose(err))
 		if err.Error() != reported {
 			reported = err.Error()
 			h.log.Warn("cannot follow the events stream; retrying", "error", err)
@@ -47,17 +51,15 @@ func (h *History) Follow(ctx context.Context) {
 	}
 }
 
-func (h *History) followOnce(ctx context.Context) error {
+func (h *History) followOnce(ctx context.Context, task *service.Task, reconnected <-chan nats.Status) error {
+	reconnects := h.bus.Conn.Stats().Reconnects
 	stream, err := h.bus.JS.Stream(ctx, bus.EventsStream)
 	if err != nil {
 		return err
 	}
-	info := stream.CachedInfo()
-	position := h.applied()
-	if !position.continuesIn(info) {
-		if position, err = h.begin(ctx, stream); err != nil {
-			return err
-		}
+	position, err := h.startRound(ctx, stream, reconnects)
+	if err != nil {
+		return err
 	}
 	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: position.sequence + 1, InactiveThreshold: time.Minute,
@@ -65,19 +67,27 @@ func (h *History) followOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	end, first := info.State.LastSeq, consumer.CachedInfo()
-	if position.sequence >= end || first.NumPending == 0 {
-		h.change(func() { h.position.sequence, h.loaded = end, true })
+	end, first := endOf(stream.CachedInfo()), consumer.CachedInfo()
+	if position.sequence >= end.sequence || first.NumPending == 0 {
+		h.change(func() { h.position, h.loaded = end, true })
+		task.Idle()
 	}
+	var reading sync.WaitGroup
+	defer reading.Wait()
 	// The round's end stops a handler that is still running from touching the next round's index.
 	round, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	h.change(func() {
+		if h.lacksStore {
+			reading.Go(func() { h.awaitStore(round) })
+		}
+	})
 	var way bus.GiveWay
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
 		way.Pause()
 		// A consumer that has replaced itself may be reading a recreated stream from the old one's sequence.
 		if meta, err := msg.Metadata(); err == nil && meta.Consumer == first.Name {
-			h.apply(round, msg, meta, end)
+			h.apply(round, msg, meta, end.sequence)
 		} else {
 			stop(errRestart)
 		}
@@ -86,18 +96,20 @@ func (h *History) followOnce(ctx context.Context) error {
 		return err
 	}
 	defer consuming.Stop()
-	return h.watchStream(round)
+	return h.watchStream(round, task, reconnected)
 }
 
-// watchStream expires entries with the stream, and returns when that is replaced or the consumer has stalled.
-func (h *History) watchStream(ctx context.Context) error {
+// watchStream expires entries with the stream, and returns when that may have changed or the consumer has stalled.
+func (h *History) watchStream(ctx context.Context, task *service.Task, reconnected <-chan nats.Status) error {
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
-	var before Position
+	before := h.applied()
 	for behind := false; ; {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		case <-reconnected:
+			return errRestart
 		case <-ticker.C:
 		}
 		position := h.applied()
@@ -109,7 +121,15 @@ func (h *History) watchStream(ctx context.Context) error {
 		if !position.continuesIn(info) || behind && position == before {
 			return errRestart
 		}
-		before, behind = position, position.sequence < info.State.LastSeq
+		switch behind = position.sequence < info.State.LastSeq; {
+		case !behind:
+			task.Idle()
+		case position != before:
+			task.Advance()
+		default:
+			task.Begin()
+		}
+		before = position
 		h.change(func() { h.trim(info.State.FirstSeq, h.limit) })
 	}
 }
@@ -120,8 +140,20 @@ func (h *History) applied() Position {
 	return h.position
 }
 
-// begin starts a new index from the open incidents, and returns the position from which to fill it.
-func (h *History) begin(ctx context.Context, stream jetstream.Stream) (Position, error) {
+// startRound returns the position from which to read. Unless the stream still
+// has all that the index was filled from, it starts a new index from the open incidents.
+func (h *History) startRound(ctx context.Context, stream jetstream.Stream, reconnects uint64) (Position, error) {
+	info := stream.CachedInfo()
+	if position := h.applied(); position.continuesIn(info) {
+		located, err := locate(ctx, stream, position)
+		if err != nil {
+			return Position{}, err
+		}
+		if located == position {
+			h.change(func() { h.round, h.reconnects = h.round+1, reconnects })
+			return position, nil
+		}
+	}
 	bucket, err := h.bus.Incidents(ctx)
 	if err != nil {
 		return Position{}, err
@@ -130,42 +162,19 @@ func (h *History) begin(ctx context.Context, stream jetstream.Stream) (Position,
 	if err != nil {
 		return Position{}, fmt.Errorf("read bucket %s: %w", bus.IncidentsBucket, err)
 	}
-	info := stream.CachedInfo()
+	err = h.readStore(ctx, func(body *event.Incident, partition int) {
+		fresh.incident(body.ID, partition).learn(body, body.OpenedAt)
+	})
+	if fresh.lacksStore = err != nil; fresh.lacksStore {
+		h.log.Warn("listing open incidents from NATS alone until the store answers", "error", err)
+	}
 	kept := min(info.State.LastSeq+1-max(info.State.FirstSeq, 1), uint64(h.limit))
 	position := Position{stream: info.Created.UnixNano(), sequence: info.State.LastSeq - kept}
-	h.change(func() { h.index, h.stream, h.bucket, h.position, h.loaded = fresh, stream, bucket, position, false })
+	h.change(func() {
+		h.index, h.stream, h.bucket, h.position, h.loaded = fresh, stream, bucket, position, false
+		h.round, h.reconnects = h.round+1, reconnects
+	})
 	return position, nil
-}
-
-func (h *History) readBucket(ctx context.Context, bucket jetstream.KeyValue) (index, error) {
-	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
-	defer cancel()
-	watcher, err := bucket.WatchAll(ctx, jetstream.IgnoreDeletes())
-	if err != nil {
-		return index{}, err
-	}
-	fresh, complete := newIndex(), false
-	// The channel closes once the context is cancelled, and must be drained until then.
-	for kept := range watcher.Updates() {
-		if kept == nil {
-			complete = true
-			cancel()
-		}
-		if complete {
-			continue
-		}
-		prefix, _, _ := strings.Cut(kept.Key(), ".")
-		partition, keyErr := strconv.Atoi(prefix)
-		if e, err := decode(kept.Value()); err != nil || keyErr != nil || e.Incident == nil {
-			h.log.Warn("skipped an unreadable open incident", "key", kept.Key(), "error", errors.Join(err, keyErr))
-		} else if e.Incident.State == event.Open {
-			fresh.incident(e.Incident.ID, partition).learn(e)
-		}
-	}
-	if !complete {
-		return index{}, errors.New("the list was cut short")
-	}
-	return fresh, nil
 }
 
 // apply adds one message. The index is loaded at the sequence end, or when nothing is left before it.
@@ -177,7 +186,7 @@ func (h *History) apply(round context.Context, msg jetstream.Msg, meta *jetstrea
 		if round.Err() != nil || sequence <= h.position.sequence {
 			return
 		}
-		h.position.sequence = sequence
+		h.position.sequence, h.position.stored = sequence, nanos(meta.Timestamp)
 		live := h.loaded
 		h.loaded = h.loaded || sequence >= end || meta.NumPending == 0
 		if err != nil {

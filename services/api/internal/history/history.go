@@ -5,6 +5,7 @@ package history
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -39,6 +40,9 @@ type History struct {
 	// position is the last message applied, and loaded says that the index has caught up since it was begun.
 	position Position
 	loaded   bool
+	// round counts the follower's starts, and reconnects is how often NATS had been reconnected to at the last.
+	round      int
+	reconnects uint64
 	// changed is closed at the next change. It is nil while nobody waits.
 	changed chan struct{}
 }
@@ -58,6 +62,14 @@ func (h *History) Ready() error {
 		return errLoading
 	}
 	return nil
+}
+
+// Reachable returns an error while no event can be read.
+func (h *History) Reachable() error {
+	if err := h.bus.Connected(); err != nil {
+		return fmt.Errorf("NATS is %w", err)
+	}
+	return h.Ready()
 }
 
 // lockWhen waits for a loaded index of which ready holds. Unless it fails, the caller must unlock.

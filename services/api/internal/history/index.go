@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"encoding/json"
 	"hash/maphash"
 	"slices"
@@ -51,10 +52,12 @@ type incident struct {
 	partition int
 	version   int
 	// latest is zero for one that came from the bucket.
-	latest               location
-	subject              unique.Handle[subject]
-	causes               []event.Cause
-	fingerprint          string
+	latest      location
+	subject     unique.Handle[subject]
+	causes      []event.Cause
+	fingerprint string
+	// outline is set only for one with parts. It has their labels, causes and fingerprints, and no text.
+	outline              *event.Incident
 	openedAt, resolvedAt int64
 	// entries counts those that point here.
 	entries  int
@@ -66,6 +69,8 @@ type incident struct {
 type index struct {
 	entries   []entry
 	incidents map[string]*incident
+	// lacksStore is true until the store's open incidents have been read.
+	lacksStore bool
 }
 
 func newIndex() index { return index{incidents: map[string]*incident{}} }
@@ -83,7 +88,7 @@ func (x *index) add(e event.Event, sequence uint64, partition int) {
 		added.incident = x.incident(id, partition)
 		added.incident.entries++
 	}
-	if e.Incident != nil && added.incident.learn(e) {
+	if e.Incident != nil && added.incident.learn(e.Incident, e.Time) {
 		added.incident.latest = added.location
 	}
 	x.entries = append(x.entries, added)
@@ -96,19 +101,32 @@ func (x *index) incident(id string, partition int) *incident {
 	return x.incidents[id]
 }
 
-// learn takes over an incident event, unless a later one is known.
-func (i *incident) learn(e event.Event) bool {
-	data := e.Incident
+// learn takes over a version of the incident from that time, unless a later one is known.
+func (i *incident) learn(data *event.Incident, at time.Time) bool {
 	if data.Version < i.version {
 		return false
 	}
 	i.version, i.state, i.severity = data.Version, data.State, data.Severity
 	i.subject, i.causes = subjectOf(data.About), causesOf(data)
-	i.openedAt, i.resolvedAt = nanos(data.OpenedAt, e.Time), nanos(data.ResolvedAt, e.Time)
-	if data.Evidence.Fingerprint != "" {
-		i.fingerprint = data.Evidence.Fingerprint
-	}
+	i.openedAt, i.resolvedAt = nanos(data.OpenedAt, at), nanos(data.ResolvedAt, at)
+	i.learnEvidence(data)
 	return true
+}
+
+// learnEvidence takes over what can change without an event.
+func (i *incident) learnEvidence(data *event.Incident) {
+	i.fingerprint, i.outline = cmp.Or(data.Evidence.Fingerprint, i.fingerprint), nil
+	if len(data.Parts) == 0 {
+		return
+	}
+	i.outline = &event.Incident{
+		About: event.About{Cause: data.Cause}, Causes: data.Causes, Evidence: event.Evidence{Fingerprint: data.Evidence.Fingerprint},
+	}
+	for _, p := range data.Parts {
+		i.outline.Parts = append(i.outline.Parts, event.Part{
+			Labels: p.Labels, Cause: p.Cause, Causes: p.Causes, Evidence: event.Evidence{Fingerprint: p.Evidence.Fingerprint},
+		})
+	}
 }
 
 // causesOf lists the main cause first.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
@@ -49,8 +51,13 @@ func (h *History) Incidents(ctx context.Context, f Filter, page Page) (client.Li
 	chosen := copies(matches)
 	h.mu.Unlock()
 
-	var err error
-	list.Items, err = h.bodies(ctx, chosen)
+	bodies, err := h.bodies(ctx, chosen)
+	list.Items = bodies[:0]
+	for i := range bodies {
+		if view, ok := bodies[i].Where(f.selects); ok {
+			list.Items = append(list.Items, *view)
+		}
+	}
 	list.Total -= len(chosen) - len(list.Items)
 	return list, err
 }
@@ -113,10 +120,8 @@ func (h *History) Crashes(ctx context.Context, f Filter, page Page) (client.List
 		case before != 0 && e.sequence >= before:
 		case len(chosen) == page.Limit:
 			list.Continue = strconv.FormatUint(chosen[page.Limit-1].sequence, 10)
-		case e.incident == nil:
-			chosen = append(chosen, choice{location: e.location})
 		default:
-			chosen = append(chosen, choice{e.location, e.incident.fingerprint})
+			chosen = append(chosen, choice{e.location, m.fingerprintOf(&e)})
 		}
 	}
 	h.mu.Unlock()
@@ -136,13 +141,16 @@ func (h *History) Crashes(ctx context.Context, f Filter, page Page) (client.List
 type Story struct {
 	Incident event.Incident
 	Events   []event.Event
+	// Partial is true when the selector hid some of the incident.
+	Partial bool
 }
 
 // The most that a Story holds of crashes, and of other events.
 const storyLimit = 100
 
-// Story returns ErrNotFound for an unknown id.
-func (h *History) Story(ctx context.Context, id string) (Story, error) {
+// Story tells of the pods that the selector selects, or of all if it is nil. It returns ErrNotFound if that leaves nothing.
+func (h *History) Story(ctx context.Context, id string, selector labels.Selector) (Story, error) {
+	m := Filter{Labels: selector}.matcher()
 	if err := h.lock(ctx); err != nil {
 		return Story{}, err
 	}
@@ -152,7 +160,7 @@ func (h *History) Story(ctx context.Context, id string) (Story, error) {
 		found = []incident{*i}
 		taken := map[bool]int{}
 		for _, e := range slices.Backward(h.entries) {
-			if e.incident == i && taken[e.crash] < storyLimit {
+			if e.incident == i && taken[e.crash] < storyLimit && (!e.crash || m.subject(e.subject)) {
 				taken[e.crash]++
 				locations = append(locations, e.location)
 			}
@@ -167,9 +175,19 @@ func (h *History) Story(ctx context.Context, id string) (Story, error) {
 	if len(bodies) == 0 {
 		return Story{}, ErrNotFound
 	}
+	view, ok := bodies[0].Where(m.selects)
+	if !ok {
+		return Story{}, ErrNotFound
+	}
 	slices.Reverse(locations)
 	events, err := fetchAll(ctx, locations, h.eventAt)
-	return Story{Incident: bodies[0], Events: events}, err
+	story := Story{Incident: *view, Partial: view != &bodies[0]}
+	for _, e := range events {
+		if e, ok := e.Where(m.selects); ok {
+			story.Events = append(story.Events, e)
+		}
+	}
+	return story, err
 }
 
 // OpenIncidents counts those known so far.

@@ -4,13 +4,12 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
@@ -21,32 +20,72 @@ import (
 )
 
 const (
-	reuseFor    = 2 * time.Second
-	readTimeout = 5 * time.Second
+	reuseFor = 2 * time.Second
+	// readEvery is how often a reading is taken although nobody asks. Only two readings tell a stage that is stuck from one that is slow.
+	readEvery    = 10 * time.Second
+	readTimeout  = 5 * time.Second
+	storeTimeout = 2 * time.Second
 )
 
-// Monitor reads only when asked.
+// Monitor is safe for concurrent use. It is a prometheus.Collector.
 type Monitor struct {
 	Bus    *bus.Bus
 	Store  store.Reader
 	Ledger *ledger.Ledger
 	Policy *policy.Live
 
-	mu     sync.Mutex
-	latest client.Status
+	stalls  stalls
+	latest  atomic.Pointer[client.Status]
+	reading singleflight.Group
+	// The rest belongs to the one reading that is under way.
+	stored storeView
+	trends trends
+}
+
+// storeView is what the store said when it last answered.
+type storeView struct {
+	checkpoints []store.Checkpoint
+	// sources holds each source once for each partition.
+	sources []record.Source
+}
+
+// NoteStall takes a stage's word that it is stuck.
+func (m *Monitor) NoteStall(stall bus.Stall) { m.stalls.note(stall, time.Now()) }
+
+// Watch takes readings until ctx ends.
+func (m *Monitor) Watch(ctx context.Context) {
+	tick := time.NewTicker(readEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			_, _ = m.Status(ctx) // It fails only when ctx ends.
+		}
+	}
 }
 
 // Status leaves OpenIncidents to the caller. Callers share one reading for two seconds, and must not change its slices.
-func (m *Monitor) Status(ctx context.Context) client.Status {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if time.Since(m.latest.At) > reuseFor {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
-		defer cancel()
-		m.latest = judge(m.observe(ctx), m.Policy.Current().Thresholds.BlindAfter)
-		m.latest.At = time.Now()
+func (m *Monitor) Status(ctx context.Context) (client.Status, error) {
+	if latest := m.latest.Load(); latest == nil || time.Since(latest.At) > reuseFor {
+		select {
+		case <-m.reading.DoChan("", func() (any, error) { m.read(context.WithoutCancel(ctx)); return nil, nil }):
+		case <-ctx.Done():
+			return client.Status{}, ctx.Err()
+		}
 	}
-	return m.latest
+	return *m.latest.Load(), nil
+}
+
+func (m *Monitor) read(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	o := m.observe(ctx)
+	o.stalls = m.stalls.current(time.Now())
+	status := judge(o, m.Policy.Current().Thresholds.BlindAfter)
+	status.At = time.Now()
+	m.latest.Store(&status)
 }
 
 func (m *Monitor) observe(ctx context.Context) observation {
@@ -54,81 +93,50 @@ func (m *Monitor) observe(ctx context.Context) observation {
 	if o.busErr = m.Bus.Connected(); o.busErr != nil {
 		return o
 	}
-	o.sinks, o.ledgerErr = m.Ledger.Backlog(ctx)
-	if o.ledgerErr == nil {
-		o.deadLetters, o.ledgerErr = m.Ledger.CountDeadLetters(ctx)
-	}
-	stream, err := m.Bus.JS.Stream(ctx, bus.SnapshotsStream)
-	if err != nil {
-		o.busErr = fmt.Errorf("stream %s: %w", bus.SnapshotsStream, err)
-		return o
-	}
-	if info := stream.CachedInfo(); !info.State.LastTime.IsZero() {
-		o.quiet = info.TimeStamp.Sub(info.State.LastTime)
-	}
-	checkpoints := make([]store.Checkpoint, m.Bus.Partitions)
-	for partition := range checkpoints {
-		if checkpoints[partition], o.storeErr = m.readPartition(ctx, partition, &o); o.storeErr != nil {
-			return o
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		if o.sinks, o.ledgerErr = m.Ledger.Backlog(ctx); o.ledgerErr == nil {
+			o.deadLetters, o.ledgerErr = m.Ledger.CountDeadLetters(ctx)
 		}
+	})
+	if stored, err := m.readStore(ctx); err != nil {
+		o.storeErr = err
+	} else {
+		m.stored = stored
 	}
-	o.partitions = make([]client.PartitionStatus, len(checkpoints))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for partition, checkpoint := range checkpoints {
-		group.Go(func() (err error) {
-			o.partitions[partition], err = lag(ctx, stream, partition, checkpoint)
-			return err
-		})
+	o.sources = m.stored.sources
+	o.busErr = m.readSnapshots(ctx, &o)
+	reading.Wait()
+	if o.busErr == nil {
+		m.trends.note(&o, m.stored.checkpoints)
 	}
-	o.busErr = group.Wait()
 	return o
 }
 
-func (m *Monitor) readPartition(ctx context.Context, partition int, o *observation) (store.Checkpoint, error) {
+func (m *Monitor) readStore(ctx context.Context) (storeView, error) {
+	var view storeView
+	for partition := range m.Bus.Partitions {
+		if err := m.readPartition(ctx, partition, &view); err != nil {
+			return storeView{}, err
+		}
+	}
+	return view, nil
+}
+
+func (m *Monitor) readPartition(ctx context.Context, partition int, view *storeView) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
 	head, err := m.Store.Head(ctx, partition)
 	if err != nil {
-		return store.Checkpoint{}, err
+		return err
 	}
-	return head.Checkpoint, m.Store.Scan(ctx, partition, store.Sources, func(key string, value []byte) error {
+	view.checkpoints = append(view.checkpoints, head.Checkpoint)
+	return m.Store.Scan(ctx, partition, store.Sources, func(key string, value []byte) error {
 		source, err := record.Decode[record.Source](value)
 		if err != nil {
 			return fmt.Errorf("source %s: %w", key, err)
 		}
-		o.sources = append(o.sources, *source)
+		view.sources = append(view.sources, *source)
 		return nil
 	})
-}
-
-// inFlight is how long a snapshot may take before it counts as waiting.
-const inFlight = 2 * time.Second
-
-func lag(ctx context.Context, stream jetstream.Stream, partition int, checkpoint store.Checkpoint) (client.PartitionStatus, error) {
-	status := client.PartitionStatus{Partition: partition}
-	info, subject := stream.CachedInfo(), bus.SnapshotSubject(partition)
-	next := uint64(1)
-	if checkpoint.Stream == info.Created.UnixNano() {
-		next = checkpoint.Sequence + 1
-	}
-	oldest, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(subject))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return status, nil
-	}
-	if err != nil {
-		return status, fmt.Errorf("stream %s: %w", bus.SnapshotsStream, err)
-	}
-	waited := info.TimeStamp.Sub(oldest.Time)
-	if waited < inFlight {
-		return status, nil
-	}
-	status.LagSeconds, status.Pending = waited.Round(time.Millisecond).Seconds(), 1
-	// Only a consumer can count one subject from a sequence on. Without it, one is known to wait.
-	counter, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		FilterSubject: subject, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: oldest.Sequence,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Second,
-	})
-	if err == nil {
-		status.Pending = max(counter.CachedInfo().NumPending, 1)
-	}
-	return status, nil
 }

@@ -42,7 +42,7 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 	ignored := slices.IndexFunc(w.Pods, func(pod client.Pod) bool { return pod.Ignored != "" })
 	switch {
 	case incident != nil && incident.State == event.Open:
-		return fmt.Sprintf("An incident is open for %s. %s", incident.Cause, whoWasTold(incident, anySink))
+		return fmt.Sprintf("An incident is open for %s. %s%s", incident.Cause, whoWasTold(incident, anySink), whatMutes(incident))
 	case ignored >= 0:
 		return fmt.Sprintf("Nobody is told, because it is ignored by %s.", w.Pods[ignored].Ignored)
 	case incident != nil && (verdict == nil || !verdict.At.After(incident.ResolvedAt)):
@@ -51,6 +51,16 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 		return fmt.Sprintf("No incident is open. Last seen: %s. Rule: %s.", strings.TrimSuffix(verdict.Seen, "."), strings.TrimSuffix(verdict.Rule, "."))
 	}
 	return "Nothing has happened to it that counts as a failure."
+}
+
+func whatMutes(incident *client.WhyIncident) string {
+	switch {
+	case incident.Silenced:
+		return " It is silenced."
+	case len(incident.Silences) > 0:
+		return " Silences cover only some of its causes, containers or pods, so it is not silenced."
+	}
+	return ""
 }
 
 // whoWasTold names the sinks that announced the incident, and for each other one its latest reason.
@@ -70,7 +80,8 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 		if slices.ContainsFunc(deliveries, arrived) {
 			told = append(told, sink)
 			if last.EventType == event.TypeResolved && (last.Outcome == client.Retrying || last.Outcome == client.Dead) {
-				sentences = append(sentences, notTold(" of the end", last))
+				ends := slices.DeleteFunc(slices.Clone(deliveries), func(d client.Delivery) bool { return d.EventType != event.TypeResolved })
+				sentences = append(sentences, notTold(" of the end", last, ends))
 			}
 			continue
 		}
@@ -78,7 +89,7 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 		if last.Outcome == client.Skipped && len(deliveries) > 1 {
 			last = deliveries[len(deliveries)-2]
 		}
-		sentences = append(sentences, notTold("", last))
+		sentences = append(sentences, notTold("", last, deliveries))
 	}
 	if len(told) > 0 {
 		sentences = slices.Insert(sentences, 0, "Told: "+strings.Join(told, ", ")+".")
@@ -98,6 +109,12 @@ func arrived(d client.Delivery) bool {
 	return d.Outcome == client.Delivered || d.Outcome == client.Digested
 }
 
-func notTold(what string, d client.Delivery) string {
-	return fmt.Sprintf("Not told%s: %s (%s).", what, d.Sink, strings.TrimSuffix(string(d.Outcome)+": "+d.Reason, ": "))
+// notTold gives the reason in d, and does not say "not" if any of the attempts timed out.
+func notTold(what string, d client.Delivery, attempts []client.Delivery) string {
+	reason := strings.TrimSuffix(string(d.Outcome)+": "+d.Reason, ": ")
+	if slices.ContainsFunc(attempts, func(d client.Delivery) bool { return d.MayHaveArrived }) {
+		return fmt.Sprintf("Perhaps told%s: %s (%s). A send got no answer in time and may have arrived; if the service is slow, raise the sink's timeout.",
+			what, d.Sink, reason)
+	}
+	return fmt.Sprintf("Not told%s: %s (%s).", what, d.Sink, reason)
 }

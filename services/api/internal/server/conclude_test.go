@@ -1,6 +1,7 @@
 package server
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
@@ -18,5 +19,21 @@ func TestWhoWasToldGoesByTheIncidentsOwnEvents(t *testing.T) {
 	}}, true)
 	if want := "Told: audit, pager. Not told: chat (held: for: 5m). Not told of the end: pager (dead: HTTP 400)."; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestSendThatTimedOutMayHaveArrived(t *testing.T) {
+	timedOut := client.Delivery{Sink: "hook", EventType: event.TypeOpened, Outcome: client.Retrying, MayHaveArrived: true}
+	refused := client.Delivery{Sink: "hook", EventType: event.TypeOpened, Outcome: client.Dead, Reason: "HTTP 400"}
+	sent := client.Delivery{Sink: "hook", EventType: event.TypeOpened, Outcome: client.Delivered}
+	end := client.Delivery{Sink: "hook", EventType: event.TypeResolved, Outcome: client.Retrying, MayHaveArrived: true}
+	for _, deliveries := range [][]client.Delivery{{timedOut}, {timedOut, refused}, {sent, end}} {
+		got := whoWasTold(&client.WhyIncident{Deliveries: deliveries}, true)
+		if strings.Contains(got, "Not told") || !strings.Contains(got, "may have arrived") || !strings.Contains(got, "timeout") {
+			t.Errorf("%+v: got %q", deliveries, got)
+		}
+	}
+	if got := whoWasTold(&client.WhyIncident{Deliveries: []client.Delivery{timedOut, sent}}, true); got != "Told: hook." {
+		t.Errorf("after a retry that was answered: got %q", got)
 	}
 }

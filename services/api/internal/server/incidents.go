@@ -2,10 +2,12 @@ package server
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
 const (
@@ -14,12 +16,38 @@ const (
 	maxBuckets         = 500
 )
 
-func (s *Server) incidents(r *request) (client.List[event.Incident], error) {
+func (s *Server) incidents(r *request) (client.List[client.Incident], error) {
 	filter, page := r.filter(), r.page()
 	if r.err != nil {
-		return client.List[event.Incident]{}, r.err
+		return client.List[client.Incident]{}, r.err
 	}
-	return s.History.Incidents(r.ctx, filter, page)
+	found, err := s.History.Incidents(r.ctx, filter, page)
+	var silences ledger.SilenceSet
+	if slices.ContainsFunc(found.Items, func(i event.Incident) bool { return i.State == event.Open }) {
+		silences = s.activeSilences(r)
+	}
+	list := client.List[client.Incident]{Items: make([]client.Incident, len(found.Items)), Total: found.Total, Continue: found.Continue}
+	for n, incident := range found.Items {
+		list.Items[n] = client.Incident{Incident: incident, Silenced: len(muting(silences, &incident)) > 0}
+	}
+	return list, err
+}
+
+// activeSilences returns none if they cannot be read, which is no reason to hide an incident.
+func (s *Server) activeSilences(r *request) ledger.SilenceSet {
+	silences, err := s.Ledger.ActiveSilences(r.ctx)
+	if err != nil {
+		s.Log.Warn("showing incidents without their silences", "error", err)
+	}
+	return silences
+}
+
+// muting returns the silences that mute an open incident between them, or none.
+func muting(silences ledger.SilenceSet, incident *event.Incident) []client.Silence {
+	if incident.State != event.Open {
+		return nil
+	}
+	return silences.Muting(event.Event{Incident: incident})
 }
 
 func (s *Server) crashes(r *request) (client.List[client.Crash], error) {
@@ -31,13 +59,25 @@ func (s *Server) crashes(r *request) (client.List[client.Crash], error) {
 }
 
 func (s *Server) incident(r *request) (client.IncidentDetail, error) {
-	id := r.PathValue("id")
-	story, err := s.History.Story(r.ctx, id)
+	id, filter := r.PathValue("id"), r.filter()
+	if r.err != nil {
+		return client.IncidentDetail{}, r.err
+	}
+	story, err := s.History.Story(r.ctx, id, filter.Labels)
 	if err != nil {
 		return client.IncidentDetail{}, fmt.Errorf("incident %.64q: %w", id, err)
 	}
-	deliveries, err := s.Ledger.Deliveries(r.ctx, id)
-	return detail(story, deliveries), err
+	var deliveries []client.Delivery
+	// They name the channels and routes of the other pods too.
+	if !story.Partial {
+		if deliveries, err = s.Ledger.History(r.ctx, &story.Incident); err != nil {
+			return client.IncidentDetail{}, err
+		}
+	}
+	answer := detail(story, deliveries)
+	answer.Silences = muting(s.activeSilences(r), &story.Incident)
+	answer.Silenced = len(answer.Silences) > 0
+	return answer, nil
 }
 
 func (s *Server) stats(r *request) (client.Stats, error) {

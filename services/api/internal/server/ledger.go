@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -74,7 +75,7 @@ func expiry(asked client.SilenceRequest, now time.Time) (time.Time, error) {
 
 func (s *Server) expireSilence(w http.ResponseWriter, r *request) error {
 	_, err := s.Ledger.ExpireSilence(r.ctx, r.PathValue("id"))
-	return s.acknowledge(w, r, http.StatusNoContent, "silence", "expired", err)
+	return s.acknowledge(w, r, "silence", "expired", err)
 }
 
 func (s *Server) deadLetters(r *request) (client.List[client.DeadLetter], error) {
@@ -90,21 +91,35 @@ func (s *Server) deadLetters(r *request) (client.List[client.DeadLetter], error)
 	return paginate(all, page, func(letter client.DeadLetter) sortKey { return sortKey{letter.At.UnixNano(), letter.ID} })
 }
 
+// resendWait is how long a resend waits to say what became of the letter.
+const resendWait = 5 * time.Second
+
 func (s *Server) resendDeadLetter(w http.ResponseWriter, r *request) error {
-	return s.acknowledge(w, r, http.StatusAccepted, "dead letter", "queued again", s.Ledger.ResendDeadLetter(r.ctx, r.PathValue("id")))
+	id := r.PathValue("id")
+	if err := s.Ledger.ResendDeadLetter(r.ctx, id); err != nil {
+		return fmt.Errorf("dead letter: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, resendWait)
+	defer cancel()
+	result, err := s.Ledger.AwaitResend(ctx, id)
+	if err != nil {
+		return fmt.Errorf("dead letter was queued, but its result cannot be read: %w", err)
+	}
+	s.Log.Info("dead letter queued again", "id", id, "outcome", result.Outcome)
+	return writeJSON(w, http.StatusAccepted, result)
 }
 
 func (s *Server) dropDeadLetter(w http.ResponseWriter, r *request) error {
-	return s.acknowledge(w, r, http.StatusNoContent, "dead letter", "dropped", s.Ledger.DropDeadLetter(r.ctx, r.PathValue("id")))
+	return s.acknowledge(w, r, "dead letter", "dropped", s.Ledger.DropDeadLetter(r.ctx, r.PathValue("id")))
 }
 
 // acknowledge logs and answers a write that has no result.
-func (s *Server) acknowledge(w http.ResponseWriter, r *request, status int, noun, done string, err error) error {
+func (s *Server) acknowledge(w http.ResponseWriter, r *request, noun, done string, err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", noun, err)
 	}
 	s.Log.Info(noun+" "+done, "id", r.PathValue("id"))
-	w.WriteHeader(status)
+	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 

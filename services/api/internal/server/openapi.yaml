@@ -35,7 +35,7 @@ paths:
     get:
       operationId: getIncident
       summary: One incident with its timeline and deliveries.
-      parameters: [{$ref: '#/components/parameters/id'}]
+      parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/labelSelector'}]
       responses:
         '200': {description: The incident., content: {application/json: {schema: {$ref: '#/components/schemas/IncidentDetail'}}}}
         default: {$ref: '#/components/responses/Error'}
@@ -83,7 +83,7 @@ paths:
     get:
       operationId: streamEvents
       summary: Events as they are published, as Server-Sent Events.
-      description: Starts after Last-Event-ID, else at since, else now. Each data line is one CloudEvent; a message without data only moves the id on.
+      description: Starts after Last-Event-ID, else at since, else now. Each data line is one CloudEvent; a message without data only moves the id on. It is never a 503, but waits while NATS is away.
       parameters:
         - $ref: '#/components/parameters/cluster'
         - $ref: '#/components/parameters/namespace'
@@ -190,15 +190,15 @@ paths:
       summary: Drop a dead letter. Needs the write token.
       parameters: [{$ref: '#/components/parameters/id'}]
       responses:
-        '204': {description: It is gone.}
+        '204': {description: 'It is gone, and will never be sent.'}
         default: {$ref: '#/components/responses/Error'}
   /dead-letters/{id}/resend:
     post:
       operationId: resendDeadLetter
-      summary: Ask the emitter to try again. Needs the write token.
+      summary: Have the emitter try the dead letters of this incident at this sink again, in order. Needs the write token.
       parameters: [{$ref: '#/components/parameters/id'}]
       responses:
-        '202': {description: It stays listed until it is delivered.}
+        '202': {description: What became of it within 5 seconds., content: {application/json: {schema: {$ref: '#/components/schemas/ResendResult'}}}}
         default: {$ref: '#/components/responses/Error'}
   /session:
     get:
@@ -224,7 +224,7 @@ paths:
   /instance:
     get:
       operationId: getInstance
-      summary: Which api this is. It needs no token.
+      summary: Whether the data is a demo's. It needs no token.
       responses:
         '200': {description: The instance., content: {application/json: {schema: {$ref: '#/components/schemas/Instance'}}}}
         default: {$ref: '#/components/responses/Error'}
@@ -244,14 +244,14 @@ components:
     Error:
       description: |
         400 a bad parameter; 401 no valid token; 403 the read token for a write, an unlisted host or a cross-site write; 404; 405;
-        413 a body over 64 KiB; 415 a body that is not JSON; 503 NATS or the store is away.
+        409 a dead letter whose sink is gone, or that is too late to drop; 413 a body over 64 KiB; 415 a body that is not JSON; 503 NATS or the store is away.
       content: {application/json: {schema: {$ref: '#/components/schemas/Error'}}}
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string}}
     cluster: {name: cluster, in: query, schema: {type: string}}
     namespace: {name: namespace, in: query, schema: {type: string}}
     workload: {name: workload, in: query, description: NAME or KIND/NAME., schema: {type: string}}
-    labelSelector: {name: labelSelector, in: query, description: A Kubernetes label selector. Events carry only the allow-listed labels., schema: {type: string}}
+    labelSelector: {name: labelSelector, in: query, description: A Kubernetes label selector. Events carry only the allow-listed labels. Of an incident it leaves only what came from the pods that it selects., schema: {type: string}}
     cause: {name: cause, in: query, description: An incident matches any cause that it has had., schema: {type: string}}
     severity: {name: severity, in: query, description: The least severity., schema: {$ref: '#/components/schemas/Severity'}}
     state: {name: state, in: query, schema: {type: string, enum: [open, resolved]}}
@@ -584,6 +584,7 @@ components:
         containers: {type: array, items: {type: string}}
         labels: {type: string}
         causes: {type: array, items: {type: string}}
+        exact: {type: boolean, description: 'Takes the names as they are, with workloads as KIND/NAME. No namespaces then means that it has none.'}
     Silence:
       type: object
       required: [id, match, author, comment, startsAt, expiresAt]
@@ -618,6 +619,14 @@ components:
         outcome: {type: string, enum: [delivered, digested, retrying, held, silenced, unrouted, skipped, dead]}
         reason: {type: string}
         attempts: {type: integer}
+        mayHaveArrived: {type: boolean, description: The sink had the event and gave no answer within its timeout.}
+    ResendResult:
+      description: After dead or skipped the letter stays listed, and while queued too.
+      type: object
+      required: [outcome]
+      properties:
+        outcome: {type: string, enum: [delivered, dead, skipped, dropped, queued]}
+        reason: {type: string}
     DeadLetter:
       type: object
       required: [id, at, sink, reason, attempts, event]
@@ -724,11 +733,9 @@ components:
         access: {type: string, enum: [none, read, write]}
         signedIn: {type: boolean}
     Instance:
-      description: Only crashfeed run and crashfeed demo have an id.
       type: object
       required: [demo]
       properties:
-        id: {type: string}
         demo: {type: boolean}
     CloudEvent:
       type: object

@@ -69,10 +69,10 @@ func (s *Server) routes() []route {
 	with := func(some []string, more ...string) []string { return slices.Concat(some, more) }
 	return []route{
 		{http.MethodGet, "incidents", access.Read, listing, answer(s.incidents)},
-		{http.MethodGet, "incidents/{id}", access.Read, nil, answer(s.incident)},
+		{http.MethodGet, "incidents/{id}", access.Read, []string{"labelSelector"}, answer(s.incident)},
 		{http.MethodGet, "crashes", access.Read, with(listing, "incident", "pod"), answer(s.crashes)},
 		{http.MethodGet, "stats", access.Read, with(about, "until", "buckets"), answer(s.stats)},
-		{http.MethodGet, "stream", access.Read, with(about, "kind", access.KeyParameter), s.stream},
+		{http.MethodGet, "stream", access.Health, with(about, "kind", access.KeyParameter), s.stream},
 		{http.MethodGet, "pods", access.Read, with(paging, "cluster", "namespace", "workload", "labelSelector", "node", "status", "name", "sort"), answer(s.pods)},
 		{http.MethodGet, "claims", access.Read, with(paging, "cluster", "namespace", "name"), answer(s.claims)},
 		{http.MethodGet, "why", access.Read, []string{"cluster", "namespace", "name"}, answer(s.why)},
@@ -167,6 +167,8 @@ func explain(err error) *client.Error {
 		return httperr.Parameter("continue", "%v", err)
 	case errors.Is(err, history.ErrNotFound), errors.Is(err, ledger.ErrNotFound):
 		return httperr.New(http.StatusNotFound, "%.200v", err)
+	case errors.Is(err, ledger.ErrConflict):
+		return httperr.New(http.StatusConflict, "%.500v", err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return httperr.New(http.StatusServiceUnavailable, "NATS or the store did not answer in time: %v", err)
 	}
@@ -209,7 +211,7 @@ func serveOpenAPI(w http.ResponseWriter, _ *request) error {
 }
 
 func (s *Server) status(r *request) (client.Status, error) {
-	status := s.Pipeline.Status(r.ctx)
+	status, err := s.Pipeline.Status(r.ctx)
 	status.OpenIncidents = s.History.OpenIncidents()
-	return status, nil
+	return status, err
 }

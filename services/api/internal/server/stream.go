@@ -13,99 +13,185 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/access"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 const (
 	maxStreams = 500
 	keepAlive  = 15 * time.Second
+	// recheckEvery is how soon an idle stream notices a sign-out.
+	recheckEvery = 5 * time.Second
+	retryEvery   = time.Second
 	// sendTimeout drops a reader that has stopped reading. It loses nothing, since it can resume.
 	sendTimeout = 30 * time.Second
 )
 
+// Starting answers while the process waits for NATS. It has no data, so it asks for no token.
+func Starting() http.Handler {
+	mux := http.NewServeMux()
+	const reason = "the api is starting, and waits for NATS"
+	mux.HandleFunc("GET "+prefix+"stream", func(w http.ResponseWriter, r *http.Request) {
+		// The stream ends here, so a failure to write changes nothing.
+		out := openEvents(w)
+		if r.Header.Get("Last-Event-ID") == "" && r.URL.Query().Get("since") == "" {
+			_ = out.send("id: %s\n\n", history.At(time.Now()))
+		}
+		_ = out.wait(errors.New(reason))
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "5")
+		httperr.Write(w, httperr.New(http.StatusServiceUnavailable, reason))
+	})
+	return mux
+}
+
+// stream refuses only what asking again cannot mend, because an EventSource gives up for good on any status but 200.
 func (s *Server) stream(w http.ResponseWriter, r *request) error {
 	filter, kinds := r.filter(), r.someOf("kind", "crash", "opened", "updated", "resolved")
 	if r.err != nil {
 		return r.err
 	}
+	f := feed{Server: s, request: r.Request, filter: filter, kinds: kinds}
+	if last := r.Header.Get("Last-Event-ID"); last != "" {
+		position, err := history.ParsePosition(last)
+		if err != nil {
+			return httperr.Parameter("Last-Event-ID", "%v", err)
+		}
+		// An age such as 1h would move on with each reconnection, and cut off what was missed.
+		f.tail, f.filter.Since = s.History.Tail(position), time.Time{}
+	} else if filter.Since.IsZero() {
+		f.tail = s.History.Tail(s.History.End(r.ctx))
+	}
+	f.out = openEvents(w)
+	if r.Method == http.MethodHead {
+		return nil
+	}
+	// An id without data is no event, but lets a reader that has had none resume without a gap.
+	err := f.sendPosition()
 	select {
 	case s.streams <- struct{}{}:
 		defer func() { <-s.streams }()
 	default:
-		return httperr.New(http.StatusServiceUnavailable, "this replica already serves %d streams", maxStreams)
-	}
-	position, err := s.startOfStream(r, &filter)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no")
-	if r.Method == http.MethodHead {
+		_ = f.out.wait(fmt.Errorf("this replica already serves %d streams", maxStreams)) // The stream ends here anyway.
 		return nil
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.Stopping, cancel)()
-
-	control := http.NewResponseController(w)
-	send := func(format string, args ...any) error {
-		_ = control.SetWriteDeadline(time.Now().Add(sendTimeout)) // On a broken connection the write fails too.
-		_, _ = fmt.Fprintf(w, format, args...)                    // And so does the flush.
-		return control.Flush()
-	}
-	// An id without data is no event, but lets a reader that has had none resume without a gap.
-	err = send("retry: 2000\nid: %s\n\n", position)
-	for err == nil && s.Guard.Require(r.Request, access.Read) == nil {
-		var data []byte
-		data, err = s.next(ctx, &position, func(e history.Published) bool {
-			return slices.Contains(kinds, e.Type.Kind()) && filter.Selects(e.Event)
-		})
-		switch {
-		case err != nil:
-		case data == nil:
-			err = send(": keep-alive\nid: %s\n\n", position)
-		default:
-			err = send("id: %s\ndata: %s\n\n", position, data)
-		}
+	for err == nil {
+		err = f.step(ctx)
 	}
 	s.Log.Debug("an event stream ended", "reason", err)
 	return nil
 }
 
-func (s *Server) startOfStream(r *request, filter *history.Filter) (history.Position, error) {
-	last := r.Header.Get("Last-Event-ID")
-	switch {
-	case last != "":
-		// An age such as 1h would move on with each reconnection, and cut off what was missed.
-		filter.Since = time.Time{}
-		position, err := s.History.Resume(r.ctx, last)
-		if errors.Is(err, history.ErrBadCursor) {
-			err = httperr.Parameter("Last-Event-ID", "%v", err)
-		}
-		return position, err
-	case !filter.Since.IsZero():
-		return s.History.Before(r.ctx, filter.Since)
-	}
-	return s.History.End(r.ctx)
+// feed is one reader's stream.
+type feed struct {
+	*Server
+	request *http.Request
+	filter  history.Filter
+	kinds   []string
+	out     *eventWriter
+	// tail is nil until the index can say where the filter's Since is.
+	tail    *history.Tail
+	waiting bool
 }
 
-// next returns the next wanted event as one line, or nil when it is time for a keep-alive.
-func (s *Server) next(ctx context.Context, position *history.Position, wanted func(history.Published) bool) ([]byte, error) {
-	waiting, cancel := context.WithTimeout(ctx, keepAlive)
+// step sends the next event, or a keep-alive if one is due. An error ends the stream.
+func (f *feed) step(ctx context.Context) error {
+	data, readErr := f.next(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// This comes after the wait, so that nothing published after a sign-out is sent. If NATS cannot
+	// say whether there was one, an event in hand is not sent either: the reader resumes before it.
+	switch refusal := f.Guard.Require(f.request, access.Read); {
+	case refusal == nil:
+	case refusal.Status != http.StatusServiceUnavailable || data != nil:
+		return refusal
+	default:
+		readErr = refusal
+	}
+	if readErr == nil && data == nil {
+		readErr = f.History.Reachable()
+	}
+	wasWaiting := f.waiting
+	switch f.waiting = readErr != nil; {
+	case data != nil:
+		return f.out.send("id: %s\ndata: %s\n\n", f.tail.Position, data)
+	case f.waiting && !wasWaiting:
+		return f.out.wait(readErr)
+	case time.Since(f.out.last) >= keepAlive:
+		return f.sendPosition()
+	}
+	return nil
+}
+
+// next returns the next wanted event as one line, or nil after recheckEvery.
+func (f *feed) next(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, recheckEvery)
 	defer cancel()
+	if f.tail == nil {
+		position, err := f.History.Before(ctx, f.filter.Since)
+		if err != nil {
+			return nil, err
+		}
+		f.tail = f.History.Tail(position)
+	}
 	for {
-		e, err := s.History.Next(waiting, position)
+		e, err := f.tail.Next(ctx)
+		if err != nil {
+			select {
+			case <-ctx.Done():
+				return nil, nil
+			case <-time.After(retryEvery):
+				return nil, err
+			}
+		}
+		view, selected := f.filter.View(e.Event)
 		switch {
-		case err == nil && wanted(e):
+		case !selected || !slices.Contains(f.kinds, e.Type.Kind()):
+		case view.Incident != e.Incident:
+			return view.MarshalJSON()
+		default:
 			var line bytes.Buffer
 			err := json.Compact(&line, e.Data)
 			return line.Bytes(), err
-		case err == nil:
-		case ctx.Err() == nil && waiting.Err() != nil:
-			// A stream that was restored from a backup may never reach the position.
-			*position, err = s.History.Resume(ctx, position.String())
-			return nil, err
-		default:
-			return nil, err
 		}
 	}
+}
+
+func (f *feed) sendPosition() error {
+	if f.tail == nil {
+		return f.out.send(": keep-alive\n\n")
+	}
+	return f.out.send(": keep-alive\nid: %s\n\n", f.tail.Position)
+}
+
+// eventWriter writes Server-Sent Events.
+type eventWriter struct {
+	w    http.ResponseWriter
+	last time.Time
+}
+
+func openEvents(w http.ResponseWriter) *eventWriter {
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+	_, _ = fmt.Fprint(w, "retry: 2000\n") // On a broken connection the first send fails too.
+	return &eventWriter{w: w}
+}
+
+func (e *eventWriter) send(format string, args ...any) error {
+	e.last = time.Now()
+	control := http.NewResponseController(e.w)
+	_ = control.SetWriteDeadline(e.last.Add(sendTimeout)) // On a broken connection the write fails too.
+	_, _ = fmt.Fprintf(e.w, format, args...)              // And so does the flush.
+	return control.Flush()
+}
+
+// wait says in a comment why no events come. It ends no message, since a browser
+// may take one without an id for a reason to forget the id that it resumed from.
+func (e *eventWriter) wait(reason error) error {
+	return e.send(": waiting: %s\n", text.Line(reason.Error()))
 }

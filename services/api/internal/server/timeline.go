@@ -40,7 +40,8 @@ func detail(story history.Story, deliveries []client.Delivery) client.IncidentDe
 	}
 	slices.SortStableFunc(timeline, func(a, b client.TimelineEntry) int { return a.At.Compare(b.At) })
 	return client.IncidentDetail{
-		Incident: incident, Timeline: timeline, OmittedCrashes: max(incident.CrashCount-crashes, 0), Deliveries: orEmpty(deliveries),
+		Incident: incident, Partial: story.Partial,
+		Timeline: timeline, OmittedCrashes: max(incident.CrashCount-crashes, 0), Deliveries: orEmpty(deliveries),
 	}
 }
 
@@ -75,8 +76,12 @@ func incidentText(e event.Event, previous *event.Incident) string {
 	switch {
 	case e.Type == event.TypeOpened:
 		return fmt.Sprintf("Opened as %s. %s", now.Severity, now.Summary)
+	case now.Resolution == event.Unwatched:
+		return "Ended, because it is no longer watched. It may still be failing."
 	case e.Type == event.TypeResolved:
 		return fmt.Sprintf("Resolved: %s.", now.Resolution)
+	case previous != nil && now.DownAgain > previous.DownAgain:
+		return "Down again, with no ready pod. " + now.Summary
 	case previous != nil && now.Severity != previous.Severity:
 		return fmt.Sprintf("Raised to %s. %s", now.Severity, now.Summary)
 	}
@@ -102,6 +107,9 @@ func deliveryText(d client.Delivery) string {
 	sentence := fmt.Sprintf(phrase, cmp.Or(eventNouns[d.EventType], "a notice"), strings.TrimSpace(d.Sink+" "+d.Channel))
 	if d.Reason != "" {
 		sentence += ": " + strings.TrimSuffix(d.Reason, ".")
+	}
+	if d.MayHaveArrived {
+		sentence += ". It may have arrived all the same"
 	}
 	return sentence + "."
 }

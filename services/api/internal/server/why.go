@@ -41,12 +41,14 @@ func (s *Server) why(r *request) (client.Why, error) {
 			return client.Why{}, err
 		}
 	}
-	silences, err := s.Ledger.Silences(r.ctx)
+	silences, err := s.Ledger.ActiveSilences(r.ctx)
 	if err != nil {
 		return client.Why{}, err
 	}
-	silences = slices.DeleteFunc(silences, func(silence client.Silence) bool { return !silence.Active(r.now) })
-	status := s.Pipeline.Status(r.ctx)
+	status, err := s.Pipeline.Status(r.ctx)
+	if err != nil {
+		return client.Why{}, err
+	}
 	for i := range q.found {
 		if err := q.complete(r.ctx, &q.found[i], silences); err != nil {
 			return client.Why{}, err
@@ -170,7 +172,7 @@ func (q *inquiry) verdicts(ctx context.Context, workload string) ([]*record.Verd
 }
 
 // complete adds a workload's verdicts, incidents and deliveries.
-func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences []client.Silence) error {
+func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences ledger.SilenceSet) error {
 	records, err := q.verdicts(ctx, w.Workload.Name)
 	if err != nil {
 		return err
@@ -191,14 +193,14 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 		return err
 	}
 	for _, incident := range incidents.Items {
-		deliveries, err := q.Ledger.Deliveries(ctx, incident.ID)
+		deliveries, err := q.Ledger.History(ctx, &incident)
 		if err != nil {
 			return err
 		}
-		covering := slices.DeleteFunc(slices.Clone(silences), func(silence client.Silence) bool {
-			return !ledger.MatchOf(silence.Match).Matches(event.Event{Incident: &incident})
+		w.Incidents = append(w.Incidents, client.WhyIncident{
+			Incident: incident, Deliveries: orEmpty(deliveries),
+			Silenced: len(muting(silences, &incident)) > 0, Silences: silences.Touching(event.Event{Incident: &incident}),
 		})
-		w.Incidents = append(w.Incidents, client.WhyIncident{Incident: incident, Deliveries: orEmpty(deliveries), Silences: covering})
 	}
 	return nil
 }

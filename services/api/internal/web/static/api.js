@@ -47,6 +47,6 @@ export const session = { access: 'none', signedIn: false };
 
 export async function startSession(token) {
   const key = sessionKey() || crypto.getRandomValues(new Uint32Array(4)).join('-');
-  await call('POST', 'session', { token, key });
   keepSessionKey(key);
+  await call('POST', 'session', { token, key });
 }

@@ -32,7 +32,7 @@ let wanted = false;
 
 function chooseView(page, id, query) {
   if (session.access === 'none' || page === 'sign-in') return signIn(start, linkProblem);
-  if (page === 'incidents' && id) return incident(id);
+  if (page === 'incidents' && id) return incident(id, query);
   return views.get(page)?.(query) ?? { title: 'Not found', content: empty('There is no such page') };
 }
 
@@ -66,7 +66,8 @@ async function refreshStatus() {
     const status = await get('status');
     fill(byId('open-count'), status.openIncidents || '');
     fill(byId('dead-count'), status.deadLetters || '');
-    const text = status.problems[0]?.message + (status.problems.length > 1 ? ` (And ${status.problems.length - 1} more.)` : '');
+    const [worst, ...others] = status.problems;
+    const text = worst && `${worst.message} (${worst.stage}: ${worst.reason})${others.length > 0 ? ` And ${others.length} more.` : ''}`;
     banner.show({
       blind: { tone: 'critical', title: 'crashfeed is blind: failures may pass unseen.', text },
       behind: { tone: 'warning', title: 'crashfeed is behind.', text },

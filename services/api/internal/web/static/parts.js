@@ -4,12 +4,18 @@ import { h, region, toast } from './dom.js';
 import { count, when } from './format.js';
 
 export const link = (page, parameters) => withQuery(`#/${page}`, parameters);
-export const incidentLink = (id) => `#/incidents/${encodeURIComponent(id)}`;
+export const incidentLink = (id, labelSelector) => link(`incidents/${encodeURIComponent(id)}`, { labelSelector });
 
 // A tone is good, warning, critical, info or neutral.
 export const badge = (text, tone = 'neutral') => h('span.badge', { 'data-tone': tone }, text);
 export const state = (text, tone) => h('span.state', { 'data-tone': tone }, text);
-export const toneOf = (incident) => (incident.state === 'resolved' ? 'good' : incident.severity);
+export function toneOf(incident) {
+  if (incident.state === 'open') return incident.severity;
+  return incident.resolution === 'recovered' ? 'good' : 'neutral';
+}
+
+export const ending = ({ resolution }) => (resolution === 'unwatched' ? 'no longer watched' : resolution);
+export const chips = (labels) => Object.entries(labels).map(([key, value]) => h('code.chip', `${key}=${value}`));
 
 export const heading = (title, lead, ...aside) => h('div.heading', h('div', h('h1', title), lead && h('p.muted', lead)), aside);
 export const card = (title, body, aside) => h('section.card', h('header', h('h2', title), aside), body);
@@ -26,11 +32,15 @@ export function table(items, columns) {
 
 export const facts = (pairs) => h('dl.facts', Object.entries(pairs).map(([name, value]) => value && [h('dt', name), h('dd', value)]));
 
-export function incidentRows(incidents) {
-  return h('ul.rows', incidents.map((incident) => h('li', h('a.incident', { href: incidentLink(incident.id), 'data-tone': toneOf(incident) },
+// A row that was found by labels leads to the incident as those labels see it.
+export function incidentRows(incidents, labelSelector) {
+  return h('ul.rows', incidents.map((incident) => h('li', h('a.incident', { href: incidentLink(incident.id, labelSelector), 'data-tone': toneOf(incident) },
     h('div.what',
       h('div.line', named(incident.namespace, incident.workload.name), badge(incident.cause, incident.state === 'open' ? incident.severity : 'neutral'),
-        h('span.muted.small', [incident.resolution ?? incident.severity, incident.cluster, incident.flaps > 0 && 'flapping'].filter(Boolean).join(' · '))),
+        incident.silenced && badge('silenced'),
+        h('span.muted.small', [
+          ending(incident) ?? incident.severity, incident.cluster, incident.flaps > 0 && 'flapping', incident.downAgain > 0 && 'went down again',
+        ].filter(Boolean).join(' · '))),
       h('p.summary', incident.summary)),
     h('div.figures',
       h('span', incident.pods.total > 0 && `${incident.pods.ready}/${incident.pods.total} ready`),
@@ -71,17 +81,18 @@ export function pagedList(page, query, noun, draw, nothing, parameters = query) 
   return element;
 }
 
-// action is a button that writes. With a question, it asks first.
-export function action(text, { method, path, question, done, then }) {
+// action is a button that writes. With a question, it asks first. done is what to say afterwards, or makes that of the answer.
+export function action(text, { method, path, question, pending, done, then }) {
   const onclick = async () => {
     if (question && !confirm(question)) return;
     try {
-      await call(method, path);
-      toast(done);
-      await then();
+      if (pending) toast(pending);
+      const answer = await call(method, path);
+      toast(typeof done === 'string' ? done : done(answer));
     } catch (error) {
       toast(error.message);
     }
+    await then().catch((error) => toast(error.message));
   };
   const readOnly = session.access !== 'write';
   return h('button', { type: 'button', 'data-key': `${method} ${path}`, disabled: readOnly, title: readOnly && 'This needs the write token', onclick }, text);

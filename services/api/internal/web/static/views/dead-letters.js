@@ -8,11 +8,14 @@ function about({ id: letter, event: { type, data } }) {
   return [id ? h('a', { href: incidentLink(id), 'data-key': letter }, name) : name, h('p.muted.small', `${data.cause} · ${type.split('.').at(-2)}`)];
 }
 
+const resendOutcomes = { delivered: 'Delivered', dead: 'Refused again', skipped: 'Not sent', dropped: 'It was dropped first', queued: 'Queued' };
+const resent = ({ outcome, reason }) => [resendOutcomes[outcome] ?? outcome, reason].filter(Boolean).join(': ');
+
 export function deadLetters(query) {
   const actions = (letter) => {
     const path = `dead-letters/${encodeURIComponent(letter.id)}`;
     return h('div.line.whole',
-      letter.resending ? state('resending', 'info') : action('Resend', { method: 'POST', path: `${path}/resend`, done: 'It will be sent again', then: list.refresh }),
+      letter.resending ? state('resending', 'info') : action('Resend', { method: 'POST', path: `${path}/resend`, pending: 'Sending…', done: resent, then: list.refresh }),
       action('Drop', { method: 'DELETE', path, question: 'Drop this notification for good?', done: 'Dropped', then: list.refresh }));
   };
   const list = pagedList('dead-letters', query, 'dead letter', (items) => table(items, {

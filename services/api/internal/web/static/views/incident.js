@@ -1,23 +1,28 @@
 import { get } from '../api.js';
 import { h, region } from '../dom.js';
 import { clock, count, duration, path, when } from '../format.js';
-import { badge, card, command, empty, facts, link, named, state, table, toneOf } from '../parts.js';
+import { badge, card, chips, command, empty, ending, facts, incidentLink, link, named, state, table, toneOf } from '../parts.js';
 
-const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning', resolved: 'good' };
+const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning' };
 const outcomeTones = { delivered: 'good', digested: 'good', retrying: 'warning', dead: 'critical' };
 
-function head(incident) {
+function head(incident, labelSelector) {
   const { cluster, namespace, workload } = incident;
   const onPods = workload.kind !== 'Source';
   const pods = workload.kind === 'Node' ? { cluster, node: workload.name } : { cluster, namespace, workload: workload.name };
+  const only = {
+    exact: 'true', clusters: cluster, namespaces: namespace, workloads: `${workload.kind}/${workload.name}`, labels: incident.partial && labelSelector,
+  };
   return h('div.heading',
     h('div',
       h('div.line', h('h1', named(namespace, workload.name)), badge(incident.cause, incident.state === 'open' ? incident.severity : 'neutral'),
-        state(incident.resolution ?? `open, ${incident.severity}`, toneOf(incident))),
-      h('p.lead', incident.summary)),
+        state(ending(incident) ?? `open, ${incident.severity}`, toneOf(incident)), incident.silenced && badge('silenced')),
+      h('p.lead', incident.summary),
+      incident.resolution === 'unwatched' && h('p.muted', 'crashfeed was told to stop watching it. It may still be failing.'),
+      incident.partial && h('p.muted', 'Only the pods with ', h('code', labelSelector), ' are shown. ', h('a', { href: incidentLink(incident.id) }, 'Show all pods'))),
     h('div.line',
       onPods && h('a.button', { href: link('pods', pods) }, 'Pods'),
-      h('a.button', { href: link('silences', { clusters: cluster, namespaces: namespace, workloads: workload.name }) }, 'Silence')));
+      h('a.button', { href: link('silences', only) }, 'Silence')));
 }
 
 function change(c) {
@@ -38,6 +43,23 @@ function logTail({ log, logLine }) {
     lines.map((line, i) => h(i === telling ? 'mark' : 'span', `${line}\n`))));
 }
 
+// parts names each group of pods by the labels that set it apart.
+function parts(incident) {
+  const own = (labels = {}) => Object.fromEntries(Object.entries(labels).filter(([key]) => !Object.hasOwn(incident.labels ?? {}, key)));
+  return card('Pods by their labels', table(incident.parts, {
+    Labels: (part) => (Object.keys(own(part.labels)).length > 0 ? chips(own(part.labels)) : 'No other labels'),
+    Cause: (part) => h('span.whole', part.cause),
+    Crashes: (part) => part.crashCount.toLocaleString(),
+    Seen: (part) => [part.summary, part.evidence.logLine && h('p', h('code', part.evidence.logLine))],
+  }));
+}
+
+function silences(all) {
+  return card('Silenced', h('ul.rows', all.map((silence) => h('li.pad',
+    h('div.line.apart', h('span.name', silence.author), h('span.muted', 'ends ', when(silence.expiresAt, 'in'))),
+    silence.comment && h('p.muted.small', silence.comment)))), h('a.small', { href: link('silences') }, 'All silences'));
+}
+
 // runs groups neighbouring crashes, so that a crash loop does not bury the rest.
 function runs(entries) {
   const all = [];
@@ -48,23 +70,24 @@ function runs(entries) {
   return all.flatMap((run) => (run.length > 3 ? [run] : run.map((entry) => [entry])));
 }
 
-function moment([entry, ...earlier]) {
+function moment([entry, ...earlier], endTone) {
   const first = earlier.at(-1);
-  return h('li', { 'data-tone': entryTones[entry.kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral' },
+  return h('li', { 'data-tone': { ...entryTones, resolved: endTone }[entry.kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral' },
     h('time', { datetime: entry.at }, clock(entry.at)),
     h('div', entry.text, first && h('details.muted',
       h('summary', { 'data-key': first.eventID }, `${earlier.length} more since ${clock(first.at)}`),
       earlier.map((crash) => h('p.small', `${clock(crash.at)} ${crash.text}`)))));
 }
 
-function timeline({ timeline: entries, omittedCrashes }) {
+function timeline(incident) {
+  const { timeline: entries, omittedCrashes } = incident;
   return card('Timeline', [
-    h('ol.timeline', runs(entries.toReversed()).map(moment)),
+    h('ol.timeline', runs(entries.toReversed()).map((run) => moment(run, toneOf(incident)))),
     omittedCrashes && h('footer.muted', `And ${count(omittedCrashes, 'earlier crash', 'earlier crashes')}`),
   ], h('span.muted.small', 'Newest first'));
 }
 
-function details(incident) {
+function details(incident, labelSelector) {
   const { pods, evidence: { fingerprint } } = incident;
   const ref = (r) => `${r.kind} ${r.name}`;
   return card('Details', facts({
@@ -78,9 +101,10 @@ function details(incident) {
     Crashes: incident.crashCount > 0 && incident.crashCount.toLocaleString(),
     Causes: incident.causes?.length > 1 && incident.causes.join(', '),
     Flaps: incident.flaps > 0 && incident.flaps,
+    'Down again': incident.downAgain > 0 && count(incident.downAgain, 'time'),
     Affected: incident.affected?.join(', '),
-    Fingerprint: fingerprint && h('a', { href: link('incidents', { fingerprint }), title: 'Incidents with the same bug' }, h('code', fingerprint)),
-    Labels: incident.labels && Object.entries(incident.labels).map(([key, value]) => h('code.chip', `${key}=${value}`)),
+    Fingerprint: fingerprint && h('a', { href: link('incidents', { fingerprint, labelSelector }), title: 'Incidents with the same bug' }, h('code', fingerprint)),
+    Labels: incident.labels && chips(incident.labels),
     ID: h('code', incident.id),
   }));
 }
@@ -89,19 +113,20 @@ function deliveries(all) {
   const latest = [...new Map(all.map((d) => [`${d.sink} ${d.channel}`, d])).values()];
   return card('Notifications', latest.length === 0 ? empty('No sink has handled it') : h('ul.rows', latest.map((d) => h('li.pad',
     h('div.line.apart', h('span.name', d.sink, d.channel && h('span.muted', ` ${d.channel}`)), state(d.outcome, outcomeTones[d.outcome] ?? 'neutral')),
-    d.reason && h('p.muted.small', d.reason)))));
+    d.reason && h('p.muted.small', d.reason), d.mayHaveArrived && h('p.muted.small', 'It may have arrived all the same.')))));
 }
 
-function draw(incident) {
+function draw(incident, labelSelector) {
   const { evidence } = incident;
   const undo = evidence.change?.onlyNewRevisionFailing && evidence.change.undo;
   // After the end, a rollback would undo whatever mended it.
   const commands = incident.state === 'resolved' ? [] : [...new Set([undo, ...evidence.commands ?? []])].filter(Boolean);
   return [
-    head(incident),
+    head(incident, labelSelector),
     h('div.columns',
       h('div.stack',
         (evidence.hint || commands.length > 0) && card('What to do', h('div.pad.steps', evidence.hint && h('p', evidence.hint), commands.map(command))),
+        incident.parts && parts(incident),
         evidence.change && change(evidence.change),
         (evidence.log || evidence.logLine) && logTail(evidence),
         evidence.events && card('Kubernetes Events', table(evidence.events, {
@@ -111,18 +136,18 @@ function draw(incident) {
           Pod: (f) => f.pod ?? '–', Cause: (f) => h('span.whole', f.cause), Seen: (f) => f.summary,
         })),
         timeline(incident)),
-      h('div.stack', details(incident), deliveries(incident.deliveries))),
+      h('div.stack', incident.silences && silences(incident.silences), details(incident, labelSelector), !incident.partial && deliveries(incident.deliveries))),
   ];
 }
 
 // The id comes from the address, still percent-encoded.
-export function incident(id) {
-  const content = region(draw);
+export function incident(id, { labelSelector }) {
+  const content = region((detail) => draw(detail, labelSelector));
   return {
     title: 'Incident',
     content,
     async refresh() {
-      const detail = await get(`incidents/${id}`);
+      const detail = await get(`incidents/${id}`, { labelSelector });
       content.show(detail);
       if (content.isConnected) document.title = `${path(detail.namespace, detail.workload.name)} ${detail.cause} · crashfeed`;
     },

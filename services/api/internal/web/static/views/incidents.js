@@ -1,7 +1,7 @@
 import { empty, filters, heading, incidentRows, pagedList } from '../parts.js';
 
 export function incidents(query) {
-  const list = pagedList('incidents', query, 'incident', incidentRows, empty('No incidents match'));
+  const list = pagedList('incidents', query, 'incident', (items) => incidentRows(items, query.labelSelector), empty('No incidents match'));
   return {
     title: 'Incidents',
     content: [

@@ -1,12 +1,12 @@
 import { get } from '../api.js';
 import { h, region } from '../dom.js';
 import { duration, when } from '../format.js';
-import { card, empty, heading, state, table } from '../parts.js';
+import { badge, card, empty, heading, state, table } from '../parts.js';
 
 const tones = { ok: 'good', behind: 'warning', blind: 'critical' };
 const leads = {
   ok: 'Every source is watched, and nothing is late.',
-  behind: 'Events or notifications are late.',
+  behind: 'Some events or notifications are late, or may not come.',
   blind: 'Failures may pass unseen, and no incident can recover meanwhile.',
 };
 
@@ -19,7 +19,9 @@ function partitions(all) {
 
 const draw = (status) => [
   heading('Pipeline', leads[status.health], state(status.health, tones[status.health])),
-  status.problems.length > 0 && card('Problems', h('ul.rows', status.problems.map((problem) => h('li.pad.line', state(problem.health, tones[problem.health]), problem.message)))),
+  status.problems.length > 0 && card('Problems', h('ul.rows', status.problems.map((problem) => h('li.pad',
+    h('div.line', state(problem.health, tones[problem.health]), h('span.name', problem.stage), badge(problem.reason, tones[problem.health])),
+    h('p', problem.message))))),
   card('Watchers', status.sources.length === 0 ? empty('None has reported') : table(status.sources, {
     Cluster: (source) => h('span.name', source.cluster),
     Source: (source) => source.name,
@@ -31,6 +33,7 @@ const draw = (status) => [
     card('Classifier', partitions(status.partitions)),
     card('Sinks', status.sinks.length === 0 ? empty('No sinks', 'Nobody is notified until the policy names one.') : table(status.sinks, {
       Sink: (sink) => h('span.name', sink.name),
+      Problem: (sink) => (sink.failingSince ? [state('failing', 'critical'), ' since ', when(sink.failingSince), h('p.muted.small', sink.error)] : '–'),
       Waiting: (sink) => sink.pending.toLocaleString(),
       Oldest: (sink) => (sink.pending > 0 ? duration(sink.lagSeconds) : '–'),
     }))),

@@ -5,15 +5,23 @@ import { action, card, empty, field, heading, link, pagedList, select, table } f
 
 const lists = { namespaces: 'Namespaces', workloads: 'Workloads', causes: 'Causes', clusters: 'Clusters' };
 
+const naming = ['clusters', 'namespaces', 'workloads'];
+
+// matchOf takes the names that an incident filled in as they are, whatever signs they hold. Once one is edited, they are patterns.
+function matchOf({ labels, ...texts }, query) {
+  const exact = Boolean(query.exact) && naming.every((name) => texts[name] === (query[name] ?? ''));
+  const values = (name, text) => (exact && naming.includes(name) ? [text] : text.split(/[\s,]+/)).filter(Boolean);
+  return { exact, labels, ...Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, values(name, text)])) };
+}
+
 function form(query, created) {
   if (session.access !== 'write') return h('p.pad.muted', 'Adding a silence needs the write token. ', h('a', { href: '#/sign-in' }, 'Sign in'));
   const problem = h('p.problem', { role: 'alert' });
   const onsubmit = async (event) => {
     event.preventDefault();
-    const { author, comment, duration, labels, ...rest } = Object.fromEntries(new FormData(event.target));
-    const match = { labels, ...Object.fromEntries(Object.entries(rest).map(([name, text]) => [name, text.split(/[\s,]+/).filter(Boolean)])) };
+    const { author, comment, duration, ...fields } = Object.fromEntries(new FormData(event.target));
     try {
-      await call('POST', 'silences', { match, author, comment, duration });
+      await call('POST', 'silences', { match: matchOf(fields, query), author, comment, duration });
       event.target.reset();
       fill(problem);
       toast('Silence added');
@@ -26,7 +34,7 @@ function form(query, created) {
     h('p.muted', 'All fields that you fill in must match. Separate several values with commas; shop-* is a pattern.'),
     h('div.filters',
       Object.entries(lists).map(([name, label]) => field(label, h('input', { name, value: query[name], placeholder: 'any' }))),
-      field('Labels', h('input', { name: 'labels', placeholder: 'key=value' }))),
+      field('Labels', h('input', { name: 'labels', value: query.labels, placeholder: 'key=value' }))),
     h('div.filters',
       field('For', select('duration', '2h', [['30m', '30 minutes'], ['2h', '2 hours'], ['8h', '8 hours'], ['1d', '1 day'], ['7d', '1 week']])),
       field('Your name', h('input', { name: 'author', required: true, autocomplete: 'name' })),
@@ -38,7 +46,8 @@ function form(query, created) {
 export function silences(query) {
   const expired = query.state === 'expired';
   const columns = {
-    Mutes: (silence) => Object.entries(silence.match).map(([name, value]) => h('code.chip', `${name}: ${[value].flat().join(', ')}`)),
+    Mutes: (silence) => Object.entries(silence.match).filter(([name]) => name !== 'exact')
+      .map(([name, value]) => h('code.chip', `${name}: ${[value].flat().join(', ')}`)),
     Why: (silence) => silence.comment,
     By: (silence) => silence.author,
     [expired ? 'Ended' : 'Ends']: (silence) => when(silence.expiresAt, expired ? 'ago' : 'in'),
