@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/worker"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/share"
@@ -20,11 +22,13 @@ import (
 func Run(ctx context.Context, env service.Env, memory store.Writer) error {
 	leases := share.Solo(env.Log)
 	if redis, ok := memory.(*store.Redis); ok {
-		leases = share.OnRedis(redis.Client(), "classifier", env.Log)
+		task := env.Health.Task(client.Classifier, "leases")
+		defer task.End()
+		leases = share.OnRedis(redis.Client(), "classifier", env.Log).Reporting(task)
 	}
 	shared := &worker.Shared{
-		Bus: env.Bus, Store: memory, Policy: env.Policy, Log: env.Log,
-		Metrics: worker.NewMetrics(env.Metrics), Stream: &worker.StreamWatch{},
+		Bus: env.Bus, Store: memory, Policy: env.Policy, Log: env.Log, Health: env.Health,
+		Metrics: worker.NewMetrics(env.Metrics), Stream: &worker.StreamWatch{}, Step: (*engine.Engine).Step,
 	}
 	var watching sync.WaitGroup
 	defer watching.Wait()

@@ -33,21 +33,29 @@ import (
 type rig struct {
 	*story.Story
 	t      *testing.T
+	server *bustest.Server
 	bus    *bus.Bus
 	policy *policy.Policy
 	sent   int
+	// ahead is how far the clock that judges stuck tasks has been put forward.
+	ahead atomic.Int64
 }
 
 func newRig(t *testing.T) *rig {
 	t.Helper()
 	t.Parallel()
-	r := &rig{Story: story.New(), t: t, bus: bustest.New(t, 1), policy: policy.Default()}
+	r := &rig{Story: story.New(), t: t, server: bustest.Start(t), policy: policy.Default()}
+	r.bus = r.server.Connect(1)
 	// With the stream's dedup all but off, any repeat by the classifier shows.
-	config := r.stream(bus.EventsStream).CachedInfo().Config
-	config.Duplicates = 100 * time.Millisecond
-	_, err := r.bus.JS.UpdateStream(t.Context(), config)
-	r.check(err)
+	r.configure(bus.EventsStream, func(c *jetstream.StreamConfig) { c.Duplicates = 100 * time.Millisecond })
 	return r
+}
+
+func (r *rig) configure(stream string, change func(*jetstream.StreamConfig)) {
+	config := r.stream(stream).CachedInfo().Config
+	change(&config)
+	_, err := r.bus.JS.UpdateStream(r.t.Context(), config)
+	r.check(err)
 }
 
 func (r *rig) check(err error) {
@@ -75,6 +83,7 @@ func (r *rig) eventually(what string, holds func() bool) {
 func (r *rig) start(memory store.Writer) (env service.Env, stop func()) {
 	env = service.NewEnv(slog.New(slog.DiscardHandler))
 	env.Bus, env.Policy = r.bus, policy.Fixed(r.policy)
+	env.Health.Clock = func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) }
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {

@@ -13,6 +13,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/worker"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 const (
@@ -83,9 +84,9 @@ func checkKnown(ctx context.Context, b *bus.Bus, partition int, cluster, source 
 	}
 	switch {
 	case !slices.Contains(clusters, cluster):
-		return fmt.Errorf("no cluster is named %q; the known ones are: %s", cluster, listOf(clusters))
+		return fmt.Errorf("no cluster is named %q%s; the known ones are: %s", cluster, text.Nearest(cluster, clusters), listOf(clusters))
 	case source != "" && !slices.Contains(sources, source):
-		return fmt.Errorf("cluster %s has no source named %q; the known ones are: %s", cluster, source, listOf(sources))
+		return fmt.Errorf("cluster %s has no source named %q%s; the known ones are: %s", cluster, source, text.Nearest(source, sources), listOf(sources))
 	}
 	return nil
 }

@@ -3,8 +3,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/classifier"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/store"
@@ -29,9 +31,13 @@ func main() {
 				defer cancel()
 				return redis.Ping(ctx)
 			})
+			// A restart would only wait again, and later.
+			waiting := env.Health.Task(client.Classifier, "start")
+			waiting.Block(client.StoreUnavailable, errors.New("cannot reach Redis"))
 			if err := redis.Await(ctx); err != nil {
 				return err
 			}
+			waiting.End()
 			return classifier.Run(ctx, env, redis)
 		},
 	})

@@ -15,13 +15,13 @@ const (
 	maxSetAsideReason = 500
 )
 
-// SetAside counts and logs a message that the stage cannot read, and copies its first 256 KiB to SET_ASIDE.
+// SetAside counts and logs a message that the stage cannot read or use, and copies its first 256 KiB to SET_ASIDE.
 // An error means only that the copy failed: the caller may go on, for the original stays in its stream.
 func (b *Bus) SetAside(ctx context.Context, stage string, msg jetstream.Msg, reason error) error {
 	b.setAside.WithLabelValues(stage).Inc()
 	why := fmt.Sprintf("%.*q", maxSetAsideReason, reason.Error())
 	kept := nats.NewMsg(setAsidePrefix + token(stage))
-	kept.Data = msg.Data()[:min(len(msg.Data()), maxSetAsideBytes)]
+	kept.Data = msg.Data()[:min(len(msg.Data()), maxSetAsideBytes, int(b.Conn.MaxPayload()/2))]
 	kept.Header.Set("Crashfeed-Reason", why)
 	kept.Header.Set("Crashfeed-Subject", msg.Subject())
 	kept.Header.Set("Crashfeed-Size", strconv.Itoa(len(msg.Data())))

@@ -15,14 +15,17 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
-const loadTimeout = 2 * time.Minute
+// loadSilence ends a load that has read nothing for so long.
+const loadSilence = 20 * time.Second
 
 // load restores the engine, finishes the last commit's publishing, and decides where to read from.
 func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
 	// With no deadline on the context each request has its own short one. NATS never answers one sent during an election.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer time.AfterFunc(loadTimeout, cancel).Stop()
+	w.lastRead.Store(new(time.Now()))
+	go w.cancelOnSilence(ctx, cancel)
+	w.reconnects = w.Bus.Conn.Stats().Reconnects
 	snapshots, events, err := w.openStreams(ctx)
 	if err != nil {
 		return nil, err
@@ -45,6 +48,9 @@ func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := w.republishLost(ctx, events.CachedInfo(), last); err != nil {
+		return nil, err
+	}
 	if last.Serial > w.progress.Serial || w.progress.Serial == 0 {
 		return snapshots, w.beginRebuild(ctx, snapshots, events, last)
 	}
@@ -60,6 +66,17 @@ func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
 		}
 	}
 	return snapshots, w.clearOutbox(ctx)
+}
+
+func (w *worker) cancelOnSilence(ctx context.Context, cancel func()) {
+	for left := loadSilence; left > 0; left = loadSilence - time.Since(*w.lastRead.Load()) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(left):
+		}
+	}
+	cancel()
 }
 
 func (w *worker) openStreams(ctx context.Context) (snapshots, events jetstream.Stream, err error) {
@@ -87,7 +104,7 @@ func (w *worker) newEngine() {
 func (w *worker) restore(ctx context.Context) error {
 	head, err := w.Store.Head(ctx, w.partition)
 	if err != nil {
-		return fmt.Errorf("read the checkpoint: %w", err)
+		return storeFailed("read the checkpoint", err)
 	}
 	w.saved = head.Checkpoint
 	w.newEngine()
@@ -102,26 +119,26 @@ func (w *worker) restore(ctx context.Context) error {
 		}
 	}
 	err = w.Store.Scan(ctx, w.partition, store.Engine, func(key string, value []byte) error {
-		if key == progressKey {
+		if w.readOne(); key == progressKey {
 			keep(decodeInto(&w.progress, value))
-		} else {
-			keep(w.engine.Restore(key, value))
+		} else if !errors.Is(unreadable, errPanic) {
+			keep(w.recovering(func() error { return w.restoreRecord(key, value) }))
 		}
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("read the records: %w", err)
+		return storeFailed("read the records", err)
 	}
 	if len(head.Outbox) > 0 {
 		keep(decodeInto(&w.outbox, head.Outbox))
 	}
 	if after, err := w.Store.Head(ctx, w.partition); err != nil {
-		return fmt.Errorf("read the checkpoint: %w", err)
+		return storeFailed("read the checkpoint", err)
 	} else if after.Checkpoint != w.saved {
-		return fmt.Errorf("read the records: %w", store.ErrConflict)
+		return storeFailed("read the records", store.ErrConflict)
 	}
 	if unreadable == nil {
-		unreadable = w.engine.Resume()
+		unreadable = w.recovering(w.engine.Resume)
 	}
 	switch {
 	case errors.Is(unreadable, record.ErrNewerFormat):
@@ -148,13 +165,14 @@ func decodeInto[T any](into *T, data []byte) error {
 func (w *worker) discard(ctx context.Context) error {
 	w.newEngine()
 	w.discarded = true
-	for _, table := range []store.Table{store.Engine, store.Pods, store.Incidents, store.Verdicts, store.Sources} {
+	for _, table := range []store.Table{store.Engine, store.Newest, store.Pods, store.Incidents, store.Verdicts, store.Sources} {
 		err := w.Store.Scan(ctx, w.partition, table, func(key string, _ []byte) error {
+			w.readOne()
 			w.stale = append(w.stale, store.Write{Table: table, Key: key})
 			return nil
 		})
 		if err != nil {
-			return fmt.Errorf("read the records: %w", err)
+			return storeFailed("read the records", err)
 		}
 	}
 	return nil

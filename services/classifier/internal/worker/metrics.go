@@ -17,6 +17,7 @@ type Metrics struct {
 	Owned prometheus.Gauge
 
 	snapshots, reloads, rebuilds, resyncs prometheus.Counter
+	republished, unsendable               prometheus.Counter
 	events                                *prometheus.CounterVec
 	commitSeconds                         prometheus.Histogram
 	lag, lagSeconds                       *prometheus.GaugeVec
@@ -33,12 +34,14 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + name, Help: help}, []string{"partition"})
 	}
 	m := &Metrics{
-		Owned:     with.NewGauge(prometheus.GaugeOpts{Name: prefix + "partitions_owned", Help: "Partitions that this replica works."}),
-		snapshots: counter("snapshots_total", "Snapshots read."),
-		reloads:   counter("reloads_total", "Times that a partition was loaded again after a failure or a lost race."),
-		rebuilds:  counter("rebuilds_total", "Times that a partition's memory was rebuilt from NATS."),
-		resyncs:   counter("resync_requests_total", "Requests to a watcher for a full list."),
-		events:    with.NewCounterVec(prometheus.CounterOpts{Name: prefix + "events_total", Help: "Events published."}, []string{"kind"}),
+		Owned:       with.NewGauge(prometheus.GaugeOpts{Name: prefix + "partitions_owned", Help: "Partitions that this replica works."}),
+		snapshots:   counter("snapshots_total", "Snapshots read."),
+		reloads:     counter("reloads_total", "Times that a partition was loaded again after a failure or a lost race."),
+		rebuilds:    counter("rebuilds_total", "Times that a partition's memory was rebuilt from NATS."),
+		resyncs:     counter("resync_requests_total", "Requests to a watcher for a full list."),
+		republished: counter("republished_total", "Events that were published again because NATS had lost them."),
+		unsendable:  counter("unsendable_total", "Times that NATS took an event at no size."),
+		events:      with.NewCounterVec(prometheus.CounterOpts{Name: prefix + "events_total", Help: "Events published."}, []string{"kind"}),
 		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: prefix + "commit_seconds", Help: "Time to save one batch.", Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
 		}),

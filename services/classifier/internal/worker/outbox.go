@@ -2,14 +2,14 @@ package worker
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
 )
@@ -19,6 +19,8 @@ const (
 	originHeader = "Crashfeed-Origin"
 	originFormat = "1 %d %d %d"
 	progressKey  = "progress"
+	// headerBytes is more than an event's headers take, and minEventBytes less than any event does.
+	headerBytes, minEventBytes = 512, 256
 )
 
 // origin numbers an event in its partition, and names the snapshot that it came from.
@@ -39,6 +41,8 @@ type progress struct {
 	Serial uint64 `json:"serial"`
 	// Published is a sequence of the events stream up to which the memory knows every event of the partition.
 	Published uint64 `json:"published"`
+	// PodsMissing is set while the inventory lacks pods for which Redis had no room.
+	PodsMissing bool `json:"podsMissing,omitempty"`
 }
 
 type outgoing struct {
@@ -64,119 +68,63 @@ func (w *worker) publishOutbox(ctx context.Context) error {
 }
 
 func (w *worker) publish(ctx context.Context, out outgoing) error {
-	msg, err := bus.EventMessage(out.Event, w.partition)
-	if err != nil {
+	if err := w.checkConnection(); err != nil {
 		return err
 	}
-	o := out.Origin
-	msg.Header.Set(originHeader, fmt.Sprintf(originFormat, o.Serial, o.Stream, o.Sequence))
-	if failpoint.On("no-dedup") {
-		msg.Header.Del(jetstream.MsgIDHeader)
-	}
-	ack, err := w.Bus.JS.PublishMsg(ctx, msg)
+	stored, o := false, out.Origin
+	err := w.sendFitting(out.Event, func(msg *nats.Msg) error {
+		msg.Header.Set(originHeader, fmt.Sprintf(originFormat, o.Serial, o.Stream, o.Sequence))
+		if failpoint.On("no-dedup") {
+			msg.Header.Del(jetstream.MsgIDHeader)
+		}
+		ack, err := w.Bus.JS.PublishMsg(ctx, msg)
+		if stored = err == nil && !ack.Duplicate; stored {
+			w.progress.Published = ack.Sequence
+			w.Metrics.events.WithLabelValues(out.Event.Type.Kind()).Inc()
+			w.task.Advance()
+		}
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("publish event %s: %w", out.Event.ID, err)
 	}
-	if !ack.Duplicate {
-		w.progress.Published = ack.Sequence
-		w.Metrics.events.WithLabelValues(out.Event.Type.Kind()).Inc()
-	}
+	w.lastRead.Store(new(time.Now()))
+	w.notePublished(out.Event, stored)
 	return nil
+}
+
+// sendFitting sends an event, and cuts it down for as long as NATS finds it too large.
+// One that cannot be sent at any size is given up, since it would hold up all that follow.
+func (w *worker) sendFitting(ev event.Event, send func(*nats.Msg) error) error {
+	limit := min(engine.MaxEventBytes, int(w.Bus.Conn.MaxPayload())-headerBytes)
+	for fitted := ev; ; fitted, limit = engine.Fit(ev, limit), limit/2 {
+		msg, err := bus.EventMessage(fitted, w.partition)
+		if err == nil {
+			if err = send(msg); !bus.IsTooLarge(err) {
+				return err
+			}
+			if limit >= minEventBytes {
+				continue
+			}
+		}
+		w.log.Error("gave up on an event that NATS cannot take: check its max_payload", "event", ev.ID, "error", err)
+		w.Metrics.unsendable.Inc()
+		return nil
+	}
 }
 
 // clearOutbox first brings the bucket of open incidents up to date with the outbox's events.
 func (w *worker) clearOutbox(ctx context.Context) error {
-	newest := map[string]event.Event{}
-	for _, out := range w.outbox {
-		if inc := out.Event.Incident; inc != nil {
-			newest[inc.ID] = out.Event
-		}
-	}
-	for ev := range maps.Values(newest) {
-		if err := w.keepIncident(ctx, ev); err != nil {
+	for _, out := range w.newestInOutbox() {
+		if err := w.list(ctx, out.Event); err != nil {
 			return err
 		}
+		w.readOne()
 	}
 	if err := w.Store.ClearOutbox(ctx, w.partition, w.saved); err != nil {
-		return fmt.Errorf("clear the outbox: %w", err)
+		return storeFailed("clear the outbox", err)
 	}
 	w.outbox = nil
 	failpoint.Hit("classifier.cleared")
-	return nil
-}
-
-func (w *worker) keepIncident(ctx context.Context, ev event.Event) error {
-	key := bus.IncidentKey(w.partition, ev.Incident.ID)
-	if ev.Type == event.TypeResolved {
-		return w.dropIncident(ctx, key)
-	}
-	value, err := ev.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	if _, err := w.incidents.Put(ctx, key, value); err != nil {
-		return fmt.Errorf("keep open incident %s: %w", key, err)
-	}
-	return nil
-}
-
-func (w *worker) dropIncident(ctx context.Context, key string) error {
-	if err := bus.Purge(ctx, w.incidents, key); err != nil {
-		return fmt.Errorf("drop resolved incident %s: %w", key, err)
-	}
-	return nil
-}
-
-// keptIncidents reads the partition's part of the bucket, by key.
-func (w *worker) keptIncidents(ctx context.Context) (map[string]event.Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, finishTimeout) // A watch has no timeout of its own.
-	defer cancel()
-	watcher, err := w.incidents.Watch(ctx, bus.IncidentKeys(w.partition), jetstream.IgnoreDeletes())
-	if err != nil {
-		return nil, fmt.Errorf("read open incidents: %w", err)
-	}
-	defer func() { _ = watcher.Stop() }()
-	kept := map[string]event.Event{}
-	for {
-		select {
-		case <-ctx.Done():
-			return nil, fmt.Errorf("read open incidents: %w", ctx.Err())
-		case entry, open := <-watcher.Updates():
-			if !open {
-				return nil, fmt.Errorf("read open incidents: %w", nats.ErrConnectionClosed)
-			}
-			if entry == nil {
-				return kept, nil
-			}
-			var ev event.Event
-			if err := json.Unmarshal(entry.Value(), &ev); err != nil || ev.Incident == nil {
-				w.log.Warn("skipping an unreadable open incident", "key", entry.Key(), "error", err)
-				continue
-			}
-			kept[entry.Key()] = ev
-		}
-	}
-}
-
-// reconcileIncidents repairs the bucket after it was lost, or after a worker died or woke late while writing it.
-func (w *worker) reconcileIncidents(ctx context.Context) error {
-	kept, err := w.keptIncidents(ctx)
-	if err != nil {
-		return err
-	}
-	for _, ev := range w.engine.OpenIncidents() {
-		key := bus.IncidentKey(w.partition, ev.Incident.ID)
-		if kept[key].ID != ev.ID {
-			if err := w.keepIncident(ctx, ev); err != nil {
-				return err
-			}
-		}
-		delete(kept, key)
-	}
-	for key := range kept {
-		if err := w.dropIncident(ctx, key); err != nil {
-			return err
-		}
-	}
 	return nil
 }

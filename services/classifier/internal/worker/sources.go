@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -53,7 +54,7 @@ func (c *sourceClock) heard(s *snapshot.Snapshot, stored time.Time) {
 		clear(c.times)
 		c.listening = c.lastMessage
 	}
-	if s.N == 0 {
+	if s.N == 0 { // No leader sent it. A watcher that says that it is unsynced sees nothing, and so counts as silent.
 		return
 	}
 	t := c.of(s.Cluster, s.Source)
@@ -89,21 +90,34 @@ func (w *worker) tendSources(ctx context.Context, now time.Time) error {
 	for _, src := range w.engine.Sources() {
 		t := w.sources.of(src.Cluster, src.Name)
 		if src.NeedsList && now.Sub(t.listed) >= resyncInterval {
-			t.listed = now
-			w.Metrics.resyncs.Inc()
-			_ = w.Bus.PublishResync(src.Cluster, bus.Resync{Source: src.Name, Partition: w.partition}) // It is repeated until answered.
+			_ = w.askForList(src, now) // It is repeated until answered.
 		}
 		silent := now.Sub(later(t.heard, w.sources.listening))
 		if src.ReportSilence && silent >= limit && now.Sub(t.reported) >= limit {
-			t.reported = now
 			// It goes through the stream, so that the engine decides it in order, and alike in a rebuild.
 			note := &snapshot.Snapshot{Cluster: src.Cluster, Source: src.Name, Silent: &snapshot.Silent{Last: src.Last, For: silent}}
 			if err := Publish(ctx, w.Bus, w.partition, note); err != nil {
 				return err
 			}
+			t.reported = now
 		}
 	}
 	return nil
+}
+
+func (w *worker) askForList(src engine.SourceState, now time.Time) error {
+	w.sources.of(src.Cluster, src.Name).listed = now
+	w.Metrics.resyncs.Inc()
+	return w.Bus.PublishResync(src.Cluster, bus.Resync{Source: src.Name, Partition: w.partition})
+}
+
+// noteKnown keeps the names of the sources for whoever asks.
+func (w *worker) noteKnown() {
+	var names []bus.SourceName
+	for _, src := range w.engine.Sources() {
+		names = append(names, bus.SourceName{Cluster: src.Cluster, Source: src.Name})
+	}
+	w.known.Store(&names)
 }
 
 // Publish puts a snapshot that comes from no watcher on a partition.

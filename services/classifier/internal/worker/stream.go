@@ -69,3 +69,30 @@ func (s *StreamWatch) lastFailure() time.Time {
 	defer s.mu.Unlock()
 	return s.failed
 }
+
+// quietFor is how long a worker goes without a snapshot before it asks whether any wait, and then before it gives up on them.
+const quietFor = 10 * time.Second
+
+// deliveryCheck holds the partition's last sequence in the stream, and when that was asked for.
+type deliveryCheck struct {
+	asked    time.Time
+	answered bool
+	last     uint64
+}
+
+// checkDelivery reports whether snapshots wait that the consumer has not brought, and fails if that has gone on.
+func (w *worker) checkDelivery(ctx context.Context, now time.Time) (waiting bool, err error) {
+	d := &w.delivery
+	quiet := now.Sub(later(d.asked, w.sources.lastMessage)) >= quietFor
+	switch {
+	case w.Bus.Connected() != nil:
+	case quiet && d.last > w.next.Sequence:
+		return true, errors.New("snapshots wait in the stream, but NATS delivers none")
+	case quiet || d.asked.IsZero():
+		d.asked = now
+		// If NATS does not answer, no work is known to wait.
+		last, err := bus.LastSequence(ctx, w.Bus.JS, bus.SnapshotsStream, bus.SnapshotSubject(w.partition))
+		d.last, d.answered = last, err == nil
+	}
+	return d.last > w.next.Sequence, nil
+}

@@ -3,23 +3,19 @@
 package worker
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
+	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
-	"github.com/crashfeed/crashfeed/services/internal/inventory"
-	"github.com/crashfeed/crashfeed/services/internal/policy"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
@@ -34,62 +30,40 @@ const (
 	finishTimeout = 10 * time.Second
 )
 
-// Shared is what the workers of one process have in common.
-type Shared struct {
-	Bus     *bus.Bus
-	Store   store.Writer
-	Policy  *policy.Live
-	Log     *slog.Logger
-	Metrics *Metrics
-	Stream  *StreamWatch
-}
-
-// Work classifies one partition until ctx ends. It reports nil while it is consuming, and else why it is not.
-// Whatever fails, it starts over from the store: the checkpoint makes that safe.
-func Work(ctx context.Context, shared *Shared, partition int, report func(error)) {
-	log := shared.Log.With("partition", partition)
-	wait := backoff.NewExponentialBackOff()
-	wait.InitialInterval, wait.MaxInterval = 50*time.Millisecond, 3*time.Second
-	defer shared.Metrics.release(partition)
-	for {
-		w := &worker{Shared: shared, partition: partition, log: log}
-		err := w.run(ctx, func() { report(nil) })
-		if ctx.Err() != nil {
-			return
-		}
-		if w.committed {
-			wait.Reset()
-		}
-		report(err)
-		shared.Metrics.reloads.Inc()
-		log.Warn("reloading the partition", "reason", err)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait.NextBackOff()):
-		}
-	}
-}
-
 // worker lasts from one load of a partition to the first failure.
 type worker struct {
-	*Shared
-	partition int
-	log       *slog.Logger
+	*owner
 
 	engine    *engine.Engine
 	incidents jetstream.KeyValue
+	// reconnects is the connection's count at the load.
+	reconnects uint64
 	// saved is the store's checkpoint, and next the one that the coming commit writes.
-	saved, next store.Checkpoint
-	progress    progress
-	outbox      []outgoing
+	saved, next             store.Checkpoint
+	savedProgress, progress progress
+	outbox                  []outgoing
 	// stale lists the records to delete with the coming commit.
 	stale     []store.Write
 	discarded bool
 	// rebuild is set while the worker catches up with events that its memory lacks.
 	rebuild   *rebuild
 	sources   sourceClock
+	known     atomic.Pointer[[]bus.SourceName]
+	delivery  deliveryCheck
 	committed bool
+
+	// unlisted holds, by key, the open incidents that the bucket has yet to take.
+	unlisted map[string]event.Event
+	// loadedNewest holds the keys of store.Newest at the load, and dropNewest says when each record may go.
+	loadedNewest []string
+	dropNewest   map[string]time.Time
+
+	lastCommit, lastShed time.Time
+	// read counts for readOne, and lastRead is when it last did.
+	read     int
+	lastRead atomic.Pointer[time.Time]
+	// blamed is what a panic just now would be blamed on.
+	blamed span
 }
 
 func (w *worker) run(ctx context.Context, ready func()) error {
@@ -102,29 +76,76 @@ func (w *worker) run(ctx context.Context, ready func()) error {
 		return err
 	}
 	defer stop()
+	w.noteKnown()
+	stopAnswering, err := w.Bus.AnswerSources(w.partition, func() []bus.SourceName { return *w.known.Load() })
+	if err != nil {
+		return err
+	}
+	defer stopAnswering()
 	ready()
 	loaded := time.Now()
 	w.sources.reset(loaded)
-	chores := time.NewTicker(w.choreInterval())
-	defer chores.Stop()
+	ticker := time.NewTicker(w.choreInterval())
+	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-chores.C:
+		case <-ticker.C:
+			w.task.Begin()
 			if w.Stream.replaced(w.next.Stream, loaded, w.next.Sequence, w.sources.lastMessage) {
 				return errors.New("the snapshot stream was replaced or has lost its end")
 			}
-			if len(messages) == 0 {
-				err = w.tendSources(ctx, time.Now())
-			}
+			err = w.chores(ctx, time.Now(), messages)
 		case first := <-messages:
+			w.task.Begin()
 			err = w.batch(ctx, first, messages)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// chores is all that the worker does for the passing of time.
+func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan jetstream.Msg) error {
+	if err := w.checkConnection(); err != nil {
+		return err
+	}
+	w.noteKnown()
+	if w.committed && w.Bus.Connected() == nil {
+		w.expireNewest(now)
+		w.refillInventory(now)
+		if err := w.listWaiting(ctx); err != nil {
+			return err
+		}
+	}
+	if len(messages) > 0 {
+		return nil
+	}
+	// A reload would begin the wait for a silent source anew, so the next chores try again.
+	if err := w.tendSources(ctx, now); err != nil {
+		w.fail(err)
+		return nil
+	}
+	waiting, err := w.checkDelivery(ctx, now)
+	if err != nil || waiting {
+		return err
+	}
+	if w.rebuild != nil && w.delivery.answered {
+		w.adopt() // The snapshot that would have ended the replay is gone, and a dead watcher sends no later one.
+	}
+	w.caughtUp()
+	return nil
+}
+
+// checkConnection fails after a reconnect. The server may have lost power, and with it events, which only a load finds out.
+// That must come before the next event is published, which would hide the hole.
+func (w *worker) checkConnection() error {
+	if w.Bus.Conn.Stats().Reconnects != w.reconnects {
+		return errors.New("reconnected to NATS")
+	}
+	return nil
 }
 
 func (w *worker) choreInterval() time.Duration {
@@ -155,39 +176,74 @@ func (w *worker) consume(ctx context.Context, stream jetstream.Stream) (<-chan j
 
 // batch takes what has arrived, without waiting for more.
 func (w *worker) batch(ctx context.Context, first jetstream.Msg, messages <-chan jetstream.Msg) error {
+	if err := w.checkConnection(); err != nil {
+		return err
+	}
 	w.engine.SetPolicy(w.Policy.Current())
 	w.sources.lastMessage = time.Now()
+	var taken span
 	for size, msg := 1, first; ; size, msg = size+1, <-messages {
 		meta, err := msg.Metadata()
 		if err != nil {
 			return fmt.Errorf("read snapshots: %w", err)
 		}
 		w.step(ctx, msg, meta)
-		if size == maxBatch || len(w.outbox) >= maxOutbox || len(messages) == 0 {
+		taken = span{cmp.Or(taken.first, w.next.Sequence), w.next.Sequence}
+		if size == maxBatch || len(w.outbox) >= maxOutbox || len(messages) == 0 || w.next.Sequence <= w.panics.singlyUntil {
 			w.Metrics.progress(w.partition, size, meta)
 			break
 		}
 	}
 	if w.rebuild != nil {
+		w.blamed = span{}
 		return nil // Nothing is saved until the memory agrees with what was published.
 	}
-	return w.flush(ctx)
+	w.blamed = taken
+	if err := w.flush(ctx); err != nil {
+		return err
+	}
+	if !w.committed {
+		// Only a commit proves that this engine is the current one.
+		open := w.engine.OpenIncidents()
+		if err := w.reconcileListed(ctx, open); err != nil {
+			return err
+		}
+		w.reconcileNewest(open)
+		w.committed = true
+	}
+	w.pulse()
+	w.caughtUp()
+	return nil
 }
 
 func (w *worker) step(ctx context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 	sequence := meta.Sequence.Stream
-	if w.rebuild != nil && w.rebuild.endsAt(meta) {
-		w.adopt()
+	if w.blamed = (span{}); w.rebuild != nil {
+		if w.readOne(); w.rebuild.endsAt(meta) {
+			w.adopt()
+		}
 	}
-	w.next.Sequence, w.sources.behind = sequence, meta.NumPending > 0
+	w.next.Sequence, w.sources.behind, w.blamed = sequence, meta.NumPending > 0, span{sequence, sequence}
 
+	// SetAside logs and counts, and the original stays in its stream, so its own error changes nothing.
+	bad := w.panics.bySequence[sequence]
+	if bad != nil {
+		if _ = w.Bus.SetAside(ctx, "classifier", msg, bad.err); bad.twice {
+			return
+		}
+	}
 	s, err := snapshot.Decode(msg.Data())
 	if err != nil {
-		_ = w.Bus.SetAside(ctx, "classifier", msg, err) // It logs and counts, and the original stays in its stream.
+		_ = w.Bus.SetAside(ctx, "classifier", msg, err)
 		return
 	}
 	w.sources.heard(s, meta.Timestamp)
-	for _, ev := range w.engine.Step(s) {
+	if bad != nil {
+		// A gap would stop every timer until a full list, which would hold the same object.
+		w.engine.Skip(s)
+		return
+	}
+	for _, ev := range w.Step(w.engine, s) {
 		if w.rebuild == nil {
 			w.enqueue(ev, origin{Stream: w.next.Stream, Sequence: sequence})
 		}
@@ -204,93 +260,10 @@ func (w *worker) flush(ctx context.Context) error {
 		return err
 	}
 	w.Metrics.commitSeconds.Observe(time.Since(began).Seconds())
-	if len(w.outbox) > 0 {
-		failpoint.Hit("classifier.committed")
-		if err := w.publishOutbox(ctx); err != nil {
-			return err
-		}
+	w.lastCommit = began
+	if len(w.outbox) == 0 {
+		return nil
 	}
-	if !w.committed {
-		// Only a commit proves that this engine is the current one.
-		if err := w.reconcileIncidents(ctx); err != nil {
-			return err
-		}
-		w.committed = true
-	}
-	w.pulse()
-	return nil
-}
-
-func (w *worker) commit(ctx context.Context) error {
-	changes, err := w.engine.Changes()
-	if err != nil {
-		return err
-	}
-	writes := make([]store.Write, 0, len(w.stale)+len(changes.State)+len(changes.Pods)+len(changes.Sources)+1)
-	writes = appendRecords(writes, store.Engine, changes.State)
-	writes = appendRecords(writes, store.Incidents, changes.Incidents)
-	writes = appendRecords(writes, store.Verdicts, changes.Verdicts)
-	writes = appendRecords(writes, store.Sources, changes.Sources)
-	for _, change := range changes.Pods {
-		if change.Pod == nil {
-			writes = append(writes, inventory.Remove(change.Cluster, change.UID))
-		} else {
-			writes = append(writes, inventory.Put(change.Cluster, change.Pod))
-		}
-	}
-	writes, w.stale = withDeletions(writes, w.stale), nil
-
-	head := store.Head{Checkpoint: w.next}
-	head.Checkpoint.Commit = randomCommit()
-	if len(w.outbox) > 0 || !w.committed {
-		value, err := record.Pack(&w.progress)
-		if err != nil {
-			return err
-		}
-		writes = append(writes, store.Write{Table: store.Engine, Key: progressKey, Value: value})
-	}
-	if len(w.outbox) > 0 {
-		if head.Outbox, err = record.Pack(&w.outbox); err != nil {
-			return err
-		}
-	}
-	if err := w.Store.Commit(ctx, w.partition, store.Batch{Expect: w.saved, Head: head, Writes: writes}); err != nil {
-		return fmt.Errorf("commit: %w", err)
-	}
-	w.saved = head.Checkpoint
-	return nil
-}
-
-func appendRecords(writes []store.Write, table store.Table, records []engine.Record) []store.Write {
-	for _, r := range records {
-		writes = append(writes, store.Write{Table: table, Key: r.Key, Value: r.Value, Index: r.Index})
-	}
-	return writes
-}
-
-// withDeletions adds the deletions of those records that are not written anew.
-func withDeletions(writes, deletions []store.Write) []store.Write {
-	if len(deletions) == 0 {
-		return writes
-	}
-	type address struct {
-		table store.Table
-		key   string
-	}
-	taken := map[address]bool{{store.Engine, progressKey}: true}
-	for _, write := range writes {
-		taken[address{write.Table, write.Key}] = true
-	}
-	for _, deletion := range deletions {
-		if at := (address{deletion.Table, deletion.Key}); !taken[at] {
-			taken[at], writes = true, append(writes, deletion)
-		}
-	}
-	return writes
-}
-
-func randomCommit() uint64 {
-	var b [8]byte
-	_, _ = rand.Read(b[:])
-	return binary.LittleEndian.Uint64(b[:])
+	failpoint.Hit("classifier.committed")
+	return w.publishOutbox(ctx)
 }

@@ -3,6 +3,9 @@ package bustest
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -70,4 +73,23 @@ func (s *Server) Restart() {
 	if s.running = running; s.URL != running.URL() {
 		s.URL = running.URL()
 	}
+}
+
+// Checkpoint restarts the server, and returns what restarts it with those streams as they were at the first restart.
+// That is what a power cut does to the writes that had not reached the disk.
+func (s *Server) Checkpoint(streams ...string) (cutPower func()) {
+	s.t.Helper()
+	live, saved := filepath.Join(s.dir, "jetstream", "$G", "streams"), s.t.TempDir()
+	copyStreams := func(from, to string) {
+		s.Stop()
+		for _, name := range streams {
+			target := filepath.Join(to, name)
+			if err := errors.Join(os.RemoveAll(target), os.CopyFS(target, os.DirFS(filepath.Join(from, name)))); err != nil {
+				s.t.Fatal(err)
+			}
+		}
+		s.Restart()
+	}
+	copyStreams(live, saved)
+	return func() { copyStreams(saved, live) }
 }
