@@ -86,7 +86,7 @@ type Incident struct {
 	Resolution Resolution `json:"resolution,omitempty"`
 	CrashCount int        `json:"crashCount"`
 	Pods       Pods       `json:"pods"`
-	// Failures holds the first 20 distinct pairs of pod and cause, and at least one for each cause.
+	// Failures holds the first 20 distinct pairs of pod and cause, and at least one for each pair of cause and container.
 	Failures []Failure `json:"failures,omitempty"`
 	// Affected lists the workloads of a lost node as "namespace/name".
 	Affected []string `json:"affected,omitempty"`
@@ -159,7 +159,8 @@ type Change struct {
 }
 
 // FieldChange is one difference between two pod templates, such as "image" or "memory limit".
-// An environment variable has the field "env NAME", no From, and "added", "removed" or "changed" in To.
+// A variable has the field "env NAME", a flag "args --flag" or "command --flag", and other arguments "args" or "command".
+// These, and a probe whose command, query or headers changed, have no From, and "added", "removed" or "changed" in To.
 type FieldChange struct {
 	Container string `json:"container,omitempty"`
 	Field     string `json:"field"`

@@ -72,8 +72,13 @@ func (inc *Incident) Of(parts []Part) *Incident {
 			return !has || other != value
 		})
 		view.CrashCount += p.CrashCount
-		// A failure of the workload itself is in every part.
-		view.Failures = appendNew(view.Failures, p.Failures)
+		for _, f := range p.Failures {
+			// A failure of the workload itself is in several parts.
+			same := func(old Failure) bool { return old.Pod == "" && old.Cause == f.Cause && old.Container == f.Container }
+			if f.Pod != "" || !slices.ContainsFunc(view.Failures, same) {
+				view.Failures = append(view.Failures, f)
+			}
+		}
 		view.Pods.Examples = appendNew(view.Pods.Examples, p.Examples)
 		view.Notes = appendNew(view.Notes, p.Notes)
 	}

@@ -22,6 +22,7 @@ func (e *Engine) Adopt(published []event.Event) {
 // as it is. Every source then needs a full list.
 func (e *Engine) FinishRebuild() {
 	e.BeginRebuild()
+	e.pruneRecalled()
 	r := e.rebuild
 	e.step = step{now: r.newest}
 	for key, w := range e.workloads {
@@ -108,10 +109,12 @@ func (e *Engine) adoptIncident(w *workload, told *event.Incident) {
 		}
 		return
 	}
-	if w.Open != nil && w.Open.ID != told.ID {
-		e.close(w)
-	}
 	inc := &incident{Incident: *told, Needed: told.Pods.Total, Born: told.OpenedAt}
+	if replayed := w.Open; replayed != nil && replayed.ID != told.ID {
+		e.close(w)
+	} else if replayed != nil {
+		inc.Fatal, inc.Revisions = replayed.Fatal, replayed.Revisions
+	}
 	inc.NodeDown = w.Ref.Kind == kindNode && w.Ref.UID != "" && len(w.nodes) == 0 && told.Pods.Failing > 0
 	parts := slices.Clone(partsOf(told))
 	for i := range parts {
@@ -121,16 +124,34 @@ func (e *Engine) adoptIncident(w *workload, told *event.Incident) {
 	}
 	inc.Parts = parts
 	inc.split()
-	for _, f := range told.Failures {
-		inc.LastFailure = latest(inc.LastFailure, f.At)
-		// A run that failed with no crash is over only when another succeeds.
-		inc.Fatal = inc.Fatal || w.isBatch() && (f.Pod == "" && f.Cause == event.AbnormalExit || endsWholePod(f.Cause))
+	for _, pt := range inc.ByLabels {
+		for i := range pt.Failures {
+			e.adoptFailure(w, inc, &pt.Failures[i], pt.Labels)
+		}
 	}
 	if len(w.pods) == 0 && w.Spec == nil {
 		w.RunOnce, w.Labels = told.Severity == event.Info, told.Labels
 	}
 	inc.Told = inc.telling()
 	w.Open = inc
+}
+
+func (e *Engine) adoptFailure(w *workload, inc *incident, f *event.Failure, labels map[string]string) {
+	inc.LastFailure = latest(inc.LastFailure, f.At)
+	// A run that failed with no crash is over only when another succeeds.
+	inc.Fatal = inc.Fatal || w.isBatch() && (f.Pod == "" && f.Cause == event.AbnormalExit || endsWholePod(f.Cause))
+	p := e.pods[podKey{w.Cluster, f.PodUID}]
+	if p == nil || p.workload != w {
+		return
+	}
+	if p.Incident != inc.ID {
+		p.Incident, p.Crashes = inc.ID, nil
+	}
+	// A replay may have judged the pod under another incident's id, and its death is judged only once.
+	p.Labels, inc.Fatal = known(labels), inc.Fatal || p.Mourned
+	p.set(isDead, p.Mourned && p.Present && p.Ignored == "")
+	w.source.agenda.wakePod(p, time.Time{})
+	e.savePod(p)
 }
 
 func (e *Engine) adoptCrash(w *workload, crash *recalledCrash, announced bool) {
@@ -152,7 +173,7 @@ func (e *Engine) adoptCrash(w *workload, crash *recalledCrash, announced bool) {
 	// A crash bears its pod's labels of the moment, while the pod stays in its part when only a version changes.
 	for i := 0; w.Open != nil && i < len(w.Open.ByLabels) && w.Open.partWith(fail.Labels) == nil; i++ {
 		if pt := &w.Open.ByLabels[i]; slices.Contains(pt.Examples, fail.Pod) && sameButVersion(pt.Labels, fail.Labels) {
-			fail.Labels = observed(pt.Labels)
+			fail.Labels = known(pt.Labels)
 		}
 	}
 	// The memory went while the incident, or its news of this crash, waited for a log.

@@ -48,7 +48,7 @@ func (e *Engine) explainChange(w *workload) {
 	good := &earlier[i]
 	change := &event.Change{
 		Revision: revisionName(current), PreviousRevision: revisionName(good), At: current.At,
-		Fields: good.ToCurrent, OnlyNewRevisionFailing: true,
+		Fields: withoutValues(good.ToCurrent), OnlyNewRevisionFailing: true,
 	}
 	undo := fmt.Sprintf("kubectl -n %s rollout undo %s", shellWord(w.Namespace), shellWord(strings.ToLower(w.Ref.Kind)+"/"+w.Ref.Name))
 	switch {

@@ -120,7 +120,7 @@ func (e *Engine) applyVerdict(p *pod, f *snapshot.Pod, c *snapshot.Container, h 
 	}
 
 	fail := describeCrash(p, f, c, x, v.cause)
-	fail.Trigger, fail.Labels = digest(w.Cluster, p.UID, c.Name, x.ID), observed(f.Labels)
+	fail.Trigger, fail.Labels = digest(w.Cluster, p.UID, c.Name, x.ID), w.observed(f.Labels)
 	if fail.At.IsZero() {
 		fail.At = x.Seen
 	}

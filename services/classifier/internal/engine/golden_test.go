@@ -36,6 +36,11 @@ type failer interface {
 	Fatal(args ...any)
 }
 
+type fatalf interface {
+	failer
+	Fatalf(format string, args ...any)
+}
+
 func must[T any](value T, err error) func(failer) T {
 	return func(t failer) T {
 		t.Helper()
@@ -138,6 +143,8 @@ func describe(e event.Event) string {
 	add(true, " %s failing=%d ready=%d/%d crashes=%d", inc.Severity, inc.Pods.Failing, inc.Pods.Ready, inc.Pods.Total, inc.CrashCount)
 	add(len(inc.Causes) > 1, " causes=%v", inc.Causes)
 	add(inc.Flaps > 0, " flaps=%d", inc.Flaps)
+	add(inc.DownAgain > 0, " downAgain=%d", inc.DownAgain)
+	add(len(inc.Parts) > 0, " parts=%d", len(inc.Parts))
 	add(inc.Preexisting, " preexisting")
 	add(inc.CausedBy != nil, " causedBy=node")
 	add(inc.Resolution != "", " %s", inc.Resolution)
@@ -153,8 +160,18 @@ func describe(e event.Event) string {
 	return line
 }
 
+func wantGolden(t *testing.T, path, got string) {
+	t.Helper()
+	if *update {
+		must(0, os.WriteFile(path, []byte(got), 0o600))(t)
+	}
+	if diff := cmp.Diff(string(must(os.ReadFile(path))(t)), got); diff != "" {
+		t.Errorf("events differ from %s (-want +got):\n%s", path, diff)
+	}
+}
+
 func scenarios() []scenario {
-	return slices.Concat(crashScenarios, routineScenarios, stateScenarios, sightScenarios)
+	return slices.Concat(crashScenarios, routineScenarios, stateScenarios, sightScenarios, lostSightScenarios, outageScenarios)
 }
 
 func TestScenarios(t *testing.T) {
@@ -163,14 +180,7 @@ func TestScenarios(t *testing.T) {
 			t.Parallel()
 			p, snapshots := sc.build(t)
 			events := run(engine.New(p, engine.Options{}), snapshots)
-			got := transcript(events)
-			path := filepath.Join("testdata", sc.name+".golden")
-			if *update {
-				must(0, os.WriteFile(path, []byte(got), 0o600))(t)
-			}
-			if diff := cmp.Diff(string(must(os.ReadFile(path))(t)), got); diff != "" {
-				t.Errorf("events differ from %s (-want +got):\n%s", path, diff)
-			}
+			wantGolden(t, filepath.Join("testdata", sc.name+".golden"), transcript(events))
 			wantSame(t, "an engine restored at every step", events, runRestored(t, p, snapshots))
 		})
 	}

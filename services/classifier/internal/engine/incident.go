@@ -62,6 +62,9 @@ type incident struct {
 	NodeDown bool `json:"nodeDown,omitempty"`
 	// Explained is true once a MonitorBlind incident has the watcher's own reason.
 	Explained bool `json:"explained,omitempty"`
+
+	// inherited is true if it was restored from a record that has no parts.
+	inherited bool
 }
 
 // told is what the last event said, as far as a change in it is news.

@@ -30,8 +30,8 @@ type marks struct {
 	Ignored string            `json:"ignored,omitempty"`
 }
 
-// observed returns labels that are not nil, so that a pod with none differs from one whose labels are unknown.
-func observed(labels map[string]string) map[string]string {
+// known returns labels that are not nil, so that a pod with none differs from one whose labels are unknown.
+func known(labels map[string]string) map[string]string {
 	if labels == nil {
 		return map[string]string{}
 	}
@@ -84,13 +84,18 @@ func (w *workload) completeLabels(labels map[string]string) map[string]string {
 	return withDefaults(labels, w.Labels)
 }
 
+// observed returns the labels that a failure of a pod keeps, whatever becomes of the pod's own.
+func (w *workload) observed(labels map[string]string) map[string]string {
+	return known(w.completeLabels(labels))
+}
+
 // lastLabels returns those of the pod's part in the open incident, and nil if it has not failed in that.
 func (p *pod) lastLabels() map[string]string {
 	switch inc := p.workload.Open; {
 	case inc == nil || inc.ID != p.Incident:
 		return nil
 	case p.Labels == nil: // It failed before the incident had parts.
-		return observed(inc.ByLabels[0].Labels)
+		return known(inc.ByLabels[0].Labels)
 	}
 	return p.Labels
 }
@@ -101,11 +106,11 @@ func (p *pod) labelsFor(f *failure) map[string]string {
 	switch {
 	case labels != nil:
 	case p.Facts != nil:
-		labels = observed(p.Facts.Labels)
+		labels = known(p.Facts.Labels)
 	case last != nil:
 		return last
 	default:
-		labels = observed(p.workload.Labels)
+		labels = known(p.workload.Labels)
 	}
 	labels = p.workload.completeLabels(labels)
 	// A release puts its version on the workload, and so on the old pods too. Their failures are no news for that.

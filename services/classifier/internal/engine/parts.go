@@ -147,7 +147,7 @@ func (pt *part) enter(w *workload, f *failure) (listed, news bool) {
 	}
 	if pt.Causes = addCause(pt.Causes, f.Cause); newCause && pt.Causes[0] == f.Cause {
 		pt.Cause, pt.Summary, pt.AwaitedLog = f.Cause, f.Summary, ""
-		pt.Evidence = event.Evidence{Hint: f.Hint, Events: f.Events, Commands: commands(w, f)}
+		pt.Evidence = scrubbedEvidence(event.Evidence{Hint: f.Hint, Events: f.Events, Commands: commands(w, f)})
 	}
 	// An eviction that was reported of the whole pod is no news when it reaches each container.
 	return listed, newCause || newContainer && !(wholePod && endsWholePod(f.Cause))
@@ -208,6 +208,7 @@ func (inc *incident) split() {
 	var change *event.Change
 	for _, published := range parts {
 		pt := part{Part: clonePart(published), AwaitedLog: inc.AwaitedLog, LogIsMessage: inc.LogIsMessage}
+		pt.Evidence = scrubbedEvidence(pt.Evidence)
 		pt.Blamed, change = pt.Evidence.Change != nil || len(parts) == 1, cmp.Or(change, pt.Evidence.Change)
 		pt.Evidence.Change = nil
 		inc.ByLabels = append(inc.ByLabels, pt)

@@ -17,6 +17,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
+var plans = flag.Uint64("plans", 150, "how many seeded plans of faults and disturbances to try")
+
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // The command line, parsed later, can override these.
 	_ = flag.Set("rapid.checks", "50")
@@ -115,7 +117,7 @@ func classify(snapshots []*snapshot.Snapshot) []event.Event {
 }
 
 // audit checks what must hold of any stream, and returns its crashes, with the missed ones, and its incidents.
-func audit(t *rapid.T, events []event.Event) (crashes, incidents int) {
+func audit(t fatalf, events []event.Event) (crashes, incidents int) {
 	t.Helper()
 	ids, open := map[string]bool{}, map[string]*event.Incident{}
 	for _, e := range events {

@@ -82,7 +82,7 @@ func (e *Engine) Recall(ev event.Event) {
 	case told.open == nil || told.open.ID != inc.ID || told.open.Version < inc.Version:
 		told.open = inc
 	}
-	const pruneEvery = 10_000
+	const pruneEvery = 500
 	if r.events%pruneEvery == 0 {
 		e.pruneRecalled()
 	}
@@ -98,7 +98,7 @@ func (r *recalled) addCrash(ev event.Event, labels map[string]string, order int)
 			Cause: c.Cause, Pod: c.Pod, PodUID: c.PodUID, InstanceIndex: c.InstanceIndex, Container: c.Container,
 			Summary: c.Summary, At: cmp.Or(c.FinishedAt, ev.Time), Crashed: true,
 		},
-		labels: observed(labels), id: ev.ID, containerID: c.ContainerID, incidentID: c.IncidentID,
+		labels: known(labels), id: ev.ID, containerID: c.ContainerID, incidentID: c.IncidentID,
 		run: c.Run, podCount: c.PodCount, instanceCount: c.InstanceCount, severity: c.Severity, order: order, at: ev.Time,
 	})
 	if len(r.crashes) > r.foldAt {

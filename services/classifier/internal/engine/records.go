@@ -194,6 +194,7 @@ func (e *Engine) Resume() error {
 			return fmt.Errorf("workload %s has no source", key)
 		}
 		if w.Open != nil {
+			w.Open.inherited = len(w.Open.ByLabels) == 0
 			w.Open.split()
 		}
 		w.source.agenda.wakeWorkload(w, time.Time{})

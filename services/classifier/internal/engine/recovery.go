@@ -68,7 +68,7 @@ func (e *Engine) outcome(w *workload) event.Resolution {
 	// Without the owner's object, only the lasting absence of its pods says that it is gone.
 	unattended := w.Spec == nil && w.Ref.Kind != kindNode && !failing && count.live+count.dead == 0 && (ownsPods || isController(w.Ref.Kind))
 	// That says nothing of a CronJob, which has none between its runs, or of a Job that failed with none left.
-	unattended = unattended && (w.unlistedSince().IsZero() || !w.isBatch() || w.Ref.Kind == kindJob && podsFailed)
+	unattended = unattended && (w.unlistedSince().IsZero() || !w.isBatch() || w.Ref.Kind == kindJob && podsFailed && count.present == 0)
 	if e.lasting(&w.Since.Unattended, unattended, time.Time{}) && workloadDue(w, w.Since.Unattended.Add(e.limits().RecoverAfter)) {
 		return event.Deleted
 	}
@@ -82,7 +82,8 @@ func (e *Engine) outcome(w *workload) event.Resolution {
 	if ownsPods {
 		needed = min(w.wanted(), max(inc.Needed, 1))
 	}
-	if failing || awaitsSuccess || unattended || count.ailing > 0 || count.ready < needed {
+	lacking := w.Spec != nil && w.Spec.Lacking && slices.Contains(inc.Causes, event.CreateFailed)
+	if failing || lacking || awaitsSuccess || unattended || count.ailing > 0 || count.ready < needed {
 		inc.WellSince = time.Time{}
 		return ""
 	}

@@ -66,7 +66,7 @@ func (e *Engine) applyRules(src *source, s *snapshot.Snapshot, p *pod) {
 		}
 		a.Ended, a.Reason, a.Message, a.Container = ends, ev.Reason, ev.Message, ev.Container
 		if p != nil {
-			a.Labels = observed(ev.Labels)
+			a.Labels = w.observed(ev.Labels)
 		}
 	}
 }

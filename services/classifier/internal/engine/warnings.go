@@ -91,7 +91,7 @@ func (e *Engine) observePodEvent(p *pod, s *snapshot.Snapshot, fresh bool) {
 		return
 	case doomCause(ev.Reason) != "":
 		if p.Doom == nil && !p.Mourned && p.Present && (p.Facts == nil || dismissal(p.Facts) == "") {
-			p.Doom = &doom{Cause: doomCause(ev.Reason), Reason: ev.Reason, Message: ev.Message, At: ev.Last, Labels: observed(ev.Labels)}
+			p.Doom = &doom{Cause: doomCause(ev.Reason), Reason: ev.Reason, Message: ev.Message, At: ev.Last, Labels: p.workload.observed(ev.Labels)}
 			p.set(isReady, false)
 		}
 	default:

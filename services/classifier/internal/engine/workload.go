@@ -169,7 +169,11 @@ func (w *workload) moveTo(src *source) {
 
 func (e *Engine) observeWorkload(src *source, s *snapshot.Snapshot) {
 	spec := *s.Workload
-	w := e.workload(src, spec.Namespace, &spec.Chain)
+	w := e.workloads[workloadKey(src.Cluster, spec.Namespace, spec.Workload)]
+	if w == nil {
+		w = e.workload(src, spec.Namespace, &spec.Chain)
+	}
+	w.moveTo(src)
 	wasRetired := w.retired()
 	if s.Deleted && w.Ref.Kind == kindCronJob && !w.source.unlistedSince(kindCronJob, w.Namespace).IsZero() && !spec.Deleting {
 		e.loseSight(w) // It was known only by its Jobs, and the last of those has been cleaned up.
@@ -179,7 +183,7 @@ func (e *Engine) observeWorkload(src *source, s *snapshot.Snapshot) {
 	if spec.Workload.UID == "" {
 		spec.Workload.UID = w.Ref.UID
 	}
-	replaced := w.Spec != nil && w.Ref.UID != "" && w.Ref.UID != spec.Workload.UID
+	replaced := w.Ref.UID != "" && w.Ref.UID != spec.Workload.UID
 	if replaced {
 		if s.Deleted {
 			return
@@ -187,7 +191,7 @@ func (e *Engine) observeWorkload(src *source, s *snapshot.Snapshot) {
 		if w.Open != nil {
 			e.resolve(w, event.Deleted)
 		}
-		w.LastSuccess, w.BadRevisions, w.Spec = time.Time{}, nil, nil
+		w.LastSuccess, w.BadRevisions, w.Spec, w.OutOfSight = time.Time{}, nil, nil, false
 	}
 	// Suspending a CronJob is its scaling to zero, but a run that is under way, or started by hand later, still counts.
 	if w.Open != nil && w.Spec != nil && !w.Spec.Suspended && spec.Suspended && w.count.live == 0 && w.unlistedSince().IsZero() {

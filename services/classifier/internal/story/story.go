@@ -150,7 +150,12 @@ type Workload struct {
 func (s *Story) Workload(kind, name string, desired int) *Workload {
 	w := s.Owner("apps/v1", kind, name)
 	w.Desired = desired
-	s.workloads = append(s.workloads, w)
+	return w.Create()
+}
+
+// Create makes an owner one of which snapshots are sent.
+func (w *Workload) Create() *Workload {
+	w.story.workloads = append(w.story.workloads, w)
 	w.Update()
 	return w
 }
