@@ -10,14 +10,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
-// Adopt recalls the events and finishes the rebuild.
-func (e *Engine) Adopt(published []event.Event) {
-	for _, ev := range published {
-		e.Recall(ev)
-	}
-	e.FinishRebuild()
-}
-
 // FinishRebuild adopts what was recalled, so that nothing is told twice or left open. What the engine already knows stays
 // as it is. Every source then needs a full list.
 func (e *Engine) FinishRebuild() {

@@ -12,6 +12,44 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
+func adopt(e *engine.Engine, published []event.Event) {
+	for _, ev := range published {
+		e.Recall(ev)
+	}
+	e.FinishRebuild()
+}
+
+func TestAnOpenIncidentThatTheStreamLostOutlastsTheEventsOfTheOneBefore(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	_, p := web(s)
+	p.Crash().Start()
+	s.Wait(5 * minute)
+	stream := classify(s.Snapshots)
+	p.Crash()
+	all := classify(s.Snapshots)
+	listed := all[len(all)-1]
+	if open := rebuilt(nil, append([]event.Event{listed}, stream...)).OpenIncidents(); len(open) != 1 || open[0].ID != listed.ID {
+		t.Errorf("open after the rebuild:\n%s", transcript(open))
+	}
+}
+
+func TestARebuildKeepsNothingOfWhatEndedLongAgo(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	for i := range 50 {
+		s.Workload("Deployment", fmt.Sprint("web-", i), 1).Pod(fmt.Sprint("web-", i)).Start().Crash().Start()
+	}
+	s.Wait(48 * time.Hour)
+	_, p := web(s)
+	p.Crash()
+	saved := memory{}
+	saved.save(t, rebuilt(nil, classify(s.Snapshots)))
+	if len(saved) != 4 {
+		t.Errorf("%d records, want those of the source and of one workload, pod and tally", len(saved))
+	}
+}
+
 func TestOldTicksBeforeTheListOfARebuildAreNoBlindness(t *testing.T) {
 	t.Parallel()
 	for _, stalled := range []bool{false, true} {
@@ -23,7 +61,7 @@ func TestOldTicksBeforeTheListOfARebuildAreNoBlindness(t *testing.T) {
 
 		adopted := engine.New(policy.Default(), engine.Options{})
 		run(adopted, s.Snapshots[:cut])
-		adopted.Adopt(nil)
+		adopt(adopted, nil)
 		for name, e := range map[string]*engine.Engine{"adopted": adopted, "from mid-stream": engine.New(policy.Default(), engine.Options{})} {
 			events := run(e, s.Snapshots[cut:])
 			if blind := len(events) > 0 && events[0].About().Cause == event.MonitorBlind; blind != stalled {
@@ -39,7 +77,7 @@ func TestNewsThatARebuildFoundInSilenceIsToldUnderTheNextVersion(t *testing.T) {
 	p := s.Workload("Deployment", "web", 1).Pod("web-a").Start().Crash().Start().Exit(137, "OOMKilled")
 	e := engine.New(policy.Default(), engine.Options{})
 	published := slices.DeleteFunc(run(e, s.Snapshots), func(ev event.Event) bool { return ev.Type == event.TypeUpdated })
-	e.Adopt(published)
+	adopt(e, published)
 
 	cut := len(s.Snapshots)
 	s.List()
@@ -75,7 +113,7 @@ func TestARebuildUnderAClockThatIsAheadRaisesNothingEarly(t *testing.T) {
 			run(e, s.Snapshots[kept:listed])
 			kept = listed
 		}
-		e.Adopt(published)
+		adopt(e, published)
 		if events := run(e, s.Snapshots[kept:]); len(events) > 0 {
 			t.Errorf("adopting first %t:\n%s", adoptFirst, transcript(events))
 		}

@@ -224,7 +224,7 @@ func TestAdoptedIncidentsEndAlike(t *testing.T) {
 	s.Wait(3 * minute)
 
 	events, rebuilt := classify(s.Snapshots[:cut]), engine.New(policy.Default(), engine.Options{})
-	rebuilt.Adopt(events)
+	adopt(rebuilt, events)
 	if diff := cmp.Diff(transcript(classify(s.Snapshots)), transcript(append(events, run(rebuilt, s.Snapshots[cut:])...))); diff != "" {
 		t.Errorf("after the loss (-want +got):\n%s", diff)
 	}

@@ -268,7 +268,7 @@ func TestAnEmptiedMemoryTellsNothingTwice(t *testing.T) {
 		_, want := audit(t, classify(w.Snapshots))
 		events := classify(w.Snapshots[:cut])
 		rebuilt := engine.New(policy.Default(), engine.Options{})
-		rebuilt.Adopt(events)
+		adopt(rebuilt, events)
 		events = append(events, run(rebuilt, w.Snapshots[cut:])...)
 		if crashes, incidents := audit(t, events); crashes != w.crashes || incidents > want {
 			t.Fatalf("%d crashes and %d incidents, want %d and at most %d, in\n%s", crashes, incidents, w.crashes, want, transcript(events))

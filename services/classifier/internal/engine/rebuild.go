@@ -72,14 +72,18 @@ func (e *Engine) Recall(ev event.Event) {
 		told.addCrash(ev, labels, r.events)
 	case inc == nil:
 	case inc.State == event.Resolved:
-		told.open, told.last = nil, &ended{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
+		if open := told.open; open != nil && (open.ID == inc.ID || open.OpenedAt.Before(inc.ResolvedAt)) {
+			told.open = nil
+		}
+		told.last = &ended{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
 		told.lastHow, told.lastOrder = inc.Resolution, r.events
 		if inc.Resolution == event.Unwatched {
 			told.crashes = nil
 		}
 		told.fold()
 	case told.last != nil && told.last.ID == inc.ID: // An incident never opens again.
-	case told.open == nil || told.open.ID != inc.ID || told.open.Version < inc.Version:
+	case told.open == nil, told.open.ID == inc.ID && told.open.Version < inc.Version,
+		told.open.ID != inc.ID && !inc.OpenedAt.Before(told.open.OpenedAt):
 		told.open = inc
 	}
 	const pruneEvery = 500

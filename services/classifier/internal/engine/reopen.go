@@ -5,10 +5,11 @@ import "strings"
 // The first release gave an incident the id of an ended one if its workload had been forgotten and was seen again.
 // Nobody was told of such an incident, and it hides every later failure. Only the stream of events shows which they are.
 
-// Inherited returns the ids of the announced incidents that Resume found in the first release's format.
+// Inherited returns the ids of the announced incidents that Resume found in the first release's format,
+// unless they follow another, whose id is then part of their own.
 func (e *Engine) Inherited() (ids []string) {
 	for _, w := range e.workloads {
-		if w.Open != nil && w.Open.inherited && w.Open.Version > 0 {
+		if w.Open != nil && w.Open.inherited && w.Open.Version > 0 && w.Last == nil {
 			ids = append(ids, w.Open.ID)
 		}
 	}
