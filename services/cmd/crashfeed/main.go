@@ -9,9 +9,11 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/allinone"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/remote"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/text"
@@ -29,9 +31,9 @@ const (
 )
 
 func main() {
-	ctx := untilSignal()
-	service.ExitSoonAfter(ctx)
-	err := rootCommand().ExecuteContext(ctx)
+	root := rootCommand()
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { boundStop(cmd) }
+	err := root.ExecuteContext(untilSignal())
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
 	}
@@ -41,6 +43,17 @@ func main() {
 		flush()
 		os.Exit(errorStatus)
 	}
+}
+
+// boundStop ends the process if a command does not return after a signal, as when it writes to a pipe that nobody reads.
+func boundStop(cmd *cobra.Command) {
+	var grace time.Duration
+	if notify, _ := cmd.Flags().GetBool("notify"); notify { // Most commands have no such flag.
+		grace = allinone.ResolveWithin
+	}
+	overdue, expire := context.WithCancel(context.Background())
+	context.AfterFunc(cmd.Context(), func() { time.AfterFunc(grace, expire) })
+	service.ExitSoonAfter(overdue)
 }
 
 // untilSignal returns a context that ends at the first signal to stop. The second ends the process at once.

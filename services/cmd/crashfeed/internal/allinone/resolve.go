@@ -17,8 +17,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
-// ResolveWithin bounds the wait for the sinks at the end of a final run.
-const ResolveWithin = 20 * time.Second
+// ResolveWithin bounds the wait for the sinks at the end of a final run. A chat's digest can take 20 s to go out.
+const ResolveWithin = 30 * time.Second
 
 // resolveAll ends every incident, and waits until the sinks have heard. The watcher must have stopped.
 func resolveAll(ctx context.Context, config *Config, env service.Env, memory store.Reader) error {

@@ -36,10 +36,12 @@ func routes() http.Handler {
 	answer(mux, "/api/v1/status", client.Status{Problems: []client.Problem{{Message: "prod is unseen"}}})
 	answer(mux, "/api/v1/incidents", client.List[client.Incident]{Items: []client.Incident{{Incident: incident, Silenced: true}}})
 	answer(mux, "/api/v1/incidents/i1", client.IncidentDetail{Incident: incident, Timeline: []client.TimelineEntry{{Kind: "note", Text: "running again"}}})
-	answer(mux, "/api/v1/why", client.Why{Answer: "It was silenced.", Workloads: []client.WhyWorkload{{
-		Verdicts:  []client.Verdict{{Seen: hostile, Rule: "asked to stop"}},
-		Incidents: []client.WhyIncident{{Incident: incident, Deliveries: []client.Delivery{{Sink: "pager", Outcome: client.Silenced}}}},
-	}}})
+	answer(mux, "/api/v1/why", client.Why{Answer: "It was silenced.", Workloads: []client.WhyWorkload{
+		{Cluster: "prod", Workload: event.Ref{Kind: "Deployment", Name: "search"}},
+		{Cluster: "test", Workload: event.Ref{Kind: "StatefulSet", Name: "search"}}, {
+			Verdicts:  []client.Verdict{{Seen: hostile, Rule: "asked to stop"}},
+			Incidents: []client.WhyIncident{{Incident: incident, Deliveries: []client.Delivery{{Sink: "pager", Outcome: client.Silenced}}}},
+		}}})
 	answer(mux, "POST /api/v1/silences", client.Silence{ID: "s1"})
 	answer(mux, "GET /api/v1/silences", client.List[client.Silence]{Items: []client.Silence{{ID: "s1", Comment: hostile}}})
 	answer(mux, "DELETE /api/v1/silences/s1", "")
@@ -98,33 +100,35 @@ func execute(t *testing.T, line string) string {
 
 func TestCommands(t *testing.T) {
 	for line, want := range map[string][]string{
-		"incidents -n shop -l a=b":       {"labelSelector=a%3Db&limit=1000&namespace=shop&state=open", "Warning: prod is unseen", "i1   deployment/web   OOMKilled   critical   open,silenced"},
-		"incidents -n x -A --state all":  {"incidents?limit=1000 ", "NAMESPACE"},
-		"incidents -o wide":              {"CLUSTER", "boom"},
-		"incidents -o json":              {`"boom\u001b[2J\u0007\u009b31m\u202e"`},
-		"incidents -o yaml":              {"  id: i1\n"},
-		"incidents -o xml":               {"want one of table, wide, json, yaml"},
-		"incidents i1":                   {"shop/web OOMKilled · prod · 0/0 ready", "Log\n  first\n  boom", "running again"},
-		"incidents ../status":            {"incidents/%2E%2E%2Fstatus", "404"},
-		"incidents --token wrong":        {"401", "set --token"},
-		"pods -n shop":                   {"NAME    READY   STATUS   RESTARTS   AGE\nweb-1   0/1     Error    3", "\nweb-2"},
-		"pods --limit 1":                 {"limit=1 ", "Showing 1 of 2."},
-		"tail --kind opened,crash":       {"kind=opened%2Ccrash", "opened shop/web OOMKilled: boom", "reconnecting"},
-		"tail -o json":                   {`{"specversion":"1.0","id":"e1"`},
-		"why -n shop deploy/web":         {"name=web&namespace=shop", "It was silenced.", "asked to stop", "pager", "silenced"},
-		"why -n bank shop/web":           {`not in the namespace "bank"`},
-		"why shop/":                      {"want NAMESPACE/NAME"},
-		"silence add shop/web --for 2d":  {`"match":{"namespaces":["shop"],"workloads":["web"]}`, `"duration":"2d"`, "silence s1 mutes"},
-		"silence add":                    {"say what to mute"},
-		"silence add -A":                 {`"match":{"clusters":["*"]}`},
-		"silence add shop/web -n bank":   {"not in both"},
-		"silence list --all":             {"state=all", "expired"},
-		"silence expire s1 s2":           {"silence s1 expired", "error: silence s2:"},
-		"silence ad":                     {`unknown command "ad"`},
-		"dead-letters list":              {"late", "shop/web"},
-		"dead-letters resend --sink ops": {"sink=ops", "early/resend \nPOST /api/v1/dead-letters/late/resend"},
-		"dead-letters drop late":         {"DELETE /api/v1/dead-letters/late", "dead letter late dropped"},
-		"dead-letters drop":              {"give either"},
+		"incidents -n shop -l a=b":                 {"labelSelector=a%3Db&limit=1000&namespace=shop&state=open", "Warning: prod is unseen", "i1   deployment/web   OOMKilled   critical   open,silenced"},
+		"incidents -n x -A --state all":            {"incidents?limit=1000 ", "NAMESPACE"},
+		"incidents -o wide":                        {"CLUSTER", "boom"},
+		"incidents -o json":                        {`"boom\u001b[2J\u0007\u009b31m\u202e"`},
+		"incidents -o yaml":                        {"  id: i1\n"},
+		"incidents -o xml":                         {"want one of table, wide, json, yaml"},
+		"incidents i1":                             {"shop/web OOMKilled · prod · 0/0 ready", "Log\n  first\n  boom", "running again"},
+		"incidents ../status":                      {"incidents/%2E%2E%2Fstatus", "404"},
+		"incidents --token wrong":                  {"401", "set --token"},
+		"pods -n shop":                             {"NAME    READY   STATUS   RESTARTS   AGE\nweb-1   0/1     Error    3", "\nweb-2"},
+		"pods --limit 1":                           {"limit=1 ", "Showing 1 of 2."},
+		"tail --kind opened,crash":                 {"kind=opened%2Ccrash", "opened shop/web OOMKilled: boom", "reconnecting"},
+		"tail -o json":                             {`{"specversion":"1.0","id":"e1"`},
+		"why -n shop deploy/web":                   {"name=web&namespace=shop", "It was silenced.", "asked to stop", "pager", "silenced"},
+		"why -n bank shop/web":                     {`not in the namespace "bank"`},
+		"why shop/":                                {"want NAMESPACE/NAME"},
+		"silence add shop/web --for 2d":            {`"match":{"namespaces":["shop"],"workloads":["web"]}`, `"duration":"2d"`, "silence s1 mutes"},
+		"silence add shop/search":                  {"error: more than one", "--workload Deployment/search, or StatefulSet/search"},
+		"silence add -n shop search --cluster pr*": {`"workloads":["Deployment/search"]`},
+		"silence add":                              {"say what to mute"},
+		"silence add -A":                           {`"match":{"clusters":["*"]}`},
+		"silence add shop/web -n bank":             {"not in both"},
+		"silence list --all":                       {"state=all", "expired"},
+		"silence expire s1 s2":                     {"silence s1 expired", "error: silence s2:"},
+		"silence ad":                               {`unknown command "ad"`},
+		"dead-letters list":                        {"late", "shop/web"},
+		"dead-letters resend --sink ops":           {"sink=ops", "early/resend \nPOST /api/v1/dead-letters/late/resend"},
+		"dead-letters drop late":                   {"DELETE /api/v1/dead-letters/late", "dead letter late dropped"},
+		"dead-letters drop":                        {"give either"},
 	} {
 		got := execute(t, line)
 		for _, piece := range want {

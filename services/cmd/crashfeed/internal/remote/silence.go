@@ -1,8 +1,11 @@
 package remote
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os/user"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -36,7 +40,7 @@ func addSilence(server *server) *cobra.Command {
 	all := flags.BoolP("all-namespaces", "A", false, "with no other matcher, mute everything")
 	flags.StringVarP(&match.Labels, "selector", "l", "", "label selector, such as team=shop")
 	flags.StringSliceVar(&match.Clusters, "cluster", nil, "clusters to mute")
-	flags.StringSliceVar(&match.Workloads, "workload", nil, "names of workloads or nodes to mute")
+	flags.StringSliceVar(&match.Workloads, "workload", nil, "workloads or nodes to mute, as NAME or KIND/NAME")
 	flags.StringSliceVar(&match.Containers, "container", nil, "containers to mute")
 	causes := flags.StringSlice("cause", nil, "causes to mute")
 	flags.StringVar(&request.Duration, "for", "1h", "how long it lasts, a `duration` such as 90m or 7d")
@@ -61,6 +65,9 @@ func addSilence(server *server) *cobra.Command {
 			if match.Workloads = []string{name}; namespace != "" {
 				match.Namespaces = []string{namespace}
 			}
+			if err := pinKind(cmd.Context(), api, match); err != nil {
+				return err
+			}
 		}
 		if describeMatch(*match) == "" {
 			if !*all {
@@ -82,6 +89,30 @@ func addSilence(server *server) *cobra.Command {
 		})
 	})
 	return cmd
+}
+
+// pinKind narrows a match for one name to the kind of workload that has it, since a Deployment and a StatefulSet can share a name.
+func pinKind(ctx context.Context, api *client.Client, match *client.Matcher) error {
+	name, namespace := match.Workloads[0], strings.Join(match.Namespaces, ",")
+	if strings.ContainsAny(name+namespace, "*?[,") {
+		return nil
+	}
+	// If the api cannot say, or has not seen the workload yet, the name alone must do. A silence is often urgent.
+	why, _ := api.Why(ctx, "", namespace, name)
+	var refs []string
+	for _, w := range why.Workloads {
+		inCluster := len(match.Clusters) == 0 || policy.Globs(match.Clusters).Match(w.Cluster)
+		if ref := w.Workload.Kind + "/" + name; w.Workload.Name == name && inCluster && !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	switch {
+	case len(refs) > 1:
+		return fmt.Errorf("more than one workload has that name: in place of the argument give -n %s --workload %s", namespace, strings.Join(refs, ", or "))
+	case len(refs) == 1:
+		match.Workloads = refs
+	}
+	return nil
 }
 
 func listSilences(server *server) *cobra.Command {
