@@ -73,8 +73,11 @@ func (l *launch) runE(work func() error) func(*cobra.Command, []string) error {
 			return err
 		}
 		go service.SpareMemory(l.cmd.Context(), service.Lean)
-		if err = work(); errors.Is(err, context.Canceled) && l.cmd.Context().Err() != nil {
+		switch err = work(); {
+		case errors.Is(err, context.Canceled) && l.cmd.Context().Err() != nil:
 			return nil
+		case errors.Is(err, store.ErrLocked):
+			return fmt.Errorf("%w: stop that one, or give this one its own --data-dir", err)
 		}
 		return err
 	}

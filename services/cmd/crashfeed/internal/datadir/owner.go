@@ -151,7 +151,12 @@ func Claim(ctx context.Context, dir string, cluster Cluster, source string) (own
 	if !slices.Contains(owner.Sources, source) {
 		owner.Sources = append(owner.Sources, source)
 	}
-	return owner, owner.save(dir)
+	// A full disk must not end a run. The watcher keeps the identity in the data too, and checks it there.
+	if err = owner.save(dir); err != nil && !lastWrite(dir).IsZero() {
+		slog.Warn("cannot note whose data the directory holds", "error", err)
+		return owner, nil
+	}
+	return owner, err
 }
 
 // Check returns the refusal that Claim would, as far as that can be told without opening the data.

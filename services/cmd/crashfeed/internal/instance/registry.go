@@ -54,7 +54,18 @@ type Instance struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	DataDir    string   `json:"dataDir,omitempty"`
 
+	// Network is set by Register.
+	Network string `json:"network,omitempty"`
+
 	entry string
+}
+
+// network names this machine's loopback, on Linux. A home directory that is shared with another machine or with a
+// container also holds the entries of processes whose ports are not the ones here.
+func network() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Other systems have neither.
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	return strings.TrimSpace(string(boot)) + namespace
 }
 
 // URL is the api's.
@@ -85,6 +96,7 @@ func Register(self Instance) (withdraw func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	self.Network = network()
 	content, err := json.Marshal(self)
 	if err != nil {
 		return nil, err
@@ -134,7 +146,7 @@ func List() []Instance {
 		if !strings.HasSuffix(i.entry, entrySuffix) || !alive(i.entry) {
 			continue
 		}
-		if content, err := os.ReadFile(i.entry); err == nil && json.Unmarshal(content, &i) == nil {
+		if content, err := os.ReadFile(i.entry); err == nil && json.Unmarshal(content, &i) == nil && i.Network == network() {
 			running = append(running, i)
 		}
 	}
@@ -142,7 +154,7 @@ func List() []Instance {
 	return running
 }
 
-// ErrStopped means that an instance is no longer running.
+// ErrStopped means that an instance has ended.
 var ErrStopped = errors.New("it has stopped")
 
 // Dial connects to the instance's api, or to that of the process that replaced it after a restart.

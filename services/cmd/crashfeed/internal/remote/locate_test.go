@@ -3,11 +3,13 @@ package remote
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -159,5 +161,32 @@ func TestTheTokenFollowsARestartAndGoesToNoOtherHolderOfThePort(t *testing.T) {
 	register(t, run)
 	if _, err := api.Status(t.Context()); err != nil || atSecond.Load() != 1 || atFirst.Load() != 1 {
 		t.Errorf("after a restart: %v, with %d tokens seen at the new port and %d at the old", err, atSecond.Load(), atFirst.Load())
+	}
+}
+
+func TestStatusWaitsForARunThatHasYetToStart(t *testing.T) {
+	newUser(t, twoContexts)
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprint(w, `{"health":"ok"}`)
+	}))
+	defer api.Close()
+	run := runOf("prod", "https://prod.test", 1)
+	run.Address = api.Listener.Addr().String()
+	// Until then the address is a demo's that is not well.
+	var once sync.Once
+	demo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		once.Do(func() { register(t, run) })
+		routes().ServeHTTP(w, r)
+	}))
+	defer demo.Close()
+	register(t, instance.Instance{Kind: instance.Demo, Address: demo.Listener.Addr().String()})
+
+	cmd := Status(errors.New("unwell"))
+	cmd.SetOut(io.Discard)
+	cmd.SetErr(io.Discard)
+	cmd.SetArgs([]string{"--wait", "1m"})
+	if err := cmd.ExecuteContext(t.Context()); err != nil {
+		t.Error(err)
 	}
 }

@@ -55,7 +55,10 @@ func (s *server) client(at place) (*client.Client, error) {
 	options.Token = strings.TrimSpace(options.Token)
 	if at.own.Address != "" {
 		// No proxy, and no connection that has not been shown to lead to that process.
-		options.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return at.own.Dial(ctx) }}
+		options.Transport = &http.Transport{
+			DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return at.own.Dial(ctx) },
+			IdleConnTimeout: 10 * time.Second,
+		}
 	}
 	api, err := client.New(at.url, options)
 	if err != nil {
@@ -77,6 +80,7 @@ func (s *server) change(act action) runE { return s.run(changing, act) }
 
 // run adds to an action's errors what to do about them.
 func (s *server) run(purpose purpose, act action) runE {
+	var said string
 	return func(cmd *cobra.Command, args []string) error {
 		at, err := s.locate(purpose)
 		if err != nil {
@@ -92,7 +96,8 @@ func (s *server) run(purpose purpose, act action) runE {
 			}
 			at.remark = "Using the demo at " + at.url + "."
 		}
-		if at.remark != "" {
+		if at.remark != "" && at.remark != said {
+			said = at.remark
 			cmd.PrintErrln(text.Line(at.remark))
 		}
 		return advise(act(cmd, api, args))

@@ -23,16 +23,22 @@ func Status(unwell error) *cobra.Command {
 	}
 	server, format := serverFlags(cmd), render.Flag(cmd)
 	wait := cmd.Flags().Duration("wait", 0, "keep asking for this long until it is ok")
-	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var status client.Status
+		// Each try looks for the api anew, since the run that is waited for may not have started yet.
+		ask := server.read(func(cmd *cobra.Command, api *client.Client, _ []string) (err error) {
+			status, err = api.Status(cmd.Context())
+			return err
+		})
 		deadline := time.Now().Add(*wait)
-		status, err := api.Status(cmd.Context())
+		err := ask(cmd, args)
 		for (err != nil || status.Health != client.Healthy) && time.Now().Before(deadline) {
 			select {
 			case <-cmd.Context().Done():
 				return cmd.Context().Err()
 			case <-time.After(statusPoll):
 			}
-			status, err = api.Status(cmd.Context())
+			err = ask(cmd, args)
 		}
 		if err != nil {
 			return err
@@ -42,7 +48,7 @@ func Status(unwell error) *cobra.Command {
 			return unwell
 		}
 		return err
-	})
+	}
 	return cmd
 }
 
