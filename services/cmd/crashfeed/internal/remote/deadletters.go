@@ -1,10 +1,12 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -12,14 +14,17 @@ import (
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 )
 
-// DeadLetters is "crashfeed dead-letters".
-func DeadLetters() *cobra.Command {
+// DeadLetters is "crashfeed dead-letters". A resend returns undelivered if a letter was tried and did not arrive.
+func DeadLetters(undelivered error) *cobra.Command {
 	cmd := group("dead-letters", "List, resend or drop the notifications that a sink refused", "dead-letter")
 	server := serverFlags(cmd)
 	cmd.AddCommand(
 		listDeadLetters(server),
-		changeDeadLetters(server, "resend", "Have the emitter try dead letters again", "queued for resending", (*client.Client).ResendDeadLetter),
-		changeDeadLetters(server, "drop", "Delete dead letters", "dropped", (*client.Client).DropDeadLetter),
+		changeDeadLetters(server, "resend", "Have the emitter try dead letters again, and exit 1 if one does not arrive",
+			func(cmd *cobra.Command, api *client.Client, ids []string) error {
+				return resend(cmd, api, ids, undelivered)
+			}),
+		changeDeadLetters(server, "drop", "Delete dead letters, so that they are never sent", drop),
 	)
 	return cmd
 }
@@ -60,7 +65,7 @@ func listDeadLetters(server *server) *cobra.Command {
 	return cmd
 }
 
-func changeDeadLetters(server *server, verb, short, done string, change func(*client.Client, context.Context, string) error) *cobra.Command {
+func changeDeadLetters(server *server, verb, short string, change action) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " (ID... | --sink NAME | --all)", Short: short}
 	sink, all := cmd.Flags().String("sink", "", "all of this sink's"), cmd.Flags().Bool("all", false, "all of them")
 	cmd.ValidArgsFunction = completeIDs(server, func(cmd *cobra.Command, api *client.Client) (client.List[client.DeadLetter], error) {
@@ -75,7 +80,7 @@ func changeDeadLetters(server *server, verb, short, done string, change func(*cl
 			if err != nil {
 				return err
 			}
-			// Oldest first, so that an incident's end is not resent before its start.
+			// Oldest first, which is how they would have arrived.
 			slices.SortStableFunc(letters.Items, func(a, b client.DeadLetter) int { return a.At.Compare(b.At) })
 			for _, letter := range letters.Items {
 				ids = append(ids, letter.ID)
@@ -84,7 +89,43 @@ func changeDeadLetters(server *server, verb, short, done string, change func(*cl
 		if len(ids) == 0 {
 			cmd.PrintErrln("No dead letters found.")
 		}
-		return forEach(cmd, ids, "dead letter", done, func(id string) error { return change(api, cmd.Context(), id) })
+		return change(cmd, api, ids)
 	})
 	return cmd
+}
+
+func drop(cmd *cobra.Command, api *client.Client, ids []string) error {
+	return forEach(cmd, ids, "dead letter", func(ctx context.Context, id string) (string, error) {
+		return "dropped", api.DropDeadLetter(ctx, id)
+	})
+}
+
+var resendOutcomes = map[client.Outcome]string{
+	client.Delivered: "delivered",
+	client.Queued:    "queued, and not sent yet",
+	client.Dead:      "refused again",
+	client.Skipped:   "not sent",
+	client.Dropped:   "dropped before it was sent",
+}
+
+func resend(cmd *cobra.Command, api *client.Client, ids []string, undelivered error) error {
+	var failed atomic.Bool
+	err := forEach(cmd, ids, "dead letter", func(ctx context.Context, id string) (string, error) {
+		result, err := api.Resend(ctx, id)
+		if err != nil {
+			return "", err
+		}
+		if result.Outcome != client.Delivered && result.Outcome != client.Queued {
+			failed.Store(true)
+		}
+		words := cmp.Or(resendOutcomes[result.Outcome], string(result.Outcome))
+		if result.Reason != "" {
+			words += ": " + result.Reason
+		}
+		return words, nil
+	})
+	if err == nil && failed.Load() {
+		return undelivered
+	}
+	return err
 }

@@ -64,19 +64,6 @@ func allSame[T any](items []T, value func(T) string) bool {
 	return !slices.ContainsFunc(items, func(item T) bool { return value(item) != value(items[0]) })
 }
 
-// forEach acts on every id, and stops at the first failure.
-func forEach(cmd *cobra.Command, ids []string, noun, done string, act func(id string) error) error {
-	for _, id := range ids {
-		if err := act(id); err != nil {
-			return fmt.Errorf("%s %s: %w", noun, id, err)
-		}
-		if _, err := fmt.Fprintln(cmd.OutOrStdout(), noun, id, done); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // group is a command that only holds others. Without a RunE, cobra would answer a mistyped one with help and status 0.
 func group(use, short string, aliases ...string) *cobra.Command {
 	return &cobra.Command{

@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -48,7 +49,9 @@ func routes() http.Handler {
 	answer(mux, "GET /api/v1/dead-letters", client.List[client.DeadLetter]{Items: []client.DeadLetter{
 		{ID: "late", At: time.Unix(2, 0), Event: opened, Reason: hostile}, {ID: "early", At: time.Unix(1, 0), Event: opened},
 	}})
-	answer(mux, "/api/v1/dead-letters/", "")
+	answer(mux, "DELETE /api/v1/dead-letters/late", "")
+	answer(mux, "POST /api/v1/dead-letters/early/resend", client.ResendResult{Outcome: client.Delivered})
+	answer(mux, "POST /api/v1/dead-letters/late/resend", client.ResendResult{Outcome: client.Dead, Reason: hostile})
 	mux.HandleFunc("/api/v1/pods", func(w http.ResponseWriter, r *http.Request) {
 		page := client.List[client.Pod]{Total: 2, Items: []client.Pod{{Name: cmp.Or(r.FormValue("continue"), "web-1"), Ready: "0/1", Status: "Error", Restarts: 3}}}
 		if r.FormValue("continue") == "" {
@@ -86,7 +89,7 @@ func execute(t *testing.T, line string) string {
 	t.Setenv("CRASHFEED_SERVER", server.URL)
 	t.Setenv("CRASHFEED_TOKEN", "secret")
 	root := &cobra.Command{Use: "crashfeed", SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(Incidents(), Pods(), Tail(), Why(), Silence(), DeadLetters())
+	root.AddCommand(Incidents(), Pods(), Tail(), Why(), Silence(), DeadLetters(errors.New("undelivered")))
 	var printed, asked strings.Builder
 	root.SetOut(&printed)
 	root.SetErr(&printed)
@@ -100,35 +103,38 @@ func execute(t *testing.T, line string) string {
 
 func TestCommands(t *testing.T) {
 	for line, want := range map[string][]string{
-		"incidents -n shop -l a=b":                 {"labelSelector=a%3Db&limit=1000&namespace=shop&state=open", "Warning: prod is unseen", "i1   deployment/web   OOMKilled   critical   open,silenced"},
-		"incidents -n x -A --state all":            {"incidents?limit=1000 ", "NAMESPACE"},
-		"incidents -o wide":                        {"CLUSTER", "boom"},
-		"incidents -o json":                        {`"boom\u001b[2J\u0007\u009b31m\u202e"`},
-		"incidents -o yaml":                        {"  id: i1\n"},
-		"incidents -o xml":                         {"want one of table, wide, json, yaml"},
-		"incidents i1":                             {"shop/web OOMKilled · prod · 0/0 ready", "Log\n  first\n  boom", "running again"},
-		"incidents ../status":                      {"incidents/%2E%2E%2Fstatus", "404"},
-		"incidents --token wrong":                  {"401", "set --token"},
-		"pods -n shop":                             {"NAME    READY   STATUS   RESTARTS   AGE\nweb-1   0/1     Error    3", "\nweb-2"},
-		"pods --limit 1":                           {"limit=1 ", "Showing 1 of 2."},
-		"tail --kind opened,crash":                 {"kind=opened%2Ccrash", "opened shop/web OOMKilled: boom", "reconnecting"},
-		"tail -o json":                             {`{"specversion":"1.0","id":"e1"`},
-		"why -n shop deploy/web":                   {"name=web&namespace=shop", "It was silenced.", "asked to stop", "pager", "silenced"},
-		"why -n bank shop/web":                     {`not in the namespace "bank"`},
-		"why shop/":                                {"want NAMESPACE/NAME"},
-		"silence add shop/web --for 2d":            {`"match":{"namespaces":["shop"],"workloads":["web"]}`, `"duration":"2d"`, "silence s1 mutes"},
-		"silence add shop/search":                  {"error: more than one", "--workload Deployment/search, or StatefulSet/search"},
-		"silence add -n shop search --cluster pr*": {`"workloads":["Deployment/search"]`},
-		"silence add":                              {"say what to mute"},
-		"silence add -A":                           {`"match":{"clusters":["*"]}`},
-		"silence add shop/web -n bank":             {"not in both"},
-		"silence list --all":                       {"state=all", "expired"},
-		"silence expire s1 s2":                     {"silence s1 expired", "error: silence s2:"},
-		"silence ad":                               {`unknown command "ad"`},
-		"dead-letters list":                        {"late", "shop/web"},
-		"dead-letters resend --sink ops":           {"sink=ops", "early/resend \nPOST /api/v1/dead-letters/late/resend"},
-		"dead-letters drop late":                   {"DELETE /api/v1/dead-letters/late", "dead letter late dropped"},
-		"dead-letters drop":                        {"give either"},
+		"incidents -n shop -l a=b":                          {"labelSelector=a%3Db&limit=1000&namespace=shop&state=open", "Warning: prod is unseen", "i1   deployment/web   OOMKilled   critical   open,silenced"},
+		"incidents -n x -A --state all":                     {"incidents?limit=1000 ", "NAMESPACE"},
+		"incidents -o wide":                                 {"CLUSTER", "boom"},
+		"incidents -o json":                                 {`"boom\u001b[2J\u0007\u009b31m\u202e"`},
+		"incidents -o yaml":                                 {"  id: i1\n"},
+		"incidents -o xml":                                  {"want one of table, wide, json, yaml"},
+		"incidents i1":                                      {"shop/web OOMKilled · prod · 0/0 ready", "Log\n  first\n  boom", "running again"},
+		"incidents ../status":                               {"incidents/%2E%2E%2Fstatus", "404"},
+		"incidents --token wrong":                           {"401", "set --token"},
+		"pods -n shop":                                      {"NAME    READY   STATUS   RESTARTS   AGE\nweb-1   0/1     Error    3", "\nweb-2"},
+		"pods --limit 1":                                    {"limit=1 ", "Showing 1 of 2."},
+		"tail --kind opened,crash":                          {"kind=opened%2Ccrash", "opened shop/web OOMKilled: boom", "reconnecting"},
+		"tail -o json":                                      {`{"specversion":"1.0","id":"e1"`},
+		"why -n shop deploy/web":                            {"name=web&namespace=shop", "It was silenced.", "asked to stop", "pager", "silenced"},
+		"why -n bank shop/web":                              {`not in the namespace "bank"`},
+		"why shop/":                                         {"want NAMESPACE/NAME"},
+		"silence add shop/web --for 2d":                     {`"match":{"namespaces":["shop"],"workloads":["web"]}`, `"duration":"2d"`, "silence s1 mutes"},
+		"silence add shop/search":                           {"error: more than one", "--workload Deployment/search, or StatefulSet/search"},
+		"silence add -n shop search --cluster pr*":          {`"workloads":["Deployment/search"]`},
+		"silence add":                                       {"say what to mute"},
+		"silence add -A":                                    {`"match":{"clusters":["*"]}`},
+		"silence add shop/web -n bank":                      {"not in both"},
+		"silence list --all":                                {"state=all", "expired"},
+		"silence expire s1 s2":                              {"silence s1 expired", "error: silence s2:"},
+		"silence ad":                                        {`unknown command "ad"`},
+		"dead-letters list":                                 {"late", "shop/web"},
+		"dead-letters resend --sink ops":                    {"sink=ops", "dead letter early delivered\ndead letter late refused again: boom", "error: undelivered"},
+		"dead-letters resend early":                         {"error: <nil>"},
+		"dead-letters drop gone late":                       {"dead letter late dropped", "error: dead letter gone:"},
+		"dead-letters drop 1 2 3 4 5 6 7 8 9 --token wrong": {"1 more were not tried", "set --token"},
+		"dead-letters drop late":                            {"DELETE /api/v1/dead-letters/late", "dead letter late dropped"},
+		"dead-letters drop":                                 {"give either"},
 	} {
 		got := execute(t, line)
 		for _, piece := range want {

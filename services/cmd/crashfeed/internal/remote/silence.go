@@ -137,7 +137,9 @@ func expireSilence(server *server) *cobra.Command {
 			return api.Silences(cmd.Context(), false, client.Page{})
 		}, func(s client.Silence) string { return s.ID + "\t" + text.Line(describeMatch(s.Match)) }),
 		RunE: server.change(func(cmd *cobra.Command, api *client.Client, ids []string) error {
-			return forEach(cmd, ids, "silence", "expired", func(id string) error { return api.ExpireSilence(cmd.Context(), id) })
+			return forEach(cmd, ids, "silence", func(ctx context.Context, id string) (string, error) {
+				return "expired", api.ExpireSilence(ctx, id)
+			})
 		}),
 	}
 }

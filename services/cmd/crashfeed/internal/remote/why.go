@@ -87,7 +87,12 @@ func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool)
 			{Title: "SINK", Text: func(d client.Delivery) string { return d.Sink + " " + d.Channel }},
 			{Title: "EVENT", Text: func(d client.Delivery) string { return render.OrNone(d.EventType.Kind()) }},
 			{Title: "OUTCOME", Text: func(d client.Delivery) string { return string(d.Outcome) }},
-			{Title: "REASON", Text: func(d client.Delivery) string { return d.Reason }},
+			{Title: "REASON", Text: func(d client.Delivery) string {
+				if d.MayHaveArrived {
+					return "(it may have arrived) " + d.Reason
+				}
+				return d.Reason
+			}},
 		})
 	}
 }
