@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"regexp/syntax"
 
 	"go.yaml.in/yaml/v3"
@@ -51,14 +52,27 @@ func (s *size) add(node *yaml.Node, key string, depth int) error {
 	return nil
 }
 
+// To ignore case, the parser visits each character of a range. For one that spans much of Unicode, that takes milliseconds.
+var (
+	ignoresCase = regexp.MustCompile(`\(\?[msU]*i`)
+	wideRange   = regexp.MustCompile(`-(?:\\x\{[[:xdigit:]]{4,}|[^\x00-\x{7ff}])`)
+)
+
+const wideRangeSize = 1000
+
 func (s *size) addPattern(pattern string) error {
 	if len(pattern) > maxPatternBytes {
 		return fmt.Errorf("the pattern is longer than %d bytes", maxPatternBytes)
 	}
 	written := len(pattern)
-	// A mistake in it is reported when it is compiled.
-	if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
-		written = max(written, writtenOut(parsed))
+	if ignoresCase.MatchString(pattern) {
+		written += wideRangeSize * len(wideRange.FindAllStringIndex(pattern, -1))
+	}
+	if s.patterns+written <= maxPatternSize {
+		// A mistake in it is reported when it is compiled.
+		if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
+			written = max(written, writtenOut(parsed))
+		}
 	}
 	if s.patterns += written; s.patterns > maxPatternSize {
 		return fmt.Errorf("the patterns up to here come to more than %d characters, with counts such as {100} written out", maxPatternSize)

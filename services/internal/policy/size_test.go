@@ -11,6 +11,7 @@ func TestAPolicyThatWouldCostTooMuchIsRefused(t *testing.T) {
 		"redact:\n" + strings.Repeat("- '[a-z]{1000}'\n", 1500):                            "p:52: redact: " + tooMuch,
 		"redact:\n- &p 'a{1000}'\n" + strings.Repeat("- *p\n", 1500):                       "p:52: redact: " + tooMuch,
 		"rules:\n" + strings.Repeat("- {cause: A, match: {message: '(ab){500}'}}\n", 1500): "message: " + tooMuch,
+		"redact: (?i)" + strings.Repeat(`[B-\x{1E942}]`, 300):                              "p:1: redact: " + tooMuch,
 		"redact: " + strings.Repeat("a", maxPatternBytes+1):                                "p:1: redact: the pattern is longer than 4096 bytes",
 		"labels:\n- &a " + strings.Repeat("a", 1<<19) + strings.Repeat("\n- *a", 1000):     "p:9: more than 4 MiB of text",
 	} {

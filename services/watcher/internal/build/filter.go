@@ -44,7 +44,7 @@ func (c *Compactor) filter(secrets redact.Secrets) *filter {
 // filterFor is for a pod, or for an owner with that template.
 func (c *Compactor) filterFor(namespace string, spec *corev1.PodSpec) *filter {
 	find := func() redact.Secrets { return podspec.Secrets(namespace, spec) }
-	return c.filter(c.pool.secretsOf(podspec.Hash(c.seed, namespace, spec), find))
+	return c.filter(remembered(c.pool, &c.pool.secrets, podspec.Hash(c.seed, namespace, spec), find))
 }
 
 func (f *filter) redacted(s string) string {
@@ -65,7 +65,13 @@ func (f *filter) lastWords(s string) string {
 }
 
 // field is for short text that many pods share.
-func (f *filter) field(s string) string { return f.pool.str(short(text.Line(f.redacted(s)))) }
+func (f *filter) field(s string) string {
+	redacted := func() string { return f.pool.str(short(text.Line(f.redacted(s)))) }
+	if len(s) > maxField {
+		return redacted()
+	}
+	return remembered(f.pool, &f.pool.fields, unredacted{f.rules, f.secrets, s}, redacted)
+}
 
 // reason leaves a word as it is, since verdicts depend on it. Some kubelets put free text even in a reason.
 func (f *filter) reason(s string) string {

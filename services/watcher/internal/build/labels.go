@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
-	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 // The most labels and annotations that a snapshot carries, and their size in an event.
@@ -51,7 +50,8 @@ func (f *filter) annotations(m *metav1.ObjectMeta) map[string]string {
 
 // label is for a value that selects or routes. A variable that happens to hold the same, such as a channel's id, must not mask it.
 func (f *filter) label(value string) string {
-	return f.pool.str(short(text.Line(f.redactor.Text(text.Block(value)))))
+	plain := filter{rules: f.rules, pool: f.pool}
+	return plain.field(value)
 }
 
 func fits(labels map[string]string) bool {

@@ -25,7 +25,16 @@ type pool struct {
 	refs    map[event.Ref]*event.Ref
 	// secrets holds the credentials of a pod spec by its hash.
 	secrets map[uint64]redact.Secrets
-	began   time.Time
+	// fields holds short texts as they are once redacted.
+	fields map[unredacted]string
+	began  time.Time
+}
+
+// unredacted is a text with all that its redaction depends on.
+type unredacted struct {
+	rules   *rules
+	secrets redact.Secrets
+	text    string
 }
 
 func newPool() *pool {
@@ -36,7 +45,7 @@ func newPool() *pool {
 
 func (p *pool) startOver() {
 	p.strings, p.sets, p.refs = map[string]string{}, map[string]map[string]string{}, map[event.Ref]*event.Ref{}
-	p.secrets = map[uint64]redact.Secrets{}
+	p.secrets, p.fields = map[uint64]redact.Secrets{}, map[unredacted]string{}
 }
 
 // expire lets go of what only the pool still holds, once those objects are gone.
@@ -81,18 +90,18 @@ func (p *pool) ref(r event.Ref) *event.Ref {
 	return share(p.refs, r, &r)
 }
 
-// secretsOf calls find only for the first object of a template.
-func (p *pool) secretsOf(hash uint64, find func() redact.Secrets) redact.Secrets {
+// remembered calls find, outside the lock, only for the first object of a template.
+func remembered[K comparable, V any](p *pool, table *map[K]V, key K, find func() V) V {
 	p.mu.Lock()
-	secrets, known := p.secrets[hash]
+	value, known := (*table)[key]
 	p.mu.Unlock()
 	if known {
-		return secrets
+		return value
 	}
-	secrets = find()
+	value = find()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return share(p.secrets, hash, secrets)
+	return share(*table, key, value)
 }
 
 func share[K comparable, V any](table map[K]V, key K, value V) V {

@@ -43,7 +43,7 @@ func TestInputWithoutEndIsRefused(t *testing.T) {
 		gzip            bool
 		want            string
 	}{
-		{"", " ", true, "in:1: the gzip data grows"}, {`{"items":[`, "{},", true, "the gzip data grows"},
+		{"", " ", true, "in:1: the gzip data grows"}, {`{"items":[`, "{},", true, "in:1: an object has no kind"},
 		{"", " ", false, "in:1: 16 MiB of text without"}, {podA + "\n[", " ", false, "in:2: 16 MiB of text without"}, {`{"items":[`, "[],", false, "16 MiB of text without"},
 		{"", "\n", false, "in:10001: 10000 lines without"}, {podA, "# note\n---\n", false, "10000 lines without"}, {"", `{"kind":"List","items":[]}`, false, "10000 lines without"},
 		{"kind: Pod\n", "\n", false, "in:1: an object is larger"}, {"", "x", false, "in:1: an object is larger"},

@@ -36,6 +36,9 @@ func (l *list) add(item document) error {
 		return l.emit(item)
 	case l.Kind != "" && l.APIVersion != "":
 		return l.emitAsListed(item)
+	case len(item.json) < len(`{"metadata":{"name":"a"}}`):
+		// No kind would make it an object, so it is refused now and not after millions more.
+		return l.emit(item)
 	case l.store.Len() > maxHeldBytes:
 		return faultAt(item.line, errors.New(`too many items without a kind; put the list's "kind" and "apiVersion" before its "items"`))
 	case l.held == 0:
