@@ -12,6 +12,8 @@ var addressShapes = []shape{
 	newShape(`\bparse "\w+://[^\s:/"@]*:(?P<secret>[^"@/]*[^"@/\d][^"@/]*)": invalid port`, `parse "`),
 	newShape(`Port could not be cast to integer value as '(?P<secret>[^'\n]+)'`, "port could not be cast"),
 	newShape(`://(?P<secret>[\w-]{20,})@`, "@"),
+	newShape(`\b(?:nats|tls|https?)://(?P<secret>[\w-]+)@`, "@").when(passwordLike),
+	newShape(`(?i)\b(?:credentials?|creds|log ?in as|logging in as) ['"]?[\w.@-]+[:/](?P<secret>[^\s"']+)`, "cred", "in as ").when(passwordLike),
 	newShape(`(?i)%3A%2F%2F[\w.-]*%3A(?P<secret>[^\s"'&]+)%40`, "%3a%2f%2f"),
 	newShape(`[\w.-]+:(?P<secret>[^\s"']+)@(?:(?:tcp[46]?|unix|cloudsql)?\(|/\w)`, "@tcp", "@unix(", "@cloudsql(", "@(", "@/").when(notURL),
 	newShape(`(?:^|[\s"'=(])[\w.-]+:(?P<secret>[^\s"'/@]+)@[\w.-]+(?::\d+\b|/\w)`, "@").when(notTag),

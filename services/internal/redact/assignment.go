@@ -101,6 +101,9 @@ func assigned(s string, key span) (span, bool) {
 		// Kubernetes quotes names and goes on after a colon, as in: volume "token" : secret not found.
 		end := until(s, start, valueEnd+",}]")
 		return span{start, end}, !wordy(s[start:end])
+	case separator == "=" && hasAnySuffix(s[:key.start], "export '", "env '", "-e '"):
+		// A shell's trace quotes the name together with the value.
+		return span{start, until(s, start, lineEnd+"'")}, true
 	case afterField && separator == "=":
 		// The values of a connection string may hold spaces.
 		if end := until(s[:min(len(s), start+maxKey)], start, ";=\"'"+lineEnd); end < len(s) && s[end] == ';' && strings.Contains(s[start:end], " ") {
@@ -124,7 +127,7 @@ func assigned(s string, key span) (span, bool) {
 }
 
 // wrapper matches what languages print before a string, up to its first quote or bracket: b', Some(", string(7) ", <<", [".
-var wrapper = regexp.MustCompile(`^(?:\s*string\(\d+\) |\(string\) \(len=\d+\) |(?:Some|Secret\w*|String|Optional)\(|[buN]|~c|<<|(?:\[\]string\{|\[) ?)["']`)
+var wrapper = regexp.MustCompile(`^(?:\s*string\(\d+\) |\(string\) \(len=\d+\) |(?:Some|Secret\w*|String|Optional)\(|[buN$]|""|''|~c|<<|(?:\[\]string\{|\[) ?)["']`)
 
 func quotedAt(s string, at int) (span, bool) {
 	quote := quoteAt(s, at)
@@ -174,6 +177,9 @@ func indentedBlock(s string, key, value span) span {
 func bareEnd(s string, start int) int {
 	for at := start; ; at++ {
 		at = until(s, at, valueEnd+"&;,)}")
+		if at > start && at+1 < len(s) && s[at] == '\'' && isAlphanumeric(s[at+1]) {
+			continue
+		}
 		if at == len(s) || strings.ContainsAny(s[at:at+1], valueEnd) {
 			return start + len(strings.TrimRight(s[start:at], `\`))
 		}
@@ -198,5 +204,5 @@ func quoteAt(s string, at int) string {
 }
 
 func isScheme(word string) bool {
-	return slices.Contains([]string{"bearer", "basic", "token", "digest", "negotiate", "apikey", "bot", "geniekey"}, lowerASCII(word))
+	return slices.Contains([]string{"bearer", "basic", "token", "digest", "negotiate", "apikey", "bot", "geniekey", "aws4-hmac-sha256"}, lowerASCII(word))
 }

@@ -30,10 +30,12 @@ func calls(s, lower string) []span {
 		}
 		var texts []span
 		texts, done = stringArguments(s[:min(len(s), open+maxCall)], open+1)
+		// A constructor that is given no address is likely to start with the user and the password.
+		userFirst := frame && name == "__construct" && !strings.HasSuffix(lower[:start], "mysqli->") && len(texts) > 2 && !isAddress(s[texts[0].start:texts[0].end])
 		for i, text := range texts {
 			value := s[text.start:text.end]
 			// The usual orders are (user, password) and (address, user, password, database).
-			expected := signsIn && i == len(texts)-1 && (i > 0 || !wordy(value) || strings.Contains(name, "pass")) || connects && i == 2
+			expected := signsIn && i == len(texts)-1 && (i > 0 || !wordy(value) || strings.Contains(name, "pass")) || connects && i == 2 || userFirst && i == 1
 			suspect := (frame || signsIn || i > 0) && !(connects && i == 0) && passwordLike(value)
 			if value != "" && (expected && !isAddress(value) || suspect) {
 				found = append(found, text)

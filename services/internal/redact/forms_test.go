@@ -70,7 +70,12 @@ var printed = []string{
 	"db_password\n  String should have at least 8 characters [type=string_too_short, input_value='«hunter»', input_type=str]",
 	`[type=missing, input_value={'db_password': '«fake-hunter2»', 'region': 'north'}, input_type=dict]`,
 
+	`User ID=sa;Password=«it's»;`, `+ export 'DB_PASSWORD=«two words»'`, `+ DB_PASSWORD=$'«hunter\n»'`, `password = """«hunter»"""`, "db:\n  password:\n    «hunter»\n  port: 5432",
+	`password....................«hunter2»`, `invalid value "«hunter»" for flag -db-password: parse error`, `ACL SETUSER app on >«hunter» ~*`, `nats://«hunter2»@nats:4222`,
+	`envconfig.Process: assigning DB_PASSWORD to Pass: converting '«hunter»' to type int`, `#0 /wp/load.php(1): wpdb->__construct('wp', '«hunter»', '«blog»', 'db')`,
+
 	// Headers and sentences.
+	`using credentials app:«hunter2»`, `Authorization: AWS4-HMAC-SHA256 «Credential=key/20260115», Signature=«0123456789abcdef0123456789abcdef»`,
 	`> Proxy-Authorization: Basic «YTpi»`, `headers: { 'x-api-key': '«hunter»', host: 'api' }`, `http.Header{"X-Auth-Token":[]string{"«hunter»"}}`,
 	`login failed for app with password "«hunter»"`, `cannot log in to db:5432 using password «hunter2».`, `the password is «Hunter2!»`, `invalid token «a8f3k2x9q1»`,
 }
@@ -91,5 +96,6 @@ var errorText = []string{
 	`dial tcp [fd00::1]:5432: connect: connection refused`, `git@github.com:shop/app.git`, `pulling app:1.2@sha256:0123456789abcdef`, `node:events:497`,
 	`PASSWORD_FILE=/run/secrets/db TOKEN_TTL=3600 auth=basic cache_key=orders sort_key=created_at`, `password_encryption=scram-sha`,
 	`proxy_pass http://orders-db1:8080;`, `INSERT INTO users (name, password) VALUES ($1, $2)`, `INSERT INTO orders (id, note) VALUES (7, 'late')`,
+	"password:\n  file: /run/secrets/db", `Checking password... failed`, `no credentials for vault:8200`, `https://app@git.example.com/shop`,
 	`cannot read key /etc/tls/tls2.key: permission denied`, `Failed to load class org.example.PasswordEncoder2`, `$this->password->check()`,
 }

@@ -136,6 +136,23 @@ func FuzzText(f *testing.F) {
 	})
 }
 
+func FuzzKnownSecret(f *testing.F) {
+	f.Add("password=", "two words", " next")
+	f.Add(`Exec lifecycle hook ([`, "p@ss/w0rd", `]) for Container "app"`)
+	f.Fuzz(func(t *testing.T, before, secret, after string) {
+		// The prefix makes it a value that no other part of the text can hold by chance.
+		const prefix = "known-q7z-"
+		CommandCredentials(strings.Split(before+secret+after, " "))
+		if strings.Contains(before+secret+after, prefix) || strings.ContainsAny(secret, "\x00\n\"\\{") {
+			return
+		}
+		secret = prefix + secret
+		if got := New().Knowing(NewSecrets([]string{secret})).Message(before + secret + after); strings.Contains(got, secret) && !strings.HasSuffix(secret, Mask) {
+			t.Errorf("%q is left in %q", secret, got)
+		}
+	})
+}
+
 func BenchmarkCleanText(b *testing.B) {
 	log := strings.Repeat("2026-01-15T10:30:00Z INFO served GET /cart/items in 12ms to 10.0.3.7\n", 50)
 	b.SetBytes(int64(len(log)))

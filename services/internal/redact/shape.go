@@ -40,6 +40,7 @@ var tokenShapes = []shape{
 	newShape(`\b(?:sk-|npm_|SG\.)[\w.-]{32,}`, "sk-", "npm_", "sg.").when(func(s string) bool { return s[3:] != lowerASCII(s[3:]) }),
 	newShape(`(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]+)`, "hooks.slack.com", "/api/webhooks/"),
 	newShape(`\$(?:2[aby]|argon2id?|apr1|[56])\$[\w./$=,+]{20,}`, "$2", "$argon2", "$apr1$", "$5$", "$6$"),
+	newShape(`\bSignature=(?P<secret>[0-9a-f]{32,})`, "signature="),
 	newShape(`/bot(?P<secret>\d+:[\w-]{30,})`, "/bot"),
 }
 

@@ -13,6 +13,7 @@ var statementShapes = []shape{
 	newShape(`\b(?:AUTH|command=auth)\b[ "',]+(?:default[ "',]+|[a-z]+[ "',]+)?(?P<secret>[^\s"',\]]*[^\s"',\]:.])`, "auth").when(passwordLike),
 	newShape(`(?i)\bname: ['"]auth['"],\s*args: \[\s*(?:['"][^'"\n]*['"],\s*)?['"](?P<secret>[^\n]+?)['"]\s*\]`, "args: ["),
 	newShape("(?i)unknown command [`']AUTH[`'], with args beginning with: (?P<secret>[^\n]+)", "unknown command"),
+	newShape(`(?i)\bacl setuser [^\n>]* >(?P<secret>[^\s"']+)`, "acl setuser"),
 	// The values of a row that has a password among its columns.
 	newShape(`(?i)\binsert\s+into\s+\S+\s*\([^()]*(?:passw|secret|token|api_key)[^()]*\)\s*values\s*\((?P<secret>(?:[^'()\n]|'[^'\n]*'|\([^()\n]*\))+)`, "insert into").
 		when(func(s string) bool { return strings.Contains(s, "'") }),
@@ -22,6 +23,12 @@ var statementShapes = []shape{
 	newShape(`(?i)\bProperty: \S*(?:password|secret|token|key)\s+Value: "?(?P<secret>[^\n"]+)`, "property: "),
 	newShape(`(?im)^\S*(?:password|secret|token|_key)\n[^\n]*\binput_value='(?P<secret>[^\n]+)', input_type`, "input_value='"),
 	newShape(`(?i)\bfield '[\w.]*(?:password|secret|token)': rejected value \[(?P<secret>[^\n\]]+)`, "rejected value ["),
+	// Go's flag and envconfig packages.
+	newShape(`(?i)invalid value "(?P<secret>(?:[^"\\\n]|\\.)+)" for flag -[\w.-]*(?:password|secret|token|key):`, `" for flag -`),
+	newShape(`(?i)assigning \w*(?:password|secret|token|key) to \w+: converting '(?P<secret>[^\n]+?)' to type`, ": converting '"),
+	// A value at the end of a row of dots, or alone on the line below its key.
+	newShape(`(?i)(?:password|secret|token) ?\.{3,} ?(?P<secret>[^\s.]\S*)`, "...").when(passwordLike),
+	newShape(`(?im)^[ \t]*[\w.-]*password:[ \t]*\r?\n[ \t]+(?P<secret>[^\s:]+)\r?$`, "password:"),
 	// What is piped to a command that reads a password.
 	newShape(`\b(?:echo|printf)(?: -n| ['"]?%s['"]?)? +['"]?(?P<secret>[^|\n]*?[^|\n'" ])['"]? *\| *(?:[^|\n]*--password-stdin|kinit|sudo -S)`, "--password-stdin", "kinit", "sudo -s"),
 	newShape(`\becho +['"]?[\w.-]+:(?P<secret>[^|\n]*?[^|\n'" ])['"]? *\| *chpasswd`, "chpasswd"),
