@@ -48,6 +48,9 @@ func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := w.reopenInherited(ctx, events, last); err != nil {
+		return nil, err
+	}
 	if err := w.republishLost(ctx, events.CachedInfo(), last); err != nil {
 		return nil, err
 	}
