@@ -33,7 +33,7 @@ type Config struct {
 	DryRun bool `envconfig:"DRY_RUN" desc:"true writes, sends and records nothing"`
 
 	// Demo says that the events are not of a real cluster: messages say so, and no heartbeat is sent.
-	Demo bool `ignored:"true"`
+	Demo bool `envconfig:"DEMO" desc:"true marks every message as a demo and sends no heartbeat, for a played recording"`
 
 	// Kube, if set, is used in place of the kubeconfig.
 	Kube *rest.Config `ignored:"true"`
@@ -109,7 +109,7 @@ func (c *Config) AllSinks(p *policy.Policy) []policy.Sink {
 type outputs struct {
 	policy    *policy.Policy
 	sinks     []deliver.Sink
-	heartbeat string
+	heartbeat bool
 }
 
 func (c *Config) resolve(p *policy.Policy) (outputs, error) {
@@ -122,12 +122,16 @@ func (c *Config) resolve(p *policy.Policy) (outputs, error) {
 		if err != nil {
 			return outputs{}, err
 		}
-		out.sinks = append(out.sinks, deliver.Sink{Config: config, Sender: sender})
+		out.sinks = append(out.sinks, deliver.Sink{Config: config, Sender: sender, Settings: sink.Fingerprint(config)})
 	}
-	var err error
-	if out.heartbeat, err = HeartbeatURL(p); err != nil {
+	if c.Demo {
+		return out, nil
+	}
+	url, err := HeartbeatURL(p)
+	if err != nil {
 		return outputs{}, err
 	}
+	out.heartbeat = url != ""
 	return out, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/deliver"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/heartbeat"
@@ -22,11 +23,13 @@ const (
 )
 
 type emitter struct {
-	config  Config
-	env     service.Env
-	ready   *service.Condition
-	readers *feed.Readers
-	metrics *deliver.Metrics
+	config Config
+	env    service.Env
+	ready  *service.Condition
+	// starting has work from a failure of the whole emitter until it runs again.
+	starting *service.Task
+	readers  *feed.Readers
+	metrics  *deliver.Metrics
 	// writer is nil when Kubernetes Events are off.
 	writer    *kubeevents.Writer
 	heartbeat *heartbeat.Heartbeat
@@ -49,6 +52,8 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 	if err := e.prepare(); err != nil {
 		return err
 	}
+	e.starting = env.Health.Task(client.Emitter, "start")
+	defer e.starting.End()
 	for ctx.Err() == nil {
 		err := e.runOnStream(ctx)
 		if ctx.Err() != nil {
@@ -58,6 +63,7 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 			return err
 		}
 		e.ready.Set(err)
+		e.starting.Fail(env.Bus.Diagnose(err))
 		env.Log.Warn("the emitter is starting over", "reason", err)
 		select {
 		case <-ctx.Done():
@@ -100,7 +106,7 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 	if err != nil {
 		return setupError{err}
 	}
-	source := feed.Source{Bus: e.env.Bus, Cursors: books.Cursors, Log: e.env.Log, Home: e.config.Cluster}
+	source := feed.Source{Bus: e.env.Bus, Cursors: books.Cursors, Log: e.env.Log, Health: e.env.Health, Unsaved: new(sync.Map), Home: e.config.Cluster}
 	if source.Created, err = feed.StreamCreated(ctx, e.env.Bus); err != nil {
 		return err
 	}
@@ -113,7 +119,7 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 	var sinks *deliver.Service
 	if e.config.Sinks {
 		sinks, err = deliver.Start(ctx, deliver.Options{
-			Source: source, Ledger: books, Readers: e.readers, Metrics: e.metrics, Share: e.share, Solo: e.env.Solo,
+			Source: source, Ledger: books, Readers: e.readers, Metrics: e.metrics, Share: e.share, Solo: e.env.Solo, Demo: e.config.Demo,
 		})
 		if err != nil {
 			return setupError{err}
@@ -135,6 +141,7 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 		}
 		e.applyOthers(ctx, source, &events, &beat)
 		e.ready.Set(nil)
+		e.starting.Idle()
 		if err := await(ctx, changed, source); err != nil {
 			return err
 		}
@@ -150,12 +157,16 @@ func (e *emitter) leases(ctx context.Context, group string) (share.Leases, error
 
 // share meets only the replicas that have the same reader, so an emitter with another policy takes nothing from it.
 func (e *emitter) share(ctx context.Context, reader string, units []string, work func(context.Context, string)) {
+	task := e.env.Health.Task(client.Emitter, "leases of "+reader)
+	defer task.End()
 	for ctx.Err() == nil {
 		leases, err := e.leases(ctx, "emitter-"+reader)
 		if err == nil {
-			share.Run(ctx, leases, units, work)
+			task.Idle()
+			share.Run(ctx, leases.Reporting(task), units, work)
 			return
 		}
+		task.Fail(e.env.Bus.Diagnose(err))
 		select {
 		case <-ctx.Done():
 		case <-time.After(checkStreamEvery):
@@ -202,7 +213,7 @@ func (e *emitter) applyOthers(ctx context.Context, source feed.Source, events, b
 	}
 	e.readers.Expect(names)
 
-	if beat.stop(); out.heartbeat != "" {
+	if beat.stop(); out.heartbeat {
 		beat.ensure(ctx, func(ctx context.Context) {
 			unsubscribe, err := e.env.Bus.SubscribePulses(e.heartbeat.Pulse)
 			if err != nil {
@@ -210,7 +221,7 @@ func (e *emitter) applyOthers(ctx context.Context, source feed.Source, events, b
 				return
 			}
 			defer unsubscribe()
-			e.heartbeat.Run(ctx, out.heartbeat, out.policy.Heartbeat.Every)
+			e.heartbeat.Run(ctx, func() (string, error) { return HeartbeatURL(out.policy) }, out.policy.Heartbeat.Every)
 		})
 	}
 }

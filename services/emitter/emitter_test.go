@@ -243,26 +243,6 @@ func TestDeliveryGoesOnAfterNATSRestartsAndAfterTheStreamIsReplaced(t *testing.T
 	h.expect("a-1", "a-2", "b-1", "b-2", "c-1", "c-2")
 }
 
-func TestAnOutcomeThatCannotBeRecordedHoldsItsIncidentAndReadiness(t *testing.T) {
-	t.Parallel()
-	r, h := newRig(t), newHook(t)
-	running := r.start(sinks(h.sink("ops")))
-	told, err := r.bus.JS.Stream(t.Context(), "KV_TOLD")
-	must(t, err)
-	roomy := told.CachedInfo().Config
-	full := roomy
-	full.MaxBytes = 1
-	_, err = r.bus.JS.UpdateStream(t.Context(), full)
-	must(t, err)
-	r.publish(ev.Opened("a"), ev.Resolved("a", 2))
-	eventually(t, "the emitter to be unready", func() bool { return running.env.Health.Ready() != nil })
-	h.expect("a-1")
-	_, err = r.bus.JS.UpdateStream(t.Context(), roomy)
-	must(t, err)
-	h.expect("a-1", "a-2")
-	eventually(t, "readiness", func() bool { return running.env.Health.Ready() == nil })
-}
-
 func TestASlackThreadSurvivesARestart(t *testing.T) {
 	t.Parallel()
 	r, slack := newRig(t), slacktest.New(t)

@@ -45,7 +45,7 @@ func Preview(p *policy.Policy, events []event.Event) ([]Notification, error) {
 		if err != nil {
 			return nil, err
 		}
-		r := rehearsal{config: config, composer: composer, router: route.New(config, time.Time{}, nil), byID: map[string]event.Event{}}
+		r := rehearsal{config: config, composer: composer, router: route.New(config, time.Time{}, ""), byID: map[string]event.Event{}}
 		r.play(events)
 		all = append(all, r.told...)
 	}
@@ -73,10 +73,13 @@ func (r *rehearsal) play(events []event.Event) {
 			r.now = e.Time
 		}
 		r.byID[e.ID] = e
-		r.router.Offer(route.Item{Event: e, Seq: uint64(i) + 1, At: r.now}, r.now) //nolint:gosec // An index is not negative.
+		item := route.Item{Event: e, Seq: uint64(i) + 1, At: r.now} //nolint:gosec // An index is not negative.
+		if why := r.router.Offer(item, r.now); why != "" {
+			r.explain(client.Delivery{Channel: r.config.Channel, EventID: e.ID, EventType: e.Type, Outcome: client.Unrouted, Reason: why})
+		}
 		r.step(r.now)
 	}
-	for r.router.Progress().Waiting > 0 && !r.again.IsZero() {
+	for r.router.Gathering() && !r.again.IsZero() {
 		r.step(r.again)
 	}
 }
@@ -91,6 +94,7 @@ func (r *rehearsal) step(now time.Time) {
 		for _, job := range jobs {
 			if job.Notice != nil {
 				r.router.Sent(job, "", nil, now)
+				r.router.Filed(job, 0, now)
 				if !job.Repeats() {
 					r.tell(*job.Notice)
 				}
@@ -106,13 +110,22 @@ func (r *rehearsal) step(now time.Time) {
 func (r *rehearsal) tell(notice sink.Notice) {
 	n := Notification{At: r.now, Sink: r.config.Name, Channel: notice.Channel, Outcome: client.Delivered, Kind: notice.Event.Type.Kind()}
 	var m message.Message
-	if len(notice.Digest) > 0 {
-		n.Outcome, n.Kind, m = client.Digested, "digest", message.Digest(notice.Digest, message.Limit{Size: previewBytes})
-		for _, e := range notice.Digest {
-			n.EventIDs = append(n.EventIDs, e.ID)
-		}
-	} else {
-		n.EventIDs, m = []string{notice.Event.ID}, r.compose(notice.Event, notice.RemindAt)
+	events := notice.Digest
+	switch {
+	case notice.Shared != nil && len(notice.Shared.Open) == 0:
+		n.Kind, m.Title = "resolved", "The page for what was failing before crashfeed was installed has ended"
+	case notice.Shared != nil:
+		events = notice.Shared.Open
+		n.Outcome, n.Kind, m = client.Digested, "digest", message.Shared(events, message.Limit{Size: previewBytes})
+	case len(events) > 0:
+		n.Outcome, n.Kind, m = client.Digested, "digest", message.Digest(events, message.Limit{Size: previewBytes})
+	default:
+		events = []event.Event{notice.Event}
+		m = r.compose(message.News{Event: notice.Event, RemindAt: notice.RemindAt, Escalates: notice.Escalates})
+	}
+	n.EventIDs = make([]string, len(events))
+	for i, e := range events {
+		n.EventIDs[i] = e.ID
 	}
 	if !notice.RemindAt.IsZero() {
 		n.Kind = "reminder"
@@ -127,14 +140,14 @@ func (r *rehearsal) explain(note client.Delivery) {
 		Kind: note.EventType.Kind(), EventIDs: []string{note.EventID},
 	}
 	if !n.Sent() {
-		n.Title = r.compose(r.byID[note.EventID], time.Time{}).Title
+		n.Title = r.compose(message.News{Event: r.byID[note.EventID]}).Title
 		r.told = append(r.told, n)
 	}
 }
 
-func (r *rehearsal) compose(e event.Event, remindAt time.Time) message.Message {
-	if r.config.HidesLogs() && e.Incident != nil {
-		e = message.WithoutLogs(e)
+func (r *rehearsal) compose(news message.News) message.Message {
+	if r.config.HidesLogs() && news.Event.Incident != nil {
+		news.Event = message.WithoutLogs(news.Event)
 	}
-	return r.composer.Compose(e, remindAt)
+	return r.composer.ComposeNews(news)
 }

@@ -3,6 +3,8 @@ package emitter
 import (
 	"context"
 	"fmt"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -28,7 +30,19 @@ func SendSample(ctx context.Context, config policy.Sink, cluster, channel string
 		return false, err
 	}
 	opening, resolution := message.Sample(cluster, time.Now())
-	handle, err := sender.Send(ctx, sink.Notice{Event: opening, Channel: channel})
+	var mu sync.Mutex
+	var troubles []string
+	warn := func(reason string) {
+		mu.Lock()
+		defer mu.Unlock()
+		troubles = append(troubles, reason)
+	}
+	defer func() {
+		if err == nil && len(troubles) > 0 {
+			err = fmt.Errorf("sink %s took the sample, but: %s", config.Name, strings.Join(troubles, "; "))
+		}
+	}()
+	handle, err := sender.Send(ctx, sink.Notice{Event: opening, Channel: channel, Warn: warn})
 	if err != nil {
 		return false, fmt.Errorf("sink %s: %w", config.Name, err)
 	}
@@ -36,7 +50,7 @@ func SendSample(ctx context.Context, config policy.Sink, cluster, channel string
 		return false, nil
 	}
 	// An interrupt must not leave somebody paged.
-	if _, err := sender.Send(context.WithoutCancel(ctx), sink.Notice{Event: resolution, Handle: handle}); err != nil {
+	if _, err := sender.Send(context.WithoutCancel(ctx), sink.Notice{Event: resolution, Handle: handle, Told: true}); err != nil {
 		return false, fmt.Errorf("sink %s took the test alert but not its resolve, so close it by hand: %w", config.Name, err)
 	}
 	return true, nil

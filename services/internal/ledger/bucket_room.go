@@ -16,9 +16,10 @@ func (b *Bucket[T]) replace(ctx context.Context, key string, revision uint64, ol
 	if err := b.removeUpTo(ctx, key, revision); err != nil {
 		return err
 	}
-	_, err := b.kv.Update(ctx, key, data, 0)
+	// Put, because the header of a conditional write takes room too.
+	_, err := b.kv.Put(ctx, key, data)
 	if bus.IsFull(err) {
-		_, restoreErr := b.kv.Update(ctx, key, old, 0)
+		_, restoreErr := b.kv.Put(ctx, key, old)
 		return errors.Join(err, restoreErr)
 	}
 	return err

@@ -56,12 +56,14 @@ type SinkHealth struct {
 	FailedAt     time.Time `json:"failedAt,omitzero"`
 	Error        string    `json:"error,omitempty"`
 	SucceededAt  time.Time `json:"succeededAt,omitzero"`
+	// Settings changes with the sink's, and what failed under others says nothing of it.
+	Settings string `json:"settings,omitempty"`
 }
 
 // Note takes the result of a send.
 func (h *SinkHealth) Note(err error, now time.Time) {
 	if err == nil {
-		*h = SinkHealth{SucceededAt: now}
+		*h = SinkHealth{SucceededAt: now, Settings: h.Settings}
 		return
 	}
 	if h.FailedAt, h.Error = now, err.Error(); h.FailingSince.IsZero() {
@@ -69,15 +71,19 @@ func (h *SinkHealth) Note(err error, now time.Time) {
 	}
 }
 
-// HealthOf joins the lanes of one sink. A success in any of them ends the failures before it.
-func HealthOf(cursors []Cursor) (all SinkHealth) {
+// healthOf joins the lanes of one sink. A success in any of them ends the failures before it.
+func healthOf(cursors []Cursor) (all SinkHealth) {
+	var newest time.Time
 	for _, c := range cursors {
+		if c.At.After(newest) {
+			newest, all.Settings = c.At, c.Settings
+		}
 		if c.SucceededAt.After(all.SucceededAt) {
 			all.SucceededAt = c.SucceededAt
 		}
 	}
 	for _, c := range cursors {
-		if !c.FailedAt.After(all.SucceededAt) {
+		if !c.FailedAt.After(all.SucceededAt) || c.Settings != all.Settings {
 			continue
 		}
 		since := c.FailingSince
@@ -92,6 +98,12 @@ func HealthOf(cursors []Cursor) (all SinkHealth) {
 		}
 	}
 	return all
+}
+
+// SinkHealth returns how a sink's latest sends went, in all its lanes.
+func (l *Ledger) SinkHealth(ctx context.Context, sink string) (SinkHealth, error) {
+	cursors, err := l.Cursors.Values(ctx, sink+".>")
+	return healthOf(cursors), err
 }
 
 // Covers reports whether the cursor speaks for a partition.
@@ -132,7 +144,7 @@ func (l *Ledger) Backlog(ctx context.Context) ([]client.SinkStatus, error) {
 func backlog(ctx context.Context, events jetstream.Stream, cursors []Cursor) (client.SinkStatus, error) {
 	info := events.CachedInfo()
 	newest := slices.MaxFunc(cursors, func(a, b Cursor) int { return a.At.Compare(b.At) })
-	health := HealthOf(cursors)
+	health := healthOf(cursors)
 	status := client.SinkStatus{Name: newest.Sink, FailingSince: health.FailingSince, Error: health.Error}
 	waitsSince := func(at time.Time) { status.LagSeconds = max(status.LagSeconds, time.Since(at).Seconds()) }
 	read := max(info.State.FirstSeq, 1) - 1

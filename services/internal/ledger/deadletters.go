@@ -117,7 +117,7 @@ func (l *Ledger) AwaitResend(ctx context.Context, id string) (client.ResendResul
 			}
 		case err != nil:
 			return client.ResendResult{}, err
-		case letter.Resending || !letter.ClaimedAt.IsZero():
+		case letter.Resending || time.Since(letter.ClaimedAt) < claimFor:
 		case letter.Skipped:
 			return client.ResendResult{Outcome: client.Skipped, Reason: letter.Reason}, nil
 		default:
@@ -161,17 +161,24 @@ func (l *Ledger) ClaimDeadLetter(ctx context.Context, id string) error {
 	return err
 }
 
-// FinishResend ends a claim or a request to resend. A letter that was delivered goes, and any other stays.
+// FinishResend ends a claim and a request to resend. A letter that was delivered goes, and any other stays.
+// With no outcome, it ends only the claim.
 func (l *Ledger) FinishResend(ctx context.Context, id string, result client.ResendResult) error {
 	if result.Outcome == client.Delivered {
 		l.noteEnd(ctx, id, result)
 		l.letters.remove(id)
 		return l.deadLetters.Remove(ctx, id)
 	}
-	release := func(letter *Letter) { letter.Resending, letter.ClaimedAt = false, time.Time{} }
+	release := func(letter *Letter) {
+		letter.Resending, letter.ClaimedAt = letter.Resending && result.Outcome == "", time.Time{}
+	}
 	_, err := l.deadLetters.Change(ctx, id, func(letter *Letter) {
-		release(letter)
-		letter.Skipped, letter.Reason = result.Outcome == client.Skipped, result.Reason
+		if release(letter); result.Outcome != "" {
+			letter.Skipped, letter.Reason = result.Outcome == client.Skipped, result.Reason
+		}
+		if result.Outcome == client.Dead {
+			letter.At, letter.Attempts = time.Now().UTC(), letter.Attempts+1
+		}
 	})
 	if bus.IsFull(err) {
 		_, err = l.deadLetters.Change(ctx, id, release)

@@ -68,7 +68,7 @@ func (x *letterIndex) find(wanted func(letterEntry) bool) (ids []string, bytes i
 }
 
 // WatchDeadLetters reports every dead letter, calls listed, and then reports each change. It ends only with an error.
-// FileDeadLetter, Resending and WithOthersOfItsIncident go by what it has seen.
+// FileDeadLetter, Resending and ToResend go by what it has seen.
 func (l *Ledger) WatchDeadLetters(ctx context.Context, changed func(Letter), listed func()) error {
 	return l.deadLetters.Watch(ctx, []string{">"}, func(e Entry[Letter]) {
 		if e.Value != nil {
@@ -141,17 +141,25 @@ func (l *Ledger) recount(ctx context.Context) error {
 	return nil
 }
 
-// Resending returns the letters of a sink that wait to be resent.
-func (l *Ledger) Resending(ctx context.Context, sink string) ([]Letter, error) {
+// Resending returns the ids of a sink's letters that wait to be resent, in the order of the requests.
+func (l *Ledger) Resending(sink string) []string {
 	ids, _ := l.letters.find(func(e letterEntry) bool { return e.sink == sink && e.resending })
-	letters, err := l.read(ctx, ids)
-	return slices.DeleteFunc(letters, func(letter Letter) bool { return !letter.Resending }), err
+	l.letters.mu.Lock()
+	defer l.letters.mu.Unlock()
+	slices.SortFunc(ids, func(a, b string) int { return cmp.Compare(l.letters.byID[a].revision, l.letters.byID[b].revision) })
+	return ids
 }
 
-// WithOthersOfItsIncident returns the letters that a resend of this one sends, in order. A crash goes alone.
-func (l *Ledger) WithOthersOfItsIncident(ctx context.Context, letter Letter) ([]Letter, error) {
+// ToResend returns the letters that a request for one sends: all of its incident at its sink, in order. A crash goes
+// alone. It returns none if the request has been dealt with.
+func (l *Ledger) ToResend(ctx context.Context, id string) ([]Letter, error) {
+	asked, err := l.read(ctx, []string{id})
+	if len(asked) == 0 || !asked[0].Resending {
+		return nil, err
+	}
+	letter := asked[0]
 	if letter.Event.Incident == nil {
-		return []Letter{letter}, nil
+		return asked, nil
 	}
 	ids, _ := l.letters.find(func(e letterEntry) bool { return e.sink == letter.Sink && e.incident == letter.Event.Incident.ID })
 	letters, err := l.read(ctx, ids)
@@ -159,7 +167,7 @@ func (l *Ledger) WithOthersOfItsIncident(ctx context.Context, letter Letter) ([]
 	return letters, err
 }
 
-// read returns those of the letters that still exist, oldest first.
+// read returns those of the letters that still exist.
 func (l *Ledger) read(ctx context.Context, ids []string) (letters []Letter, err error) {
 	for _, id := range ids {
 		letter, _, err := l.deadLetters.get(ctx, id)
@@ -172,6 +180,5 @@ func (l *Ledger) read(ctx context.Context, ids []string) (letters []Letter, err 
 			letters = append(letters, *letter)
 		}
 	}
-	slices.SortFunc(letters, func(a, b Letter) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) })
 	return letters, nil
 }

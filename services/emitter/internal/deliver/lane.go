@@ -4,17 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
-	"github.com/crashfeed/crashfeed/services/internal/failpoint"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/share"
 )
 
@@ -23,6 +27,9 @@ const (
 	drainTimeout   = 20 * time.Second
 	requestTimeout = 5 * time.Second
 	reconnectPoll  = 250 * time.Millisecond
+	// maxJobs is how many jobs may be under way before no more are asked for. At most maxSavers run those that send nothing.
+	maxJobs   = 512
+	maxSavers = 8
 )
 
 // lane runs a router for one sink's share of the partitions: it gives it the time, and does its jobs.
@@ -37,6 +44,10 @@ type lane struct {
 	jobs sync.WaitGroup
 	// caughtUp is closed when the stream has first been read to its end.
 	caughtUp chan struct{}
+	// asked is signalled when requests has grown.
+	asked     chan struct{}
+	startedAt time.Time
+	recording *service.Task
 
 	mu       sync.Mutex
 	room     *sync.Cond
@@ -44,6 +55,14 @@ type lane struct {
 	timer    *time.Timer
 	current  bool
 	stopping bool
+	health   ledger.SinkHealth
+	// sending counts the jobs with a notice that are under way. The others wait in saves for one of the savers.
+	sending, savers int
+	saves           []*route.Job
+	// writing counts the writes to NATS that are under way, and failing those of them that have had to be tried again.
+	writing, failing int
+	// requests holds the ids of the dead letters that are to be resent.
+	requests []string
 }
 
 func (s *Service) runLane(ctx context.Context, to Sink, id feed.Lane, reading func(*feed.Reader)) (err error) {
@@ -51,7 +70,9 @@ func (s *Service) runLane(ctx context.Context, to Sink, id feed.Lane, reading fu
 	defer stop()
 	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	l := &lane{Service: s, Sink: to, id: id, work: work, stop: stop, caughtUp: make(chan struct{})}
+	l := &lane{Service: s, Sink: to, id: id, work: work, stop: stop, caughtUp: make(chan struct{}), asked: make(chan struct{}, 1), startedAt: time.Now()}
+	l.recording = s.source.Task(id.String() + ": recording deliveries")
+	defer l.recording.End()
 	l.room = sync.NewCond(&l.mu)
 	// The cursor is read first: records that are newer than it do no harm, and older ones would.
 	if l.reader, err = s.source.Open(ctx, id, l); err != nil {
@@ -67,6 +88,8 @@ func (s *Service) runLane(ctx context.Context, to Sink, id feed.Lane, reading fu
 
 	var tending sync.WaitGroup
 	tending.Go(func() { l.tend(ctx) })
+	tending.Go(func() { l.serveResends(ctx) })
+	tending.Go(func() { l.watchRoomAndRecovery(ctx) })
 	err = l.reader.Follow(ctx, func() { reading(l.reader) })
 
 	stop()
@@ -84,11 +107,24 @@ func (s *Service) runLane(ctx context.Context, to Sink, id feed.Lane, reading fu
 }
 
 func toldKey(sink string, told route.Told) string {
-	return fmt.Sprintf("%s.%d.%s", sink, told.Partition, ledger.Token(told.Key))
+	return fmt.Sprintf("%s.%d.%s", sink, told.Partition, ledger.Token(told.Name()))
 }
 
-// load refuses a record that it cannot read: going on without it would announce its incident again.
-func (l *lane) load(ctx context.Context) error {
+// load removes the records that are of no use. It refuses one of a later release: going on without it would announce
+// its incident again.
+func (l *lane) load(ctx context.Context) (err error) {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case l.loading <- struct{}{}:
+		defer func() { <-l.loading }()
+	}
+	if l.health, err = l.ledger.SinkHealth(ctx, l.Config.Name); err != nil {
+		return err
+	}
+	if l.health.Settings != l.Settings {
+		l.health = ledger.SinkHealth{Settings: l.Settings}
+	}
 	patterns := []string{l.Config.Name + ".>"}
 	if l.id.Count > 1 {
 		patterns = nil
@@ -96,22 +132,28 @@ func (l *lane) load(ctx context.Context) error {
 			patterns = append(patterns, fmt.Sprintf("%s.%d.*", l.Config.Name, p))
 		}
 	}
-	entries, err := l.told.Entries(ctx, patterns...)
-	if err != nil {
-		return err
-	}
-	records := make([]route.Told, 0, len(entries))
-	for _, entry := range entries {
-		switch {
-		case entry.Err == nil:
-			records = append(records, *entry.Value)
-		case errors.Is(entry.Err, record.ErrNewerFormat):
-			return fmt.Errorf("%s in bucket %s: %w", entry.Key, toldBucket, entry.Err)
-		default:
-			l.log.Warn("ignored a damaged record", "bucket", toldBucket, "key", entry.Key, "error", entry.Err)
+	l.router = route.New(l.Config, l.source.Created, l.Settings)
+	done, now := l.reader.Done(), time.Now()
+	records := map[string]route.Told{}
+	for _, pattern := range patterns {
+		entries, err := l.told.Sift(ctx, pattern, func(e ledger.Entry[route.Told]) bool {
+			return e.Err != nil || l.router.Needs(e.Value, done, now)
+		})
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			switch {
+			case entry.Err == nil:
+				records[entry.Key] = *entry.Value
+			case errors.Is(entry.Err, record.ErrNewerFormat):
+				return fmt.Errorf("%s in bucket %s: %w", entry.Key, toldBucket, entry.Err)
+			default:
+				l.log.Warn("ignored a damaged record", "bucket", toldBucket, "key", entry.Key, "error", entry.Err)
+			}
 		}
 	}
-	l.router = route.New(l.Config, l.source.Created, records)
+	l.router.Restore(slices.Collect(maps.Values(records)))
 	return nil
 }
 
@@ -131,13 +173,13 @@ func (l *lane) update(change func(now time.Time)) {
 		return
 	}
 	// What is sent while it cannot be recorded might be sent again.
-	if l.source.Bus.Connected() != nil {
+	if l.source.Bus.Connected() != nil || l.failing > 0 || l.sending >= maxJobs {
 		l.timer.Reset(reconnectPoll)
 		return
 	}
 	jobs, again := l.router.Poll(now)
 	for _, job := range jobs {
-		l.jobs.Go(func() { l.do(job) })
+		l.start(job)
 	}
 	if again.IsZero() {
 		l.timer.Stop()
@@ -149,17 +191,34 @@ func (l *lane) update(change func(now time.Time)) {
 	}
 }
 
-// Wants implements feed.Handler.
+// Wants implements feed.Handler. It spares a sink for one namespace the decoding of all others' events.
 func (l *lane) Wants(subject string) bool {
-	kind := subject[:max(0, strings.LastIndexByte(subject, '.'))]
-	if strings.HasSuffix(kind, ".crash") {
-		return l.Config.Wants(policy.CrashEvents)
+	tokens := strings.Split(strings.TrimPrefix(subject, strings.TrimSuffix(bus.AllEvents, ">")), ".")
+	if len(tokens) != 4 {
+		return true
 	}
-	return l.Config.Wants(policy.IncidentEvents)
+	cluster, namespace, class := tokens[0], tokens[1], policy.IncidentEvents
+	if tokens[2] == event.TypeCrash.Kind() {
+		class = policy.CrashEvents
+	}
+	if !l.Config.Wants(class) {
+		return false
+	}
+	// In a subject, _ may stand for another character, or for no name.
+	if strings.Contains(cluster+namespace, "_") || l.router.Concerns(cluster, namespace) {
+		return true
+	}
+	l.countUnrouted()
+	return false
+}
+
+func (l *lane) countUnrouted() {
+	l.metrics.outcomes.WithLabelValues(l.Config.Name, string(client.Unrouted)).Inc()
 }
 
 // Handle implements feed.Handler.
-func (l *lane) Handle(_ context.Context, m feed.Message) (taken bool) {
+func (l *lane) Handle(ctx context.Context, m feed.Message) (taken bool) {
+	l.catchUpOnSilences(ctx, m)
 	l.mu.Lock()
 	for l.router.Full() && !l.stopping {
 		l.room.Wait()
@@ -168,7 +227,9 @@ func (l *lane) Handle(_ context.Context, m feed.Message) (taken bool) {
 	l.mu.Unlock()
 	if taken {
 		l.update(func(now time.Time) {
-			l.router.Offer(route.Item{Event: m.Event, Raw: m.Raw, Seq: m.Seq, Partition: m.Partition, At: m.At}, now)
+			if l.router.Offer(route.Item{Event: m.Event, Raw: m.Raw, Seq: m.Seq, Partition: m.Partition, At: m.At}, now) != "" {
+				l.countUnrouted()
+			}
 		})
 	}
 	return taken
@@ -193,105 +254,6 @@ func (l *lane) SetCurrent(current bool) {
 func (l *lane) Progress() feed.Progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return feed.Progress(l.router.Progress())
-}
-
-func (l *lane) do(job *route.Job) {
-	// After a pause, another replica may have sent this and more. Only a new lane can tell.
-	if share.Lapsed(l.work) {
-		l.stop()
-		return
-	}
-	if job.Notice != nil {
-		began := time.Now()
-		handle, err := l.Sender.Send(l.work, *job.Notice)
-		if err == nil {
-			failpoint.Hit("emitter.sent")
-		} else if l.work.Err() != nil {
-			return
-		}
-		l.metrics.sent(l.Config.Name, time.Since(began), err)
-		l.update(func(now time.Time) { l.router.Sent(job, handle, err, now) })
-	}
-	if !l.save(job) {
-		return
-	}
-	if job.Notice != nil && len(job.Records) > 0 {
-		failpoint.Hit("emitter.recorded")
-	}
-	l.report(job.Notes)
-	l.update(func(now time.Time) { l.router.Saved(job, now) })
-	l.reader.Moved()
-}
-
-// save stores a job's results, for as long as that takes: until then its incidents must not move on.
-func (l *lane) save(job *route.Job) bool {
-	for _, letter := range job.DeadLetters {
-		if !l.insist(func(ctx context.Context) error { return l.ledger.AddDeadLetter(ctx, letter) }) {
-			return false
-		}
-	}
-	for _, told := range job.Records {
-		if !l.insist(func(ctx context.Context) error { return l.record(ctx, &told) }) {
-			return false
-		}
-	}
-	for _, eventID := range job.Resent {
-		if !l.insist(func(ctx context.Context) error {
-			return l.ledger.FinishResend(ctx, ledger.DeadLetterID(l.Config.Name, eventID), client.ResendResult{Outcome: client.Delivered})
-		}) {
-			return false
-		}
-	}
-	return true
-}
-
-// record leaves alone what the lane's next owner has since added. With no such owner, the send must still be recorded.
-func (l *lane) record(ctx context.Context, told *route.Told) error {
-	key := toldKey(l.Config.Name, *told)
-	if !share.Lapsed(ctx) {
-		return l.told.Put(ctx, key, told)
-	}
-	return l.told.PutUnless(ctx, key, told, func(stored *route.Told) bool { return stored.Overtakes(told) })
-}
-
-// insist tries often, so that after an outage of NATS the record is there before another replica can take over.
-func (l *lane) insist(write func(context.Context) error) bool {
-	try := func() error {
-		ctx, cancel := context.WithTimeout(l.work, requestTimeout)
-		defer cancel()
-		return write(ctx)
-	}
-	err := try()
-	if err == nil {
-		return true
-	}
-	defer l.readers.CannotRecord()()
-	for ; err != nil; err = try() {
-		l.storeWarnings.Do(func() { l.log.Warn("cannot record a delivery; trying again", "sink", l.Config.Name, "error", err) })
-		select {
-		case <-l.work.Done():
-			return false
-		case <-time.After(reconnectPoll):
-		}
-	}
-	return true
-}
-
-func (l *lane) report(notes []client.Delivery) {
-	for _, note := range notes {
-		l.metrics.outcomes.WithLabelValues(note.Sink, string(note.Outcome)).Inc()
-		if err := l.ledger.NoteDelivery(note); err != nil {
-			l.log.Debug("could not note a delivery", "error", err)
-		}
-		attrs := []any{"sink", note.Sink, "event", note.EventID, "reason", note.Reason}
-		switch note.Outcome {
-		case client.Dead:
-			l.deadWarnings.Do(func() { l.log.Error("an event became a dead letter", attrs...) })
-		case client.Retrying:
-			l.retryWarnings.Do(func() { l.log.Warn("a sink failed; trying again", attrs...) })
-		default:
-			l.log.Debug(string(note.Outcome), attrs...)
-		}
-	}
+	p := l.router.Progress()
+	return feed.Progress{Unsettled: p.Unsettled, Waiting: p.Waiting, Oldest: p.Oldest, Full: l.router.Full(), Health: l.health}
 }

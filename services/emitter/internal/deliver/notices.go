@@ -2,24 +2,34 @@ package deliver
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strings"
+	"math"
 	"sync"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
-// An ended silence still covers what was published during it, which a sink may take this long to get to.
-const keepEndedSilences = 48 * time.Hour
+const (
+	// An ended silence still covers what was published during it, which a sink may take this long to get to.
+	keepEndedSilences = 48 * time.Hour
+	// catchUpTimeout is how long an event waits to learn of the latest silences.
+	catchUpTimeout = time.Second
+)
 
 // notices tells a replica's lanes what users have asked for: silences and resends. One watch on each serves all.
 type notices struct {
 	mu       sync.Mutex
 	lanes    map[*lane]struct{}
-	silences map[string]client.Silence
+	silences map[string]*ledger.Mute
+	// revision is the latest of the silences that is known.
+	revision uint64
+
+	// catchingUp guards the rest. The silences were last read after the events up to caughtUpTo had been published.
+	catchingUp sync.Mutex
+	caughtUpTo uint64
+	caughtUpAt time.Time
 }
 
 // subscribe gives a lane the silences, now and as they change.
@@ -27,8 +37,11 @@ func (n *notices) subscribe(l *lane) (unsubscribe func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lanes[l] = struct{}{}
-	silences := n.sortedSilences()
-	l.update(func(now time.Time) { l.router.SetSilences(silences, now) })
+	l.update(func(now time.Time) {
+		for _, silence := range n.silences {
+			l.router.SetSilence(silence, now)
+		}
+	})
 	return func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
@@ -36,72 +49,68 @@ func (n *notices) subscribe(l *lane) (unsubscribe func()) {
 	}
 }
 
-func (n *notices) sortedSilences() []client.Silence {
-	maps.DeleteFunc(n.silences, func(_ string, s client.Silence) bool { return time.Since(s.ExpiresAt) > keepEndedSilences })
-	// Of two that cover an event, the longer explains it best.
-	return slices.SortedFunc(maps.Values(n.silences), func(a, b client.Silence) int {
-		if order := b.ExpiresAt.Compare(a.ExpiresAt); order != 0 {
-			return order
+func (s *Service) takeSilence(entry ledger.Entry[client.Silence]) {
+	n := &s.notices
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.revision = max(n.revision, entry.Revision); entry.Err != nil {
+		s.log.Warn("ignored a silence", "id", entry.Key, "error", entry.Err)
+		return
+	}
+	silence := *entry.Value
+	// All that can change is that it ends sooner, so the order in which its versions come does not matter.
+	if known := n.silences[silence.ID]; known != nil {
+		if !silence.ExpiresAt.Before(known.ExpiresAt) {
+			return
 		}
-		return strings.Compare(a.ID, b.ID)
-	})
+		silence.Match = known.Match
+	} else if time.Since(silence.ExpiresAt) > keepEndedSilences || ledger.MatchOf(silence.Match).IsZero() {
+		return
+	}
+	mute := ledger.NewMute(silence)
+	n.silences[silence.ID] = mute
+	for l := range n.lanes {
+		l.update(func(now time.Time) { l.router.SetSilence(mute, now) })
+	}
+}
+
+func (n *notices) dropEndedSilences() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for id, silence := range n.silences {
+		if time.Since(silence.ExpiresAt) > keepEndedSilences {
+			delete(n.silences, id)
+			for l := range n.lanes {
+				l.locked(func() { l.router.DropSilence(id) })
+			}
+		}
+	}
 }
 
 func (s *Service) watchSilences(ctx context.Context, listed func()) error {
+	return s.ledger.WatchSilences(ctx, s.takeSilence, listed)
+}
+
+// catchUpOnSilences reads those that were accepted before an event was published. The watch can be behind, by seconds
+// after NATS has restarted. One request serves every lane, and every event that was in the stream by then.
+func (s *Service) catchUpOnSilences(ctx context.Context, m feed.Message) {
 	n := &s.notices
-	live := false
-	publish := func() {
-		silences := n.sortedSilences()
-		for l := range n.lanes {
-			l.update(func(now time.Time) { l.router.SetSilences(silences, now) })
-		}
+	n.catchingUp.Lock()
+	defer n.catchingUp.Unlock()
+	// The time matters only because a stream that has lost its tail uses sequences again.
+	if m.Seq <= n.caughtUpTo && time.Since(n.caughtUpAt) < catchUpTimeout {
+		return
 	}
-	return s.ledger.WatchSilences(ctx, func(entry ledger.Entry[client.Silence]) {
-		if entry.Err != nil {
-			s.log.Warn("ignored a silence", "id", entry.Key, "error", entry.Err)
-			return
-		}
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		if n.silences[entry.Key] = *entry.Value; live {
-			publish()
-		}
-	}, func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		live = true
-		publish()
-		listed()
-	})
-}
-
-func (s *Service) watchResends(ctx context.Context) error {
-	return s.ledger.WatchDeadLetters(ctx, func(letter ledger.Letter) {
-		s.notices.mu.Lock()
-		defer s.notices.mu.Unlock()
-		for l := range s.notices.lanes {
-			l.resend(letter.DeadLetter)
-		}
-	}, func() {})
-}
-
-func (l *lane) resend(letters ...client.DeadLetter) {
-	l.update(func(now time.Time) {
-		for _, letter := range letters {
-			if letter.Resending && letter.Sink == l.Config.Name {
-				l.router.Resend(letter.Event, now)
-			}
-		}
-	})
-}
-
-// resumeResends finds the requests that were made while nobody ran the lane.
-func (l *lane) resumeResends(ctx context.Context) error {
-	if count, err := l.ledger.CountDeadLetters(ctx); err != nil || count == 0 {
-		return err
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	n.mu.Lock()
+	revision := n.revision
+	n.mu.Unlock()
+	n.caughtUpTo = m.Seq + m.Pending
+	if err := s.ledger.SilencesAfter(ctx, revision, s.takeSilence); err != nil {
+		s.log.Debug("could not read the latest silences", "error", err)
+		// The next events do not wait for this again.
+		n.caughtUpTo = math.MaxUint64
 	}
-	letters, err := l.ledger.DeadLetters(ctx)
-	slices.Reverse(letters)
-	l.resend(letters...)
-	return err
+	n.caughtUpAt = time.Now()
 }

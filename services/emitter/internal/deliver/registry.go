@@ -6,13 +6,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 const (
-	// rosters starts the key under which an emitter lists the sinks that it has registered. No sink can have that name.
-	rosters = "_rosters"
+	rosters = ledger.Rosters
 
 	cleanEvery = time.Hour
 	// A sink that this emitter lacks may be on its way in or out of a rolling change, so its state outlasts its
@@ -43,17 +44,40 @@ func (s *Service) register(ctx context.Context, sinks []Sink) error {
 	if state := events.CachedInfo().State; known[rosters] {
 		done, doneAt = state.LastSeq, state.LastTime
 	}
-	roster := ledger.Cursor{Home: s.source.Home, At: time.Now()}
+	roster := ledger.Cursor{Home: s.source.Home, At: time.Now(), Routes: map[string]policy.Route{}}
 	for _, to := range sinks {
-		roster.Roster = append(roster.Roster, to.Config.Name)
-		if name := to.Config.Name; !known[name] {
+		name := to.Config.Name
+		if roster.Roster = append(roster.Roster, name); to.Config.Wants(policy.IncidentEvents) {
+			roster.Routes[name] = route.Of(to.Config)
+		}
+		if !known[name] {
 			if err := s.source.Register(ctx, name, done, doneAt); err != nil {
 				return err
 			}
 		}
 	}
 	// Last, so that a replica which sees it also sees the cursors.
-	return s.ledger.Cursors.Put(ctx, rosters+"."+s.source.Home, &roster)
+	key := rosters + "." + s.source.Home
+	if err = s.ledger.Cursors.Put(ctx, key, &roster); noRoom(err) {
+		roster.Routes = nil
+		err = s.ledger.Cursors.Put(ctx, key, &roster)
+	}
+	if noRoom(err) {
+		s.log.Warn("there is no room to list the sinks, so the status may lack some", "error", err)
+		return nil
+	}
+	return err
+}
+
+func noRoom(err error) bool { return bus.IsFull(err) || bus.IsTooLarge(err) }
+
+// makeRoom does not wait out the time for which the state of a removed sink is kept.
+func (s *Service) makeRoom(ctx context.Context) {
+	s.makingRoom.Do(func() {
+		if err := s.clean(ctx, time.Now(), true); err != nil {
+			s.log.Warn("cannot remove the state of removed sinks", "error", err)
+		}
+	})
 }
 
 func readerOf(key string) string {
@@ -61,8 +85,8 @@ func readerOf(key string) string {
 	return reader
 }
 
-// clean removes the state of readers that nobody has run for long.
-func (s *Service) clean(ctx context.Context, now time.Time) error {
+// clean removes the state of readers that nobody has run for long. For a full bucket, it is enough that no emitter lists the sink.
+func (s *Service) clean(ctx context.Context, now time.Time, full bool) error {
 	cursors, err := s.ledger.Cursors.Entries(ctx, ">")
 	if err != nil {
 		return err
@@ -77,6 +101,14 @@ func (s *Service) clean(ctx context.Context, now time.Time) error {
 		keep := keepForeign
 		if c.Value != nil && c.Value.Sink != "" && c.Value.Home == s.source.Home {
 			keep = keepRemoved
+		}
+		if c.Value != nil && full {
+			for _, listed := range c.Value.Roster {
+				inUse[listed] = true
+			}
+			if c.Value.Sink != "" {
+				keep = 0
+			}
 		}
 		reader := readerOf(c.Key)
 		inUse[reader] = inUse[reader] || c.Value == nil || now.Sub(c.Value.At) < keep

@@ -45,7 +45,7 @@ func TestOnlySinksThatNobodyRunsAreCleanedUp(t *testing.T) {
 	for _, home := range []string{"hub", "spoke", "retired"} {
 		must(books.Cursors.Put(ctx, rosters+"."+home, &ledger.Cursor{Home: home, At: now.Add(-2 * keepForeign)}))
 	}
-	must(s.clean(ctx, now))
+	must(s.clean(ctx, now, false))
 
 	left, err := books.Cursors.Values(ctx, rosters+".>")
 	must(err)

@@ -3,6 +3,7 @@ package deliver
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"reflect"
 	"strconv"
@@ -12,7 +13,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
 
-	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
@@ -25,12 +25,16 @@ const (
 	toldBytes  = 256 << 20
 	// maxLanes is how many replicas can share one sink. Each lane costs a consumer.
 	maxLanes = 8
+	// maxLoading lanes read their records at a time, which bounds the memory that a start takes.
+	maxLoading = 4
 )
 
 // Sink is a sink whose secrets are resolved.
 type Sink struct {
 	Config policy.Sink
 	Sender sink.Sender
+	// Settings is the fingerprint of Config, with its secrets resolved.
+	Settings string
 }
 
 // Share runs work for this replica's share of a group's units, until ctx ends.
@@ -45,20 +49,27 @@ type Options struct {
 	Share   Share
 	// Solo is true when no other replica can exist.
 	Solo bool
+	// Demo marks every message as one that is not about a real cluster.
+	Demo bool
 }
 
 // Service runs this replica's share of every sink.
 type Service struct {
-	source    feed.Source
-	ledger    *ledger.Ledger
-	told      *ledger.Bucket[route.Told]
-	incidents jetstream.KeyValue
-	readers   *feed.Readers
-	metrics   *Metrics
-	share     Share
-	solo      bool
-	log       *slog.Logger
-	notices   notices
+	source     feed.Source
+	ledger     *ledger.Ledger
+	told       *ledger.Bucket[route.Told]
+	incidents  jetstream.KeyValue
+	readers    *feed.Readers
+	metrics    *Metrics
+	share      Share
+	solo, demo bool
+	log        *slog.Logger
+	notices    notices
+	open       openList
+	loading    chan struct{}
+	// lettersListed is closed once the ledger knows the dead letters.
+	lettersListed chan struct{}
+	makingRoom    rate.Sometimes
 
 	storeWarnings, retryWarnings, deadWarnings rate.Sometimes
 
@@ -68,7 +79,7 @@ type Service struct {
 }
 
 type runningSink struct {
-	config policy.Sink
+	Sink
 	// stop is nil once the sink has been removed.
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -77,8 +88,9 @@ type runningSink struct {
 // Start returns once the silences are known. The Service works until ctx ends; Wait then waits for its sends.
 func Start(ctx context.Context, o Options) (s *Service, err error) {
 	s = &Service{
-		source: o.Source, ledger: o.Ledger, readers: o.Readers, metrics: o.Metrics, share: o.Share, solo: o.Solo, log: o.Source.Log,
-		notices: notices{lanes: map[*lane]struct{}{}, silences: map[string]client.Silence{}}, sinks: map[string]*runningSink{},
+		source: o.Source, ledger: o.Ledger, readers: o.Readers, metrics: o.Metrics, share: o.Share, solo: o.Solo, demo: o.Demo, log: o.Source.Log,
+		notices: notices{lanes: map[*lane]struct{}{}, silences: map[string]*ledger.Mute{}}, sinks: map[string]*runningSink{},
+		loading: make(chan struct{}, maxLoading), lettersListed: make(chan struct{}), makingRoom: rate.Sometimes{Interval: time.Minute},
 	}
 	for _, warnings := range []*rate.Sometimes{&s.storeWarnings, &s.retryWarnings, &s.deadWarnings} {
 		warnings.First, warnings.Interval = 3, 10*time.Second
@@ -95,14 +107,16 @@ func Start(ctx context.Context, o Options) (s *Service, err error) {
 	listed := make(chan struct{})
 	firstListed := sync.OnceFunc(func() { close(listed) })
 	s.keep(ctx, "watch the silences", time.Second, func() error { return s.watchSilences(ctx, firstListed) })
-	s.keep(ctx, "watch the dead letters", time.Second, func() error { return s.watchResends(ctx) })
+	lettersListed := sync.OnceFunc(func() { close(s.lettersListed) })
+	s.keep(ctx, "watch the dead letters", time.Second, func() error { return s.watchResends(ctx, lettersListed) })
 	started := time.Now()
 	s.keep(ctx, "clean up after removed sinks", cleanEvery, func() error {
 		// Right after an outage of every emitter, all cursors look unused.
 		if time.Since(started) < cleanEvery {
 			return nil
 		}
-		return s.clean(ctx, time.Now())
+		s.notices.dropEndedSilences()
+		return errors.Join(s.clean(ctx, time.Now(), false), s.ledger.RecountDeadLetters(ctx))
 	})
 	select {
 	case <-ctx.Done():
@@ -141,7 +155,7 @@ func (s *Service) Apply(ctx context.Context, sinks []Sink) error {
 	wanted := map[string]bool{}
 	for _, to := range sinks {
 		wanted[to.Config.Name] = true
-		if old := s.sinks[to.Config.Name]; old == nil || old.stop == nil || !reflect.DeepEqual(old.config, to.Config) {
+		if old := s.sinks[to.Config.Name]; old == nil || old.stop == nil || old.Settings != to.Settings || !reflect.DeepEqual(old.Config, to.Config) {
 			s.sinks[to.Config.Name] = s.start(ctx, to, old)
 		}
 	}
@@ -167,12 +181,15 @@ func (s *Service) retire(name string, old *runningSink) {
 
 func (s *Service) start(ctx context.Context, to Sink, old *runningSink) *runningSink {
 	ctx, stop := context.WithCancel(ctx)
-	next := &runningSink{config: to.Config, stop: stop, stopped: make(chan struct{})}
+	next := &runningSink{Sink: to, stop: stop, stopped: make(chan struct{})}
 	if old != nil && old.stop != nil {
 		old.stop()
 	}
 	name := to.Config.Name
 	s.metrics.add(name)
+	for _, warning := range to.Config.Warnings() {
+		s.log.Warn("a sink's setting is probably wrong", "sink", name, "warning", warning)
+	}
 	units := make([]string, s.lanes(to.Config))
 	for i := range units {
 		units[i] = strconv.Itoa(i)
@@ -193,10 +210,16 @@ func (s *Service) start(ctx context.Context, to Sink, old *runningSink) *running
 	return next
 }
 
-// lanes gives a paced sink one owner, so that its pace and its digests hold for the whole.
+// lanes gives a sink one owner where its pace, its digests or its shared page must hold for the whole.
 func (s *Service) lanes(config policy.Sink) int {
-	if s.solo || route.Interval(config) > 0 {
+	if s.solo || route.Interval(config) > 0 || sink.TraitsOf(config).SharedPages {
 		return 1
 	}
 	return min(maxLanes, s.source.Bus.Partitions)
+}
+
+func (s *Service) countSinks() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.sinks)
 }

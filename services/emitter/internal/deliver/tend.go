@@ -3,26 +3,26 @@ package deliver
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
-	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
 const (
 	// secondLook finds an incident that was published before a new sink's cursor and listed after the first look.
 	secondLook = 30 * time.Second
 	tendEvery  = time.Hour
+	roomEvery  = 5 * time.Second
 )
 
-// tend takes on the incidents that were open before the sink existed, and removes what ended long ago.
+var (
+	errNoRoomForLetters = errors.New("the sink has used up its share of bucket DEAD_LETTERS, so what it refuses waits; mend it, or drop its dead letters")
+	errNoRoomForRecords = errors.New("bucket " + toldBucket + " is full, so messages go out unrecorded and a restart would repeat them; raise its max_bytes")
+)
+
+// tend takes on the open incidents that the sink has not heard of, and removes what ended long ago.
 func (l *lane) tend(ctx context.Context) {
 	// What was listed before this moment has been read once the lane is current, unless it precedes the cursor.
 	listedBy := time.Now()
@@ -33,9 +33,11 @@ func (l *lane) tend(ctx context.Context) {
 	}
 	for looks := 0; ; {
 		wait := requestTimeout
-		if err := errors.Join(l.resumeResends(ctx), l.reconcile(ctx, listedBy), l.forget(ctx)); err != nil {
+		l.askToResend(l.ledger.Resending(l.Config.Name)...)
+		unsure, err := l.reconcile(ctx, listedBy)
+		if err := errors.Join(err, l.forget(ctx, l.router.Forget)); err != nil {
 			l.log.Debug("could not compare with the open incidents", "sink", l.Config.Name, "error", err)
-		} else if looks++; looks == 1 {
+		} else if looks++; looks == 1 || unsure {
 			wait = secondLook
 		} else {
 			wait = tendEvery
@@ -49,68 +51,80 @@ func (l *lane) tend(ctx context.Context) {
 	}
 }
 
-func (l *lane) reconcile(ctx context.Context, listedBy time.Time) error {
-	open, err := l.openIncidents(ctx)
+func (l *lane) reconcile(ctx context.Context, listedBy time.Time) (unsure bool, err error) {
+	list, err := l.openIncidents(ctx, listedBy)
 	if err != nil {
-		return err
+		return false, err
+	}
+	if list.ReadUpTo = listedBy; l.id.Count > 1 {
+		list.Open = slices.DeleteFunc(slices.Clone(list.Open), func(item route.Item) bool { return !l.owns(item.Partition) })
 	}
 	// An incident that is taken from the list would overtake its own events, if those were yet to be read.
 	reading, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if err := l.reader.AwaitEnd(reading); err != nil {
-		return err
+		return false, err
 	}
 	l.update(func(now time.Time) {
 		if !l.current || l.router.Full() {
 			err = errors.New("the sink is behind")
 			return
 		}
-		l.router.Reconcile(open, listedBy, now)
+		unsure = l.router.Reconcile(list, now)
 	})
-	return err
+	return unsure, err
 }
 
-func (l *lane) openIncidents(ctx context.Context) ([]route.Item, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	var keys []string
-	for _, p := range l.id.Partitions(l.source.Bus.Partitions) {
-		keys = append(keys, bus.IncidentKeys(p))
-	}
-	watcher, err := l.incidents.WatchFiltered(ctx, keys, jetstream.IgnoreDeletes())
-	if err != nil {
-		return nil, fmt.Errorf("list the open incidents: %w", err)
-	}
-	var open []route.Item
-	listed := false
-	// The channel closes when ctx ends, and must be read until then.
-	for entry := range watcher.Updates() {
-		if entry == nil {
-			listed = true
-			cancel()
-			continue
-		}
-		item := route.Item{At: entry.Created()}
-		partition, _, _ := strings.Cut(entry.Key(), ".")
-		item.Partition, _ = strconv.Atoi(partition)
-		if !listed && feed.Decode(entry.Value(), &item.Event) == nil && item.Event.Incident != nil && item.Event.Type != event.TypeResolved {
-			open = append(open, item)
-		}
-	}
-	if !listed {
-		return nil, errors.New("list the open incidents: the list was cut short")
-	}
-	return open, nil
-}
+func (l *lane) owns(partition int) bool { return partition%l.id.Count == l.id.Index }
 
-func (l *lane) forget(ctx context.Context) error {
+func (l *lane) forget(ctx context.Context, choose func(done uint64, now time.Time) []route.Told) error {
 	var gone []route.Told
 	done := l.reader.Done()
-	l.update(func(now time.Time) { gone = l.router.Forget(done, now) })
+	l.update(func(now time.Time) { gone = choose(done, now) })
 	for _, told := range gone {
 		if err := l.told.Remove(ctx, toldKey(l.Config.Name, told)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// watchRoomAndRecovery shows a full bucket and makes what room it can. It also finds out when a sink that refused this
+// lane's events has taken those of another.
+func (l *lane) watchRoomAndRecovery(ctx context.Context) {
+	task := l.source.Task(l.id.String() + ": waiting for room")
+	defer task.End()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(roomEvery):
+		}
+		l.mu.Lock()
+		letters, records := l.router.LacksRoom()
+		refused := l.router.AwaitsSuccess()
+		l.mu.Unlock()
+		switch {
+		case records:
+			task.Block(client.StorageFull, errNoRoomForRecords)
+			l.storeWarnings.Do(func() { l.log.Warn(errNoRoomForRecords.Error(), "sink", l.Config.Name) })
+			if err := l.forget(ctx, l.router.MakeRoom); err != nil {
+				l.log.Debug("could not make room for records", "sink", l.Config.Name, "error", err)
+			}
+		case letters:
+			task.Block(client.StorageFull, errNoRoomForLetters)
+			l.storeWarnings.Do(func() { l.log.Warn(errNoRoomForLetters.Error(), "sink", l.Config.Name) })
+		default:
+			task.Idle()
+		}
+		if records || l.reader.LacksRoom() {
+			l.makeRoom(ctx)
+		}
+		if !refused {
+			continue
+		}
+		if health, err := l.ledger.SinkHealth(ctx, l.Config.Name); err == nil {
+			l.update(func(time.Time) { l.router.SucceededAt(health.SucceededAt) })
+		}
+	}
 }

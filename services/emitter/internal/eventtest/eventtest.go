@@ -71,3 +71,29 @@ func Preexisting(in *event.Incident) { in.Preexisting = true }
 func Label(key, value string) Edit {
 	return func(in *event.Incident) { in.Labels = map[string]string{key: value} }
 }
+
+// Tenants gives an incident a part for each name, whose pod has the labels tenant=NAME and channel=#NAME and wrote "NAME's secret".
+func Tenants(names ...string) Edit {
+	return func(in *event.Incident) {
+		var parts []event.Part
+		for _, name := range names {
+			text := name + "'s secret"
+			parts = append(parts, event.Part{
+				Labels: map[string]string{"tenant": name, "channel": "#" + name}, Cause: in.Cause, Causes: in.Causes, Summary: text,
+				Failures: []event.Failure{{Cause: in.Cause, Pod: name, PodUID: "uid-" + name, Container: "app", Summary: text}},
+				Evidence: event.Evidence{Log: text}, CrashCount: 1,
+			})
+		}
+		*in = *in.Of(parts)
+	}
+}
+
+// Failing sets an incident's causes, each in the container app.
+func Failing(causes ...event.Cause) Edit {
+	return func(in *event.Incident) {
+		in.Cause, in.Causes, in.Failures = causes[0], causes, nil
+		for _, cause := range causes {
+			in.Failures = append(in.Failures, event.Failure{Cause: cause, Pod: in.ID + "-0", Container: "app"})
+		}
+	}
+}

@@ -13,11 +13,12 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
-	"github.com/crashfeed/crashfeed/services/internal/share"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 const (
@@ -32,6 +33,7 @@ const (
 	timeMargin = time.Minute
 	prefetch   = 256
 	heartbeat  = 5 * time.Second
+	checkEvery = 10 * time.Second
 	endPoll    = 50 * time.Millisecond
 )
 
@@ -47,6 +49,17 @@ type Lane struct {
 }
 
 func (l Lane) key() string { return fmt.Sprintf("%s.%d.%d", l.Reader, l.Count, l.Index) }
+
+// String names the lane for people.
+func (l Lane) String() string {
+	switch {
+	case l.Sink == "":
+		return "Kubernetes Events"
+	case l.Count == 1:
+		return "sink " + l.Sink
+	}
+	return fmt.Sprintf("sink %s, lane %d", l.Sink, l.Index)
+}
 
 // Partitions returns the lane's share of so many.
 func (l Lane) Partitions(of int) []int {
@@ -64,6 +77,8 @@ type Message struct {
 	Seq       uint64
 	Partition int
 	At        time.Time
+	// Pending is how many events were behind it when it was read.
+	Pending uint64
 }
 
 // Progress is what a handler has not finished.
@@ -72,6 +87,9 @@ type Progress struct {
 	Unsettled uint64
 	Waiting   int
 	Oldest    time.Time
+	// Full is true while it holds the reader back.
+	Full   bool
+	Health ledger.SinkHealth
 }
 
 // Handler works on a lane's events.
@@ -83,20 +101,6 @@ type Handler interface {
 	// SetCurrent says whether the stream has been read to its end.
 	SetCurrent(current bool)
 	Progress() Progress
-}
-
-// Register gives a sink that has no cursor one at that message.
-func (s Source) Register(ctx context.Context, sink string, done uint64, doneAt time.Time) error {
-	lane := Lane{Reader: sink, Sink: sink, Count: 1}
-	cursor := s.cursor(lane, done)
-	cursor.DoneAt = doneAt
-	return s.Cursors.Create(ctx, lane.key(), &cursor)
-}
-
-func (s Source) cursor(lane Lane, read uint64) ledger.Cursor {
-	return ledger.Cursor{
-		Sink: lane.Sink, Lanes: lane.Count, Lane: lane.Index, Home: s.Home, Stream: s.Created, Done: read, Read: read, At: time.Now(),
-	}
 }
 
 // Reader feeds one lane to a handler.
@@ -120,40 +124,13 @@ type Reader struct {
 	mu     sync.Mutex
 	read   uint64
 	readAt time.Time
+	// stamp is no earlier than any event that has been read.
+	stamp  time.Time
 	unread uint64
 	done   uint64
 	doneAt time.Time
-}
-
-// Open finds where a lane left off. Cursors of another division into lanes count too.
-func (s Source) Open(ctx context.Context, lane Lane, handler Handler) (*Reader, error) {
-	cursors, err := s.Cursors.Entries(ctx, lane.Reader+".>")
-	if err != nil {
-		return nil, err
-	}
-	r := &Reader{source: s, lane: lane, handler: handler, moved: make(chan struct{}, 1)}
-	r.after, r.afterTime = map[int]uint64{}, map[int]time.Time{}
-	for i, p := range lane.Partitions(s.Bus.Partitions) {
-		for _, c := range cursors {
-			if c.Err != nil {
-				return nil, fmt.Errorf("cursor %s: %w", c.Key, c.Err)
-			}
-			if c.Value.Covers(p) && c.Value.Stream.Equal(s.Created) {
-				r.after[p] = max(r.after[p], c.Value.Done)
-			}
-			if c.Value.Covers(p) && c.Value.DoneAt.After(r.afterTime[p]) {
-				r.afterTime[p] = c.Value.DoneAt
-			}
-		}
-		if i == 0 || r.afterTime[p].Before(r.doneAt) {
-			r.doneAt = r.afterTime[p]
-		}
-		if i == 0 || r.after[p] < r.read {
-			r.read = r.after[p]
-		}
-	}
-	r.done = r.read
-	return r, nil
+	// noRoom is set while the bucket of cursors is too full to take this one.
+	noRoom bool
 }
 
 func (r *Reader) subjects() []string {
@@ -206,6 +183,12 @@ func (r *Reader) Follow(ctx context.Context, started func()) error {
 func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 	timer := time.NewTimer(touchEvery)
 	defer timer.Stop()
+	check := time.NewTicker(checkEvery)
+	defer check.Stop()
+	reading, saving := r.source.Task(r.lane.String()+": reading events"), r.source.Task(r.lane.String()+": saving its cursor")
+	defer reading.End()
+	defer saving.End()
+	checked := r.position()
 	for moved := r.moved; ; {
 		select {
 		case <-ctx.Done():
@@ -215,18 +198,52 @@ func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 			return nil
 		case <-closed:
 			return errors.New("the consumer of stream " + bus.EventsStream + " was closed")
+		case <-check.C:
+			if read := r.position(); read != checked {
+				checked = read
+				reading.Idle()
+			} else if err := r.checkStandstill(ctx, reading); err != nil {
+				return err
+			}
 		case <-moved:
 			moved = nil
 			timer.Reset(saveDelay)
 		case <-timer.C:
 			moved = r.moved
 			timer.Reset(touchEvery)
+			saving.Begin()
 			if err := r.Save(ctx); err != nil {
 				r.source.Log.Debug("could not save a cursor", "error", err)
+				saving.Block(r.source.Bus.Diagnose(err))
 				r.Moved()
+			} else {
+				saving.Idle()
 			}
 		}
 	}
+}
+
+// checkStandstill tells a reader that has nothing to read from one that is stuck, or is ahead of the stream.
+func (r *Reader) checkStandstill(ctx context.Context, task *service.Task) error {
+	task.Begin()
+	err := r.verifyPosition(ctx)
+	if errors.Is(err, errTailLost) {
+		return err
+	}
+	var last uint64
+	if err == nil {
+		last, err = r.end(ctx)
+	}
+	switch {
+	case err != nil:
+		// A restart mends no server, and would lose the outcomes that wait to be recorded.
+		task.Block(r.source.Bus.Diagnose(err))
+	case last <= r.position() || r.handler.Progress().Full:
+		task.Idle()
+	default:
+		task.Fail(client.NoProgress, errors.New("the stream has events that it does not hand over"))
+	}
+	return nil
 }
 
 func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg jetstream.Msg) {
@@ -241,7 +258,11 @@ func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg 
 	}
 	// A consumer replaces itself at its old sequence, which in a recreated stream would skip the first events.
 	if meta.Consumer != r.consumer {
-		if err := r.source.Verify(ctx); err != nil {
+		err := r.source.Verify(ctx)
+		if err == nil {
+			err = r.verifyPosition(ctx)
+		}
+		if err != nil {
 			fail(fmt.Errorf("%w: %w", errUnverified, err))
 			return
 		}
@@ -254,7 +275,7 @@ func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg 
 	partition, _ := bus.PartitionOf(msg.Subject())
 	restored := meta.Timestamp.Before(r.source.Created) && !meta.Timestamp.After(r.afterTime[partition])
 	if seq > r.after[partition] && !restored && r.handler.Wants(msg.Subject()) {
-		m := Message{Raw: msg.Data(), Seq: seq, Partition: partition, At: meta.Timestamp}
+		m := Message{Raw: msg.Data(), Seq: seq, Partition: partition, At: meta.Timestamp, Pending: meta.NumPending}
 		if err := r.decode(&m); err != nil {
 			if err := r.source.Bus.SetAside(ctx, "emitter", msg, err); err != nil {
 				r.source.Log.Warn("could not keep a copy of an unreadable event", "error", err)
@@ -268,6 +289,7 @@ func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg 
 	}
 	r.mu.Lock()
 	r.read, r.readAt, r.unread = max(r.read, seq), meta.Timestamp, meta.NumPending
+	r.stamp = later(r.stamp, meta.Timestamp)
 	r.mu.Unlock()
 	if meta.NumPending == 0 {
 		r.setCurrent(true)
@@ -306,13 +328,17 @@ func (r *Reader) unreadIs(n uint64) {
 	r.unread = n
 }
 
-// AwaitEnd waits until the handler has had every event that the stream holds now.
-func (r *Reader) AwaitEnd(ctx context.Context) error {
+func (r *Reader) end(ctx context.Context) (uint64, error) {
 	subjects := r.subjects()
 	if subjects == nil {
 		subjects = []string{bus.AllEvents}
 	}
-	last, err := bus.LastSequence(ctx, r.source.Bus.JS, bus.EventsStream, subjects...)
+	return bus.LastSequence(ctx, r.source.Bus.JS, bus.EventsStream, subjects...)
+}
+
+// AwaitEnd waits until the handler has had every event that the stream holds now.
+func (r *Reader) AwaitEnd(ctx context.Context) error {
+	last, err := r.end(ctx)
 	for err == nil && r.position() < last {
 		select {
 		case <-ctx.Done():
@@ -343,44 +369,4 @@ func (r *Reader) Lag() (events uint64, oldest time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.unread + uint64(progress.Waiting), progress.Oldest
-}
-
-// Done is the sequence up to which the stored cursor needs no event again.
-func (r *Reader) Done() uint64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.done
-}
-
-// Save stores the cursor, unless that may be another replica's by now.
-func (r *Reader) Save(ctx context.Context) error {
-	if share.Lapsed(ctx) {
-		return share.ErrLapsed
-	}
-	// Read before the handler's progress, so that an event which arrives in between is not taken for done.
-	r.mu.Lock()
-	cursor := r.source.cursor(r.lane, r.read)
-	cursor.DoneAt = r.doneAt
-	settledAt := r.readAt
-	r.mu.Unlock()
-	progress := r.handler.Progress()
-	if !progress.Oldest.IsZero() && progress.Oldest.Before(settledAt) {
-		settledAt = progress.Oldest
-	}
-	if settledAt = settledAt.Add(-timeMargin); settledAt.After(cursor.DoneAt) {
-		cursor.DoneAt = settledAt
-	}
-	cursor.Waiting, cursor.Oldest = progress.Waiting, progress.Oldest
-	if progress.Unsettled != 0 {
-		cursor.Done = min(cursor.Done, progress.Unsettled-1)
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if err := r.source.Cursors.Put(ctx, r.lane.key(), &cursor); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.done = cursor.Done
-	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
 // KubernetesEvents is the sink label of the reader that writes Kubernetes Events. No sink can have that name.
@@ -44,11 +46,14 @@ func (rs *Readers) Expect(sinks []string) {
 func (rs *Readers) Keep(ctx context.Context, s Source, lane Lane, work func(ctx context.Context, reading func(*Reader)) error) {
 	rs.set(lane, nil, errors.New("starting"))
 	defer rs.set(lane, nil, nil)
+	task := s.Task(lane.String())
+	defer task.End()
 	for logged := ""; ctx.Err() == nil; {
 		var reader *Reader
 		err := work(ctx, func(r *Reader) {
 			reader, logged = r, ""
 			rs.set(lane, r, nil)
+			task.Idle()
 		})
 		rs.mu.Lock()
 		delete(rs.running, reader)
@@ -57,6 +62,12 @@ func (rs *Readers) Keep(ctx context.Context, s Source, lane Lane, work func(ctx 
 			continue
 		}
 		rs.set(lane, nil, err)
+		// A restart mends neither a server that is away nor a record of a later release, and would stop the other sinks.
+		if s.Bus.Connected() != nil || errors.Is(err, record.ErrNewerFormat) {
+			task.Block(s.Bus.Diagnose(err))
+		} else {
+			task.Fail(s.Bus.Diagnose(err))
+		}
 		if err.Error() != logged {
 			logged = err.Error()
 			s.Log.Warn("cannot read events; trying again", "reader", lane.key(), "error", err)

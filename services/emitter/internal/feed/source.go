@@ -1,16 +1,20 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 // ErrStreamReplaced means that every sequence of a Source is void.
@@ -21,10 +25,19 @@ type Source struct {
 	Bus     *bus.Bus
 	Cursors *ledger.Bucket[ledger.Cursor]
 	Log     *slog.Logger
+	// Health follows the readers' tasks. It may be nil.
+	Health *service.Health
+	// Unsaved, if set, holds by key the cursors that their bucket had no room for.
+	Unsaved *sync.Map
 	// Home is this emitter's cluster.
 	Home string
 	// Created is when the stream was. Whoever sees that change must start over with a new Source.
 	Created time.Time
+}
+
+// Task starts to follow one of the emitter's loops.
+func (s Source) Task(name string) *service.Task {
+	return cmp.Or(s.Health, new(service.Health)).Task(client.Emitter, name)
 }
 
 // StreamCreated asks when the stream was created.

@@ -69,8 +69,8 @@ func (h *Heartbeat) problem() error {
 	return h.delivering()
 }
 
-// Run pings the URL at that interval until ctx ends.
-func (h *Heartbeat) Run(ctx context.Context, address string, every time.Duration) {
+// Run pings the URL at that interval until ctx ends. It asks for it each time, as it may come from a file that is renewed.
+func (h *Heartbeat) Run(ctx context.Context, address func() (string, error), every time.Duration) {
 	for beating := false; ; {
 		wait := every
 		if problem := h.problem(); problem != nil {
@@ -95,7 +95,11 @@ func (h *Heartbeat) Run(ctx context.Context, address string, every time.Duration
 }
 
 // ping returns an error without the URL, which is the secret of most such services.
-func (h *Heartbeat) ping(ctx context.Context, address string) error {
+func (h *Heartbeat) ping(ctx context.Context, resolve func() (string, error)) error {
+	address, err := resolve()
+	if err != nil {
+		return err
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return errors.New("the URL is not valid")

@@ -32,7 +32,7 @@ func TestPingsNeedEveryPartitionAndDelivery(t *testing.T) {
 			pings.Add(1)
 			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 		})
-		go h.Run(t.Context(), "http://127.0.0.1/ping", time.Minute)
+		go h.Run(t.Context(), func() (string, error) { return "http://127.0.0.1/ping", nil }, time.Minute)
 		pingsInFiveMinutes := func(partitions ...int) int32 {
 			for range 60 {
 				for _, p := range partitions {
@@ -60,7 +60,7 @@ func TestAFailedPingKeepsTheURLToItself(t *testing.T) {
 	h := New(1, nil, nil, nil)
 	for _, failure := range []error{context.DeadlineExceeded, errors.New("redirect to /hunter2")} {
 		h.client.Transport = transport(func(*http.Request) (*http.Response, error) { return nil, failure })
-		if err := h.ping(t.Context(), "http://127.0.0.1/hunter2"); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if err := h.ping(t.Context(), func() (string, error) { return "http://127.0.0.1/hunter2", nil }); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -127,7 +127,7 @@ func recoveries(e event.Event, warned map[event.Ref]*int) []mark {
 	incident := e.Incident
 	base := mark{
 		series: incident.ID, incident: incident.ID, namespace: incident.Namespace, kind: corev1.EventTypeNormal, reason: recovered,
-		at: cmp.Or(incident.ResolvedAt, e.Time), message: recoveryMessage(incident),
+		at: cmp.Or(incident.ResolvedAt, e.Time), message: recoveryMessage(incident, incident.Cause),
 	}
 	var marks []mark
 	seen := map[event.Ref]bool{}
@@ -135,7 +135,9 @@ func recoveries(e event.Event, warned map[event.Ref]*int) []mark {
 		if !seen[target] {
 			seen[target] = true
 			m := base.on(target, 1)
-			m.instance = instance
+			if m.instance = instance; target.Kind == "Pod" && len(incident.Parts) > 0 {
+				m.message = recoveryMessage(incident, causeIn(incident, target))
+			}
 			marks = append(marks, m)
 		}
 	}
@@ -153,8 +155,21 @@ func recoveries(e event.Event, warned map[event.Ref]*int) []mark {
 	return marks
 }
 
-func recoveryMessage(incident *event.Incident) string {
-	s := fmt.Sprintf("Recovered from %s", incident.Cause)
+// causeIn is a pod's own first cause, as the incident's may be that of another tenant's pod. It is empty for one that is not listed.
+func causeIn(incident *event.Incident, pod event.Ref) event.Cause {
+	for _, f := range incident.Failures {
+		if f.Pod == pod.Name {
+			return f.Cause
+		}
+	}
+	return ""
+}
+
+func recoveryMessage(incident *event.Incident, cause event.Cause) string {
+	s := "Recovered"
+	if cause != "" {
+		s += " from " + string(cause)
+	}
 	if !incident.OpenedAt.IsZero() && incident.ResolvedAt.After(incident.OpenedAt) {
 		s += fmt.Sprintf(" after %s", incident.ResolvedAt.Sub(incident.OpenedAt).Round(time.Second))
 	}

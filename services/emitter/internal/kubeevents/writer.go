@@ -20,17 +20,19 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 const (
 	// settle lets notifications go first, and a burst of crashes become one write.
 	settle       = 250 * time.Millisecond
 	workers      = 4
-	writeTimeout = 30 * time.Second
+	writeTimeout = service.StuckAfter - 10*time.Second
 	// staleAfter is the API server's default lifetime of an Event.
 	staleAfter = time.Hour
 	// An API server that has just started refuses everyone for a moment.
@@ -111,8 +113,9 @@ func (w *Writer) Lane() feed.Lane {
 func (w *Writer) Run(ctx context.Context, source feed.Source, reading func(*feed.Reader)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	b := newBacklog(w)
+	b := newBacklog(w, source.Task("Kubernetes Events: writing"))
 	defer b.queue.ShutDown()
+	defer b.task.End()
 	reader, err := source.Open(ctx, w.Lane(), b)
 	if err != nil {
 		return err
@@ -140,6 +143,7 @@ type backlog struct {
 	*Writer
 	queue workqueue.TypedRateLimitingInterface[string]
 	freed chan struct{}
+	task  *service.Task
 
 	mu      sync.Mutex
 	pending map[string]*pending
@@ -155,9 +159,9 @@ type pending struct {
 	since time.Time
 }
 
-func newBacklog(w *Writer) *backlog {
+func newBacklog(w *Writer, task *service.Task) *backlog {
 	return &backlog{
-		Writer: w, freed: make(chan struct{}, 1), pending: map[string]*pending{}, warned: map[string]map[event.Ref]*int{},
+		Writer: w, task: task, freed: make(chan struct{}, 1), pending: map[string]*pending{}, warned: map[string]map[event.Ref]*int{},
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](settle, 10*time.Second)),
 	}
 }
@@ -206,6 +210,7 @@ func (b *backlog) add(m feed.Message) (hadRoom bool) {
 		}
 		b.pending[name] = &pending{mark: mark, seq: m.Seq, since: m.At}
 		b.queue.AddAfter(name, settle)
+		b.task.Begin()
 	}
 	return true
 }
@@ -239,7 +244,7 @@ func (b *backlog) marks(e event.Event) []mark {
 func (b *backlog) Progress() feed.Progress {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	progress := feed.Progress{Waiting: len(b.pending)}
+	progress := feed.Progress{Waiting: len(b.pending), Full: len(b.pending) >= maxPending}
 	for p := range maps.Values(b.pending) {
 		if progress.Unsettled == 0 || p.seq < progress.Unsettled {
 			progress.Unsettled, progress.Oldest = p.seq, p.since
@@ -258,6 +263,7 @@ func (b *backlog) writeNext(ctx context.Context) bool {
 	taken := *b.pending[name]
 	b.mu.Unlock()
 
+	// Shorter than a task may stand still, so that an API server which hangs is not taken for a writer that does.
 	writing, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err := b.api.write(writing, taken.mark)
@@ -273,6 +279,8 @@ func (b *backlog) writeNext(ctx context.Context) bool {
 		}
 	}
 	if result == "failed" {
+		// A restart would not bring the API server back, and would hold up the sinks.
+		b.task.Block(client.KubernetesUnavailable, err)
 		b.queue.AddRateLimited(name)
 		return true
 	}
@@ -280,11 +288,14 @@ func (b *backlog) writeNext(ctx context.Context) bool {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.task.Advance()
 	if result == "written" && b.pending[name].count > taken.count {
 		b.queue.AddAfter(name, settle)
 		return true
 	}
-	delete(b.pending, name)
+	if delete(b.pending, name); len(b.pending) == 0 {
+		b.task.Idle()
+	}
 	select {
 	case b.freed <- struct{}{}:
 	default:

@@ -93,7 +93,7 @@ func inNamespaces(t *testing.T, namespaces []string, test func(*testing.T, *clus
 		if err != nil {
 			t.Fatal(err)
 		}
-		c.backlog = newBacklog(w)
+		c.backlog = newBacklog(w, feed.Source{}.Task("writing"))
 		defer c.backlog.queue.ShutDown()
 		for range workers {
 			go func() {

@@ -10,6 +10,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // verdict says why an event is not sent. The zero verdict sends it.
@@ -18,6 +19,10 @@ type verdict struct {
 	reason  string
 	// until is when the verdict may change of itself.
 	until time.Time
+	// silences names those that the verdict rests on.
+	silences []string
+	// shared is true when the incident belongs in the shared page.
+	shared bool
 }
 
 func (v verdict) sends() bool { return v.outcome == "" }
@@ -28,16 +33,19 @@ type purpose int
 const (
 	// fromQueue is an event as it arrives.
 	fromQueue purpose = iota + 1
-	// catchUp is the latest event of an incident that was held, silenced or unrouted when it arrived.
+	// catchUp is the latest event of an incident that was held, silenced, unrouted or refused when it arrived.
 	catchUp
 	reminder
 	// refresh repeats an alert to a service that would otherwise let it lapse.
 	refresh
+	// sharedPage opens, extends or ends a page that several incidents share.
+	sharedPage
 )
 
 // step is what a thread does next. With no purpose, it waits: for verdict.until, if that is set.
 type step struct {
 	purpose purpose
+	// item holds as much of the event as the sink may see.
 	item    Item
 	verdict verdict
 }
@@ -46,25 +54,37 @@ func (s step) sends() bool { return s.purpose != 0 && s.verdict.sends() }
 
 // next finds a thread's next step and changes nothing.
 func (r *Router) next(t *thread, now time.Time) step {
-	if len(t.queue) == 0 {
+	switch {
+	case t.page != nil:
+		return r.nextForPage(t, now)
+	case len(t.queue) == 0:
 		return r.nextUnprompted(t, now)
 	}
 	head := t.queue[0]
 	// An announcement that fell due before the end, while we were away or the sink was, is still owed.
-	if head.resolves() && t.Sent == 0 && t.owed() {
-		if late := (Item{Event: *t.Latest, At: head.At}); r.judge(t, late, now).sends() {
-			return step{purpose: catchUp, item: late}
+	if head.resolves() && !head.resend() && t.Sent == 0 && t.owed() {
+		if late := r.step(t, catchUp, r.latestOf(t, head.At, now), now); late.sends() {
+			return late
 		}
 	}
-	return step{purpose: fromQueue, item: head, verdict: r.judge(t, head, now)}
+	return r.step(t, fromQueue, head, now)
 }
 
 // owed reports whether the sink has yet to hear the latest event.
 func (t *thread) owed() bool {
-	if t.Latest == nil || t.Version <= max(t.Sent, t.Dead) {
+	if t.Latest == nil || t.Version <= max(t.Sent, t.Dropped) || t.Version <= t.Dead && !t.revived {
 		return false
 	}
 	return t.open() || t.Latest.Type == event.TypeResolved && t.announced()
+}
+
+// latestOf returns the latest event as if it had been published at that time.
+func (r *Router) latestOf(t *thread, at, now time.Time) Item {
+	item := Item{Event: *t.Latest, At: at, narrowed: t.Narrowed, inferred: t.Inferred}
+	if t.latestIsLetter(now) {
+		item.letter = t.letterID(r.sink.Name, t.Latest.ID)
+	}
+	return item
 }
 
 func (r *Router) nextUnprompted(t *thread, now time.Time) step {
@@ -72,24 +92,27 @@ func (r *Router) nextUnprompted(t *thread, now time.Time) step {
 	if t.Latest == nil || !r.current {
 		return step{}
 	}
-	latest := Item{Event: *t.Latest, At: now}
+	latest := r.latestOf(t, now, now)
 	var wait verdict
 	if t.owed() {
-		if wait = r.judge(t, latest, now); wait.sends() {
-			return step{purpose: catchUp, item: latest}
+		late := r.step(t, catchUp, latest, now)
+		if late.sends() {
+			return late
 		}
+		wait = late.verdict
 	}
 	if !t.open() || t.Sent == 0 {
 		return step{item: latest, verdict: wait}
 	}
+	latest.letter = ""
 	if r.sink.RemindEvery > 0 {
 		due := t.SentAt.Add(r.sink.RemindEvery)
 		if !due.After(now) {
-			muted := r.judge(t, latest, now)
-			if muted.sends() {
-				return step{purpose: reminder, item: latest}
+			remind := r.step(t, reminder, latest, now)
+			if remind.sends() {
+				return remind
 			}
-			due = muted.until
+			due, wait.silences = remind.verdict.until, remind.verdict.silences
 		}
 		wait.until = earliest(wait.until, due)
 	}
@@ -97,74 +120,105 @@ func (r *Router) nextUnprompted(t *thread, now time.Time) step {
 	if r.traits.ResendEvery > 0 {
 		due := t.refreshedAt.Add(r.traits.ResendEvery)
 		if !due.After(now) {
-			return step{purpose: refresh, item: latest}
+			return r.step(t, refresh, latest, now)
 		}
 		wait.until = earliest(wait.until, due)
 	}
 	return step{item: latest, verdict: wait}
 }
 
-// judge applies the sink's rules to one event.
-func (r *Router) judge(t *thread, item Item, now time.Time) verdict {
-	incident := item.Event.Incident
+// step is the only way from an event to a message. It cuts the event down to what the sink may see today, and judges that.
+func (r *Router) step(t *thread, why purpose, item Item, now time.Time) step {
+	view, unrouted := r.filter.Select(item.Event)
+	s := step{purpose: why, item: item.as(view)}
 	switch {
-	case item.resend && incident != nil && incident.Version <= t.Sent:
-		return verdict{outcome: client.Skipped, reason: "not resent: the sink has had later news"}
-	case item.resend, item.resolves() && t.announced():
-		return verdict{}
+	case why == refresh:
+	case item.resend():
+		s.verdict = r.judgeResend(t, item)
+	case item.resolves() && t.announced():
+	case item.resolves() && t.memberOf != nil:
+		s.verdict = skip("the shared page ends with the last incident that it names")
 	case item.resolves():
-		return verdict{outcome: client.Skipped, reason: "the incident ended without having been announced here"}
+		s.verdict = skip("the incident ended without having been announced here")
+	case unrouted != "":
+		s.verdict = verdict{outcome: client.Unrouted, reason: unrouted}
+	default:
+		s.verdict = r.judge(t, s, now)
 	}
-	if reason := r.unrouted(t, item.Event); reason != "" {
-		return verdict{outcome: client.Unrouted, reason: reason}
-	}
-	if muted := r.silenced(item, now); !muted.sends() {
-		return muted
-	}
-	if due := t.Since.Add(r.sink.For); incident != nil && r.sink.For > 0 && t.Sent == 0 && item.At.Before(due) {
-		return verdict{client.Held, fmt.Sprintf("for: %s holds it until %s", r.sink.For, due.UTC().Format(time.RFC3339)), due}
-	}
-	return verdict{}
+	return s
 }
 
-func (r *Router) unrouted(t *thread, e event.Event) string {
-	if why := r.match.Mismatch(e); why != "" {
-		return "match: " + why
+func skip(reason string) verdict { return verdict{outcome: client.Skipped, reason: reason} }
+
+// judge applies the sink's other rules to an event that is routed to it.
+func (r *Router) judge(t *thread, s step, now time.Time) verdict {
+	item, incident := s.item, s.item.Event.Incident
+	old := r.traits.Class == sink.Pager && t.oldNews(item.Event)
+	if old && incident.Severity != event.Critical {
+		return verdict{outcome: client.Unrouted, reason: "it was failing before crashfeed was installed, which pages nobody unless it is critical or gets worse"}
 	}
-	if r.sink.Exclude != nil && r.sink.Exclude.Matches(e) {
-		return "exclude: " + r.sink.Exclude.String()
+	if muted := r.silenced(item, now); !muted.sends() || incident == nil {
+		return muted
 	}
-	if r.traits.Class == sink.Pager && t.oldNews(e) {
-		return "it was failing before crashfeed was installed, which pages nobody unless its severity rises"
+	due := t.Since.Add(r.sink.For)
+	switch {
+	case r.sink.For > 0 && t.Sent == 0 && item.At.Before(due):
+		return verdict{outcome: client.Held, reason: fmt.Sprintf("for: %s holds it until %s", r.sink.For, due.UTC().Format(time.RFC3339)), until: due}
+	case old && r.traits.SharedPages:
+		return verdict{outcome: client.Held, reason: "it was failing before crashfeed was installed, so it shares one page with the others that were", shared: true}
+	case s.purpose == reminder:
+	case r.probablyArrived(t, item) && t.endsInQueue():
+		return skip("not tried again: the sink gave no answer within its timeout, and the incident has ended since")
+	case item.narrowed && r.traits.Class != sink.Raw && t.Sent > 0 && newsOf(incident) == t.News:
+		return skip("the update is about pods that this sink or channel does not get")
 	}
-	return ""
+	return verdict{}
 }
 
 // oldNews reports whether the event would announce a preexisting incident that has got no worse.
 func (t *thread) oldNews(e event.Event) bool {
-	return e.Incident != nil && e.Incident.Preexisting && t.Sent == 0 && e.Incident.Severity.Rank() <= t.Baseline.Rank()
+	in := e.Incident
+	return in != nil && in.Preexisting && t.Sent == 0 && in.Severity.Rank() <= t.Baseline.Rank() && in.DownAgain <= t.BaselineDownAgain
 }
 
-// silenced finds a silence that is in force now, or was when the event was published.
+// silenced finds the silences that cover the event between them: those in force now, or when it was published.
+// One holds as soon as it is known, whatever the clock of the api that dated it.
 func (r *Router) silenced(item Item, now time.Time) verdict {
+	var inForce ledger.SilenceSet
 	for _, s := range r.silences {
-		if (s.Active(now) || s.Active(item.At)) && ledger.MatchOf(s.Match).Matches(item.Event) {
-			reason := fmt.Sprintf("silence %s by %s until %s: %s", s.ID, s.Author, s.ExpiresAt.UTC().Format(time.RFC3339), s.Comment)
-			return verdict{client.Silenced, strings.TrimSuffix(reason, ": "), s.ExpiresAt}
+		if (now.Before(s.ExpiresAt) || s.Active(item.At)) && s.Matcher.Concerns(item.Event) {
+			inForce = append(inForce, s)
 		}
 	}
-	return verdict{}
+	if len(inForce) == 0 {
+		return verdict{}
+	}
+	var excludes []*policy.Matcher
+	if r.filter.Exclude != nil {
+		excludes = append(excludes, r.filter.Exclude)
+	}
+	var v verdict
+	var reasons []string
+	for _, s := range inForce.Muting(item.Event, excludes...) {
+		reason := fmt.Sprintf("silence %s by %s until %s: %s", s.ID, s.Author, s.ExpiresAt.UTC().Format(time.RFC3339), s.Comment)
+		reasons = append(reasons, strings.TrimSuffix(reason, ": "))
+		v.outcome, v.until, v.silences = client.Silenced, earliest(v.until, s.ExpiresAt), append(v.silences, s.ID)
+	}
+	v.reason = strings.Join(reasons, "; ")
+	return v
 }
 
-// channelOf keeps an incident in the channel where it was announced.
+// channelOf keeps an incident in the channel where it was announced, unless that refuses it.
 func (r *Router) channelOf(t *thread, e event.Event) string {
-	if t.Sent > 0 {
-		return t.Channel
-	}
-	if r.sink.ChannelFrom == "" {
+	switch {
+	case t.remark != "" || t.page != nil:
 		return r.sink.Channel
+	case t.Sent > 0:
+		return t.Channel
+	case r.sink.ChannelFrom == t.From:
+		return cmp.Or(t.Named, r.sink.Channel)
 	}
-	return cmp.Or(strings.TrimSpace(e.About().Labels[r.sink.ChannelFrom]), r.sink.Channel)
+	return cmp.Or(named(e.About().Labels, r.sink.ChannelFrom), r.sink.Channel)
 }
 
 // earliest takes the zero time for never.

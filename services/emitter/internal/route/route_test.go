@@ -40,7 +40,6 @@ func TestAnIncidentIsAnnouncedWhenItComesToMatch(t *testing.T) {
 	s.expect("a-2@1m0s a-3@1m0s")
 	s.expectNote(client.Unrouted, "match: severity warning is below critical")
 	s.expectNote(client.Unrouted, "exclude: workloads=b")
-	s.expectNote(client.Skipped, "without having been announced")
 }
 
 func TestChatLeavesOutInfoUnlessAskedAndAWebhookDoesNot(t *testing.T) {
@@ -67,6 +66,7 @@ func TestForHoldsAcrossARestartAndDropsWhatEndsFirst(t *testing.T) {
 	s.publish(ev.Resolved("long", 3))
 	s.expect("long-2@5m0s long-3@10m0s")
 	s.expectNote(client.Held, "for: 5m0s")
+	s.expectNote(client.Skipped, "without having been announced")
 }
 
 func TestForGoesByWhenThingsHappenedWhileWeWereAway(t *testing.T) {
@@ -186,7 +186,7 @@ func TestACrashLoopFoldsIntoADigest(t *testing.T) {
 	s.expect("a-1@0s digest(51)@1s a-4@2s")
 }
 
-func TestPreexistingIncidentsAreOneDigestAndNoPage(t *testing.T) {
+func TestPreexistingWarningsAreOneDigestAndNoPage(t *testing.T) {
 	chat, page, hook := newSim(t, slack), newSim(t, pager), newSim(t, webhook)
 	for _, s := range []*sim{chat, page, hook} {
 		for i := range 3 {
@@ -322,19 +322,11 @@ func TestPastTheLimitTheIncidentsThatEndedFirstAreForgotten(t *testing.T) {
 	for i := range maxEnded + 1 {
 		records = append(records, Told{Key: fmt.Sprint(i), ClosedAt: start.Add(time.Duration(i) * time.Millisecond)})
 	}
-	if gone := New(webhook, start, records).Forget(0, start.Add(time.Hour)); len(gone) != 1 || gone[0].Key != "0" {
+	r := New(webhook, start, "")
+	r.Restore(records)
+	if gone := r.Forget(0, start.Add(time.Hour)); len(gone) != 1 || gone[0].Key != "0" {
 		t.Errorf("forgot %+v, want only the first to end", gone)
 	}
-}
-
-func TestReconcileAdoptsWhatIsOpenAndStopsRemindingOfWhatIsNot(t *testing.T) {
-	s := newSim(t, with(webhook, func(c *policy.Sink) { c.RemindEvery = time.Hour }))
-	s.publish(ev.Opened("lost"))
-	s.wait(10 * time.Minute)
-	s.router.Reconcile([]Item{{Event: ev.Opened("old"), At: start}, {Event: ev.Opened("unread"), At: s.now.Add(time.Second)}}, s.now, s.now)
-	s.work()
-	s.wait(time.Hour)
-	s.expect("lost-1@0s old-1@10m0s old-1(reminder)@1h10m0s")
 }
 
 func TestAFullRouterGivesUpOnAnIncidentThatAloneFails(t *testing.T) {

@@ -2,19 +2,19 @@
 // It does no I/O and reads no clock.
 //
 // The caller offers events and polls for jobs. It sends a job's notice, if there is one, and reports the result to
-// Sent; then it stores the job's records and calls Saved. An incident has one job at a time, which keeps its order.
+// Sent; then it stores what the job holds and calls Saved. An incident has one job at a time, which keeps its order.
 package route
 
 import (
 	"cmp"
 	"container/heap"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -23,25 +23,42 @@ const maxWaiting = 10_000
 
 // Router holds one sink's incidents. It is not safe for concurrent use.
 type Router struct {
-	sink     policy.Sink
-	traits   sink.Traits
-	match    policy.Match
-	interval time.Duration
-	stream   time.Time
-	silences []client.Silence
+	sink   policy.Sink
+	traits sink.Traits
+	// filter is the sink's route, and sight as much of it as says whose pods the sink may see.
+	filter, sight policy.Filter
+	interval      time.Duration
+	stream        time.Time
+	settings      string
+	silences      map[string]*ledger.Mute
 	// current is true once the stream has been read to its end.
 	current bool
 
-	threads map[string]*thread
+	// threads holds each incident's, one for each channel that its pods name.
+	threads map[string][]*thread
+	// pages holds the thread of each cluster's shared page.
+	pages map[string]*thread
+	// restored holds the places of the incidents that Restore was given.
+	restored map[place]bool
 	// active holds the threads with items that are queued or not yet saved.
 	active   map[*thread]struct{}
 	alarms   alarms
 	channels []*channel
 	jobs     []*Job
-	waiting  int
+	// waiting counts the queued items, and busy the threads whose job is not yet saved.
+	waiting, busy int
 	// lastSuccess is when any channel last took a message.
 	lastSuccess time.Time
+	patience    patience
+
+	// dead holds the threads whose latest event was given up on. They are looked at again at reviveAt.
+	dead     map[*thread]struct{}
+	reviveAt time.Time
+	// homeless waits for room for dead letters, and unrecorded for room for records.
+	homeless, unrecorded waitlist
 }
+
+type place struct{ cluster, namespace string }
 
 // Interval is the least time between two messages to one channel of a sink: zero when it is not paced.
 func Interval(s policy.Sink) time.Duration {
@@ -51,115 +68,89 @@ func Interval(s policy.Sink) time.Duration {
 	return sink.TraitsOf(s).Rate.Interval()
 }
 
-// New returns a router for events from the stream that was created at that time, which goes on from stored records.
-func New(s policy.Sink, stream time.Time, records []Told) *Router {
-	r := &Router{
-		sink: s, traits: sink.TraitsOf(s), match: s.Match, interval: Interval(s), stream: stream,
-		threads: make(map[string]*thread, len(records)), active: map[*thread]struct{}{},
+// Of returns a sink's route, with the least severity of its type.
+func Of(s policy.Sink) policy.Route {
+	route := policy.Route{Match: s.Match, Exclude: s.Exclude}
+	route.Match.MinSeverity = cmp.Or(route.Match.MinSeverity, sink.TraitsOf(s).MinSeverity)
+	return route
+}
+
+// New returns a router for events from the stream that was created at that time. Settings changes when the sink's do.
+func New(s policy.Sink, stream time.Time, settings string) *Router {
+	sight := policy.Route{Match: policy.Match{Labels: s.Match.Labels}}
+	if s.Exclude != nil && s.Exclude.Labels != "" {
+		sight.Exclude = s.Exclude
 	}
-	r.match.MinSeverity = cmp.Or(r.match.MinSeverity, r.traits.MinSeverity)
+	r := &Router{
+		sink: s, traits: sink.TraitsOf(s), filter: Of(s).Compile(), sight: sight.Compile(), interval: Interval(s), stream: stream,
+		settings: settings, silences: map[string]*ledger.Mute{}, threads: map[string][]*thread{}, pages: map[string]*thread{},
+		restored: map[place]bool{}, active: map[*thread]struct{}{}, dead: map[*thread]struct{}{},
+	}
 	// A sink that is told to be unlimited never falls behind.
 	r.traits.Digests = r.traits.Digests && r.interval > 0
-	for _, told := range records {
-		if !told.Stream.Equal(stream) {
-			told.Stream, told.Seq = stream, 0
-		}
-		r.threads[told.Key] = &thread{Told: told}
-	}
 	return r
 }
 
-// Offer takes the next event. One that is not for this sink, or that it has passed, is dropped.
-func (r *Router) Offer(item Item, now time.Time) {
-	class := policy.IncidentEvents
-	if item.Event.Crash != nil {
-		class = policy.CrashEvents
-	}
-	if !r.sink.Wants(class) {
-		return
-	}
-	t := r.threads[item.key()]
-	if t == nil {
-		t = &thread{Told: Told{Key: item.key(), Partition: item.Partition, Stream: r.stream}}
-		r.threads[t.Key] = t
-	}
-	if t.repeats(item) {
-		return
-	}
-	item.At = earliest(item.At, now)
-	if incident := item.Event.Incident; incident != nil && t.Since.IsZero() {
-		t.Since, t.Baseline = item.At, incident.Severity
-		if item.Seq == 0 {
-			t.Since = earliest(incident.OpenedAt, now)
-		}
-	}
-	r.enqueue(t, item, now)
-}
-
-// Resend queues a dead letter, if its incident is one of this router's.
-func (r *Router) Resend(e event.Event, now time.Time) {
-	item := Item{Event: e, At: now, resend: true}
-	t := r.threads[item.key()]
-	if t != nil && !slices.ContainsFunc(t.queue, func(queued Item) bool { return queued.resend && queued.Event.ID == e.ID }) {
-		r.enqueue(t, item, now)
+// SetSilence adds a silence, or ends one early. A new one costs nothing, as each message is judged just before it goes.
+func (r *Router) SetSilence(silence *ledger.Mute, now time.Time) {
+	_, known := r.silences[silence.ID]
+	if r.silences[silence.ID] = silence; known {
+		r.reviewWhere(now, func(t *thread) bool { return slices.Contains(t.mutedBy, silence.ID) })
 	}
 }
 
-func (r *Router) enqueue(t *thread, item Item, now time.Time) {
-	t.queue = append(t.queue, item)
-	r.waiting++
-	r.active[t] = struct{}{}
-	r.review(t, now)
-}
-
-// Reconcile compares the router with the incidents that are open. It takes on those it has never heard of, and
-// stops reminding of those whose end it missed. What was listed after readUpTo is left to the stream.
-func (r *Router) Reconcile(open []Item, readUpTo, now time.Time) {
-	listed := make(map[string]bool, len(open))
-	for _, item := range open {
-		listed[item.key()] = true
-		switch t := r.threads[item.key()]; {
-		case t == nil || t.Since.IsZero():
-			if !item.At.After(readUpTo) {
-				item.At = now
-				r.Offer(item, now)
-			}
-		case t.Latest != nil && t.Latest.Type != event.TypeResolved && !t.ClosedAt.IsZero():
-			t.ClosedAt = time.Time{}
-			r.review(t, now)
-		}
-	}
-	for key, t := range r.threads {
-		// An incident is listed a moment after it is published.
-		if t.open() && !listed[key] && readUpTo.Sub(t.Since) > time.Minute {
-			t.ClosedAt = now
-		}
-	}
-}
-
-// SetSilences replaces the silences.
-func (r *Router) SetSilences(silences []client.Silence, now time.Time) {
-	r.silences = silences
-	r.reviewAll(now)
-}
+// DropSilence forgets a silence that ended long ago.
+func (r *Router) DropSilence(id string) { delete(r.silences, id) }
 
 // SetCurrent says whether the stream has been read to its end. Until then, time alone sends nothing.
 func (r *Router) SetCurrent(current bool, now time.Time) {
 	caughtUp := current && !r.current
 	if r.current = current; caughtUp {
-		r.reviewAll(now)
+		r.reviewWhere(now, func(*thread) bool { return true })
 	}
 }
 
-func (r *Router) reviewAll(now time.Time) {
-	for _, key := range slices.Sorted(maps.Keys(r.threads)) {
-		r.review(r.threads[key], now)
+func (r *Router) allThreads(yield func(*thread) bool) {
+	for _, threads := range r.threads {
+		for _, t := range threads {
+			if !yield(t) {
+				return
+			}
+		}
 	}
+	for _, t := range r.pages {
+		if !yield(t) {
+			return
+		}
+	}
+}
+
+func (r *Router) reviewWhere(now time.Time, wanted func(*thread) bool) {
+	var threads []*thread
+	for t := range r.allThreads {
+		if wanted(t) {
+			threads = append(threads, t)
+		}
+	}
+	slices.SortFunc(threads, byKey)
+	for _, t := range threads {
+		r.review(t, now)
+	}
+}
+
+func byKey(a, b *thread) int {
+	return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Branch, b.Branch))
 }
 
 // review moves a thread on: to a job that only saves, into its channel's line, or to sleep.
 func (r *Router) review(t *thread, now time.Time) {
 	if t.busy || t.lined {
+		return
+	}
+	if t.homeless != nil {
+		if t.announced() && t.endsInQueue() && !t.homeless.steps[0].item.resolves() {
+			r.giveUpUnfiled(t, now)
+		}
 		return
 	}
 	job := &Job{}
@@ -171,11 +162,11 @@ func (r *Router) review(t *thread, now time.Time) {
 		t.noted = next.verdict.reason
 		job.Notes = append(job.Notes, r.note(t, next.item.Event, next.verdict, now))
 	}
+	t.mutedBy = next.verdict.silences
+	r.updatePage(t, next, now)
 	switch {
 	case len(job.Notes) > 0:
-		r.begin(job, t)
-		job.Records = []Told{t.record()}
-		r.jobs = append(r.jobs, job)
+		r.save(job, t)
 	case !next.sends():
 		// Behind the stream, the event that was failing may be yet to come again.
 		if r.current {
@@ -190,12 +181,19 @@ func (r *Router) review(t *thread, now time.Time) {
 	}
 }
 
+// save starts a job that sends nothing.
+func (r *Router) save(job *Job, t *thread) {
+	r.begin(job, t)
+	job.Records = []Told{t.record()}
+	r.jobs = append(r.jobs, job)
+}
+
 // pass settles the first item without sending it.
 func (r *Router) pass(job *Job, t *thread, why verdict, now time.Time) {
 	item := t.queue[0]
 	job.Notes = append(job.Notes, r.note(t, item.Event, why, now))
-	if item.resend {
-		job.Resent = append(job.Resent, item.Event.ID)
+	if item.resend() {
+		job.finish(item.letter, why.outcome, why.reason)
 	} else if item.Event.Incident != nil {
 		t.noted = why.reason
 	}
@@ -210,7 +208,7 @@ func (r *Router) settle(t *thread, now time.Time) {
 func (r *Router) note(t *thread, e event.Event, v verdict, now time.Time) client.Delivery {
 	return client.Delivery{
 		At: now, Sink: r.sink.Name, Channel: r.channelOf(t, e), IncidentID: e.IncidentID(), EventID: e.ID, EventType: e.Type,
-		Outcome: v.outcome, Reason: v.reason,
+		Outcome: v.outcome, Reason: v.reason, MayHaveArrived: t.timeouts > 0 && t.timedOut == e.ID && v.outcome != client.Delivered,
 	}
 }
 
@@ -231,18 +229,23 @@ func (r *Router) Poll(now time.Time) (jobs []*Job, again time.Time) {
 		r.sleep(t, time.Time{})
 		r.review(t, now)
 	}
+	if !r.reviveAt.IsZero() && !r.reviveAt.After(now) {
+		r.revive(now)
+	}
+	r.tryForRoom(now)
 	for i := 0; i < len(r.channels); i++ { //nolint:intrange // Serving one channel can add another.
 		again = earliest(again, r.serve(r.channels[i], now))
 	}
 	if len(r.alarms) > 0 {
 		again = earliest(again, r.alarms[0].wakeAt)
 	}
+	again = earliest(earliest(again, r.reviveAt), earliest(r.homeless.due(), r.unrecorded.due()))
 	jobs, r.jobs = r.jobs, nil
 	return jobs, again
 }
 
 // Full reports whether the caller should stop offering for now.
-func (r *Router) Full() bool { return r.waiting >= maxWaiting }
+func (r *Router) Full() bool { return r.waiting >= maxWaiting || r.busy >= maxWaiting }
 
 // Progress says how much is undelivered.
 type Progress struct {
@@ -256,6 +259,11 @@ type Progress struct {
 // Progress takes time in proportion to the incidents with work in hand.
 func (r *Router) Progress() Progress {
 	p := Progress{Waiting: r.waiting}
+	for _, t := range r.pages {
+		if t.Version > 0 && len(t.page.members) == 0 {
+			p.Waiting++
+		}
+	}
 	for t := range r.active {
 		first := t.unsaved
 		if i := slices.IndexFunc(t.queue, func(item Item) bool { return item.Seq != 0 }); first == 0 && i >= 0 {
@@ -271,25 +279,12 @@ func (r *Router) Progress() Progress {
 	return p
 }
 
-// Forget drops what ended long ago and will not be offered again, and returns the records to remove.
-func (r *Router) Forget(done uint64, now time.Time) []Told {
-	var ended []*thread
-	for _, t := range r.threads {
-		if t.over(done, now) {
-			ended = append(ended, t)
+// Gathering reports whether a message is still to go out without any further event, other than one that is held back.
+func (r *Router) Gathering() bool {
+	for _, t := range r.pages {
+		if t.lined || len(t.page.waiting) > 0 {
+			return true
 		}
 	}
-	slices.SortFunc(ended, func(a, b *thread) int { return b.ClosedAt.Compare(a.ClosedAt) })
-	var gone []Told
-	for newer, t := range ended {
-		// An end that Reconcile only inferred may yet be taken back.
-		certain := t.Latest == nil || t.Latest.Type == event.TypeResolved
-		if newer >= maxEnded && certain || now.Sub(t.ClosedAt) > rememberFor {
-			r.sleep(t, time.Time{})
-			delete(r.threads, t.Key)
-			gone = append(gone, t.Told)
-		}
-	}
-	r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool { return c.unused(now) })
-	return gone
+	return r.waiting > 0
 }

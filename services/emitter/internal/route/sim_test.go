@@ -10,6 +10,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 )
@@ -36,6 +37,12 @@ func (m message) events() []event.Event {
 // String is such as "a-1@5m0s", "a-1(reminder)@1h0m0s" or "digest(12)@20s".
 func (m message) String() string {
 	switch {
+	case m.Shared != nil:
+		names := make([]string, len(m.Shared.Open))
+		for i, e := range m.Shared.Open {
+			names[i] = e.IncidentID()
+		}
+		return fmt.Sprintf("page(%s)@%s", strings.Join(names, ","), m.at)
 	case len(m.Digest) > 0:
 		return fmt.Sprintf("digest(%d)@%s", len(m.Digest), m.at)
 	case !m.RemindAt.IsZero():
@@ -56,31 +63,44 @@ type sim struct {
 	stored   map[string][]byte
 	silences []client.Silence
 	down     bool
+	settings string
+	// noLetters and noRecords stand for full buckets.
+	noLetters, noRecords bool
 
 	attempts int
 	sent     []message
 	notes    []client.Delivery
-	dead     []client.DeadLetter
+	// dead holds every dead letter there has been, and letters those that are still there.
+	dead    []client.DeadLetter
+	letters map[string]ledger.Letter
+	results []Finished
 }
 
 func newSim(t failer, config policy.Sink) *sim {
-	s := &sim{t: t, config: config, now: start, stored: map[string][]byte{}, answer: func(sink.Notice) error { return nil }}
+	s := &sim{t: t, config: config, now: start, stored: map[string][]byte{}, letters: map[string]ledger.Letter{}, answer: func(sink.Notice) error { return nil }}
 	s.restart()
 	return s
 }
 
 // restart reads the whole stream again, which is the worst that a lost cursor can do.
 func (s *sim) restart() {
+	s.router, s.down = New(s.config, start, s.settings), false
 	var records []Told
 	for _, key := range slices.Sorted(maps.Keys(s.stored)) {
 		told, err := record.Decode[Told](s.stored[key])
 		if err != nil {
 			s.t.Fatalf("%v", err)
 		}
-		records = append(records, *told)
+		if s.router.Needs(told, 0, s.now) {
+			records = append(records, *told)
+		} else {
+			delete(s.stored, key)
+		}
 	}
-	s.router, s.down = New(s.config, start, records), false
-	s.router.SetSilences(s.silences, s.now)
+	s.router.Restore(records)
+	for _, silence := range s.silences {
+		s.router.SetSilence(ledger.NewMute(silence), s.now)
+	}
 	for _, item := range s.stream {
 		s.router.Offer(item, s.now)
 		s.work()
@@ -94,24 +114,41 @@ func (s *sim) publish(events ...event.Event) {
 		item := Item{Event: e, Seq: uint64(len(s.stream)) + 1, At: s.now}
 		s.stream = append(s.stream, item)
 		if !s.down {
-			s.router.Offer(item, s.now)
+			if why := s.router.Offer(item, s.now); why != "" {
+				s.notes = append(s.notes, client.Delivery{Outcome: client.Unrouted, Reason: why})
+			}
 			s.work()
 		}
 	}
 }
 
-func (s *sim) silence(d time.Duration) {
-	s.silences = append(s.silences, client.Silence{
-		ID: "quiet", Match: client.Matcher{Namespaces: []string{"shop"}}, StartsAt: s.now, ExpiresAt: s.now.Add(d),
-	})
-	s.router.SetSilences(s.silences, s.now)
+func (s *sim) silence(d time.Duration) { s.mute(d, client.Matcher{Namespaces: []string{"shop"}}) }
+
+func (s *sim) mute(d time.Duration, match client.Matcher) {
+	silence := client.Silence{ID: fmt.Sprint("quiet", len(s.silences)), Match: match, StartsAt: s.now, ExpiresAt: s.now.Add(d)}
+	s.silences = append(s.silences, silence)
+	s.router.SetSilence(ledger.NewMute(silence), s.now)
 	s.work()
 }
 
+// ask requests a resend as the ledger does: with the other letters of the incident.
+func (s *sim) ask(e event.Event) {
+	var letters []ledger.Letter
+	for _, letter := range s.letters {
+		if letter.Event.IncidentID() == e.IncidentID() {
+			letters = append(letters, letter)
+		}
+	}
+	slices.SortFunc(letters, func(a, b ledger.Letter) int { return a.Event.Incident.Version - b.Event.Incident.Version })
+	s.router.Resend(letters, s.now)
+}
+
 func (s *sim) resend(e event.Event) {
-	s.router.Resend(e, s.now)
+	s.ask(e)
 	s.work()
 }
+
+func (s *sim) drop(eventID string) { delete(s.letters, ledger.DeadLetterID(s.config.Name, eventID)) }
 
 func (s *sim) wait(d time.Duration) {
 	end := s.now.Add(d)
@@ -138,19 +175,42 @@ func (s *sim) work() {
 }
 
 func (s *sim) do(job *Job) {
-	if job.Notice != nil {
+	s.store(job.Intents)
+	dropped := slices.DeleteFunc(slices.Clone(job.Claims), func(id string) bool { return s.letters[id].ID != "" })
+	if len(dropped) > 0 {
+		s.router.Withdraw(job, dropped, s.now)
+	} else if job.Notice != nil {
 		s.attempts++
 		err := s.answer(*job.Notice)
 		if err == nil {
 			s.sent = append(s.sent, message{*job.Notice, s.now.Sub(start)})
 		}
 		s.router.Sent(job, "handle", err, s.now)
+		if s.noLetters {
+			job.DeadLetters = nil
+		}
+		for _, letter := range job.DeadLetters {
+			s.letters[letter.ID], s.dead = letter, append(s.dead, letter.DeadLetter)
+		}
+		s.router.Filed(job, len(job.DeadLetters), s.now)
 	}
-	for _, told := range job.Records {
-		s.stored[told.Key], _ = record.Encode(&told)
+	s.store(job.Records)
+	job.Unrecorded = s.noRecords && len(job.Records) > 0
+	for _, finished := range job.Finished {
+		if s.results = append(s.results, finished); finished.Outcome == client.Delivered {
+			delete(s.letters, finished.Letter)
+		}
 	}
-	s.notes, s.dead = append(s.notes, job.Notes...), append(s.dead, job.DeadLetters...)
+	s.notes = append(s.notes, job.Notes...)
 	s.router.Saved(job, s.now)
+}
+
+func (s *sim) store(records []Told) {
+	for _, told := range records {
+		if !s.noRecords {
+			s.stored[told.Name()], _ = record.Encode(&told)
+		}
+	}
 }
 
 func (s *sim) fail(err error) { s.answer = func(sink.Notice) error { return err } }

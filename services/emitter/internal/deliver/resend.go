@@ -1,0 +1,94 @@
+package deliver
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+func (s *Service) watchResends(ctx context.Context, listed func()) error {
+	return s.ledger.WatchDeadLetters(ctx, func(letter ledger.Letter) {
+		if !letter.Resending {
+			return
+		}
+		s.notices.mu.Lock()
+		defer s.notices.mu.Unlock()
+		for l := range s.notices.lanes {
+			if letter.Sink == l.Config.Name && (letter.Partition == nil || l.owns(*letter.Partition)) && !l.isSending(letter) {
+				l.askToResend(letter.ID)
+			}
+		}
+	}, listed)
+}
+
+// isSending is false for the claim of a lane's earlier owner.
+func (l *lane) isSending(letter ledger.Letter) bool { return letter.ClaimedAt.After(l.startedAt) }
+
+func (l *lane) askToResend(ids ...string) {
+	l.locked(func() { l.requests = append(l.requests, ids...) })
+	select {
+	case l.asked <- struct{}{}:
+	default:
+	}
+}
+
+// serveResends takes the requests one at a time, beginning with those that were made while nobody ran the lane.
+func (l *lane) serveResends(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-l.lettersListed:
+	}
+	l.askToResend(l.ledger.Resending(l.Config.Name)...)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.asked:
+		}
+		var ids []string
+		l.locked(func() { ids, l.requests = l.requests, nil })
+		for _, id := range ids {
+			for ctx.Err() == nil {
+				err := l.resend(ctx, id)
+				if err == nil {
+					break
+				}
+				l.storeWarnings.Do(func() { l.log.Warn("cannot resend a dead letter; trying again", "id", id, "error", err) })
+				select {
+				case <-ctx.Done():
+				case <-time.After(time.Second):
+				}
+			}
+		}
+	}
+}
+
+func (l *lane) resend(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	letters, err := l.ledger.ToResend(ctx, id)
+	if err != nil {
+		return err
+	}
+	var unknown []ledger.Letter
+	l.update(func(now time.Time) {
+		// Behind the stream, the router may be yet to meet the incident. The request is taken up again once it is current.
+		if unknown = l.router.Resend(slices.DeleteFunc(letters, l.isSending), now); !l.current {
+			unknown = nil
+		}
+	})
+	for _, letter := range unknown {
+		if l.id.Count > 1 && (letter.Partition == nil || !l.owns(*letter.Partition)) {
+			continue
+		}
+		result := client.ResendResult{Outcome: client.Skipped, Reason: "not resent: nothing is stored any more of what the sink was told, so it might follow later news"}
+		if err := l.ledger.FinishResend(ctx, letter.ID, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,191 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/share"
+)
+
+var errTailLost = errors.New("stream " + bus.EventsStream + " has lost its last events, as in a power cut")
+
+// Register gives a sink that has no cursor one at that message.
+func (s Source) Register(ctx context.Context, sink string, done uint64, doneAt time.Time) error {
+	lane := Lane{Reader: sink, Sink: sink, Count: 1}
+	cursor := s.cursor(lane, done)
+	cursor.ReadAt, cursor.DoneAt = doneAt, doneAt
+	err := s.Cursors.Create(ctx, lane.key(), &cursor)
+	if bus.IsFull(err) && s.Unsaved != nil {
+		s.Unsaved.LoadOrStore(lane.key(), cursor)
+		return nil
+	}
+	return err
+}
+
+func (s Source) cursor(lane Lane, read uint64) ledger.Cursor {
+	return ledger.Cursor{
+		Sink: lane.Sink, Lanes: lane.Count, Lane: lane.Index, Home: s.Home, Stream: s.Created, Done: read, Read: read, At: time.Now(),
+	}
+}
+
+func (s Source) cursorsOf(ctx context.Context, reader string) (cursors []ledger.Cursor, err error) {
+	stored, err := s.Cursors.Entries(ctx, reader+".>")
+	for _, c := range stored {
+		if c.Err != nil {
+			return nil, fmt.Errorf("cursor %s: %w", c.Key, c.Err)
+		}
+		cursors = append(cursors, *c.Value)
+	}
+	if s.Unsaved != nil {
+		for key, value := range s.Unsaved.Range {
+			if cursor, ok := value.(ledger.Cursor); ok && strings.HasPrefix(fmt.Sprint(key), reader+".") {
+				cursors = append(cursors, cursor)
+			}
+		}
+	}
+	return cursors, err
+}
+
+// Open finds where a lane left off. Cursors of another division into lanes count too.
+func (s Source) Open(ctx context.Context, lane Lane, handler Handler) (*Reader, error) {
+	cursors, err := s.cursorsOf(ctx, lane.Reader)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{source: s, lane: lane, handler: handler, moved: make(chan struct{}, 1)}
+	r.after, r.afterTime = map[int]uint64{}, map[int]time.Time{}
+	partitions := lane.Partitions(s.Bus.Partitions)
+	for _, c := range cursors {
+		checked := false
+		for _, p := range partitions {
+			if !c.Covers(p) {
+				continue
+			}
+			if r.afterTime[p] = later(r.afterTime[p], c.DoneAt); !c.Stream.Equal(s.Created) {
+				continue
+			}
+			if stamp := cmp.Or(c.ReadAt, c.At); !checked {
+				if c.Done, err = s.lastUnchanged(ctx, c.Done, stamp); err != nil {
+					return nil, err
+				}
+				checked, r.stamp = true, later(r.stamp, stamp)
+			}
+			r.after[p] = max(r.after[p], c.Done)
+		}
+	}
+	for i, p := range partitions {
+		if i == 0 || r.afterTime[p].Before(r.doneAt) {
+			r.doneAt = r.afterTime[p]
+		}
+		if i == 0 || r.after[p] < r.read {
+			r.read = r.after[p]
+		}
+	}
+	r.done = r.read
+	return r, nil
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// lastUnchanged returns seq, unless the stream has lost events up to it since they were read, the last of them
+// published at stamp. Their sequences are then free, or hold later events, and it returns the last one before those.
+func (s Source) lastUnchanged(ctx context.Context, seq uint64, stamp time.Time) (uint64, error) {
+	if seq == 0 {
+		return 0, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := s.Bus.JS.Stream(ctx, bus.EventsStream)
+	if err != nil {
+		return 0, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+	}
+	state := stream.CachedInfo().State
+	high := min(seq, state.LastSeq)
+	low := min(high, max(state.FirstSeq, 1)-1)
+	// The first probe is at the top, where it almost always ends.
+	for probe := high; low < high; probe = low + (high-low+1)/2 {
+		msg, err := stream.GetMsg(ctx, probe)
+		switch {
+		case errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !msg.Time.After(stamp):
+			low = probe
+		case err == nil:
+			high = probe - 1
+		default:
+			return 0, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+		}
+	}
+	return high, nil
+}
+
+// verifyPosition returns errTailLost if reading on would skip events.
+func (r *Reader) verifyPosition(ctx context.Context) error {
+	r.mu.Lock()
+	read, stamp := r.read, r.stamp
+	r.mu.Unlock()
+	unchanged, err := r.source.lastUnchanged(ctx, read, stamp)
+	if err == nil && unchanged < read {
+		return errTailLost
+	}
+	return err
+}
+
+// Done is the sequence up to which the stored cursor needs no event again.
+func (r *Reader) Done() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.done
+}
+
+// LacksRoom reports whether the cursor could not be saved because its bucket is full.
+func (r *Reader) LacksRoom() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.noRoom
+}
+
+// Save stores the cursor, unless that may be another replica's by now.
+func (r *Reader) Save(ctx context.Context) error {
+	if share.Lapsed(ctx) {
+		return share.ErrLapsed
+	}
+	// Read before the handler's progress, so that an event which arrives in between is not taken for done.
+	r.mu.Lock()
+	cursor := r.source.cursor(r.lane, r.read)
+	cursor.ReadAt, cursor.DoneAt = r.stamp, r.doneAt
+	settledAt := r.readAt
+	r.mu.Unlock()
+	progress := r.handler.Progress()
+	if !progress.Oldest.IsZero() && progress.Oldest.Before(settledAt) {
+		settledAt = progress.Oldest
+	}
+	cursor.DoneAt = later(cursor.DoneAt, settledAt.Add(-timeMargin))
+	cursor.Waiting, cursor.Oldest, cursor.SinkHealth = progress.Waiting, progress.Oldest, progress.Health
+	if progress.Unsettled != 0 {
+		cursor.Done = min(cursor.Done, progress.Unsettled-1)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	err := r.source.Cursors.Put(ctx, r.lane.key(), &cursor)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.noRoom = bus.IsFull(err); r.noRoom && r.source.Unsaved != nil {
+		r.source.Unsaved.Store(r.lane.key(), cursor)
+	}
+	if err == nil {
+		r.done = cursor.Done
+	}
+	return err
+}

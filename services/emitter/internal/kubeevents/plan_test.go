@@ -1,0 +1,26 @@
+package kubeevents
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	ev "github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
+)
+
+func TestAPodsEventsSayNothingOfAnotherTenantsPod(t *testing.T) {
+	acmeExits := func(in *event.Incident) { in.Failures[1].Cause = event.AbnormalExit }
+	both := ev.Tenants("globex", "acme")
+	found := 0
+	for _, m := range append(warnings(ev.Opened("a", both, acmeExits)), recoveries(ev.Resolved("a", 2, both, acmeExits), nil)...) {
+		if m.target.Name != "acme" {
+			continue
+		}
+		if found++; strings.Contains(m.message, "globex") || strings.Contains(m.reason+m.message, string(event.OOMKilled)) {
+			t.Errorf("acme's pod gets %s: %s", m.reason, m.message)
+		}
+	}
+	if found != 2 {
+		t.Errorf("acme's pod gets %d Events, want a warning and a recovery", found)
+	}
+}

@@ -1,0 +1,187 @@
+package route
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+// Item is an event on its way to one sink.
+type Item struct {
+	Event event.Event
+	Raw   []byte
+	// Seq is the event's sequence in the stream, or zero when it did not come from there.
+	Seq       uint64
+	Partition int
+	// At is when the event was published. Offer keeps it from lying ahead, and published as the stream has it.
+	At, published time.Time
+
+	// letter is the id of the event's dead letter, and asked is true when somebody wants that resent.
+	letter string
+	asked  bool
+	// narrowed is true when some of the incident's pods have been left out.
+	narrowed bool
+	inferred bool
+}
+
+// key names the incident that the item belongs to. A crash without one stands alone.
+func (i Item) key() string {
+	if id := i.Event.IncidentID(); id != "" {
+		return id
+	}
+	return "crash-" + i.Event.ID
+}
+
+func (i Item) resolves() bool { return i.Event.Type == event.TypeResolved }
+
+func (i Item) resend() bool { return i.asked }
+
+// as returns the item with a view of its event.
+func (i Item) as(view event.Event) Item {
+	if view.Incident != i.Event.Incident {
+		i.Event, i.Raw, i.narrowed = view, nil, true
+	}
+	return i
+}
+
+// Concerns is false if no event of that cluster and namespace can matter to the sink. It may be called at any time after Restore.
+func (r *Router) Concerns(cluster, namespace string) bool {
+	return r.filter.Match.Reaches(cluster, namespace) || r.restored[place{cluster, namespace}]
+}
+
+// Offer takes the next event, unless the sink has passed it. If the sink neither matches the event nor knows of its
+// incident, Offer keeps nothing and returns why.
+func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
+	class := policy.IncidentEvents
+	if item.Event.Crash != nil {
+		class = policy.CrashEvents
+	}
+	if !r.sink.Wants(class) {
+		return ""
+	}
+	item.published, item.At = item.At, earliest(item.At, now)
+	r.followRelabelling(item)
+	if unrouted = r.addThreads(item); len(r.threads[item.key()]) == 0 {
+		return unrouted
+	}
+	for _, t := range r.threads[item.key()] {
+		view, seen := item.Event.Where(t.takes)
+		switch {
+		case seen:
+			r.offerTo(t, item.as(view), now)
+		case item.resolves():
+			r.offerTo(t, item.as(policy.WithoutPods(item.Event)), now)
+		}
+	}
+	return ""
+}
+
+func (r *Router) offerTo(t *thread, item Item, now time.Time) {
+	incident := item.Event.Incident
+	if t.Inferred && t.idle() && t.homeless == nil && incident != nil && !item.resolves() && !t.hasPassed(item) {
+		// It has not ended after all, so it is announced anew.
+		t.Told = Told{Key: t.Key, Partition: t.Partition, Branch: t.Branch, From: t.From, Named: t.Named, Stream: t.Stream, Crashes: t.Crashes}
+	}
+	if t.repeats(item) {
+		return
+	}
+	if incident != nil && t.Since.IsZero() {
+		t.Since, t.Baseline, t.BaselineDownAgain = item.At, incident.Severity, incident.DownAgain
+		if item.Seq == 0 || item.Event.Type != event.TypeOpened {
+			t.Since = earliest(incident.OpenedAt, item.At)
+		}
+		// An update that makes the sink match is news to it, however long the workload has been failing.
+		if item.Seq != 0 && item.Event.Type == event.TypeUpdated {
+			t.Baseline = ""
+		}
+	}
+	r.enqueue(t, item, now)
+}
+
+func (r *Router) enqueue(t *thread, item Item, now time.Time) {
+	t.queue = append(t.queue, item)
+	r.waiting++
+	r.active[t] = struct{}{}
+	r.review(t, now)
+}
+
+// named returns the channel that a label names, if any.
+func named(labels map[string]string, key string) string {
+	if key == "" {
+		return ""
+	}
+	return strings.TrimSpace(labels[key])
+}
+
+// takes reports whether the pods with those labels belong in the thread's channel.
+func (t *thread) takes(labels map[string]string) bool { return named(labels, t.From) == t.Named }
+
+// followRelabelling moves an incident that has yet to be announced to the channel that all its pods name today.
+func (r *Router) followRelabelling(item Item) {
+	threads, in := r.threads[item.key()], item.Event.Incident
+	if len(threads) != 1 || in == nil || len(in.Parts) > 0 {
+		return
+	}
+	if t := threads[0]; t.Latest != nil && t.idle() && !t.announced() && in.Version > t.Version {
+		t.From, t.Named = r.sink.ChannelFrom, named(in.Labels, r.sink.ChannelFrom)
+	}
+}
+
+// addThreads starts one for each channel that the event is routed to and that has none. It returns why one is not.
+func (r *Router) addThreads(item Item) (unrouted string) {
+	key, in := item.key(), item.Event.Incident
+	// A listed incident may have moved on since.
+	if item.Seq == 0 && in != nil && slices.ContainsFunc(r.threads[key], func(t *thread) bool { return t.Version > in.Version }) {
+		return ""
+	}
+	for _, labels := range labelSets(item.Event, r.sink.ChannelFrom != "") {
+		if slices.ContainsFunc(r.threads[key], func(t *thread) bool { return t.takes(labels) }) {
+			continue
+		}
+		t := &thread{Told: Told{
+			Key: key, Partition: item.Partition, Stream: r.stream, From: r.sink.ChannelFrom, Named: named(labels, r.sink.ChannelFrom),
+		}}
+		view, _ := item.Event.Where(t.takes)
+		if _, why := r.filter.Select(view); why != "" {
+			unrouted = why
+			continue
+		}
+		for _, other := range r.threads[key] {
+			t.Branch = max(t.Branch, other.Branch+1)
+		}
+		r.threads[key] = append(r.threads[key], t)
+	}
+	return unrouted
+}
+
+func labelSets(e event.Event, byPart bool) []map[string]string {
+	if !byPart || e.Incident == nil || len(e.Incident.Parts) == 0 {
+		return []map[string]string{e.About().Labels}
+	}
+	sets := make([]map[string]string, len(e.Incident.Parts))
+	for i, part := range e.Incident.Parts {
+		sets[i] = part.Labels
+	}
+	return sets
+}
+
+// newsOf changes when an incident has something new to tell people. Counts and times are no news.
+func newsOf(in *event.Incident) string {
+	parts := in.Parts
+	if len(parts) == 0 {
+		parts = []event.Part{{Causes: in.Causes, Failures: in.Failures, Evidence: in.Evidence}}
+	}
+	words := []string{fmt.Sprint(in.Severity, in.DownAgain, in.CausedBy != nil, len(parts))}
+	for _, part := range parts {
+		words = append(words, fmt.Sprint(part.Causes, part.Evidence.Fingerprint, part.Evidence.Log != "", part.Evidence.Change != nil))
+		for _, f := range part.Failures {
+			words = append(words, string(f.Cause)+"/"+f.Container)
+		}
+	}
+	slices.Sort(words)
+	return shortHash(slices.Compact(words)...)
+}

@@ -1,0 +1,108 @@
+package route
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
+
+const (
+	// listedWithin is how soon after it is published an incident is on the list of open ones.
+	listedWithin = time.Minute
+	// An incident must stay off the list for missingFor before it counts as ended. While the stream still has its last
+	// event, and so should have its resolve, that takes missingLonger.
+	missingFor    = 20 * time.Second
+	missingLonger = time.Hour
+)
+
+// Listing is the list of open incidents.
+type Listing struct {
+	// Open holds the latest event of each, with At when it was listed.
+	Open []Item
+	// ReadUpTo is a time up to which the router has been offered the stream. What was listed later is left to that.
+	ReadUpTo time.Time
+	// WholeSince is when the list began to hold every open incident. It is zero if some may be missing, as it is full.
+	WholeSince time.Time
+	// FirstSeq is that of the oldest event in the stream.
+	FirstSeq uint64
+}
+
+// Reconcile takes on the open incidents that the sink matches and has not heard of, and ends those whose resolve was
+// lost. It reports whether it wants another list soon, to be sure of that.
+func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
+	listed := make(map[string]bool, len(list.Open))
+	for _, item := range list.Open {
+		if listed[item.key()] = true; !item.At.After(list.ReadUpTo) {
+			item.At = now
+			r.Offer(item, now)
+		}
+	}
+	var ended []*thread
+	for t := range r.allThreads {
+		// A list that is younger than the incident has had no time to be filled again.
+		proves := !list.WholeSince.IsZero() && (list.WholeSince.Before(t.Since) || now.Sub(list.WholeSince) > missingLonger)
+		if !t.open() || listed[t.Key] || !proves || len(t.queue) > 0 {
+			t.missingSince = time.Time{}
+			continue
+		}
+		wait := missingLonger
+		if t.Seq < list.FirstSeq {
+			wait = missingFor
+		}
+		if t.missingSince = earliest(t.missingSince, now); now.Sub(t.missingSince) >= wait && list.ReadUpTo.Sub(t.Since) > listedWithin {
+			ended = append(ended, t)
+		} else {
+			unsure = unsure || wait == missingFor
+		}
+	}
+	slices.SortFunc(ended, byKey)
+	for _, t := range ended {
+		r.enqueue(t, Item{Event: inferredEnd(*t.Latest, now), At: now, inferred: true}, now)
+	}
+	return unsure
+}
+
+// inferredEnd does not claim a recovery: nothing says how the incident ended.
+func inferredEnd(last event.Event, now time.Time) event.Event {
+	in := *last.Incident
+	in.Version, in.State, in.Resolution, in.ResolvedAt = in.Version+1, event.Resolved, event.Unwatched, now.UTC()
+	return event.Event{ID: last.ID + "-end", Type: event.TypeResolved, Time: in.ResolvedAt, Incident: &in}
+}
+
+// Forget drops what ended long ago and will not be offered again, and returns the records to remove.
+func (r *Router) Forget(done uint64, now time.Time) []Told {
+	return r.forget(done, now, func(t *thread, newer int) bool {
+		return newer >= maxEnded || now.Sub(t.ClosedAt) > rememberFor || !t.announced() && now.Sub(t.ClosedAt) > rememberUnannounced
+	})
+}
+
+// MakeRoom is Forget for a full bucket, however lately they ended.
+func (r *Router) MakeRoom(done uint64, now time.Time) []Told {
+	return r.forget(done, now, func(*thread, int) bool { return true })
+}
+
+func (r *Router) forget(done uint64, now time.Time, due func(t *thread, newer int) bool) (gone []Told) {
+	var ended []*thread
+	for t := range r.allThreads {
+		if t.over(done, now) {
+			ended = append(ended, t)
+		}
+	}
+	slices.SortFunc(ended, func(a, b *thread) int { return b.ClosedAt.Compare(a.ClosedAt) })
+	for newer, t := range ended {
+		if !due(t, newer) {
+			continue
+		}
+		r.sleep(t, time.Time{})
+		t.unrecorded = false
+		delete(r.dead, t)
+		delete(r.active, t)
+		if r.threads[t.Key] = slices.DeleteFunc(r.threads[t.Key], func(other *thread) bool { return other == t }); len(r.threads[t.Key]) == 0 {
+			delete(r.threads, t.Key)
+		}
+		gone = append(gone, t.Told)
+	}
+	r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool { return c.unused(now) })
+	return gone
+}

@@ -1,0 +1,232 @@
+package route
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+)
+
+const (
+	// retryFor is how long a sink may fail before an event becomes a dead letter.
+	retryFor = 24 * time.Hour
+	// The wait before a retry is a share of the outage so far, so a short one is over soon after it ends.
+	retryShare    = 6
+	minRetry      = 500 * time.Millisecond
+	maxRetry      = 5 * time.Minute
+	maxRetryAfter = time.Hour
+)
+
+// patience carries over to a slow sink's next notices how long it takes, or each would time out once and arrive twice.
+type patience struct {
+	timeouts int
+	// tooShort is the shortest wait that ran out.
+	tooShort time.Duration
+}
+
+func (p *patience) learn(job *Job, failure *sink.Error, now time.Time) {
+	switch took := now.Sub(job.began); {
+	case failure == nil && took < p.tooShort/2:
+		*p = patience{}
+	case failure == nil:
+		p.timeouts = job.Notice.Timeouts
+	case failure.TimedOut && (p.tooShort == 0 || took < p.tooShort):
+		p.tooShort = took
+	}
+}
+
+// probablyArrived is true for news that the sink has had without answering. A program must get every event, so it is
+// given each twice.
+func (r *Router) probablyArrived(t *thread, item Item) bool {
+	if r.traits.Class == sink.Raw {
+		return t.timedOut == item.Event.ID && t.timeouts > 1
+	}
+	return t.timeouts > 0
+}
+
+func failureOf(err error) *sink.Error {
+	if failure, ok := errors.AsType[*sink.Error](err); ok || err == nil {
+		return failure
+	}
+	return &sink.Error{Reason: err.Error()}
+}
+
+// Sent takes the result of a job's send. Filed must follow.
+func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
+	c, failure := job.channel, failureOf(err)
+	c.inFlight--
+	r.patience.learn(job, failure, now)
+	if failure != nil && failure.RetryAfter > 0 {
+		c.notBefore = latest(c.notBefore, now.Add(min(failure.RetryAfter, maxRetryAfter)))
+	}
+	for i := range job.parts {
+		p := &job.parts[i]
+		t, before := p.thread, p.thread.Told
+		if len(job.Notice.Digest) == 0 && job.Notice.Event.Incident != nil && (failure == nil || handle != "") {
+			t.Handle = handle
+		}
+		switch {
+		case t.page != nil:
+			r.pageSent(job, t, failure, now)
+		case failure == nil:
+			r.delivered(job, *p, now)
+		case failure.BadChannel && c.name != r.sink.Channel:
+			r.fallBack(job, *p, failure, now)
+		case failure.Permanent:
+			r.giveUp(job, p, failure.Reason, now)
+		default:
+			r.failed(job, p, failure, now)
+		}
+		changed := !t.FailingSince.Equal(before.FailingSince) || t.Unsure != before.Unsure || t.Handle != before.Handle
+		if p.refusal == "" && (changed || failure == nil && !job.Repeats()) {
+			job.Records = append(job.Records, t.record())
+		}
+	}
+	if failure == nil {
+		c.lines[job.topic].count(len(job.Notice.Digest) > 0, now)
+		c.lastSuccess = now
+		r.succeeded(job, now)
+		r.resume(c, now)
+	}
+}
+
+func (r *Router) delivered(job *Job, p part, now time.Time) {
+	t := p.thread
+	for _, s := range p.steps {
+		if !s.sends() {
+			r.pass(job, t, s.verdict, now)
+			continue
+		}
+		if s.purpose != refresh {
+			note := r.note(t, s.item.Event, job.success(s), now)
+			note.Attempts, note.Channel, note.MayHaveArrived = t.attempts+1, job.channel.name, false
+			job.Notes = append(job.Notes, note)
+		}
+		if s.item.letter != "" {
+			job.finish(s.item.letter, client.Delivered, "")
+		}
+		if s.purpose == fromQueue {
+			r.settle(t, now)
+		}
+		incident := s.item.Event.Incident
+		if incident == nil {
+			continue
+		}
+		if t.refreshedAt = now; s.purpose != refresh {
+			t.Sent, t.SentAt, t.Channel = max(t.Sent, incident.Version), now, job.channel.name
+			t.heard(incident)
+		}
+		// The end is owed again even if it was given up on, or a resend would leave an alert open for good.
+		t.revived = t.revived || s.item.resend() && !t.open()
+	}
+	t.remark, t.timeouts = "", 0
+	t.stopRetrying()
+}
+
+func (j *Job) success(s step) verdict {
+	switch {
+	case len(j.Notice.Digest) > 0:
+		return verdict{outcome: client.Digested, reason: fmt.Sprintf("in a digest of %d", len(j.Notice.Digest))}
+	case j.Notice.Remark != "":
+		return verdict{outcome: client.Delivered, reason: j.Notice.Remark}
+	case s.purpose == reminder:
+		return verdict{outcome: client.Delivered, reason: "as a reminder"}
+	case s.item.letter != "":
+		return verdict{outcome: client.Delivered, reason: "resent"}
+	}
+	return verdict{outcome: client.Delivered}
+}
+
+// fallBack sends to the sink's own channel what another has refused.
+func (r *Router) fallBack(job *Job, p part, failure *sink.Error, now time.Time) {
+	t := p.thread
+	job.Notes = append(job.Notes, r.note(t, p.steps[0].item.Event, verdict{outcome: client.Retrying, reason: failure.Reason}, now))
+	t.remark = fmt.Sprintf("This was meant for the channel %.100q, which refused it: %s", job.channel.name, failure.Reason)
+	job.release(p)
+	t.stopRetrying()
+}
+
+// release ends the claim on a part's dead letter, if it has one, and leaves the letter as it was.
+func (j *Job) release(p part) {
+	if letter := p.steps[0].item.letter; letter != "" {
+		j.finish(letter, "", "")
+	}
+}
+
+func (t *thread) stopRetrying() {
+	t.attempts, t.lastError, t.retryAt, t.FailingSince = 0, "", time.Time{}, time.Time{}
+	if t.stalledOn != nil {
+		delete(t.stalledOn.stalled, t)
+		t.stalledOn = nil
+	}
+}
+
+// resume retries at once what an outage of the channel held up. A thread that fails again has trouble of its own.
+func (r *Router) resume(c *channel, now time.Time) {
+	if len(c.stalled) == 0 {
+		return
+	}
+	stalled := slices.SortedFunc(maps.Keys(c.stalled), func(a, b *thread) int { return a.Since.Compare(b.Since) })
+	clear(c.stalled)
+	for _, t := range stalled {
+		t.retryAt = time.Time{}
+		r.review(t, now)
+	}
+}
+
+func (r *Router) failed(job *Job, p *part, failure *sink.Error, now time.Time) {
+	t, first := p.thread, p.steps[0]
+	outage := t.noteFailure(job, first.item.Event.ID, failure, now)
+	// Only Retry-After says for sure that nothing arrived.
+	t.Unsure = t.Unsure || t.Sent == 0 && first.item.Event.Incident != nil && failure.RetryAfter == 0
+	switch {
+	case first.purpose == refresh:
+	case first.item.resend():
+		r.giveUp(job, p, failure.Reason, now)
+		return
+	case outage >= retryFor && (first.purpose != fromQueue || now.Sub(first.item.At) >= retryFor):
+		r.giveUp(job, p, fmt.Sprintf("gave up after %s: %v", retryFor, failure), now)
+		return
+	case r.Full() && outage > stormWindow && r.lastSuccess.After(t.FailingSince):
+		r.giveUp(job, p, fmt.Sprintf("gave up, as %d waiting events held up others that the sink takes: %v", maxWaiting, failure), now)
+		return
+	}
+	if first.purpose == fromQueue {
+		outage = min(outage, now.Sub(first.item.At))
+	}
+	job.release(*p)
+	if worthNoting := t.retryLater(failure, outage, now); worthNoting && first.purpose != refresh {
+		note := r.note(t, first.item.Event, verdict{outcome: client.Retrying, reason: failure.Reason}, now)
+		note.Attempts = t.attempts
+		job.Notes = append(job.Notes, note)
+	}
+}
+
+// noteFailure returns how long the thread has been failing.
+func (t *thread) noteFailure(job *Job, eventID string, failure *sink.Error, now time.Time) time.Duration {
+	if t.FailingSince.IsZero() {
+		t.FailingSince = now
+	}
+	if !t.FailingSince.Before(job.channel.lastSuccess) {
+		job.channel.stalled[t], t.stalledOn = struct{}{}, job.channel
+	}
+	if failure.TimedOut {
+		t.timedOut, t.timeouts = eventID, job.Notice.Timeouts+1
+	}
+	return now.Sub(t.FailingSince)
+}
+
+// retryLater reports whether the attempt is worth a note. Ever fewer are, so that a day of retries leaves the rest of
+// the history in place.
+func (t *thread) retryLater(failure *sink.Error, outage time.Duration, now time.Time) bool {
+	t.attempts++
+	t.retryAt = now.Add(min(max(outage/retryShare, minRetry), maxRetry))
+	changed := failure.Reason != t.lastError
+	t.lastError = failure.Reason
+	return bits.OnesCount(uint(t.attempts)) == 1 || t.attempts < 8 && changed
+}

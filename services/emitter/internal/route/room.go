@@ -1,0 +1,138 @@
+package route
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+)
+
+// probeEvery paces the tries while a bucket is full, however many threads wait for it.
+const probeEvery = 5 * time.Second
+
+// waitlist holds the threads that wait for room in a bucket. One is tried now and then, and two more for each that
+// gets through, so they all follow quickly once there is room.
+type waitlist struct {
+	threads []*thread
+	probeAt time.Time
+}
+
+func (w *waitlist) add(t *thread, now time.Time) {
+	if len(w.threads) == 0 {
+		w.probeAt = now.Add(probeEvery)
+	}
+	w.threads = append(w.threads, t)
+}
+
+// take removes the first that still waits. It returns nil if there is none.
+func (w *waitlist) take(waits func(*thread) bool) *thread {
+	for len(w.threads) > 0 {
+		t := w.threads[0]
+		if w.threads = w.threads[1:]; waits(t) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (w *waitlist) due() time.Time {
+	if len(w.threads) == 0 {
+		return time.Time{}
+	}
+	return w.probeAt
+}
+
+func (w *waitlist) probes(now time.Time) bool {
+	if len(w.threads) == 0 || w.probeAt.After(now) {
+		return false
+	}
+	w.probeAt = now.Add(probeEvery)
+	return true
+}
+
+// waitForRoom keeps a refused event in its queue, and so in the stream, until it can be filed or the sink takes it.
+func (r *Router) waitForRoom(job *Job, p part, now time.Time) {
+	t := p.thread
+	reason := "there is no room for more dead letters, so it waits: " + p.refusal
+	if t.noted != reason {
+		t.noted = reason
+		job.Notes = append(job.Notes, r.note(t, p.steps[0].item.Event, verdict{outcome: client.Retrying, reason: reason}, now))
+	}
+	t.homeless = &p
+	r.homeless.add(t, now)
+}
+
+func (t *thread) isHomeless() bool { return t.homeless != nil }
+
+func (r *Router) wakeHomeless(count int, now time.Time) {
+	for range count {
+		if t := r.homeless.take((*thread).isHomeless); t != nil {
+			t.homeless = nil
+			r.review(t, now)
+		}
+	}
+}
+
+// giveUpUnfiled lets a refused event go without a dead letter, as it is in the way of a resolve.
+func (r *Router) giveUpUnfiled(t *thread, now time.Time) {
+	job, p := &Job{}, *t.homeless
+	t.homeless = nil
+	p.refusal += " (there was no room to keep it as a dead letter)"
+	r.bury(job, p, false, now)
+	r.save(job, t)
+}
+
+func (r *Router) tryForRoom(now time.Time) {
+	if r.homeless.probes(now) {
+		r.wakeHomeless(1, now)
+	}
+	if r.unrecorded.probes(now) {
+		r.recordAgain(1)
+	}
+	// While the router is full, the resolves that the sink is owed cannot get in.
+	if r.waiting >= maxWaiting && len(r.homeless.threads) > 0 && r.owesAResolve() {
+		if t := r.homeless.take((*thread).isHomeless); t != nil && t.busy {
+			r.homeless.add(t, now)
+		} else if t != nil {
+			r.giveUpUnfiled(t, now)
+		}
+	}
+}
+
+func (r *Router) owesAResolve() bool {
+	for t := range r.allThreads {
+		if t.open() && (t.announced() || t.memberOf != nil) && !t.endsInQueue() {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Router) setUnrecorded(t *thread, unrecorded bool, now time.Time) {
+	was := t.unrecorded
+	switch t.unrecorded = unrecorded; {
+	case unrecorded && (!was || !slices.Contains(r.unrecorded.threads, t)):
+		r.unrecorded.add(t, now)
+	case !unrecorded && was:
+		r.recordAgain(2)
+	}
+}
+
+func (r *Router) recordAgain(count int) {
+	for range count {
+		t := r.unrecorded.take(func(t *thread) bool { return t.unrecorded })
+		switch {
+		case t == nil:
+		case t.busy || t.lined:
+			r.unrecorded.threads = append(r.unrecorded.threads, t)
+		default:
+			r.save(&Job{}, t)
+		}
+	}
+}
+
+// LacksRoom reports whether any thread waits for room for its dead letters, and whether any does for its record.
+func (r *Router) LacksRoom() (letters, records bool) {
+	return slices.ContainsFunc(r.homeless.threads, (*thread).isHomeless),
+		slices.ContainsFunc(r.unrecorded.threads, func(t *thread) bool { return t.unrecorded })
+}
