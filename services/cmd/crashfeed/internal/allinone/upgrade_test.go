@@ -146,7 +146,8 @@ func runOnlyAPI(ctx context.Context, config *Config, log *slog.Logger) error {
 	return api.Run(ctx, config.API, env, memory)
 }
 
-// goOn expects the open incident to take one more crash and resolve, and nothing else to be published or sent.
+// goOn expects the open incident to take one more crash and resolve, the webhook to get the resolve that it once
+// refused, and nothing else to be published or sent.
 func goOn(t *testing.T, fixture, data, redisURL string, saved answers, rebuilt bool) {
 	t.Helper()
 	var published, heard journal
@@ -162,7 +163,7 @@ func goOn(t *testing.T, fixture, data, redisURL string, saved answers, rebuilt b
 	r := start(t, Run, config)
 	defer r.stop()
 
-	open := saved.Incidents[0]
+	open, owed := saved.Incidents[0], saved.Incidents[1]
 	servertest.Eventually(t, func() error {
 		ended, err := r.Incident(t.Context(), open.ID)
 		if err != nil || ended.Resolution != event.Recovered || ended.CrashCount != 2 || !ended.OpenedAt.Equal(open.OpenedAt) {
@@ -170,7 +171,7 @@ func goOn(t *testing.T, fixture, data, redisURL string, saved answers, rebuilt b
 		}
 		return errors.Join(
 			differ([]string{"crash " + open.ID, "resolved " + open.ID}, published.with("")),
-			differ([]string{"resolved " + open.ID}, heard.with("")))
+			differ(slices.Sorted(slices.Values([]string{"resolved " + open.ID, "resolved " + owed.ID})), slices.Sorted(slices.Values(heard.with("")))))
 	})
 	checkAllWasRead(t, r, rebuilt)
 }
