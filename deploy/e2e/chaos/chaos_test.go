@@ -8,7 +8,7 @@ import (
 
 // quickFaults is one or two of each family, among those that are soon mended.
 const quickFaults = "classifier-killed-once-committed,emitter-killed-once-sent,watcher-killed,nats-node-killed,garbage," +
-	"redis-reply-lost,redis-emptied,sink-500"
+	"nats-ack-lost,redis-reply-lost,redis-emptied,sink-500"
 
 // The defaults are the short run of make test-e2e. make chaos sets its own.
 var (

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
@@ -15,6 +17,9 @@ const (
 	recoverAfter = 6 * time.Second
 	blip         = time.Second
 )
+
+// listedWarning is the reason of a harmless Event on each chronic workload. After its first snapshot it shows only in lists.
+const listedWarning = "DNSConfigForming"
 
 // role is the kind of story that a workload plays.
 type role int
@@ -88,6 +93,9 @@ func (a *actor) deploy(ns *harness.Namespace, name string) {
 		Stateful: a.random.IntN(4) == 0,
 		Skew:     pick(a.random, 0, 0, 0, time.Hour, -time.Hour),
 	})
+	if a.role == chronic {
+		a.workload.Pods[0].Event(corev1.EventTypeWarning, listedWarning, "Nameserver limits were exceeded, some nameservers have been omitted")
+	}
 	a.record = &workloadRecord{namespace: ns.Name, name: name, uid: a.workload.UID}
 	a.note(time.Now(), false)
 }

@@ -22,6 +22,7 @@ var allFaults = []fault{
 	killAt(harness.Emitter, emitters, "recorded"),
 	{name: "watcher-paused", breaks: []part{watchers}, blinds: true, inject: pauseWatcher},
 	{name: "classifier-paused", breaks: []part{classifiers}, inject: pauseClassifier},
+	{name: "emitter-paused", breaks: []part{emitters}, inject: pauseEmitter},
 	{name: "watcher-clock-ahead", breaks: []part{watchers}, blinds: true, inject: skewWatcher("clock-ahead")},
 	{name: "watcher-clock-behind", breaks: []part{watchers}, blinds: true, inject: skewWatcher("clock-behind")},
 
@@ -31,6 +32,11 @@ var allFaults = []fault{
 	{name: "snapshots-expired", breaks: []part{classifiers, natsServers}, blinds: true, erases: true, inject: expireSnapshots},
 	{name: "snapshots-full", breaks: []part{natsServers}, inject: fill(harness.Snapshots)},
 	{name: "events-full", breaks: []part{natsServers}, inject: fill(harness.Events)},
+	{name: "nats-ack-lost", breaks: []part{natsServers}, inject: loseAcks},
+	{name: "nats-disk-full", breaks: []part{natsServers}, stopsNATS: true, inject: fillDisk},
+	{name: "incidents-full", breaks: []part{natsServers}, inject: fillBucket("INCIDENTS")},
+	// A send that could not be recorded is repeated by the next emitter, so none is killed meanwhile.
+	{name: "told-full", breaks: []part{emitters, natsServers}, inject: fillBucket("TOLD")},
 	{name: "garbage", breaks: []part{natsServers}, inject: plantGarbage},
 
 	{name: "redis-restarted", breaks: []part{redisServer}, inject: restartRedis},
@@ -41,6 +47,7 @@ var allFaults = []fault{
 
 	{name: "apiserver-restarted", breaks: []part{kubeAPI}, blinds: true, inject: restartAPIServer},
 	{name: "watch-expired", breaks: []part{kubeAPI}, blinds: true, inject: expireWatches},
+	{name: "rights-revoked", breaks: []part{watchers, kubeAPI}, blinds: true, inject: revokeRights},
 	{name: "connection-silent", breaks: []part{watchers, kubeAPI}, blinds: true, inject: silenceConnections},
 
 	{name: "sink-500", breaks: []part{webhook}, inject: answer(http.StatusInternalServerError)},

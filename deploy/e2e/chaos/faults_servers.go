@@ -15,14 +15,17 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
-// killNATSNode kills the node that leads one of the two streams.
-func killNATSNode(r *rig, random *rand.Rand) {
-	var node int
+// streamLeader picks the node that leads one of the two streams.
+func (r *rig) streamLeader(random *rand.Rand) (node int) {
 	harness.Await(r.t, "a stream leader", func() error {
 		_, err := fmt.Sscanf(r.NATS.Stream(pick(random, harness.Snapshots, harness.Events)).CachedInfo().Cluster.Leader, "nats-%d", &node)
 		return err
 	})
-	r.NATS.Nodes[node].Kill()
+	return node
+}
+
+func killNATSNode(r *rig, random *rand.Rand) {
+	r.NATS.Nodes[r.streamLeader(random)].Kill()
 	r.linger(random)
 	r.NATS.Stream(harness.Snapshots)
 	r.NATS.Stream(harness.Events)

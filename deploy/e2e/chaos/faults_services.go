@@ -1,12 +1,15 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
+	"github.com/crashfeed/crashfeed/pkg/client"
 )
 
 func killWatcher(r *rig, random *rand.Rand) {
@@ -78,6 +81,24 @@ func pauseClassifier(r *rig, random *rand.Rand) {
 	paused.Signal(syscall.SIGCONT)
 }
 
+// pauseEmitter lasts until the other replica has all the work. A send that was in flight may repeat, as at a kill.
+func pauseEmitter(r *rig, random *rand.Rand) {
+	replicas, i := r.replicas[harness.Emitter], random.IntN(2)
+	paused, other := replicas[i], replicas[1-i]
+	owned := harness.PartitionsOwned(harness.Emitter)
+	// The webhook and the Kubernetes Events each have every partition.
+	const all = 2 * harness.Partitions
+	paused.Await("to own a partition", func() error {
+		n, err := paused.Metric(owned)
+		return errors.Join(err, harness.Want(n > 0, true))
+	})
+	paused.Signal(syscall.SIGSTOP)
+	r.noteKill(harness.Emitter)
+	other.AwaitMetric(owned, all)
+	r.linger(random)
+	paused.Signal(syscall.SIGCONT)
+}
+
 // skewWatcher hands the lead to a watcher whose clock is ten minutes off, and back to one whose clock is right.
 func skewWatcher(failpoint string) func(*rig, *rand.Rand) {
 	return func(r *rig, random *rand.Rand) {
@@ -95,6 +116,34 @@ func skewWatcher(failpoint string) func(*rig, *rand.Rand) {
 }
 
 func restartAPIServer(r *rig, _ *rand.Rand) { r.kube.Restart(r.t) }
+
+// revokeRights has a leader list, and incidents open and end, with no right to see Deployments or StatefulSets.
+func revokeRights(r *rig, random *rand.Rand) {
+	restore := r.home.Revoke(harness.Watcher, "deployments", "statefulsets")
+	leader, standby := r.watchers()
+	for _, watcher := range []*harness.Program{standby, leader} {
+		watcher.Stop()
+		r.start(watcher)
+	}
+	r.awaitUnseen("statefulsets", true)
+	r.t.sleep(recoverAfter)
+	r.linger(random)
+	restore()
+	r.awaitUnseen("statefulsets", false)
+}
+
+// awaitUnseen asks whichever api is up.
+func (r *rig) awaitUnseen(resource string, unseen bool) {
+	harness.Await(r.t, fmt.Sprintf("the status to say that unseen is %t of %s", unseen, resource), func() (err error) {
+		for _, api := range r.replicas[harness.API] {
+			var status client.Status
+			if status, err = harness.GetJSON[client.Status](api, "/api/v1/status"); err == nil {
+				return harness.Want(len(status.Sources) == 1 && slices.Contains(status.Sources[0].Unseen, resource) == unseen, true)
+			}
+		}
+		return err
+	})
+}
 
 // expireWatches keeps the services away while pods change and the API server forgets its history.
 func expireWatches(r *rig, random *rand.Rand) {

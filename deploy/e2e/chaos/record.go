@@ -19,7 +19,7 @@ type span struct{ from, to time.Time }
 type truth struct {
 	workloads []*workloadRecord
 	faults    []injected
-	// emitterKills holds the moments at which an emitter was killed.
+	// emitterKills holds the moments at which an emitter was killed, or paused past its lease.
 	emitterKills []time.Time
 }
 

@@ -13,13 +13,16 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
-// rig is two replicas of each service on a cluster, three NATS nodes and Redis, with a proxy before the API server and Redis.
+// rig is two replicas of each service on a cluster, three NATS nodes and Redis, with a proxy before each server.
 type rig struct {
 	*harness.Install
-	t          *failFast
-	kube       *harness.Kube
-	kubeProxy  *harness.Proxy
-	redisProxy *harness.Proxy
+	t           *failFast
+	kube        *harness.Kube
+	kubeProxy   *harness.Proxy
+	redisProxy  *harness.Proxy
+	natsProxies []*harness.Proxy
+	// home holds the service accounts, and namespaces the workloads.
+	home       *harness.Namespace
 	namespaces []*harness.Namespace
 	replicas   map[string][]*harness.Program
 	// always holds the failpoints that are on in every run of every program.
@@ -33,15 +36,21 @@ func newRig(t *failFast, namespaces int, failpoints []string) *rig {
 	r.Install = harness.NewInstall(t, harness.Setup{Build: harness.Chaos, NATSNodes: 3, RecoverAfter: recoverAfter, Thresholds: "blindAfter: 30s"})
 	r.StartServers()
 	r.kubeProxy, r.redisProxy = harness.StartProxy(t, r.kube.Addr), harness.StartProxy(t, r.Redis.Addr)
+	var natsURLs []string
+	for _, addr := range r.NATS.Addrs {
+		proxy := harness.StartProxy(t, addr)
+		r.natsProxies, natsURLs = append(r.natsProxies, proxy), append(natsURLs, "nats://"+proxy.Addr)
+	}
 	for i := range namespaces {
 		r.namespaces = append(r.namespaces, r.kube.Namespace(t, fmt.Sprintf("team-%d", i)))
 	}
 
-	r.Env = append(r.Env, "CRASHFEED_NATS_REPLICAS=3", "CRASHFEED_REDIS_URL=redis://"+r.redisProxy.Addr, r.failpoints())
-	home := r.kube.Namespace(t, "crashfeed")
+	r.Env = append(r.Env, "CRASHFEED_NATS_URL="+strings.Join(natsURLs, ","), "CRASHFEED_NATS_REPLICAS=3",
+		"CRASHFEED_REDIS_URL=redis://"+r.redisProxy.Addr, r.failpoints())
+	r.home = r.kube.Namespace(t, "crashfeed")
 	logins := map[string]harness.Login{
-		harness.Watcher: home.Account(harness.Watcher, harness.LeaseRights, slices.Concat(harness.WatcherRights, harness.WatcherClusterRights)),
-		harness.Emitter: home.Account(harness.Emitter, nil, harness.EmitterRights),
+		harness.Watcher: r.home.Account(harness.Watcher, harness.LeaseRights, slices.Concat(harness.WatcherRights, harness.WatcherClusterRights)),
+		harness.Emitter: r.home.Account(harness.Emitter, nil, harness.EmitterRights),
 	}
 	for _, service := range []string{harness.Watcher, harness.Classifier, harness.Emitter, harness.API} {
 		var env []string
@@ -68,7 +77,7 @@ func (r *rig) failpoints(more ...string) string {
 // start waits only until the replica handles signals. Another fault may keep it from being ready.
 func (r *rig) start(replica *harness.Program) {
 	replica.Start()
-	replica.AwaitOK("/healthz")
+	replica.AwaitOK("/metrics")
 }
 
 func (r *rig) noteKill(service string) {
