@@ -56,7 +56,7 @@ services:
     build: {<<: *build, target: api}
     environment:
       <<: *environment
-      # No tokens, because the port is published on loopback only.
+      # The demo holds no real data, so it takes no token.
       CRASHFEED_AUTH: proxy
       CRASHFEED_ALLOWED_HOSTS: api
     ports: ["127.0.0.1:${CRASHFEED_PORT:-8080}:8080"]
@@ -71,10 +71,16 @@ services:
     ports: ["127.0.0.1:${CRASHFEED_NATS_PORT:-4222}:4222"]
     healthcheck:
       <<: *server-check
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      # After a full disk a stream takes no message until the server restarts, and Compose restarts only what has ended.
+      test:
+        - CMD-SHELL
+        - |
+          answer=$$(printf 'GET /healthz HTTP/1.0\r\n\r\n' | nc 127.0.0.1 8222)
+          case $$answer in *' 200 OK'*) exit 0 ;; *'write error'*) kill 1 ;; esac
+          exit 1
 
   redis:
-    image: ${CRASHFEED_REDIS_IMAGE:-redis:8.8.0-alpine}
+    image: ${CRASHFEED_REDIS_IMAGE:-redis:8.8.2-alpine}
     restart: unless-stopped
     command: [redis-server, --dir, /data, --appendonly, "yes", --maxmemory-policy, noeviction, --protected-mode, "no"]
     volumes: ["redis:/data"]

@@ -3,6 +3,7 @@
 #   export CRASHFEED_KUBECONFIG=$PWD/kubeconfig CRASHFEED_USER=$(id -u)
 #   docker compose -f docker-compose.yaml -f deploy/compose/kubeconfig.yaml up
 #
+# The service "credentials" makes the passwords and the api's token, and prints a link that opens the page signed in.
 # A project of its own, so that the demo's incidents stay out of it.
 name: crashfeed-live
 
@@ -20,22 +21,61 @@ x-kubeconfig: &kubeconfig
   read_only: true
   bind: {create_host_path: false}
 
+x-credentials: &credentials credentials:/etc/crashfeed/credentials:ro
+
 x-stage: &stage
   user: ${CRASHFEED_USER:?set it to the id of the user who owns the kubeconfig}
-  volumes: [*policy]
+  volumes: [*policy, *credentials]
   environment: &environment
     CRASHFEED_CONFIG: /etc/crashfeed/policy/policy.yaml
     CRASHFEED_CLUSTER: ${CRASHFEED_CLUSTER:-default}
+    CRASHFEED_NATS_USER: crashfeed
+    CRASHFEED_NATS_PASSWORD_FILE: /etc/crashfeed/credentials/nats-password
+    CRASHFEED_REDIS_PASSWORD_FILE: /etc/crashfeed/credentials/redis-password
 
 x-cluster: &cluster
   <<: *environment
   KUBECONFIG: /etc/crashfeed/kubeconfig
   CRASHFEED_NAMESPACES: ${CRASHFEED_NAMESPACES:-}
 
+x-server: &server
+  volumes: [*credentials]
+  depends_on:
+    credentials: {condition: service_completed_successfully}
+
 services:
+  # Only those who may use Docker can read its volume or its log. It needs a shell, which the NATS image has.
+  credentials:
+    image: ${CRASHFEED_NATS_IMAGE:-nats:2.15.3-alpine}
+    network_mode: none
+    volumes: ["credentials:/credentials"]
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        cd /credentials
+        for name in nats-password redis-password read-token write-token; do
+          [ -s $$name ] || head -c 16 /dev/urandom | od -An -tx1 | tr -d ' \n' >$$name
+        done
+        printf 'include ../../crashfeed-nats.conf\nauthorization {user: crashfeed, password: "%s"}\n' "$$(cat nats-password)" >nats.conf
+        printf 'requirepass %s\n' "$$(cat redis-password)" >redis.conf
+        sync
+        echo "Web page: http://127.0.0.1:${CRASHFEED_PORT:-8080}/#/sign-in?token=$$(cat write-token)"
+        echo "Commands: export CRASHFEED_SERVER=http://127.0.0.1:${CRASHFEED_PORT:-8080} CRASHFEED_TOKEN=$$(cat write-token)"
+        echo "Subscribers: nats://crashfeed:$$(cat nats-password)@127.0.0.1:${CRASHFEED_NATS_PORT:-4222}"
+
+  nats:
+    <<: *server
+    command: [nats-server, --config, /etc/crashfeed/credentials/nats.conf]
+
+  redis:
+    <<: *server
+    command: [redis-server, /etc/crashfeed/credentials/redis.conf, --dir, /data, --appendonly, "yes", --maxmemory-policy, noeviction]
+    healthcheck:
+      test: [CMD-SHELL, "REDISCLI_AUTH=$$(cat /etc/crashfeed/credentials/redis-password) redis-cli -e ping"]
+
   watcher:
     <<: *stage
-    volumes: [*policy, *kubeconfig]
+    volumes: [*policy, *credentials, *kubeconfig]
     environment:
       <<: *cluster
       CRASHFEED_PLAY: ""
@@ -45,7 +85,7 @@ services:
 
   emitter:
     <<: *stage
-    volumes: [*policy, *kubeconfig]
+    volumes: [*policy, *credentials, *kubeconfig]
     # The sinks' secrets, for ${NAME} in the policy.
     env_file: [{path: .env, required: false}]
     environment:
@@ -54,4 +94,13 @@ services:
       CRASHFEED_WEBHOOK_URL: ${CRASHFEED_WEBHOOK_URL:-}
       CRASHFEED_SLACK_WEBHOOK_URL: ${CRASHFEED_SLACK_WEBHOOK_URL:-}
 
-  api: *stage
+  api:
+    <<: *stage
+    environment:
+      <<: *environment
+      CRASHFEED_AUTH: token
+      CRASHFEED_READ_TOKEN_FILE: /etc/crashfeed/credentials/read-token
+      CRASHFEED_WRITE_TOKEN_FILE: /etc/crashfeed/credentials/write-token
+
+volumes:
+  credentials:
