@@ -2,10 +2,13 @@
 rule_files: [alerts.yaml]
 
 tests:
-  - name: a healthy pipeline is silent, through a change of leader and a short outage of NATS
+  - name: a healthy pipeline is silent, through a change of leader, a short outage of NATS and a stall that a restart mends
     interval: 1m
     input_series:
       - {series: 'crashfeed_bus_connected{job="crashfeed",instance="a"}', values: 1 1 1 1 0 0 1+0x20}
+      - {series: 'crashfeed_stuck_tasks{job="crashfeed",instance="a",stage="classifier",reason="NoProgress"}', values: _x8 1 stale}
+      - {series: 'crashfeed_api_source_blind{job="crashfeed",instance="a",cluster="prod",source="all"}', values: 0+0x25}
+      - {series: 'crashfeed_api_problems{job="crashfeed",instance="a",stage="classifier",reason="Backlog"}', values: 1+0x25}
       - {series: 'crashfeed_watcher_leader{job="crashfeed",instance="a"}', values: 1+0x15 0+0x10}
       - {series: 'crashfeed_watcher_leader{job="crashfeed",instance="b"}', values: 0+0x17 1+0x8}
       - {series: 'crashfeed_watcher_alive_timestamp_seconds{job="crashfeed",instance="a"}', values: 0+60x15 900+0x10}
@@ -62,7 +65,9 @@ tests:
       - {series: 'crashfeed_watcher_alive_timestamp_seconds{job="crashfeed",instance="a"}', values: 60+0x25}
       - {series: 'crashfeed_watcher_snapshots_merged_total{job="crashfeed",instance="a"}', values: 0+9x25}
       - {series: 'crashfeed_classifier_partitions_owned{job="crashfeed",instance="a"}', values: 16+0x25}
-      - {series: 'crashfeed_classifier_lag_seconds{job="crashfeed",instance="a",partition="3"}', values: 90+0x25}
+      - {series: 'crashfeed_api_classifier_lag_seconds{job="crashfeed",instance="a"}', values: 90+0x25}
+      - {series: 'crashfeed_api_sink_failing{job="crashfeed",instance="a",sink="ops"}', values: 1+0x25}
+      - {series: 'crashfeed_api_problems{job="crashfeed",instance="a",stage="classifier",reason="StorageFull"}', values: 1+0x25}
       - {series: 'crashfeed_emitter_partitions_owned{job="crashfeed",instance="a",sink="ops"}', values: 16+0x25}
       - {series: 'crashfeed_emitter_lag_seconds{job="crashfeed",instance="a",sink="ops"}', values: 0+60x25}
       - {series: 'crashfeed_emitter_deliveries_total{job="crashfeed",instance="a",sink="ops",outcome="dead"}', values: 0 0 1+0x23}
@@ -78,6 +83,22 @@ tests:
           - {labels: '{alertname="CrashfeedSnapshotsMerged"}', value: 1}
           - {labels: '{alertname="CrashfeedClassifierBehind"}', value: 1}
           - {labels: '{alertname="CrashfeedSinkBehind"}', value: 1}
+          - {labels: '{alertname="CrashfeedSinkFailing"}', value: 1}
+          - {labels: '{alertname="CrashfeedDegraded"}', value: 1}
           - {labels: '{alertname="CrashfeedDeadLetters"}', value: 1}
           - {labels: '{alertname="CrashfeedKubernetesEventsFailing"}', value: 1}
           - {labels: '{alertname="CrashfeedKubernetesEventsDropped"}', value: 1}
+
+  - name: a stage stays stuck through its restarts, and one of two clusters goes blind
+    interval: 1m
+    input_series:
+      - series: 'crashfeed_stuck_tasks{job="crashfeed",instance="a",stage="classifier",reason="StoreUnavailable"}'
+        values: 16 stale _ 16 stale _ _ 16 stale _ _ _ 16
+      - {series: 'crashfeed_api_source_blind{job="crashfeed",instance="a",cluster="hub",source="all"}', values: 0+0x12}
+      - {series: 'crashfeed_api_source_blind{job="crashfeed",instance="a",cluster="edge",source="all"}', values: 1+0x12}
+    promql_expr_test:
+      - expr: count by (alertname, stage, reason, cluster) (ALERTS{alertstate="firing",alertname=~".*Stuck|.*Blind"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="CrashfeedStageStuck",stage="classifier",reason="StoreUnavailable"}', value: 1}
+          - {labels: '{alertname="CrashfeedClusterBlind",cluster="edge"}', value: 1}

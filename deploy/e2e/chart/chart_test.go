@@ -65,6 +65,17 @@ func TestDefaults(t *testing.T) {
 	want(t, "the watcher's Redis password", r.env("watcher", "CRASHFEED_REDIS_PASSWORD"), "")
 }
 
+func TestEveryPodKeepsToLinuxNodes(t *testing.T) {
+	t.Parallel()
+	r, linux := render(t), map[string]string{"kubernetes.io/os": "linux"}
+	for _, component := range r.names("Deployment", "StatefulSet", "Job") {
+		want(t, component, r.pod(component).Spec.NodeSelector, linux)
+	}
+	for _, pod := range all[corev1.Pod](r, "Pod") {
+		want(t, pod.Name, pod.Spec.NodeSelector, linux)
+	}
+}
+
 func TestNoFixedUserIsNeeded(t *testing.T) {
 	t.Parallel()
 	for _, flag := range []string{"--api-versions=security.openshift.io/v1", "--set=nats.bundled.runAsUser=null,redis.bundled.runAsUser=null"} {
@@ -81,9 +92,12 @@ func TestServersTakeTheUsersOwnIDsInPlaceOfTheCharts(t *testing.T) {
 	}
 }
 
-func TestUninstallDeletesOnlyTheGeneratedSecret(t *testing.T) {
+// Argo CD renders with helm template, and cannot delete an app whose pre-delete hook names an object that exists.
+func TestOnlyHelmItselfDeletesTheGeneratedSecret(t *testing.T) {
 	t.Parallel()
-	r := render(t, "--set=nats.existingSecret=crashfeed")
+	want(t, "the Secrets of helm template", render(t).names("Secret"), nil)
+	kube := harness.SharedKube(t)
+	r := render(t, "--set=nats.existingSecret=crashfeed", "--dry-run=server", "--kubeconfig="+kube.Kubeconfig(t, kube.Admin("home")))
 	want(t, "the Secrets that are deleted", r.names("Secret"), []string{"generated"})
 	want(t, "the hook creates it", slices.Contains(r.pod("prepare").Spec.Containers[1].Args, "crashfeed-generated"), true)
 	for name, value := range map[string]string{
@@ -147,8 +161,9 @@ func TestOptions(t *testing.T) {
 	for _, d := range all[appsv1.Deployment](r, "Deployment") {
 		want(t, d.Name+" fixes its replicas", d.Spec.Replicas != nil, d.Name == "crashfeed-watcher")
 	}
+	want(t, "the commands' context", render(t, "--set=commandContext=prod").env("watcher", "CRASHFEED_COMMAND_CONTEXT"), "prod")
 	want(t, "a replaced variable", r.env("watcher", "CRASHFEED_LOG_LEVEL"), "debug")
-	want(t, "the node selector", r.pod("watcher").Spec.NodeSelector, map[string]string{"pool": "system"})
+	want(t, "the node selector", r.pod("watcher").Spec.NodeSelector, map[string]string{"pool": "system", "kubernetes.io/os": "linux"})
 	want(t, "the api allows its host", strings.HasSuffix(r.env("api", "CRASHFEED_ALLOWED_HOSTS"), ",crashfeed.example.test"), true)
 
 	silent := render(t, "--set=emitter.kubernetesEvents=false")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,9 @@ func TestQueriesParseAndKeepToTheirRelease(t *testing.T) {
 	harness.Must(t, err)
 }
 
+// onlyInTrouble holds the metrics that have no series while all is well. The black-box tests of a stuck stage ask for them.
+var onlyInTrouble = []string{"crashfeed_stuck_tasks", "crashfeed_api_problems"}
+
 func TestEveryMetricThatIsNamedExists(t *testing.T) {
 	t.Parallel()
 	kube := harness.SharedKube(t)
@@ -106,6 +110,9 @@ func TestEveryMetricThatIsNamedExists(t *testing.T) {
 			labels = append(labels, strings.Split(by[1], ", ")...)
 		}
 		for _, name := range metric.FindAllString(query, -1) {
+			if slices.Contains(onlyInTrouble, name) {
+				continue
+			}
 			patterns = append(patterns, name+"[ {]")
 			for _, label := range labels {
 				if !target.MatchString(label) {

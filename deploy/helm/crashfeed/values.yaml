@@ -2,6 +2,8 @@
 
 # The cluster's name in events. Clusters that share a NATS need different names.
 cluster: default
+# The name of this cluster's context in your people's kubeconfigs. The commands in messages then carry --context.
+commandContext: ""
 # Watch only these namespaces, with a Role in each and no cluster-wide right. Empty means all.
 namespaces: []
 # Tells apart the releases that split one cluster. By default it is made of the release's namespace and name.
@@ -185,8 +187,8 @@ nats:
     image: nats:2.15.3-alpine
     # The streams reserve 1.6 GiB. Keep this below the volume's size.
     maxFileStore: 3GB
-    # How often writes are forced to disk. always loses nothing in a power failure, and is slower.
-    syncInterval: 2m
+    # How often writes are forced to disk, and so how much a power failure can take. always is much slower.
+    syncInterval: 1s
     persistence: {enabled: true, size: 4Gi, storageClass: ""}
     resources:
       requests: {cpu: 20m, memory: 96Mi}
@@ -212,7 +214,7 @@ redis:
   cluster: false
   tls: {existingSecret: "", caKey: ca.crt, certKey: "", keyKey: ""}
   bundled:
-    image: redis:8.8.0-alpine
+    image: redis:8.8.2-alpine
     # Past it, writes are refused and snapshots wait in NATS. Nothing is evicted.
     maxMemory: 1gb
     persistence: {enabled: true, size: 4Gi, storageClass: ""}
@@ -242,7 +244,7 @@ hook:
   podLabels: {}
 
 generatedSecret:
-  # Set it to false if you apply the output of helm template yourself, hooks included.
+  # Helm needs the right to list ConfigMaps for this. helm template, and so Argo CD, always leaves the Secret.
   deleteOnUninstall: true
 
 networkPolicy:

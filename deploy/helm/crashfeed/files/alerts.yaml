@@ -10,6 +10,14 @@ groups:
         annotations:
           summary: A crashfeed process cannot reach NATS.
           description: "{{ $labels.instance }} does no work until it can. Its log says why."
+      - alert: CrashfeedStageStuck
+        # A restart clears the series for a while, so this looks back.
+        expr: max by (job, namespace, stage, reason) (max_over_time(crashfeed_stuck_tasks{job="crashfeed"}[5m])) > 0
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: A crashfeed stage has work and makes no progress, and restarts have not helped.
+          description: "The {{ $labels.stage }} is stuck: {{ $labels.reason }}. crashfeed status has the error."
       - alert: CrashfeedMessagesSetAside
         expr: sum by (job, namespace, stage) (increase(crashfeed_bus_set_aside_total{job="crashfeed"}[15m])) > 0
         labels: {severity: warning}
@@ -57,7 +65,7 @@ groups:
           summary: crashfeed classifies nothing.
           description: Even a quiet cluster sends ticks. Check the watchers, and whether Redis is out of memory.
       - alert: CrashfeedClassifierBehind
-        expr: max by (job, namespace) (crashfeed_classifier_lag_seconds{job="crashfeed"}) > 60
+        expr: max by (job, namespace) (crashfeed_api_classifier_lag_seconds{job="crashfeed"}) > 60
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -102,6 +110,27 @@ groups:
 
   - name: crashfeed-api
     rules:
+      - alert: CrashfeedClusterBlind
+        expr: max by (job, namespace, cluster, source) (crashfeed_api_source_blind{job="crashfeed"}) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: crashfeed does not see a cluster, so crashes there pass unseen.
+          description: "Check the watcher {{ $labels.source }} of {{ $labels.cluster }}. If it is retired: crashfeed cluster forget"
+      - alert: CrashfeedSinkFailing
+        expr: max by (job, namespace, sink) (crashfeed_api_sink_failing{job="crashfeed"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A crashfeed sink fails or refuses what it is sent.
+          description: "crashfeed status has the last error of {{ $labels.sink }}."
+      - alert: CrashfeedDegraded
+        expr: max by (job, namespace, stage, reason) (crashfeed_api_problems{job="crashfeed",reason=~"StorageFull|Forbidden|ClockSkew"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: crashfeed lacks room, a right or the true time.
+          description: "The {{ $labels.stage }} reports {{ $labels.reason }}. crashfeed status says what to change."
       - alert: CrashfeedNoAPI
         expr: absent(crashfeed_api_stream_clients{job="crashfeed"})
         for: 10m

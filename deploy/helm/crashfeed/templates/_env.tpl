@@ -102,6 +102,9 @@ valueFrom: {secretKeyRef: {name: {{ first . | quote }}, key: {{ last . | quote }
 {{- define "crashfeed.env.watcher" -}}
 {{ include "crashfeed.scopeEnv" . }}
 - {name: CRASHFEED_SOURCE, value: {{ include "crashfeed.source" . | quote }}}
+{{- with .Values.commandContext }}
+- {name: CRASHFEED_COMMAND_CONTEXT, value: {{ quote . }}}
+{{- end }}
 - {name: CRASHFEED_LEASE_NAMESPACE, value: {{ .Release.Namespace | quote }}}
 - {name: CRASHFEED_ANNOTATE_CLAIMS, value: {{ .Values.watcher.annotateClaims | quote }}}
 {{- end }}

@@ -17,14 +17,16 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{/* list $ VALUES. Service links are off because they would add variables named CRASHFEED_*. */}}
+{{/* list $ VALUES. Service links are off because they would add variables named CRASHFEED_*. Every image is for Linux. */}}
 {{- define "crashfeed.podSpec" -}}
 enableServiceLinks: false
 {{- with (first .).Values.image.pullSecrets }}
 imagePullSecrets:
   {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- range $key, $value := pick (last .) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+nodeSelector:
+  {{- merge (dict) (last .).nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
+{{- range $key, $value := pick (last .) "tolerations" "affinity" "priorityClassName" }}
 {{- if $value }}
 {{ toYaml (dict $key $value) }}
 {{- end }}

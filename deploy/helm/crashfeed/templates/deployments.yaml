@@ -45,6 +45,7 @@ spec:
           {{- include "crashfeed.env" (append $it true) | nindent 10 }}
           ports:
             - {name: http, containerPort: 8080}
+          # Fails while a stage has work and makes no progress.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             initialDelaySeconds: 10

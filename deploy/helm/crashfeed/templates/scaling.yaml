@@ -31,7 +31,14 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: {{ $.Values.monitoring.prometheusURL | quote }}
-        query: sum({{ ternary "crashfeed_classifier_lag_snapshots" "crashfeed_emitter_lag_events" (eq $stage "classifier") }}{ {{- $job -}} })
+        # The api reports the lag, so it does not vanish with the stage that has it. Its replicas all say the same.
+        {{- if eq $stage "classifier" }}
+        query: max(crashfeed_api_classifier_lag_snapshots{ {{- $job -}} })
+        {{- else if $.Values.spoke }}
+        query: sum(crashfeed_emitter_lag_events{ {{- $job -}} })
+        {{- else }}
+        query: sum(max by (sink) (crashfeed_api_sink_lag_events{ {{- $job -}} }))
+        {{- end }}
         threshold: {{ int $scaling.keda.lagPerReplica | quote }}
 {{- else if $scaling.enabled }}
 ---

@@ -1,10 +1,6 @@
 {{- define "crashfeed.config.nats" -}}
 port: 4222
 http_port: 8222
-authorization {
-  user: {{ .Values.nats.user | quote }}
-  password: $QUOTED_PASSWORD
-}
 jetstream {
   store_dir: /data
   max_file_store: {{ .Values.nats.bundled.maxFileStore }}
@@ -13,12 +9,11 @@ jetstream {
 {{- end }}
 
 {{- define "crashfeed.server.nats" -}}
-command: [nats-server, --config, /etc/crashfeed/nats.conf]
+# The password is no part of the file, whose parser would act on a quote or a backslash in it.
+command: [nats-server, --config, /etc/crashfeed/nats.conf, {{ print "--user=" .Values.nats.user | quote }}, --pass=$(PASSWORD)]
 env:
   - name: PASSWORD
     {{ include "crashfeed.bundledPassword" (list . "nats") }}
-  # NATS parses a variable's value, and would take one that starts with a digit for a number.
-  - {name: QUOTED_PASSWORD, value: '"$(PASSWORD)"'}
 ports:
   - {name: nats, containerPort: 4222}
   - {name: monitor, containerPort: 8222}
@@ -27,8 +22,9 @@ startupProbe:
   periodSeconds: 3
   timeoutSeconds: 5
   failureThreshold: 200
+# After a full disk a stream takes no message until the server restarts, and only the whole check shows that.
 livenessProbe:
-  httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
+  httpGet: {path: /healthz, port: monitor}
   timeoutSeconds: 5
   failureThreshold: 6
 readinessProbe:
