@@ -1,0 +1,113 @@
+package emitter_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink/slacktest"
+)
+
+// These tests hold what the router and a sender can only do together.
+
+// recordingService keeps the bodies of the requests that it accepts, which are all unless there is a token.
+type recordingService[T any] struct {
+	url    string
+	mu     sync.Mutex
+	bodies []T
+}
+
+func newRecordingService[T any](t *testing.T, token string) *recordingService[T] {
+	s := &recordingService[T]{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var body T
+		raw, _ := io.ReadAll(r.Body)
+		if r.Header.Get("Authorization") != token || json.Unmarshal(raw, &body) != nil {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.bodies = append(s.bodies, body)
+	}))
+	t.Cleanup(server.Close)
+	s.url = server.URL
+	return s
+}
+
+func (s *recordingService[T]) await(t *testing.T, what string, holds func(T) bool) (bodies []T) {
+	t.Helper()
+	eventually(t, what, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		bodies = slices.Clone(s.bodies)
+		return slices.ContainsFunc(bodies, holds)
+	})
+	return bodies
+}
+
+func TestEscalationReachesTheSlackChannel(t *testing.T) {
+	r, slack := newRig(t), slacktest.New(t)
+	r.start(fmt.Sprintf("sinks: [{name: ops, type: slack, url: '%s', token: %s, channel: '#ops', rate: unlimited}]", slack.APIURL(), slacktest.Token))
+	r.publish(eventtest.Opened("cart"), eventtest.Updated("cart", 2), eventtest.Updated("cart", 3, eventtest.Critical))
+	eventually(t, "three messages", func() bool { return len(slack.Messages()) == 3 })
+	if got := slack.Messages(); !strings.Contains(got[0].Text, "critical") || got[1].Broadcast || !got[2].Broadcast {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestLaterOutageOpensItsOwnPagerDutyAlert(t *testing.T) {
+	type page struct {
+		Action string `json:"event_action"`
+		Key    string `json:"dedup_key"`
+	}
+	r, pager := newRig(t), newRecordingService[page](t, "")
+	r.start(fmt.Sprintf("sinks: [{name: pager, type: pagerduty, url: '%s', routingKey: key, rate: unlimited}]", pager.url))
+	downAgain := func(in *event.Incident) { in.Severity, in.DownAgain = event.Critical, 1 }
+	r.publish(eventtest.Opened("cart", eventtest.Critical), eventtest.Updated("cart", 2, downAgain), eventtest.Resolved("cart", 3, downAgain))
+	want := []page{{"trigger", "cart"}, {"trigger", "cart-down-1"}, {"resolve", "cart"}, {"resolve", "cart-down-1"}}
+	if got := pager.await(t, "the last resolve", func(p page) bool { return p == want[3] }); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+
+	// A pager that first hears of an incident during such an outage needs only one alert.
+	r.publish(eventtest.Updated("db", 2, downAgain))
+	if got := pager.await(t, "a page for db", func(p page) bool { return strings.HasPrefix(p.Key, "db") }); got[len(got)-1].Key != "db" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAlertOutlastsARotationAndARestart(t *testing.T) {
+	type alerts []struct{ Labels, Annotations map[string]string }
+	r, manager := newRig(t), newRecordingService[alerts](t, "new-token")
+	token := filepath.Join(t.TempDir(), "token")
+	must(t, os.WriteFile(token, []byte("old-token"), 0o600))
+	config := fmt.Sprintf("sinks: [{name: am, type: alertmanager, url: '%s', headers: {Authorization: '${file:%s}'}, labels: {began: '{{.Severity}}'}}]", manager.url, token)
+	first := r.start(config)
+	r.publish(eventtest.Opened("cart"))
+	if refused := r.awaitOutcome("cart", client.Retrying); !strings.Contains(refused.Reason, "401") {
+		t.Errorf("%+v", refused)
+	}
+	must(t, os.WriteFile(token, []byte("new-token"), 0o600))
+	r.awaitOutcome("cart", client.Delivered)
+	first.stop()
+
+	r.start(config)
+	r.publish(eventtest.Resolved("cart", 2, eventtest.Critical))
+	got := manager.await(t, "the resolve", func(a alerts) bool { return strings.Contains(a[0].Annotations["summary"], "recovered") })
+	if opened, resolved := got[0][0].Labels, got[len(got)-1][0].Labels; opened["began"] != "warning" || !maps.Equal(opened, resolved) {
+		t.Errorf("opened with %v, resolved with %v", opened, resolved)
+	}
+}
