@@ -89,19 +89,26 @@ func places(inc *event.Incident) (count int) {
 	return count
 }
 
+// knowsAll reports whether an incident that a replay has made lacks nothing that was published of it.
+func knowsAll(replayed, told *event.Incident) bool {
+	return places(replayed) >= places(told) && !slices.ContainsFunc(told.Causes, func(c event.Cause) bool { return !slices.Contains(replayed.Causes, c) })
+}
+
 func (e *Engine) adoptIncident(w *workload, told *event.Incident) {
-	if inc := w.Open; inc != nil && inc.ID == told.ID && inc.Version >= told.Version {
+	if inc := w.Open; inc != nil && inc.ID == told.ID && inc.Version >= told.Version && knowsAll(w.view(), told) {
 		inc.OpenedAt, inc.Preexisting, inc.DownAgain = told.OpenedAt, told.Preexisting, max(inc.DownAgain, told.DownAgain)
-		if inc.Version > told.Version {
-			// A replay of part of the snapshots found news that nobody was told.
-			inc.Version, inc.Told = told.Version, (&incident{Incident: *told, News: inc.News}).telling()
-			if places(w.view()) > places(told) {
-				inc.News++
-			}
+		if inc.Severity = higher(inc.Severity, told.Severity); inc.Version == told.Version {
+			inc.Told.Severity, inc.Told.DownAgain = told.Severity, told.DownAgain
+			return
+		}
+		// A replay of part of the snapshots found news that nobody was told.
+		inc.Version, inc.Told = told.Version, (&incident{Incident: *told, News: inc.News}).telling()
+		if places(w.view()) > places(told) {
+			inc.News++
 		}
 		return
 	}
-	inc := &incident{Incident: *told, Needed: told.Pods.Total, Born: told.OpenedAt}
+	inc := &incident{Incident: *told, Needed: told.Pods.Total, Born: told.OpenedAt, Explained: true}
 	if replayed := w.Open; replayed != nil && replayed.ID != told.ID {
 		e.close(w)
 	} else if replayed != nil {

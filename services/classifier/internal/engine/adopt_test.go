@@ -50,6 +50,29 @@ func TestARebuildKeepsNothingOfWhatEndedLongAgo(t *testing.T) {
 	}
 }
 
+func TestASkippedSnapshotOfAListEndsNothing(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	node := s.Node("n1")
+	_, p := web(s, story.On(node))
+	p.Crash()
+	node.PowerOff()
+	s.Wait(minute)
+	s.List()
+	s.Wait(3 * minute)
+	e := engine.New(policy.Default(), engine.Options{})
+	for _, snap := range s.Snapshots {
+		if snap.Listed {
+			e.Skip(snap)
+		} else {
+			e.Step(snap)
+		}
+	}
+	if open := e.OpenIncidents(); len(open) != 2 || !e.Sighted("prod", "all") {
+		t.Errorf("sighted %t, and open:\n%s", e.Sighted("prod", "all"), transcript(open))
+	}
+}
+
 func TestOldTicksBeforeTheListOfARebuildAreNoBlindness(t *testing.T) {
 	t.Parallel()
 	for _, stalled := range []bool{false, true} {

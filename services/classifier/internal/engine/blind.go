@@ -29,6 +29,12 @@ func (e *Engine) blindness(src *source) *workload {
 	return nil
 }
 
+// reportedBlind reports whether MonitorBlind is open for the source as a whole.
+func (e *Engine) reportedBlind(src *source) bool {
+	w := e.blindness(src)
+	return w != nil && len(w.Open.BlindIn) == 0
+}
+
 // withoutPods returns the namespaces whose pods the source cannot list, and since when that holds for the first of them.
 func (s *source) withoutPods() (namespaces []string, since time.Time) {
 	for _, u := range s.Unlisted {
@@ -67,10 +73,12 @@ func (e *Engine) judgeSight(src *source) {
 		e.raiseBlind(src, src.unseenFor(0), "The watcher runs, but it has no working watch on the API server, or its snapshots are being lost.")
 	case len(namespaces) > 0 && src.Now.Sub(unlistedSince) >= limit:
 		where := "cluster " + src.Cluster
-		if !slices.Contains(namespaces, "") {
+		if slices.Contains(namespaces, "") {
+			namespaces = nil
+		} else {
 			where = "namespace " + text.Cut(strings.Join(namespaces, ", "), maxDetail) + " of " + where
 		}
-		e.raiseBlind(src, blindSummary(where, unlistedSince), "The watcher runs, but it cannot list the pods there.")
+		e.raiseBlind(src, blindSummary(where, unlistedSince), "The watcher runs, but it cannot list the pods there.", namespaces...)
 	}
 }
 
@@ -87,7 +95,7 @@ const neverListed = "The watcher runs, but it cannot list the cluster."
 
 func (e *Engine) observeSilence(s *snapshot.Snapshot) {
 	src := e.sources[s.Cluster+"/"+s.Source]
-	if src == nil || src.Last != s.Silent.Last || !e.reportsBlindness(src) || e.blindness(src) != nil {
+	if src == nil || src.Last != s.Silent.Last || !e.reportsBlindness(src) || e.reportedBlind(src) {
 		return
 	}
 	e.step.now = src.Now.Add(s.Silent.For)
@@ -114,36 +122,40 @@ func (e *Engine) observeUnsynced(s *snapshot.Snapshot) {
 	if src.Now.IsZero() {
 		src.Now = s.At.UTC()
 	}
-	w := e.blindness(src)
-	if !e.reportsBlindness(src) || w == nil && (!neverLed || s.Unsynced.For < e.limits().BlindAfter) {
+	if !e.reportsBlindness(src) || !e.reportedBlind(src) && (!neverLed || s.Unsynced.For < e.limits().BlindAfter) {
 		return
 	}
 	e.step.now, src.Problem = latest(src.Now, s.At.UTC()), cmp.Or(src.Problem, src.StandbyProblem)
 	e.raiseBlind(src, src.unseenFor(s.Unsynced.For-e.step.now.Sub(src.Now)), neverListed)
 }
 
-// raiseBlind opens MonitorBlind. If that is open already, the first reason that the watcher gives is news.
-func (e *Engine) raiseBlind(src *source, summary, hint string) {
+// raiseBlind opens MonitorBlind, for those namespaces or with none for the whole source. If it is open already,
+// it is news that more is unseen, and so is the first reason that the watcher gives.
+func (e *Engine) raiseBlind(src *source, summary, hint string, namespaces ...string) {
 	if src.Problem != "" {
 		hint += " " + sentence("It says", src.Problem)
 	}
 	w := e.blindness(src)
-	switch {
-	case w == nil:
+	if w == nil {
 		w = e.workload(src, "", &snapshot.Chain{Workload: sourceRef(src)})
 		trigger := fmt.Sprint(src.Last)
 		if src.Last.N == 0 {
 			trigger = fmt.Sprint("unheard/", e.step.now.UnixNano())
 		}
 		e.raise(w, &failure{Failure: event.Failure{Cause: event.MonitorBlind, At: e.step.now, Summary: summary}, Hint: hint, Trigger: trigger})
-	case w.Open.Explained || src.Problem == "":
+		w.Open.Explained, w.Open.BlindIn = src.Problem != "", namespaces
+		e.saveSource(src)
 		return
-	default:
-		pt := &w.Open.ByLabels[0]
-		pt.Evidence.Hint = hint
-		w.Open.addNews(pt)
+	}
+	inc, pt := w.Open, &w.Open.ByLabels[0]
+	wider := len(inc.BlindIn) > 0 && (len(namespaces) == 0 ||
+		slices.ContainsFunc(namespaces, func(namespace string) bool { return !slices.Contains(inc.BlindIn, namespace) }))
+	if wider {
+		pt.Summary, inc.BlindIn = summary, namespaces
+	}
+	if wider || !inc.Explained && src.Problem != "" {
+		pt.Evidence.Hint, inc.Explained = hint, src.Problem != ""
+		inc.addNews(pt)
 		e.touch(w)
 	}
-	w.Open.Explained = src.Problem != ""
-	e.saveSource(src)
 }

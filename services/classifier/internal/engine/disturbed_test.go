@@ -240,5 +240,9 @@ func FuzzDisturbedCluster(f *testing.F) {
 	for seed := range uint64(8) {
 		f.Add(randomPlan(1<<32 + seed))
 	}
+	// These have each found a fault.
+	for _, seed := range []uint64{3228, 3972} {
+		f.Add(randomPlan(seed))
+	}
 	f.Fuzz(checkPlan)
 }

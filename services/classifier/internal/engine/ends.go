@@ -120,7 +120,7 @@ func (p *pod) hasPending() bool {
 }
 
 // collectEnds queues the ends that a snapshot shows for the first time. A stale one can only add those of runs
-// that nothing has accounted for.
+// that nothing has accounted for, and no history: whether that still matters takes the pod's present state.
 func (e *Engine) collectEnds(p *pod, f *snapshot.Pod, fresh bool) {
 	if p.Containers == nil {
 		p.Containers = make([]container, 0, len(f.Containers))
@@ -137,7 +137,7 @@ func (e *Engine) collectEnds(p *pod, f *snapshot.Pod, fresh bool) {
 			m.Accounted, m.Run.Index = min(m.Accounted, c.RestartCount), min(m.Run.Index, c.RestartCount)
 		}
 		for _, shown := range []*snapshot.End{c.Previous, c.Ended} {
-			if found, ok := m.newEnd(c, shown); ok && (fresh || found.Run >= m.Accounted) {
+			if found, ok := m.newEnd(c, shown); ok && (fresh || found.Run >= m.Accounted && !history) {
 				found.History = history
 				e.queueEnd(p, f, c, m, found)
 			}

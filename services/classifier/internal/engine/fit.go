@@ -16,8 +16,8 @@ import (
 const MaxEventBytes = 256 << 10
 
 const (
-	// maxExpansion is more than JSON takes for each packed byte, whatever it escapes.
-	maxExpansion = 32
+	// maxExpansion is more than JSON takes for each packed byte: an escape takes six, and a field's name about as many.
+	maxExpansion = 8
 	// maxName holds any name that Kubernetes allows.
 	maxName = 256
 	// maxListed bounds the causes of an oversized event, and the failures that each name a cause or a container.

@@ -60,8 +60,10 @@ type incident struct {
 	WasUp   bool      `json:"wasUp,omitempty"`
 	// NodeDown is true if the Node object said so when it went out of sight, until its pods show that it is back.
 	NodeDown bool `json:"nodeDown,omitempty"`
-	// Explained is true once a MonitorBlind incident has the watcher's own reason.
-	Explained bool `json:"explained,omitempty"`
+	// Explained is true once a MonitorBlind incident has the watcher's own reason. BlindIn is set while it is about
+	// only those namespaces.
+	Explained bool     `json:"explained,omitempty"`
+	BlindIn   []string `json:"blindIn,omitempty"`
 
 	// inherited is true if it was restored from a record that has no parts.
 	inherited bool

@@ -104,6 +104,18 @@ var lostSightScenarios = []scenario{
 		s.Revoke()
 		s.Wait(3 * minute)
 	}},
+	{name: "one-unseen-namespace-hides-no-other-blindness", tell: func(s *story.Story) {
+		p := ledger(s)
+		for _, namespace := range []string{"shop", "tools"} {
+			s.List()
+			synced := s.Snapshots[len(s.Snapshots)-1].Synced
+			synced.Unlisted = []snapshot.Unlisted{{Kind: "Pod", Namespace: "shop"}, {Kind: "Pod", Namespace: namespace}}
+			synced.Unlisted = slices.Compact(synced.Unlisted)
+			p.Crash().Start()
+			s.Wait(5 * minute)
+		}
+		s.Silence(2 * minute)
+	}},
 	{name: "watcher-never-syncs", unseen: true, tell: func(s *story.Story) {
 		for waited := 30 * second; waited <= 3*minute; waited += 30 * second {
 			s.Wait(30 * second)

@@ -76,6 +76,9 @@ func (e *Engine) advance(src *source, s *snapshot.Snapshot) bool {
 	}
 	src.Last, src.Listing, src.StandbyProblem = s.Position, src.Listing || s.Listed, ""
 
+	if first {
+		src.Now = time.Time{} // It was only a guess, from events or from another replica's note.
+	}
 	e.followClock(src, s)
 	if first || s.At.Sub(src.Now) >= e.limits().BlindAfter {
 		src.Listening = s.At.UTC()
@@ -142,7 +145,7 @@ func (e *Engine) Sources() []SourceState {
 	for _, src := range inOrder(e.sources) {
 		states = append(states, SourceState{
 			Cluster: src.Cluster, Name: src.Name, Last: src.Last, NeedsList: src.Gap,
-			ReportSilence: e.reportsBlindness(src) && e.blindness(src) == nil,
+			ReportSilence: e.reportsBlindness(src) && !e.reportedBlind(src),
 		})
 	}
 	return states
