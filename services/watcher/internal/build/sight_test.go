@@ -62,3 +62,13 @@ func TestBoundsOfWhatWaitsAndOfWhatANodeNames(t *testing.T) {
 		t.Errorf("the node has %d pods and names %d workloads", n.Pods, len(n.Workloads))
 	}
 }
+
+func TestARolloutIsKnownWithoutItsReplicaSets(t *testing.T) {
+	b := newBench(Options{})
+	pod := apitest.Pod("a", "web")
+	pod.Labels = map[string]string{"rollouts-pod-template-hash": apitest.Hash}
+	b.put(pod)
+	if w := b.sent[0].Pod.Workload; w.APIVersion != "argoproj.io/v1alpha1" || w.Kind != "Rollout" || w.Name != "web" {
+		t.Errorf("the pod is under %+v", w)
+	}
+}
