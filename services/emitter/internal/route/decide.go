@@ -62,7 +62,7 @@ func (r *Router) next(t *thread, now time.Time) step {
 	}
 	head := t.queue[0]
 	// An announcement that fell due before the end, while we were away or the sink was, is still owed.
-	if head.resolves() && !head.resend() && t.Sent == 0 && t.owed() {
+	if head.resolves() && !head.resend && t.Sent == 0 && t.owed() {
 		if late := r.step(t, catchUp, r.latestOf(t, head.At, now), now); late.sends() {
 			return late
 		}
@@ -133,7 +133,7 @@ func (r *Router) step(t *thread, why purpose, item Item, now time.Time) step {
 	s := step{purpose: why, item: item.as(view)}
 	switch {
 	case why == refresh:
-	case item.resend():
+	case item.resend:
 		s.verdict = r.judgeResend(t, item)
 	case item.resolves() && t.announced():
 	case item.resolves() && t.memberOf != nil:

@@ -83,7 +83,7 @@ func (r *Router) compose(c *channel, on topic, threads []*thread, fold bool, now
 			continue
 		}
 		steps := []step{first}
-		if fold && first.purpose == fromQueue && !first.item.resolves() && !first.item.resend() {
+		if fold && first.purpose == fromQueue && !first.item.resolves() && !first.item.resend {
 			steps = append(steps, r.followers(t, now)...)
 		}
 		if first.item.letter != "" {
@@ -156,7 +156,7 @@ func shortHash(words ...string) string {
 func (r *Router) followers(t *thread, now time.Time) []step {
 	var steps []step
 	for _, item := range t.queue[1:] {
-		if item.resolves() || item.resend() {
+		if item.resolves() || item.resend {
 			break
 		}
 		steps = append(steps, r.step(t, fromQueue, item, now))

@@ -59,7 +59,7 @@ func (r *Router) Filed(job *Job, stored int, now time.Time) {
 		r.bury(job, p, true, now)
 		job.Records = append(job.Records, t.record())
 		if letters > 0 {
-			r.wakeHomeless(2, now)
+			r.retryRefused(2, now)
 		}
 	}
 }
@@ -104,10 +104,10 @@ func (r *Router) bury(job *Job, p part, filed bool, now time.Time) {
 // succeeded starts the wait after which the sink gets what it refused.
 func (r *Router) succeeded(job *Job, now time.Time) {
 	r.lastSuccess = now
-	if len(r.dead) > 0 && (r.reviveAt.IsZero() || job.parts[0].steps[0].item.resend()) {
+	if len(r.dead) > 0 && (r.reviveAt.IsZero() || job.parts[0].steps[0].item.resend) {
 		r.reviveAt = now.Add(reviveAfter)
 	}
-	r.wakeHomeless(2, now)
+	r.retryRefused(2, now)
 }
 
 // SucceededAt tells of a message that the sink took from another router, or before a restart.
@@ -139,7 +139,7 @@ func (r *Router) revive(now time.Time) {
 // Resend queues the dead letters of one incident, in their order. It returns those of which it has no account.
 func (r *Router) Resend(letters []ledger.Letter, now time.Time) (unknown []ledger.Letter) {
 	for _, letter := range letters {
-		item := Item{Event: letter.Event, At: now, letter: letter.ID, asked: true}
+		item := Item{Event: letter.Event, At: now, letter: letter.ID, resend: true}
 		threads := r.threads[item.key()]
 		i := slices.IndexFunc(threads, func(t *thread) bool { return t.letterID(r.sink.Name, letter.Event.ID) == letter.ID })
 		if i < 0 {

@@ -20,9 +20,9 @@ type Item struct {
 	// At is when the event was published. Offer keeps it from lying ahead, and published as the stream has it.
 	At, published time.Time
 
-	// letter is the id of the event's dead letter, and asked is true when somebody wants that resent.
+	// letter is the id of the event's dead letter, and resend is true when somebody has asked for that to be sent.
 	letter string
-	asked  bool
+	resend bool
 	// narrowed is true when some of the incident's pods have been left out.
 	narrowed bool
 	inferred bool
@@ -37,8 +37,6 @@ func (i Item) key() string {
 }
 
 func (i Item) resolves() bool { return i.Event.Type == event.TypeResolved }
-
-func (i Item) resend() bool { return i.asked }
 
 // as returns the item with a view of its event.
 func (i Item) as(view event.Event) Item {
@@ -82,7 +80,7 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 
 func (r *Router) offerTo(t *thread, item Item, now time.Time) {
 	incident := item.Event.Incident
-	if t.Inferred && t.idle() && t.homeless == nil && incident != nil && !item.resolves() && !t.hasPassed(item) {
+	if t.Inferred && t.idle() && t.refused == nil && incident != nil && !item.resolves() && !t.hasPassed(item) {
 		// It has not ended after all, so it is announced anew.
 		t.Told = Told{Key: t.Key, Partition: t.Partition, Branch: t.Branch, From: t.From, Named: t.Named, Stream: t.Stream, Crashes: t.Crashes}
 	}

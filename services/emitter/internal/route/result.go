@@ -122,7 +122,7 @@ func (r *Router) delivered(job *Job, p part, now time.Time) {
 			t.heard(incident)
 		}
 		// The end is owed again even if it was given up on, or a resend would leave an alert open for good.
-		t.revived = t.revived || s.item.resend() && !t.open()
+		t.revived = t.revived || s.item.resend && !t.open()
 	}
 	t.remark, t.timeouts = "", 0
 	t.stopRetrying()
@@ -186,7 +186,7 @@ func (r *Router) failed(job *Job, p *part, failure *sink.Error, now time.Time) {
 	t.Unsure = t.Unsure || t.Sent == 0 && first.item.Event.Incident != nil && failure.RetryAfter == 0
 	switch {
 	case first.purpose == refresh:
-	case first.item.resend():
+	case first.item.resend:
 		r.giveUp(job, p, failure.Reason, now)
 		return
 	case outage >= retryFor && (first.purpose != fromQueue || now.Sub(first.item.At) >= retryFor):

@@ -58,16 +58,16 @@ func (r *Router) waitForRoom(job *Job, p part, now time.Time) {
 		t.noted = reason
 		job.Notes = append(job.Notes, r.note(t, p.steps[0].item.Event, verdict{outcome: client.Retrying, reason: reason}, now))
 	}
-	t.homeless = &p
-	r.homeless.add(t, now)
+	t.refused = &p
+	r.noLetter.add(t, now)
 }
 
-func (t *thread) isHomeless() bool { return t.homeless != nil }
+func (t *thread) waitsForLetter() bool { return t.refused != nil }
 
-func (r *Router) wakeHomeless(count int, now time.Time) {
+func (r *Router) retryRefused(count int, now time.Time) {
 	for range count {
-		if t := r.homeless.take((*thread).isHomeless); t != nil {
-			t.homeless = nil
+		if t := r.noLetter.take((*thread).waitsForLetter); t != nil {
+			t.refused = nil
 			r.review(t, now)
 		}
 	}
@@ -75,24 +75,24 @@ func (r *Router) wakeHomeless(count int, now time.Time) {
 
 // giveUpUnfiled lets a refused event go without a dead letter, as it is in the way of a resolve.
 func (r *Router) giveUpUnfiled(t *thread, now time.Time) {
-	job, p := &Job{}, *t.homeless
-	t.homeless = nil
+	job, p := &Job{}, *t.refused
+	t.refused = nil
 	p.refusal += " (there was no room to keep it as a dead letter)"
 	r.bury(job, p, false, now)
 	r.save(job, t)
 }
 
 func (r *Router) tryForRoom(now time.Time) {
-	if r.homeless.probes(now) {
-		r.wakeHomeless(1, now)
+	if r.noLetter.probes(now) {
+		r.retryRefused(1, now)
 	}
 	if r.unrecorded.probes(now) {
 		r.recordAgain(1)
 	}
 	// While the router is full, the resolves that the sink is owed cannot get in.
-	if r.waiting >= maxWaiting && len(r.homeless.threads) > 0 && r.owesAResolve() {
-		if t := r.homeless.take((*thread).isHomeless); t != nil && t.busy {
-			r.homeless.add(t, now)
+	if r.waiting >= maxWaiting && len(r.noLetter.threads) > 0 && r.owesAResolve() {
+		if t := r.noLetter.take((*thread).waitsForLetter); t != nil && t.busy {
+			r.noLetter.add(t, now)
 		} else if t != nil {
 			r.giveUpUnfiled(t, now)
 		}
@@ -133,6 +133,6 @@ func (r *Router) recordAgain(count int) {
 
 // LacksRoom reports whether any thread waits for room for its dead letters, and whether any does for its record.
 func (r *Router) LacksRoom() (letters, records bool) {
-	return slices.ContainsFunc(r.homeless.threads, (*thread).isHomeless),
+	return slices.ContainsFunc(r.noLetter.threads, (*thread).waitsForLetter),
 		slices.ContainsFunc(r.unrecorded.threads, func(t *thread) bool { return t.unrecorded })
 }

@@ -54,8 +54,8 @@ type Router struct {
 	// dead holds the threads whose latest event was given up on. They are looked at again at reviveAt.
 	dead     map[*thread]struct{}
 	reviveAt time.Time
-	// homeless waits for room for dead letters, and unrecorded for room for records.
-	homeless, unrecorded waitlist
+	// noLetter waits for room for dead letters, and unrecorded for room for records.
+	noLetter, unrecorded waitlist
 }
 
 type place struct{ cluster, namespace string }
@@ -147,8 +147,8 @@ func (r *Router) review(t *thread, now time.Time) {
 	if t.busy || t.lined {
 		return
 	}
-	if t.homeless != nil {
-		if t.announced() && t.endsInQueue() && !t.homeless.steps[0].item.resolves() {
+	if t.refused != nil {
+		if t.announced() && t.endsInQueue() && !t.refused.steps[0].item.resolves() {
 			r.giveUpUnfiled(t, now)
 		}
 		return
@@ -192,7 +192,7 @@ func (r *Router) save(job *Job, t *thread) {
 func (r *Router) pass(job *Job, t *thread, why verdict, now time.Time) {
 	item := t.queue[0]
 	job.Notes = append(job.Notes, r.note(t, item.Event, why, now))
-	if item.resend() {
+	if item.resend {
 		job.finish(item.letter, why.outcome, why.reason)
 	} else if item.Event.Incident != nil {
 		t.noted = why.reason
@@ -239,7 +239,7 @@ func (r *Router) Poll(now time.Time) (jobs []*Job, again time.Time) {
 	if len(r.alarms) > 0 {
 		again = earliest(again, r.alarms[0].wakeAt)
 	}
-	again = earliest(earliest(again, r.reviveAt), earliest(r.homeless.due(), r.unrecorded.due()))
+	again = earliest(earliest(again, r.reviveAt), earliest(r.noLetter.due(), r.unrecorded.due()))
 	jobs, r.jobs = r.jobs, nil
 	return jobs, again
 }

@@ -47,8 +47,8 @@ type thread struct {
 	// missingSince is when the list of open incidents was first found to lack it.
 	missingSince time.Time
 
-	// homeless is set while what the sink refused waits for room among the dead letters.
-	homeless *part
+	// refused is set while what the sink refused waits for room among the dead letters.
+	refused *part
 	// revived is set when Latest is to be tried again, although it was given up on.
 	revived  bool
 	revivals int
@@ -65,7 +65,7 @@ func (t *thread) idle() bool { return !t.busy && !t.lined && len(t.queue) == 0 }
 
 // endsInQueue reports whether the incident's resolve waits behind other items.
 func (t *thread) endsInQueue() bool {
-	return len(t.queue) > 0 && slices.ContainsFunc(t.queue, func(item Item) bool { return item.resolves() && !item.resend() })
+	return len(t.queue) > 0 && slices.ContainsFunc(t.queue, func(item Item) bool { return item.resolves() && !item.resend })
 }
 
 // repeats reports whether the item was settled or queued before.
@@ -98,7 +98,7 @@ func (t *thread) settle(now time.Time) {
 	}
 	incident := item.Event.Incident
 	switch {
-	case item.resend():
+	case item.resend:
 	case incident == nil:
 		t.Crashes = append(t.Crashes[max(0, len(t.Crashes)+1-rememberedCrashes):], item.Event.ID)
 		if !t.open() {
@@ -132,7 +132,7 @@ func (t *thread) record() Told {
 
 // over reports whether only a repeat can refer to the thread any more, once the stream is done up to that sequence.
 func (t *thread) over(done uint64, now time.Time) bool {
-	return t.idle() && t.homeless == nil && t.Seq <= done && !t.ClosedAt.IsZero() && now.Sub(t.DiedAt) > ledger.KeepDeadLetters
+	return t.idle() && t.refused == nil && t.Seq <= done && !t.ClosedAt.IsZero() && now.Sub(t.DiedAt) > ledger.KeepDeadLetters
 }
 
 // alarms is a heap of the threads that wait for a time.
