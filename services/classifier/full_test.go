@@ -242,6 +242,35 @@ func TestAPartitionThatKeepsFailingIsStuckUntilItWorks(t *testing.T) {
 	r.wantUndisturbed()
 }
 
+// mute is a NATS after a full disk, which lets each write time out and answers all else.
+type mute struct {
+	jetstream.JetStream
+	writes atomic.Int64
+}
+
+func (m *mute) Publish(context.Context, string, []byte, ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	m.writes.Add(1)
+	time.Sleep(1500 * time.Millisecond) // As long as the worker would take for a pause of its own.
+	return nil, context.DeadlineExceeded
+}
+
+func TestANATSThatTakesNoWritesShowsAsFull(t *testing.T) {
+	r, memory := newRig(t), storetest.New(t)
+	r.policy.Thresholds.BlindAfter = 400 * time.Millisecond
+	r.send()
+	server := &mute{JetStream: r.bus.JS}
+	r.bus.JS = server
+	env, _ := r.start(memory)
+	for tried := range int64(3) {
+		r.eventually("it tries to report the silence", func() bool { return server.writes.Load() > tried })
+		r.ahead.Add(int64(service.StuckAfter / 2))
+	}
+	if err := env.Health.Alive(); err == nil || !strings.Contains(err.Error(), "make room and restart it") {
+		t.Errorf("/healthz says %v", err)
+	}
+	r.awaitStuck(env, client.StorageFull)
+}
+
 func (r *rig) counter(env service.Env, name string) float64 {
 	families, err := env.Metrics.(prometheus.Gatherer).Gather()
 	r.check(err)

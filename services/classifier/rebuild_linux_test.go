@@ -60,14 +60,12 @@ func BenchmarkRebuild(b *testing.B) {
 			defer stop()
 			running.Go(func() { service.SpareMemory(ctx, service.Roomy) })
 			running.Go(func() { _ = classifier.Run(ctx, env, memory) })
-			for partition := range env.Bus.Partitions {
-				servertest.Eventually(b, func() error {
-					head, err := memory.Head(ctx, partition)
-					if err == nil && head.Checkpoint.Sequence == 0 {
-						err = errors.New("nothing is committed yet")
-					}
-					return err
-				})
+			for partition := 0; partition < env.Bus.Partitions; time.Sleep(20 * time.Millisecond) {
+				head, err := memory.Head(ctx, partition)
+				check(errors.Join(err, env.Health.Alive()))
+				if head.Checkpoint.Sequence > 0 {
+					partition++
+				}
 			}
 			status, err := os.ReadFile("/proc/self/status")
 			check(err)

@@ -72,6 +72,9 @@ func Work(ctx context.Context, shared *Shared, partition int, report func(error)
 		}
 		report(err)
 		shared.Metrics.reloads.Inc()
+		if errors.Is(err, errReconnected) {
+			continue // The bus has logged it, once for all partitions.
+		}
 		o.log.Warn("reloading the partition", "reason", err)
 		if errors.Is(err, errPanic) && o.panics.blame(w.blamed, err) {
 			o.task.Advance()

@@ -126,6 +126,7 @@ func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan jets
 	// A reload would begin the wait for a silent source anew, so the next chores try again.
 	if err := w.tendSources(ctx, now); err != nil {
 		w.fail(err)
+		w.sources.lastChore = time.Now() // The wait for an answer was no pause of ours.
 		return nil
 	}
 	waiting, err := w.checkDelivery(ctx, now)
@@ -139,11 +140,13 @@ func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan jets
 	return nil
 }
 
+var errReconnected = errors.New("reconnected to NATS")
+
 // checkConnection fails after a reconnect. The server may have lost power, and with it events, which only a load finds out.
 // That must come before the next event is published, which would hide the hole.
 func (w *worker) checkConnection() error {
 	if w.Bus.Conn.Stats().Reconnects != w.reconnects {
-		return errors.New("reconnected to NATS")
+		return errReconnected
 	}
 	return nil
 }
