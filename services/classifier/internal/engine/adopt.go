@@ -39,6 +39,7 @@ func (e *Engine) FinishRebuild() {
 		}
 		delete(r.workloads, key)
 	}
+	e.dropOldEnds(r.newest.Add(-tombstoneLife))
 	for _, w := range e.step.touched {
 		w.touched = false
 	}
@@ -47,6 +48,24 @@ func (e *Engine) FinishRebuild() {
 		e.saveSource(src)
 	}
 	e.rebuild = nil
+}
+
+// dropOldEnds forgets the ends that a replay has held for want of a whole list, if they are history or their incident is over.
+// They had their verdict long ago, and what was published of them may have been pruned.
+func (e *Engine) dropOldEnds(before time.Time) {
+	for _, p := range e.pods {
+		last := p.workload.Last
+		judged := func(x end) bool {
+			at := cmp.Or(x.FinishedAt, x.Seen)
+			return at.Before(before) && (x.History && !x.Current || last != nil && at.Before(last.At))
+		}
+		for _, m := range p.Containers {
+			if m.Past != nil && len(m.Past.Pending) > 0 {
+				m.Past.Pending = slices.DeleteFunc(m.Past.Pending, judged)
+				e.savePod(p)
+			}
+		}
+	}
 }
 
 func (e *Engine) adopt(key string, told *recalled) {
@@ -136,7 +155,7 @@ func (e *Engine) adoptIncident(w *workload, told *event.Incident) {
 }
 
 func (e *Engine) adoptFailure(w *workload, inc *incident, f *event.Failure, labels map[string]string) {
-	inc.LastFailure = latest(inc.LastFailure, f.At)
+	inc.LastFailure, inc.Born = latest(inc.LastFailure, f.At), latest(inc.Born, f.At)
 	// A run that failed with no crash is over only when another succeeds.
 	inc.Fatal = inc.Fatal || w.isBatch() && (f.Pod == "" && f.Cause == event.AbnormalExit || endsWholePod(f.Cause))
 	p := e.pods[podKey{w.Cluster, f.PodUID}]
@@ -165,8 +184,9 @@ func (e *Engine) adoptCrash(w *workload, crash *recalledCrash, announced bool) {
 		m.markEnded(crash.containerID, fail.At)
 		m.Accounted, m.Past.Owed = crash.run+1, 0
 	}
-	if m.Past != nil {
-		m.Past.Pending = slices.DeleteFunc(m.Past.Pending, func(x end) bool { return x.containerID() == crash.containerID && x.Run == crash.run })
+	same := func(x end) bool { return x.containerID() == crash.containerID && x.Run == crash.run }
+	if m.Past != nil && slices.ContainsFunc(m.Past.Pending, same) {
+		m.Past.Pending, news = slices.DeleteFunc(m.Past.Pending, same), true
 	}
 
 	// A crash bears its pod's labels of the moment, while the pod stays in its part when only a version changes.
@@ -203,6 +223,10 @@ func (e *Engine) adoptCrash(w *workload, crash *recalledCrash, announced bool) {
 		}
 	}
 	inc.LastFailure = latest(inc.LastFailure, fail.At)
+	if p.Created.IsZero() || inc.Born.Before(p.Created) {
+		// Only a success after this crash is a recovery.
+		inc.Born = latest(inc.Born, cmp.Or(p.Created, fail.At))
+	}
 	if news {
 		m.Past.Down, inc.WellSince = fail, time.Time{}
 	}
