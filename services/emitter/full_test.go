@@ -83,7 +83,7 @@ func TestRecordsOfIncidentsThatASinkDoesNotMatchAreRemoved(t *testing.T) {
 	for i := 0; err == nil; i++ {
 		name := fmt.Sprint("w", i)
 		stored := route.Told{Key: name, Version: 1, Latest: new(ev.Opened(name)), Since: time.Now()}
-		if i == 3 || i == 40 {
+		if i == 0 || i == 40 {
 			stored.Sent = 1
 		}
 		data, encodeErr := record.Encode(&stored)
@@ -92,8 +92,8 @@ func TestRecordsOfIncidentsThatASinkDoesNotMatchAreRemoved(t *testing.T) {
 	}
 	r.start(sinks(h.sink("bank", "match: {namespaces: [bank]}")))
 	eventually(t, "only the records of what was announced", func() bool { return r.messagesIn("KV_TOLD") == 2 })
-	r.publish(ev.Opened("elsewhere"), ev.Resolved("w2", 2), ev.Resolved("w3", 2), ev.Resolved("w40", 2))
-	h.expect("w3-2", "w40-2")
+	r.publish(ev.Opened("elsewhere"), ev.Resolved("w2", 2), ev.Resolved("w0", 2), ev.Resolved("w40", 2))
+	h.expect("w0-2", "w40-2")
 
 	history, err := r.ledger.History(t.Context(), ev.Opened("elsewhere").Incident)
 	if err != nil || len(history) != 1 || history[0].Reason != "match: namespace shop is not among [bank]" {

@@ -156,6 +156,8 @@ func (b *Bucket[T]) after(ctx context.Context, revision uint64, changed func(Ent
 
 // Entries returns the keys that any of the patterns matches.
 func (b *Bucket[T]) Entries(ctx context.Context, patterns ...string) ([]Entry[T], error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
 	var all []Entry[T]
 	places := map[string]int{}
 	err := b.list(ctx, patterns, func(e Entry[T]) {
@@ -173,7 +175,7 @@ func (b *Bucket[T]) Entries(ctx context.Context, patterns ...string) ([]Entry[T]
 
 // list reports the keys in the order in which they were written. One that is written meanwhile comes twice.
 func (b *Bucket[T]) list(ctx context.Context, patterns []string, found func(Entry[T])) error {
-	ctx, stop := context.WithTimeout(ctx, readTimeout)
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	listed := false
 	if err := b.Watch(ctx, patterns, found, func() { listed = true; stop() }); !listed {

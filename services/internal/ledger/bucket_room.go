@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -31,49 +32,64 @@ func (b *Bucket[T]) removeUpTo(ctx context.Context, pattern string, revision uin
 	return b.failed("remove", pattern, err)
 }
 
-// Sift reads the keys under a pattern and removes those that keep refuses. Only what it keeps stays in memory.
-// Nobody else may be writing those keys.
-func (b *Bucket[T]) Sift(ctx context.Context, pattern string, keep func(Entry[T]) bool) (kept []Entry[T], err error) {
-	var unwanted []Entry[T]
-	err = b.list(ctx, []string{pattern}, func(e Entry[T]) {
+// siftTimeout is enough for a full bucket.
+const siftTimeout = 5 * time.Minute
+
+// Sift shows keep each key under a pattern, and removes those that it refuses, unless they were written meanwhile.
+func (b *Bucket[T]) Sift(ctx context.Context, pattern string, keep func(Entry[T]) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, siftTimeout)
+	defer cancel()
+	var kept, unwanted []write
+	err := b.list(ctx, []string{pattern}, func(e Entry[T]) {
 		if keep(e) {
-			kept = append(kept, e)
+			kept = append(kept, write{e.Key, e.Revision})
 		} else {
-			unwanted = append(unwanted, Entry[T]{Key: e.Key, Revision: e.Revision})
+			unwanted = append(unwanted, write{e.Key, e.Revision})
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	byRevision := func(e Entry[T], revision uint64) int { return cmp.Compare(e.Revision, revision) }
 	// One request removes everything before a revision. Where most must go, it is quicker to move the rest behind them.
-	for i := 0; len(unwanted) > 0 && len(kept)-i < len(unwanted); i++ {
+	for err == nil && len(unwanted) > 0 {
 		run := len(unwanted)
-		if i < len(kept) {
-			run, _ = slices.BinarySearchFunc(unwanted, kept[i].Revision, byRevision)
+		if len(kept) > 0 {
+			run, _ = slices.BinarySearchFunc(unwanted, kept[0], func(a, b write) int { return cmp.Compare(a.revision, b.revision) })
 		}
 		if run > 0 {
-			if err := b.removeUpTo(ctx, pattern, unwanted[run-1].Revision); err != nil {
-				return nil, err
+			err, unwanted = b.removeUpTo(ctx, pattern, unwanted[run-1].revision), unwanted[run:]
+			continue
+		}
+		if len(kept) < len(unwanted) {
+			if err = b.rewrite(ctx, kept[0]); !bus.IsFull(err) {
+				kept = kept[1:]
+				continue
 			}
 		}
-		if unwanted = unwanted[run:]; len(unwanted) > 0 && b.rewrite(ctx, kept[i]) != nil {
-			break
-		}
-	}
-	for _, e := range unwanted {
-		if err := b.removeUpTo(ctx, e.Key, e.Revision); err != nil {
-			return nil, err
-		}
-	}
-	return kept, nil
-}
-
-// rewrite stores a value again byte for byte, which gives it the newest revision.
-func (b *Bucket[T]) rewrite(ctx context.Context, e Entry[T]) error {
-	stored, err := b.kv.Get(ctx, e.Key)
-	if err == nil {
-		_, err = b.kv.Update(ctx, e.Key, stored.Value(), stored.Revision())
+		err, unwanted = b.removeUpTo(ctx, unwanted[0].key, unwanted[0].revision), unwanted[1:]
 	}
 	return err
+}
+
+type write struct {
+	key      string
+	revision uint64
+}
+
+// rewrite stores a value again byte for byte, which gives it the newest revision, unless someone else has done so.
+func (b *Bucket[T]) rewrite(ctx context.Context, w write) error {
+	stored, err := b.kv.Get(ctx, w.key)
+	switch {
+	case err != nil:
+	case stored.Revision() < w.revision:
+		err = errors.New("the replica is behind")
+	case stored.Revision() == w.revision:
+		if _, err = b.kv.Update(ctx, w.key, stored.Value(), w.revision); errors.Is(err, jetstream.ErrKeyExists) {
+			return nil
+		}
+	}
+	return b.failed("write", w.key, err)
+}
+
+// NearlyFull reports whether less than a tenth of the bucket is free.
+func (b *Bucket[T]) NearlyFull(ctx context.Context) (bool, error) {
+	info, err := b.info(ctx)
+	return err == nil && info.Config.MaxBytes > 0 && int64(info.State.Bytes) > info.Config.MaxBytes/10*9, err
 }

@@ -135,22 +135,26 @@ func (l *lane) load(ctx context.Context) (err error) {
 	l.router = route.New(l.Config, l.source.Created, l.Settings)
 	done, now := l.reader.Done(), time.Now()
 	records := map[string]route.Told{}
-	for _, pattern := range patterns {
-		entries, err := l.told.Sift(ctx, pattern, func(e ledger.Entry[route.Told]) bool {
-			return e.Err != nil || l.router.Needs(e.Value, done, now)
-		})
-		if err != nil {
-			return err
+	var newer error
+	keep := func(e ledger.Entry[route.Told]) bool {
+		switch {
+		case errors.Is(e.Err, record.ErrNewerFormat):
+			newer = fmt.Errorf("%s in bucket %s: %w", e.Key, toldBucket, e.Err)
+		case e.Err != nil:
+			l.log.Warn("ignored a damaged record", "bucket", toldBucket, "key", e.Key, "error", e.Err)
+		case l.router.Needs(e.Value, done, now):
+			records[e.Key] = *e.Value
+		default:
+			delete(records, e.Key)
+			return false
 		}
-		for _, entry := range entries {
-			switch {
-			case entry.Err == nil:
-				records[entry.Key] = *entry.Value
-			case errors.Is(entry.Err, record.ErrNewerFormat):
-				return fmt.Errorf("%s in bucket %s: %w", entry.Key, toldBucket, entry.Err)
-			default:
-				l.log.Warn("ignored a damaged record", "bucket", toldBucket, "key", entry.Key, "error", entry.Err)
-			}
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for _, pattern := range patterns {
+		if err := l.told.Sift(ctx, pattern, keep); err != nil || newer != nil {
+			return errors.Join(err, newer)
 		}
 	}
 	l.router.Restore(slices.Collect(maps.Values(records)))

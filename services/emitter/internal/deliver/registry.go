@@ -71,6 +71,24 @@ func (s *Service) register(ctx context.Context, sinks []Sink) error {
 
 func noRoom(err error) bool { return bus.IsFull(err) || bus.IsTooLarge(err) }
 
+// sweep frees a nearly full bucket of the records that these sinks do not need. Each lane does that for its own, but one
+// pass over the whole is far quicker than hundreds that each search it.
+func (s *Service) sweep(ctx context.Context, sinks []Sink) error {
+	if full, err := s.told.NearlyFull(ctx); !full {
+		return err
+	}
+	s.log.Info("removing the records that no sink needs", "bucket", toldBucket)
+	routers := map[string]*route.Router{}
+	for _, to := range sinks {
+		routers[to.Config.Name] = route.New(to.Config, s.source.Created, to.Settings)
+	}
+	now := time.Now()
+	return s.told.Sift(ctx, ">", func(e ledger.Entry[route.Told]) bool {
+		router := routers[readerOf(e.Key)]
+		return router == nil || e.Err != nil || router.Needs(e.Value, 0, now)
+	})
+}
+
 // makeRoom does not wait out the time for which the state of a removed sink is kept.
 func (s *Service) makeRoom(ctx context.Context) {
 	s.makingRoom.Do(func() {

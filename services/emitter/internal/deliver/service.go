@@ -150,6 +150,11 @@ func (s *Service) Apply(ctx context.Context, sinks []Sink) error {
 	if err := s.register(ctx, sinks); err != nil {
 		return err
 	}
+	if s.countSinks() == 0 && len(sinks) > 0 {
+		if err := s.sweep(ctx, sinks); err != nil {
+			s.log.Warn("cannot remove the records that no sink needs", "error", err)
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wanted := map[string]bool{}
