@@ -4,7 +4,8 @@ package redact
 var kubeletQuotes = []shape{
 	newShape(`(?s)Exec lifecycle hook \(\[(?P<secret>.*?)(?:\]\) for Container "|\z)`, "lifecycle hook ("),
 	newShape(`(?i)HTTP lifecycle hook \([^?\s]*\?(?P<secret>.*?)\) for Container "`, "lifecycle hook ("),
-	newShape(`(?s)\bcommand '(?P<secret>.*?)(?:' (?:exited with|timed out)|\z)`, "lifecycle hook (", "hookerror", "' exited with", "' timed out"),
+	newShape(`(?s)failed - error: command '(?P<secret>.*?)(?:' (?:exited with|timed out)|\z)`, "failed - error: command '"),
+	newShape(`\bcommand '(?P<secret>.*?)' (?:exited with|timed out)`, "' exited with", "' timed out"),
 	newShape(`\bcommand "(?P<secret>(?:[^"\\]|\\.)*)" timed out`, `" timed out`),
 	newShape(`\bGet "https?://[^"?\s]*\?(?P<secret>[^"]*)`, `get "http`),
 }

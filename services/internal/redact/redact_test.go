@@ -90,6 +90,7 @@ func TestKubeletQuotesOfCommandsAreMasked(t *testing.T) {
 		`Liveness probe failed: Get "http://10.0.0.1:8080/healthz?«k=plain»": dial tcp 10.0.0.1:8080: connect: connection refused`,
 		`HTTP lifecycle hook (/drain?«k=plain») for Container "app" in Pod "a" failed - error: Get "http://10.0.0.1:80/drain?«k=plain»": EOF`,
 		`Exec lifecycle hook ([«a message that was cut off»`,
+		"PostStartHookError: command '«init plain»' exited with 1: command 'x' not found\nno such table",
 		`exec: "/app/server": stat /app/server: no such file or directory`,
 	} {
 		if got, want := New().Message(unmarked(s)), marked.ReplaceAllString(s, Mask); got != want {
