@@ -32,7 +32,9 @@ func TestAPausedRedisShowsInProbeStatusAndMetrics(t *testing.T) {
 	awaitSeries(t, api, `crashfeed_api_problems\{reason="StoreUnavailable",stage="classifier"\} [1-9]`)
 	status, err := api.Client().Status(t.Context())
 	harness.Must(t, err)
-	if !slices.ContainsFunc(status.Problems, func(p client.Problem) bool { return p.Stage == client.Classifier && p.Reason == client.StoreUnavailable }) {
+	if !slices.ContainsFunc(status.Problems, func(p client.Problem) bool {
+		return p.Stage == client.Classifier && p.Reason == client.StoreUnavailable
+	}) {
 		t.Errorf("the status has the problems %+v", status.Problems)
 	}
 

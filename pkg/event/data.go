@@ -38,7 +38,7 @@ func (a About) Path() string {
 
 // Crash is one abnormal end of one container.
 type Crash struct {
-	About
+	About  `pack:"About"`
 	Pod    string `json:"pod"`
 	PodUID string `json:"podUID"`
 	// InstanceIndex is the StatefulSet ordinal or the Job completion index.
@@ -71,8 +71,8 @@ type Crash struct {
 
 // Incident is everything that is wrong with one workload or node, from the first failure to its end.
 type Incident struct {
-	About
-	ID string `json:"id"`
+	About `pack:"About"`
+	ID    string `json:"id"`
 	// Version is 1 when opened and rises by one with each event.
 	Version  int      `json:"version"`
 	State    State    `json:"state"`

@@ -46,11 +46,11 @@ func (t Type) Kind() string {
 // Event is one CloudEvent. Crash is set for TypeCrash, and Incident for the other types.
 type Event struct {
 	// ID follows from the content: a repeated delivery has the same one.
-	ID       string
-	Type     Type
-	Time     time.Time
-	Crash    *Crash
-	Incident *Incident
+	ID       string    `pack:"ID"`
+	Type     Type      `pack:"Type"`
+	Time     time.Time `pack:"Time"`
+	Crash    *Crash    `pack:"Crash"`
+	Incident *Incident `pack:"Incident"`
 }
 
 // About returns the fields that crashes and incidents share.

@@ -138,7 +138,7 @@ func (w *world) commit(partition int, writes ...store.Write) {
 
 func put[T any](w *world, namespace string, table store.Table, key string, value *T, index ...string) {
 	w.t.Helper()
-	data, err := record.Encode(value)
+	data, err := record.Kind[T]{Version: 1, Packed: true}.Encode(value)
 	check(w.t, err)
 	w.commit(partitionOf(namespace), store.Write{Table: table, Key: key, Value: data, Index: index})
 }

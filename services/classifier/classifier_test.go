@@ -22,7 +22,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/store"
@@ -268,7 +267,7 @@ func TestLostMemoryIsRebuiltFromNATS(t *testing.T) {
 	losses := map[string]func(*rig, store.Store) store.Store{
 		"emptied":        func(r *rig, _ store.Store) store.Store { return storetest.New(r.t) },
 		"older":          nil,
-		"damaged":        spoil("p/prod/x", []byte{record.Version, '{'}),
+		"damaged":        spoil("p/prod/x", []byte{1, '{'}),
 		"partly evicted": spoil("s/prod/all", nil),
 	}
 	for loss, lose := range losses {
@@ -302,7 +301,7 @@ func TestLostMemoryIsRebuiltFromNATS(t *testing.T) {
 func TestANewerStoreIsRefusedUntouched(t *testing.T) {
 	r, memory := newRig(t), storetest.New(t)
 	saved := store.Head{Checkpoint: store.Checkpoint{Commit: 7}}
-	r.check(memory.Commit(t.Context(), 0, store.Batch{Head: saved, Writes: []store.Write{{Table: store.Engine, Key: "s/prod/all", Value: []byte{record.Version + 1}}}}))
+	r.check(memory.Commit(t.Context(), 0, store.Batch{Head: saved, Writes: []store.Write{{Table: store.Engine, Key: "s/prod/all", Value: []byte{0xff}}}}))
 	r.send()
 	env, stop := r.start(memory)
 	r.eventually("readiness names the format", func() bool {

@@ -133,7 +133,7 @@ func TestAnOutboxThatCouldNotBePublishedFreesItself(t *testing.T) {
 	}
 	head, err := memory.Head(t.Context(), 0)
 	r.check(err)
-	head.Outbox, err = record.Pack(&outbox)
+	head.Outbox, err = record.Kind[[]outgoing]{Version: 1, Packed: true}.Encode(&outbox)
 	r.check(err)
 	r.check(memory.Commit(t.Context(), 0, store.Batch{Expect: head.Checkpoint, Head: head}))
 	r.check(errors.Join(r.bus.JS.DeleteStream(t.Context(), bus.EventsStream), r.bus.JS.DeleteStream(t.Context(), incidentsStream)))

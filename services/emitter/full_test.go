@@ -11,7 +11,6 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	ev "github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
 // limit sets a stream's size.
@@ -86,7 +85,7 @@ func TestRecordsOfIncidentsThatASinkDoesNotMatchAreRemoved(t *testing.T) {
 		if i == 0 || i == 40 {
 			stored.Sent = 1
 		}
-		data, encodeErr := record.Encode(&stored)
+		data, encodeErr := route.ToldKind.Encode(&stored)
 		must(t, encodeErr)
 		_, err = told.Put(t.Context(), "bank.0."+name, data)
 	}

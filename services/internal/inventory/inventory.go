@@ -17,6 +17,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
+var podKind = record.Kind[stored]{Name: "inventory pod", Version: 1, Packed: true}
+
 // stored is a pod's record.
 type stored struct {
 	Cluster   string    `json:"c"`
@@ -43,7 +45,7 @@ func Put(cluster string, pod *snapshot.Pod) store.Write {
 		header = facts.NewHeader(pod.Phase, 0, nil, nil)
 		s.Facts = facts.Encode(header, new(facts.Details))
 	}
-	value, _ := record.Pack(&s) // Only a type can fail, and not this one.
+	value, _ := podKind.Encode(&s) // Only a type can fail, and not this one.
 	return store.Write{Table: store.Pods, Key: keyOf(cluster, pod.UID), Value: value, Index: s.index(header)}
 }
 
@@ -59,7 +61,7 @@ func keyOf(cluster, podUID string) string {
 }
 
 func decode(value []byte) (*stored, error) {
-	s, err := record.Decode[stored](value)
+	s, err := podKind.Decode(value)
 	if err != nil {
 		return nil, fmt.Errorf("pod inventory: %w", err)
 	}

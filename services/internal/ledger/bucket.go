@@ -21,6 +21,7 @@ const catchUpTimeout = 5 * time.Second
 
 // Bucket is a JetStream key-value bucket of versioned records.
 type Bucket[T any] struct {
+	kind   record.Kind[T]
 	kv     jetstream.KeyValue
 	stream jetstream.Stream
 	js     jetstream.JetStream
@@ -36,14 +37,14 @@ type Entry[T any] struct {
 	Size     int
 }
 
-func entryOf[T any](key string, data []byte, revision uint64) Entry[T] {
-	value, err := record.Decode[T](data)
+func (b *Bucket[T]) entryOf(key string, data []byte, revision uint64) Entry[T] {
+	value, err := b.kind.Decode(data)
 	return Entry[T]{Key: key, Value: value, Err: err, Revision: revision, Size: len(data)}
 }
 
 // Put writes a value.
 func (b *Bucket[T]) Put(ctx context.Context, key string, value *T) error {
-	data, err := record.Encode(value)
+	data, err := b.kind.Encode(value)
 	if err == nil {
 		_, err = b.kv.Put(ctx, key, data)
 	}
@@ -52,7 +53,7 @@ func (b *Bucket[T]) Put(ctx context.Context, key string, value *T) error {
 
 // Create writes a value unless the key has one.
 func (b *Bucket[T]) Create(ctx context.Context, key string, value *T) error {
-	data, err := record.Encode(value)
+	data, err := b.kind.Encode(value)
 	if err == nil {
 		_, err = b.kv.Create(ctx, key, data)
 	}
@@ -70,12 +71,12 @@ func (b *Bucket[T]) Change(ctx context.Context, key string, edit func(*T)) (T, e
 		if err != nil {
 			return *new(T), err
 		}
-		old, err := record.Encode(value)
+		old, err := b.kind.Encode(value)
 		if err != nil {
 			return *value, b.failed("write", key, err)
 		}
 		edit(value)
-		data, err := record.Encode(value)
+		data, err := b.kind.Encode(value)
 		if err == nil && !bytes.Equal(data, old) {
 			_, err = b.kv.Update(ctx, key, data, revision)
 		}
@@ -109,7 +110,7 @@ func (b *Bucket[T]) get(ctx context.Context, key string) (*T, uint64, error) {
 	if err != nil {
 		return nil, 0, b.failed("read", key, err)
 	}
-	value, err := record.Decode[T](entry.Value())
+	value, err := b.kind.Decode(entry.Value())
 	return value, entry.Revision(), b.failed("read", key, err)
 }
 
@@ -148,7 +149,7 @@ func (b *Bucket[T]) after(ctx context.Context, revision uint64, changed func(Ent
 		var msg *jetstream.RawStreamMsg
 		if msg, err = b.stream.GetMsg(ctx, revision+1, jetstream.WithGetMsgSubject(b.subject(">"))); err == nil {
 			revision = msg.Sequence
-			changed(entryOf[T](strings.TrimPrefix(msg.Subject, b.subject("")), msg.Data, revision))
+			changed(b.entryOf(strings.TrimPrefix(msg.Subject, b.subject("")), msg.Data, revision))
 		}
 	}
 	return b.failed("read", ">", err)
@@ -237,7 +238,7 @@ func (b *Bucket[T]) Watch(ctx context.Context, patterns []string, changed func(E
 				seen = entry.Revision()
 			default:
 				seen = entry.Revision()
-				changed(entryOf[T](entry.Key(), entry.Value(), seen))
+				changed(b.entryOf(entry.Key(), entry.Value(), seen))
 			}
 		}
 	}

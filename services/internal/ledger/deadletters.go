@@ -13,7 +13,6 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
 const (
@@ -193,7 +192,7 @@ func (l *Ledger) FinishResend(ctx context.Context, id string, result client.Rese
 func (l *Ledger) noteEnd(ctx context.Context, id string, result client.ResendResult) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if data, err := record.Encode(&result); err == nil {
+	if data, err := letterEndKind.Encode(&result); err == nil {
 		_, _ = l.js.Publish(ctx, endsPrefix+id, data, jetstream.WithRetryAttempts(0))
 	}
 }
@@ -207,7 +206,7 @@ func (l *Ledger) endOf(ctx context.Context, id string) client.ResendResult {
 	if err != nil {
 		return client.ResendResult{}
 	}
-	result, err := record.Decode[client.ResendResult](msg.Data)
+	result, err := letterEndKind.Decode(msg.Data)
 	if err != nil {
 		return client.ResendResult{}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/services/internal/bus"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
 // recountEvery is how often a sink that is out of room has the bucket checked for letters that are gone.
@@ -81,7 +80,7 @@ func (l *Ledger) WatchDeadLetters(ctx context.Context, changed func(Letter), lis
 // FileDeadLetter stores the letter of one among so many sinks, or returns ErrNoRoom. Three quarters of the bucket go to
 // whichever sink comes first. The rest is divided evenly, so that no sink can leave another without room.
 func (l *Ledger) FileDeadLetter(ctx context.Context, letter Letter, sinks int) error {
-	data, err := record.Encode(&letter)
+	data, err := letterKind.Encode(&letter)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
 const (
@@ -27,7 +26,7 @@ func (l *Ledger) NoteDelivery(d client.Delivery) error {
 	if !isToken(d.IncidentID) {
 		return nil
 	}
-	data, err := record.Encode(&d)
+	data, err := deliveryKind.Encode(&d)
 	if err != nil {
 		return err
 	}
@@ -80,7 +79,7 @@ func (l *Ledger) Deliveries(ctx context.Context, incidentID string) ([]client.De
 			return nil, fmt.Errorf("read the deliveries of %s: %w", incidentID, err)
 		}
 		next = msg.Sequence + 1
-		if d, err := record.Decode[client.Delivery](msg.Data); err == nil {
+		if d, err := deliveryKind.Decode(msg.Data); err == nil {
 			all = append(all, *d)
 		}
 	}

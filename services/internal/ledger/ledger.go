@@ -11,6 +11,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
 const (
@@ -28,6 +29,14 @@ var (
 	ErrConflict = errors.New("refused")
 )
 
+var (
+	silenceKind   = record.Kind[client.Silence]{Name: "silence", Version: 1}
+	letterKind    = record.Kind[Letter]{Name: "dead letter", Version: 1}
+	letterEndKind = record.Kind[client.ResendResult]{Name: "dead letter end", Version: 1}
+	deliveryKind  = record.Kind[client.Delivery]{Name: "delivery", Version: 1}
+	cursorKind    = record.Kind[Cursor]{Name: "cursor", Version: 1}
+)
+
 // Ledger is safe for concurrent use.
 type Ledger struct {
 	// Cursors is keyed "<reader>.<lanes>.<lane>".
@@ -43,19 +52,19 @@ type Ledger struct {
 // Open makes the buckets and the stream that are missing. It waits for JetStream until ctx ends.
 func Open(ctx context.Context, b *bus.Bus) (l *Ledger, err error) {
 	l = &Ledger{js: b.JS, letters: letterIndex{byID: map[string]letterEntry{}}}
-	l.silences, err = OpenBucket[client.Silence](ctx, b, jetstream.KeyValueConfig{
+	l.silences, err = OpenBucket(ctx, b, silenceKind, jetstream.KeyValueConfig{
 		Bucket: "SILENCES", Description: "crashfeed: silences", MaxBytes: 16 * mebibyte, TTL: maxSilenceSpan + keepExpired,
 	})
 	if err != nil {
 		return nil, err
 	}
-	l.deadLetters, err = OpenBucket[Letter](ctx, b, jetstream.KeyValueConfig{
+	l.deadLetters, err = OpenBucket(ctx, b, letterKind, jetstream.KeyValueConfig{
 		Bucket: "DEAD_LETTERS", Description: "crashfeed: events that a sink did not take", MaxBytes: 64 * mebibyte, TTL: KeepDeadLetters,
 	})
 	if err != nil {
 		return nil, err
 	}
-	l.Cursors, err = OpenBucket[Cursor](ctx, b, jetstream.KeyValueConfig{
+	l.Cursors, err = OpenBucket(ctx, b, cursorKind, jetstream.KeyValueConfig{
 		Bucket: "CURSORS", Description: "crashfeed: how far each sink has read the events", MaxBytes: 4 * mebibyte,
 	})
 	if err != nil {
@@ -72,12 +81,12 @@ func Open(ctx context.Context, b *bus.Bus) (l *Ledger, err error) {
 }
 
 // OpenBucket makes a bucket if it is missing.
-func OpenBucket[T any](ctx context.Context, b *bus.Bus, config jetstream.KeyValueConfig) (*Bucket[T], error) {
+func OpenBucket[T any](ctx context.Context, b *bus.Bus, kind record.Kind[T], config jetstream.KeyValueConfig) (*Bucket[T], error) {
 	kv, err := b.EnsureBucket(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	bucket := &Bucket[T]{kv: kv, js: b.JS}
+	bucket := &Bucket[T]{kind: kind, kv: kv, js: b.JS}
 	bucket.stream, err = b.JS.Stream(ctx, "KV_"+config.Bucket)
 	return bucket, bucket.failed("open", ">", err)
 }

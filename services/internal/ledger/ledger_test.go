@@ -90,7 +90,7 @@ func TestDeadLettersAreKeptOncePerSinkAndEvent(t *testing.T) {
 
 func TestANewerRecordIsNeitherReadNorOverwritten(t *testing.T) {
 	l, ctx := open(t), t.Context()
-	_, err := l.silences.kv.Put(ctx, "future", []byte{record.Version + 1, '{', '}'})
+	_, err := l.silences.kv.Put(ctx, "future", []byte{silenceKind.Version + 1, '{', '}'})
 	must(t, err)
 	if all, err := l.Silences(ctx); err != nil || len(all) != 0 {
 		t.Errorf("silences = %+v, %v", all, err)

@@ -124,7 +124,7 @@ type field struct {
 	index int
 }
 
-// fieldsOf returns the fields that JSON would write. An embedded struct is one field, named by its type.
+// fieldsOf returns the fields that JSON would write. An embedded struct is one field.
 func fieldsOf(t reflect.Type, within []reflect.Type) ([]field, error) {
 	var fields []field
 	for f := range t.Fields() {
@@ -132,13 +132,16 @@ func fieldsOf(t reflect.Type, within []reflect.Type) ([]field, error) {
 		if name == "-" || !f.IsExported() && !f.Anonymous {
 			continue
 		}
-		tag := uint16(crc32.ChecksumIEEE([]byte(cmp.Or(name, f.Name))))
+		name = cmp.Or(f.Tag.Get("pack"), name)
+		tag := uint16(crc32.ChecksumIEEE([]byte(name)))
 		c, err := compile(f.Type, within)
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("%s.%s: %w", t, f.Name, err)
 		case !f.IsExported() && f.Type.Kind() != reflect.Struct:
 			return nil, fmt.Errorf("cannot pack %s.%s, which cannot be set", t, f.Name)
+		case name == "":
+			return nil, fmt.Errorf("cannot pack %s.%s, which has no json or pack tag: a rename in Go would lose what is stored", t, f.Name)
 		case slices.ContainsFunc(fields, func(other field) bool { return other.tag == tag }):
 			return nil, fmt.Errorf("cannot pack %s.%s, whose name has the hash of another: rename it", t, f.Name)
 		}

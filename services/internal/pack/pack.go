@@ -2,8 +2,8 @@
 // quicker than JSON, and as tolerant: fields may be added, removed and reordered.
 //
 // Every value is its length as a varint, then its content. A struct's content is its fields that are not zero,
-// each after a two-byte hash of its JSON name. A slice holds its items, and a map its keys and values in key
-// order, so equal values give equal bytes. Times come back in UTC. A type that it cannot hold whole is refused.
+// each after a two-byte hash of the name in its pack tag, or else in its json tag. A slice holds its items, and a map its keys
+// and values in key order, so equal values give equal bytes. Times come back in UTC. A type that it cannot hold whole is refused.
 package pack
 
 import (

@@ -17,7 +17,7 @@ type inner struct {
 }
 
 type sample struct {
-	inner
+	inner  `pack:"inner"`
 	On     bool           `json:"on"`
 	Small  int8           `json:"small"`
 	Large  uint64         `json:"large"`
@@ -90,15 +90,19 @@ func refusal[T any]() error {
 }
 
 func TestWhatWouldBeLostIsRefused(t *testing.T) {
-	type tree struct{ Children []tree }
-	type hidden struct{ *inner }
+	type tree struct {
+		Children []tree `json:"children"`
+	}
+	type hidden struct {
+		*inner `pack:"inner"`
+	}
 	type twins struct {
 		A int `json:"B"`
-		B int
+		B int `pack:"B"`
 	}
 	for name, err := range map[string]error{
-		"an interface": refusal[struct{ V any }](), "a float": refusal[[]float64](), "numbers as keys": refusal[map[int]int](),
-		"an opaque struct": refusal[struct{ N big.Int }](), "recursion": refusal[tree](), "a hidden pointer": refusal[hidden](), "one tag twice": refusal[twins](),
+		"an interface": refusal[[]any](), "a float": refusal[[]float64](), "numbers as keys": refusal[map[int]int](),
+		"an opaque struct": refusal[big.Int](), "a field with no name": refusal[struct{ N int }](), "recursion": refusal[tree](), "a hidden pointer": refusal[hidden](), "one tag twice": refusal[twins](),
 	} {
 		if err == nil {
 			t.Errorf("took %s", name)

@@ -1,21 +1,19 @@
-// Package record holds the views that the classifier stores for the api, and the codec of every stored record.
+// Package record holds the codec of every stored record, and the views that the classifier stores for the api.
 package record
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/internal/pack"
 )
 
-// Version is the format that Encode writes.
-const Version = 1
-
-// ErrNewerFormat marks a record that a later release wrote.
-var ErrNewerFormat = errors.New("record has a newer format")
+// The views, by the table that holds them.
+var (
+	SourceKind   = Kind[Source]{Name: "source view", Version: 1, Packed: true}
+	VerdictsKind = Kind[Verdicts]{Name: "verdicts view", Version: 1, Packed: true}
+	// IncidentKind is an open incident with its current counts, in store.Incidents under its id.
+	IncidentKind = Kind[event.Incident]{Name: "incident view", Version: 1, Packed: true}
+)
 
 // Source is one source as one partition sees it. It is stored in store.Sources under "cluster/source".
 type Source struct {
@@ -35,7 +33,6 @@ type Source struct {
 
 // Verdicts says what the engine lately made of one workload, silence included. It is stored in store.Verdicts
 // with the index entry VerdictsPrefix + its key; a workload to which nothing has happened has none.
-// (An open incident, with its current counts, is an event.Incident in store.Incidents under its id.)
 type Verdicts struct {
 	Cluster   string    `json:"cluster"`
 	Namespace string    `json:"namespace,omitempty"`
@@ -56,40 +53,3 @@ type Verdict struct {
 
 // VerdictsPrefix starts the index entries of the workloads with that name, in any cluster and of any kind.
 func VerdictsPrefix(namespace, workload string) string { return namespace + "/" + workload + "/" }
-
-// Encode returns a value as it is stored: the format version in one byte, then JSON.
-func Encode[T any](value *T) ([]byte, error) {
-	body, err := json.Marshal(value)
-	if err != nil {
-		return nil, fmt.Errorf("encode record: %w", err)
-	}
-	return append([]byte{Version}, body...), nil
-}
-
-// packed follows the version where no JSON does.
-const packed = 0
-
-// Pack is Encode for what is written so often that speed matters more than being legible.
-func Pack[T any](value *T) ([]byte, error) { return pack.Encode(value, Version, packed) }
-
-// Decode reads what Encode or Pack wrote.
-func Decode[T any](data []byte) (*T, error) {
-	switch {
-	case len(data) == 0 || data[0] == 0:
-		return nil, errors.New("record has no format version")
-	case data[0] > Version:
-		return nil, fmt.Errorf("%w: %d, and this release reads %d", ErrNewerFormat, data[0], Version)
-	}
-	var value *T
-	var err error
-	if len(data) > 1 && data[1] == packed {
-		value, err = pack.Decode[T](data[2:])
-	} else {
-		value = new(T)
-		err = json.Unmarshal(data[1:], value)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("decode record: %w", err)
-	}
-	return value, nil
-}

@@ -13,7 +13,7 @@ type Pod struct {
 	// ResourceVersion is 0 if it is absent or no number.
 	ResourceVersion uint64    `json:"rv,omitempty"`
 	Created         time.Time `json:"created,omitzero"`
-	Chain
+	Chain           `pack:"Chain"`
 	// InstanceIndex is the StatefulSet ordinal or the Job completion index.
 	InstanceIndex *int `json:"index,omitempty"`
 	// Revision is the pod-template-hash or controller-revision-hash label: a Revision's Hash.

@@ -13,8 +13,8 @@ import (
 type Snapshot struct {
 	Cluster string `json:"cluster"`
 	// Source names the watcher's share of the cluster: "all", or a name for its set of namespaces.
-	Source string `json:"source"`
-	Position
+	Source   string `json:"source"`
+	Position `pack:"Position"`
 	// At is when the watcher observed it, by the watcher's clock.
 	At time.Time `json:"at"`
 	// Listed marks an object sent as part of a full list, which a Synced closes. Judgement waits for that.
@@ -119,7 +119,7 @@ type Event struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Object has the UID of the pod snapshot where it is a pod, a mirror pod included.
 	Object event.Ref `json:"object"`
-	Chain
+	Chain  `pack:"Chain"`
 	// Container comes from the field path. Events on ephemeral containers are not sent.
 	Container string `json:"container,omitempty"`
 	Warning   bool   `json:"warning,omitempty"`

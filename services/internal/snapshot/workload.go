@@ -10,7 +10,7 @@ import (
 // A change in how many pods are ready is no reason to send one: the classifier counts pods itself.
 type Workload struct {
 	Namespace string `json:"namespace"`
-	Chain
+	Chain     `pack:"Chain"`
 	// Desired is the number of pods wanted. It is 1 for a Job or CronJob, and 0 for a Job that is suspended.
 	Desired int `json:"desired"`
 	// Suspended is a CronJob's.

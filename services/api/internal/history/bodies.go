@@ -134,7 +134,7 @@ func (h *History) current(ctx context.Context, incidents []incident) (bodies map
 	}
 	bodies = map[string]*event.Incident{}
 	for n, value := range values {
-		if body, err := record.Decode[event.Incident](value); err == nil && body.Version >= open[n].version {
+		if body, err := record.IncidentKind.Decode(value); err == nil && body.Version >= open[n].version {
 			bodies[open[n].id] = body
 		}
 	}

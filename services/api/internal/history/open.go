@@ -58,7 +58,7 @@ func (h *History) readStore(ctx context.Context, learn func(body *event.Incident
 	for partition := range h.bus.Partitions {
 		ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 		err := h.store.Scan(ctx, partition, store.Incidents, func(key string, value []byte) error {
-			if body, err := record.Decode[event.Incident](value); err != nil {
+			if body, err := record.IncidentKind.Decode(value); err != nil {
 				h.log.Warn("skipped an unreadable open incident", "key", key, "error", err)
 			} else if body.State == event.Open {
 				learn(body, partition)

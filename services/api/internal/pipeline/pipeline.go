@@ -132,7 +132,7 @@ func (m *Monitor) readPartition(ctx context.Context, partition int, view *storeV
 	}
 	view.checkpoints = append(view.checkpoints, head.Checkpoint)
 	return m.Store.Scan(ctx, partition, store.Sources, func(key string, value []byte) error {
-		source, err := record.Decode[record.Source](value)
+		source, err := record.SourceKind.Decode(value)
 		if err != nil {
 			return fmt.Errorf("source %s: %w", key, err)
 		}

@@ -162,7 +162,7 @@ func (q *inquiry) verdicts(ctx context.Context, workload string) ([]*record.Verd
 		if value == nil {
 			continue
 		}
-		r, err := record.Decode[record.Verdicts](value)
+		r, err := record.VerdictsKind.Decode(value)
 		if err != nil {
 			return nil, fmt.Errorf("verdicts %s: %w", keys[i].Name, err)
 		}

@@ -64,7 +64,7 @@ type past struct {
 
 // end is a container's end that awaits its verdict, with what only the moment of seeing it can tell.
 type end struct {
-	snapshot.End
+	snapshot.End `pack:"End"`
 	// Unrecorded means that only the restart count shows it.
 	Unrecorded bool      `json:"unrecorded,omitempty"`
 	Run        int       `json:"run"`

@@ -12,8 +12,8 @@ import (
 
 // failure is one cause in one place, with what an incident takes from it.
 type failure struct {
-	event.Failure
-	Hint string `json:"hint,omitempty"`
+	event.Failure `pack:"Failure"`
+	Hint          string `json:"hint,omitempty"`
 	// Trigger is content that only this failure has. The first one makes the incident's id.
 	Trigger string `json:"trigger"`
 	// HasLog is true if the container ran.
@@ -33,8 +33,8 @@ type failure struct {
 // incident is an open incident. Its Version is 0 until it has been announced.
 type incident struct {
 	// Incident holds only what is true of the whole workload. All that came from a pod is in ByLabels.
-	event.Incident
-	ByLabels []part `json:"byLabels,omitempty"`
+	event.Incident `pack:"Incident"`
+	ByLabels       []part `json:"byLabels,omitempty"`
 	// Dropped holds the failureHash of what was published in parts that have since made room for others.
 	Dropped []uint64 `json:"dropped,omitempty"`
 	// News counts the changes in its parts that call for an event.

@@ -30,7 +30,7 @@ const (
 
 // part is all that an incident knows of the pods that failed under one set of labels.
 type part struct {
-	event.Part
+	event.Part `pack:"Part"`
 	// News is the incident's when this part last added to it.
 	News int `json:"news,omitempty"`
 	// AwaitedLog is the container whose log has been promised.

@@ -73,14 +73,23 @@ const (
 	tallyPrefix    = "t/"
 )
 
+// The kinds of record in Changes.State.
+var (
+	sourceKind   = record.Kind[source]{Name: "source", Version: 1, Packed: true}
+	workloadKind = record.Kind[workload]{Name: "workload", Version: 1, Packed: true}
+	podKind      = record.Kind[pod]{Name: "pod", Version: 1, Packed: true}
+	nodeKind     = record.Kind[node]{Name: "node", Version: 1, Packed: true}
+	tallyKind    = record.Kind[tally]{Name: "tally", Version: 1, Packed: true}
+)
+
 // encoder keeps the first error of many encodings.
 type encoder struct{ err error }
 
-func put[T any](enc *encoder, key string, value *T) Record {
+func put[T any](enc *encoder, kind record.Kind[T], key string, value *T) Record {
 	if value == nil {
 		return Record{Key: key}
 	}
-	data, err := record.Pack(value)
+	data, err := kind.Encode(value)
 	if err != nil && enc.err == nil {
 		enc.err = fmt.Errorf("record %s: %w", key, err)
 	}
@@ -94,28 +103,28 @@ func (e *Engine) Changes() (Changes, error) {
 	var c Changes
 	var enc encoder
 	for key := range d.sources {
-		c.State = append(c.State, put(&enc, sourcePrefix+key, e.sources[key]))
-		c.Sources = append(c.Sources, put(&enc, key, e.sourceView(e.sources[key])))
+		c.State = append(c.State, put(&enc, sourceKind, sourcePrefix+key, e.sources[key]))
+		c.Sources = append(c.Sources, put(&enc, record.SourceKind, key, e.sourceView(e.sources[key])))
 	}
 	for key := range d.pods {
-		c.State = append(c.State, put(&enc, podPrefix+key.cluster+"/"+key.uid, e.pods[key]))
+		c.State = append(c.State, put(&enc, podKind, podPrefix+key.cluster+"/"+key.uid, e.pods[key]))
 	}
 	for key := range d.nodes {
-		c.State = append(c.State, put(&enc, nodePrefix+key, e.nodes[key]))
+		c.State = append(c.State, put(&enc, nodeKind, nodePrefix+key, e.nodes[key]))
 	}
 	for key := range d.tallies {
-		c.State = append(c.State, put(&enc, tallyPrefix+key, e.tallies[key]))
+		c.State = append(c.State, put(&enc, tallyKind, tallyPrefix+key, e.tallies[key]))
 	}
 	for key := range d.workloads {
 		w := e.workloads[key]
-		saved := put(&enc, workloadPrefix+key, w)
+		saved := put(&enc, workloadKind, workloadPrefix+key, w)
 		if w != nil && !w.differsFromSaved(saved.Value) {
 			continue
 		}
 		c.State = append(c.State, saved)
 		if w != nil && w.Open != nil && w.Open.Version > 0 {
 			delete(d.closed, w.Open.ID)
-			c.Incidents = append(c.Incidents, put(&enc, w.Open.ID, Fit(w.event(event.TypeUpdated, time.Time{}), MaxEventBytes).Incident))
+			c.Incidents = append(c.Incidents, put(&enc, record.IncidentKind, w.Open.ID, Fit(w.event(event.TypeUpdated, time.Time{}), MaxEventBytes).Incident))
 		}
 	}
 	for id := range d.closed {
@@ -150,7 +159,7 @@ func verdictsView(enc *encoder, key string, w *workload) Record {
 	if w == nil || len(w.Verdicts) == 0 {
 		return Record{Key: key}
 	}
-	r := put(enc, key, &record.Verdicts{Cluster: w.Cluster, Namespace: w.Namespace, Workload: w.Ref, Recent: w.Verdicts})
+	r := put(enc, record.VerdictsKind, key, &record.Verdicts{Cluster: w.Cluster, Namespace: w.Namespace, Workload: w.Ref, Recent: w.Verdicts})
 	r.Index = []string{record.VerdictsPrefix(w.Namespace, w.Ref.Name) + key}
 	return r
 }
@@ -160,16 +169,16 @@ func (e *Engine) Restore(key string, value []byte) error {
 	var err error
 	switch prefix, rest := key[:min(len(key), 2)], key[min(len(key), 2):]; prefix {
 	case sourcePrefix:
-		err = restore(e.sources, rest, value)
+		err = restore(sourceKind, e.sources, rest, value)
 	case workloadPrefix:
-		err = restore(e.workloads, rest, value)
+		err = restore(workloadKind, e.workloads, rest, value)
 	case nodePrefix:
-		err = restore(e.nodes, rest, value)
+		err = restore(nodeKind, e.nodes, rest, value)
 	case tallyPrefix:
-		err = restore(e.tallies, rest, value)
+		err = restore(tallyKind, e.tallies, rest, value)
 	case podPrefix:
 		cluster, uid, _ := strings.Cut(rest, "/")
-		err = restore(e.pods, podKey{cluster, uid}, value)
+		err = restore(podKind, e.pods, podKey{cluster, uid}, value)
 	default:
 		err = fmt.Errorf("%w: unknown kind of record", record.ErrNewerFormat)
 	}
@@ -179,8 +188,8 @@ func (e *Engine) Restore(key string, value []byte) error {
 	return nil
 }
 
-func restore[K comparable, T any](into map[K]*T, key K, data []byte) error {
-	value, err := record.Decode[T](data)
+func restore[K comparable, T any](kind record.Kind[T], into map[K]*T, key K, data []byte) error {
+	value, err := kind.Decode(data)
 	if err == nil {
 		into[key] = value
 	}

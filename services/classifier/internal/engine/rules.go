@@ -18,10 +18,10 @@ const (
 
 // alarm is one of the user's rules at work on one object.
 type alarm struct {
-	warning
-	Cause  event.Cause `json:"cause"`
-	Object event.Ref   `json:"object"`
-	Ended  bool        `json:"ended,omitempty"`
+	warning `pack:"warning"`
+	Cause   event.Cause `json:"cause"`
+	Object  event.Ref   `json:"object"`
+	Ended   bool        `json:"ended,omitempty"`
 	// Labels are those that came with its last Event, if that was on a pod.
 	Labels map[string]string `json:"labels,omitempty"`
 }

@@ -14,8 +14,8 @@ import (
 
 // unlisted is a kind that a source has not been able to list since some time.
 type unlisted struct {
-	snapshot.Unlisted
-	Since time.Time `json:"since"`
+	snapshot.Unlisted `pack:"Unlisted"`
+	Since             time.Time `json:"since"`
 }
 
 // listedKinds are those whose absence from a list matters to the engine.

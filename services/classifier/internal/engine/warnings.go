@@ -29,9 +29,9 @@ type warning struct {
 	Reason    string `json:"reason"`
 	Container string `json:"container,omitempty"`
 	// Probe is "Liveness", "Readiness" or "Startup" for the reason Unhealthy.
-	Probe   string `json:"probe,omitempty"`
-	Message string `json:"message,omitempty"`
-	repetition
+	Probe      string `json:"probe,omitempty"`
+	Message    string `json:"message,omitempty"`
+	repetition `pack:"repetition"`
 }
 
 // repetition follows Events that say the same thing. First and Last are stream time, and At the Event's own.

@@ -13,7 +13,6 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
@@ -38,7 +37,7 @@ func (w *worker) commit(ctx context.Context) error {
 	batch := store.Batch{Expect: w.saved, Head: store.Head{Checkpoint: w.next}, Writes: writes}
 	batch.Head.Checkpoint.Commit = randomCommit()
 	if len(w.outbox) > 0 {
-		if batch.Head.Outbox, err = record.Pack(&w.outbox); err != nil {
+		if batch.Head.Outbox, err = outboxKind.Encode(&w.outbox); err != nil {
 			return err
 		}
 	}
@@ -57,7 +56,7 @@ func (w *worker) commit(ctx context.Context) error {
 
 func (w *worker) save(ctx context.Context, batch store.Batch) error {
 	if w.progress != w.savedProgress || !w.committed {
-		value, err := record.Pack(&w.progress)
+		value, err := progressKind.Encode(&w.progress)
 		if err != nil {
 			return err
 		}
@@ -105,7 +104,7 @@ func engineWrite(r engine.Record) (write store.Write, err error) {
 		return write, nil
 	}
 	if write.Key = fmt.Sprintf("%s%x", longKeyPrefix, sha256.Sum256([]byte(r.Key))); r.Value != nil {
-		write.Value, err = record.Pack(&longKeyed{r.Key, r.Value})
+		write.Value, err = longKeyedKind.Encode(&longKeyed{r.Key, r.Value})
 	}
 	return write, err
 }
@@ -115,7 +114,7 @@ func (w *worker) restoreRecord(key string, value []byte) error {
 	if !strings.HasPrefix(key, longKeyPrefix) {
 		return w.engine.Restore(key, value)
 	}
-	long, err := record.Decode[longKeyed](value)
+	long, err := longKeyedKind.Decode(value)
 	if err != nil {
 		return err
 	}

@@ -123,7 +123,7 @@ func (w *worker) restore(ctx context.Context) error {
 	}
 	err = w.Store.Scan(ctx, w.partition, store.Engine, func(key string, value []byte) error {
 		if w.readOne(); key == progressKey {
-			keep(decodeInto(&w.progress, value))
+			keep(decodeInto(progressKind, &w.progress, value))
 		} else if !errors.Is(unreadable, errPanic) {
 			keep(w.recovering(func() error { return w.restoreRecord(key, value) }))
 		}
@@ -133,7 +133,7 @@ func (w *worker) restore(ctx context.Context) error {
 		return storeFailed("read the records", err)
 	}
 	if len(head.Outbox) > 0 {
-		keep(decodeInto(&w.outbox, head.Outbox))
+		keep(decodeInto(outboxKind, &w.outbox, head.Outbox))
 	}
 	if after, err := w.Store.Head(ctx, w.partition); err != nil {
 		return storeFailed("read the checkpoint", err)
@@ -156,8 +156,8 @@ func (w *worker) restore(ctx context.Context) error {
 	return nil
 }
 
-func decodeInto[T any](into *T, data []byte) error {
-	value, err := record.Decode[T](data)
+func decodeInto[T any](kind record.Kind[T], into *T, data []byte) error {
+	value, err := kind.Decode(data)
 	if err == nil {
 		*into = *value
 	}

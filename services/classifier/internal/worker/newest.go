@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
@@ -26,7 +25,7 @@ type newest struct {
 // appendNewest adds the records for the outbox's incidents.
 func (w *worker) appendNewest(writes []store.Write) ([]store.Write, error) {
 	for id, out := range w.newestInOutbox() {
-		value, err := record.Pack(&newest{out, time.Now()})
+		value, err := newestKind.Encode(&newest{out, time.Now()})
 		if err != nil {
 			return nil, err
 		}
@@ -56,7 +55,7 @@ func (w *worker) republishLost(ctx context.Context, events *jetstream.StreamInfo
 			return nil
 		}
 		// One that cannot be read is only a spare copy.
-		if n, err := record.Decode[newest](value); err == nil && (last.Serial > 0 || !pastLimits(events, n.At)) {
+		if n, err := newestKind.Decode(value); err == nil && (last.Serial > 0 || !pastLimits(events, n.At)) {
 			if serial := n.Outgoing.Origin.Serial; serial > last.Serial && serial <= published {
 				lost[id] = n.Outgoing
 			}

@@ -95,7 +95,7 @@ func Start(ctx context.Context, o Options) (s *Service, err error) {
 	for _, warnings := range []*rate.Sometimes{&s.storeWarnings, &s.retryWarnings, &s.deadWarnings} {
 		warnings.First, warnings.Interval = 3, 10*time.Second
 	}
-	s.told, err = ledger.OpenBucket[route.Told](ctx, o.Source.Bus, jetstream.KeyValueConfig{
+	s.told, err = ledger.OpenBucket(ctx, o.Source.Bus, route.ToldKind, jetstream.KeyValueConfig{
 		Bucket: toldBucket, Description: "crashfeed: what each sink was told of each incident", MaxBytes: toldBytes,
 	})
 	if err != nil {

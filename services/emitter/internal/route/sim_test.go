@@ -12,7 +12,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
 var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -87,7 +86,7 @@ func (s *sim) restart() {
 	s.router, s.down = New(s.config, start, s.settings), false
 	var records []Told
 	for _, key := range slices.Sorted(maps.Keys(s.stored)) {
-		told, err := record.Decode[Told](s.stored[key])
+		told, err := ToldKind.Decode(s.stored[key])
 		if err != nil {
 			s.t.Fatalf("%v", err)
 		}
@@ -208,7 +207,7 @@ func (s *sim) do(job *Job) {
 func (s *sim) store(records []Told) {
 	for _, told := range records {
 		if !s.noRecords {
-			s.stored[told.Name()], _ = record.Encode(&told)
+			s.stored[told.Name()], _ = ToldKind.Encode(&told)
 		}
 	}
 }

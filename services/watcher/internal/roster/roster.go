@@ -35,6 +35,8 @@ type Entry struct {
 	Forgotten bool `json:"forgotten,omitempty"`
 }
 
+var entryKind = record.Kind[Entry]{Name: "cluster", Version: 1}
+
 // Roster is one cluster's entry.
 type Roster struct {
 	Bus     *bus.Bus
@@ -109,7 +111,7 @@ func (r Roster) forget(ctx context.Context) error {
 	if err != nil || entry.Epoch <= uint64(time.Now().UnixMilli()) {
 		return bus.Purge(ctx, bucket, r.Cluster)
 	}
-	data, err := record.Encode(&Entry{Epoch: entry.Epoch, Forgotten: true})
+	data, err := entryKind.Encode(&Entry{Epoch: entry.Epoch, Forgotten: true})
 	if err == nil {
 		_, err = bucket.Put(ctx, r.Cluster, data)
 	}
@@ -170,7 +172,7 @@ func (r Roster) edit(ctx context.Context, change func(*Entry) error) (Entry, err
 		if err := change(&entry); err != nil {
 			return err
 		}
-		data, err := record.Encode(&entry)
+		data, err := entryKind.Encode(&entry)
 		switch {
 		case err != nil:
 		case revision == 0:
@@ -190,7 +192,7 @@ func (r Roster) read(ctx context.Context, bucket jetstream.KeyValue) (Entry, uin
 	} else if err != nil {
 		return Entry{}, 0, err
 	}
-	entry, err := record.Decode[Entry](stored.Value())
+	entry, err := entryKind.Decode(stored.Value())
 	if err != nil {
 		return Entry{}, 0, await.Refusal("key %s in the bucket %s: %v", r.Cluster, bucketName, err)
 	}

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +24,6 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/embedded"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/servertest"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -39,8 +40,17 @@ const (
 
 const fixturePartitions = 2
 
-func todaysFormats() string {
-	return fmt.Sprintf("-record%d-snapshot%d", record.Version, snapshot.Version)
+// todaysFormats numbers the records' formats together: from 1, and one more for each later version of any kind.
+func todaysFormats(t *testing.T) string {
+	t.Helper()
+	records, later := 1, regexp.MustCompile(`/testdata/stored/.*\.v([2-9]|\d\d+)\.txt$`)
+	must(t, filepath.WalkDir("../../../..", func(path string, _ fs.DirEntry, err error) error {
+		if later.MatchString(filepath.ToSlash(path)) && !strings.HasPrefix(filepath.Base(path), "snapshot.") {
+			records++
+		}
+		return err
+	}))
+	return fmt.Sprintf("-record%d-snapshot%d", records, snapshot.Version)
 }
 
 // fixtures returns those of one kind of store. Today's formats must be among them.
@@ -48,7 +58,7 @@ func fixtures(t *testing.T, kind string) []string {
 	t.Helper()
 	all, err := filepath.Glob(filepath.Join("testdata", kind, "*-record*"))
 	must(t, err)
-	if !slices.ContainsFunc(all, func(dir string) bool { return strings.HasSuffix(dir, todaysFormats()) }) {
+	if !slices.ContainsFunc(all, func(dir string) bool { return strings.HasSuffix(dir, todaysFormats(t)) }) {
 		t.Fatalf("testdata/%s has no fixture of today's formats: see docs/testing.md", kind)
 	}
 	return all
@@ -59,7 +69,7 @@ func addFixtureIfAsked(t *testing.T, kind string, generate func(dir string)) {
 	if *newFixture == "" {
 		return
 	}
-	dir, made := filepath.Join("testdata", kind, *newFixture+todaysFormats()), t.TempDir()
+	dir, made := filepath.Join("testdata", kind, *newFixture+todaysFormats(t)), t.TempDir()
 	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
 		t.Fatalf("%s exists, and a fixture is never made again", dir)
 	}

@@ -20,7 +20,7 @@ import (
 // After a downgrade, going on without one of these entries would announce incidents again or reuse an epoch.
 func TestNewerBucketEntriesAreRefusedUntouched(t *testing.T) {
 	fixture := fixtures(t, "embedded")[0]
-	newer := []byte{record.Version + 1, '{', '}'}
+	newer := []byte{0xff, '{', '}'}
 	for bucket, prefix := range map[string]string{"TOLD": "webhook.", "CURSORS": "webhook.", "CLUSTERS": "default"} {
 		t.Run(bucket, func(t *testing.T) {
 			t.Parallel()

@@ -83,7 +83,7 @@ func awaitList(ctx context.Context, memory store.Reader, partitions int, key str
 			before = values
 		}
 		for partition, value := range values {
-			if source, err := record.Decode[record.Source](value); err != nil || !source.Synced || slices.Equal(value, before[partition]) {
+			if source, err := record.SourceKind.Decode(value); err != nil || !source.Synced || slices.Equal(value, before[partition]) {
 				return errNotListed
 			}
 		}
@@ -99,7 +99,7 @@ func storedSources(ctx context.Context, memory store.Reader, partitions int) (ma
 	for partition := range partitions {
 		err := memory.Scan(ctx, partition, store.Sources, func(key string, value []byte) error {
 			// The classifier reports a record that cannot be read.
-			if source, err := record.Decode[record.Source](value); err == nil {
+			if source, err := record.SourceKind.Decode(value); err == nil {
 				sources[key] = source
 			}
 			return nil
