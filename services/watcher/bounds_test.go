@@ -13,7 +13,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 func TestEveryTextInASnapshotIsCut(t *testing.T) {
@@ -39,7 +39,7 @@ func TestAnAbsurdPodStillShowsItsCrash(t *testing.T) {
 	status.State.Terminated.ExitCode = 1
 	for i := range 40_000 {
 		name := fmt.Sprint("c", i)
-		if spec.Name, status.Name = name, name; i < 40_000-build.MaxContainers {
+		if spec.Name, status.Name = name, name; i < 40_000-kubecache.MaxContainers {
 			pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: name})
 			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: name, Ready: true})
 		} else {
@@ -54,7 +54,7 @@ func TestAnAbsurdPodStillShowsItsCrash(t *testing.T) {
 	if data, err := snapshot.Encode(sent[0]); err != nil || len(data) > 900<<10 {
 		t.Errorf("%d bytes: %v", len(data), err)
 	}
-	if containers := sent[0].Pod.Containers; len(containers) != build.MaxContainers || slices.ContainsFunc(containers, func(c snapshot.Container) bool { return c.Ended == nil }) {
+	if containers := sent[0].Pod.Containers; len(containers) != kubecache.MaxContainers || slices.ContainsFunc(containers, func(c snapshot.Container) bool { return c.Ended == nil }) {
 		t.Errorf("%d containers, and not all are those that ended", len(containers))
 	}
 }

@@ -85,7 +85,7 @@ func (c *cluster) checkClock(ctx context.Context) {
 	default:
 		c.env.Log.Info("following a step of this machine's clock", "by", by.Round(time.Second))
 	}
-	c.feed.StepClock(by, func() { c.clock.step(by) })
+	c.sender.StepClock(by, func() { c.clock.step(by) })
 }
 
 // dateReader casts doubt on a clock that the Date header of an answer disagrees with.

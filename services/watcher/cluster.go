@@ -18,21 +18,21 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/claims"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/clustername"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/logtail"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/owners"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/roster"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
 )
 
-// cluster is a feed's origin when that is an API server.
+// cluster is a sender's origin when that is an API server.
 type cluster struct {
 	env       service.Env
-	feed      *feed.Feed
-	compactor *build.Compactor
+	sender    *sender.Sender
+	compactor *kubecache.Compactor
 	client    *apiwatch.Client
-	// watches feed the builder, and claimWatches the annotator.
+	// watches fill the builder, and claimWatches the annotator.
 	watches, claimWatches apiwatch.Set
 	logs                  *logtail.Fetcher
 	owners                *owners.Fetcher
@@ -43,8 +43,8 @@ type cluster struct {
 	clock   *clock
 }
 
-func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Feed) (*cluster, error) {
-	c := &cluster{env: env, feed: f, compactor: build.NewCompactor(env.Policy.Current(), true), settled: make(chan struct{})}
+func newCluster(ctx context.Context, config Config, env service.Env, snd *sender.Sender) (*cluster, error) {
+	c := &cluster{env: env, sender: snd, compactor: kubecache.NewCompactor(env.Policy.Current(), true), settled: make(chan struct{})}
 	c.clock = newClock(machineTime)
 	var err error
 	dated := rest.CopyConfig(config.Kube)
@@ -59,28 +59,28 @@ func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Fee
 	c.identity = newIdentityCheck(c.client.Clients, config.home(), env.Log)
 	c.client.Verify = c.identity.verify
 	c.owners, err = owners.New(config.Kube, func(namespace string, ref event.Ref, m *metav1.ObjectMeta) {
-		f.Do(func(b *build.Builder, now time.Time) { b.SetCustomOwner(now, namespace, ref, m) })
+		snd.Do(func(b *kubecache.Builder, now time.Time) { b.SetCustomOwner(now, namespace, ref, m) })
 	}, env.Log)
 	if err != nil {
 		return nil, err
 	}
 	c.logs = &logtail.Fetcher{
 		Client: requests.Core, Policy: env.Policy, Log: env.Log,
-		Locate: func(request build.LogRequest) (previous, ok bool) {
-			f.Do(func(b *build.Builder, _ time.Time) { previous, ok = b.Locate(request) })
+		Locate: func(request kubecache.LogRequest) (previous, ok bool) {
+			snd.Do(func(b *kubecache.Builder, _ time.Time) { previous, ok = b.Locate(request) })
 			return previous, ok
 		},
-		Answer: func(request build.LogRequest, text string) {
-			f.Do(func(b *build.Builder, now time.Time) { b.Log(now, request, text) })
+		Answer: func(request kubecache.LogRequest, text string) {
+			snd.Do(func(b *kubecache.Builder, now time.Time) { b.Log(now, request, text) })
 		},
 	}
-	options := build.Options{
+	options := kubecache.Options{
 		Cluster: config.Cluster, Source: config.Source, FetchOwner: c.owners.Ask,
-		FetchLog: func(request build.LogRequest) bool { return c.logs.Start(ctx, request) },
+		FetchLog: func(request kubecache.LogRequest) bool { return c.logs.Start(ctx, request) },
 	}
 	if config.AnnotateClaims {
 		c.annotator = &claims.Annotator{Client: requests.Core, Log: env.Log, Users: func(namespace, claim string) (pods []string) {
-			f.Do(func(b *build.Builder, _ time.Time) { pods = b.ClaimUsers(namespace, claim) })
+			snd.Do(func(b *kubecache.Builder, _ time.Time) { pods = b.ClaimUsers(namespace, claim) })
 			return pods
 		}}
 		options.ClaimChanged = c.annotator.Changed
@@ -91,15 +91,15 @@ func newCluster(ctx context.Context, config Config, env service.Env, f *feed.Fee
 	for _, scope := range apiwatch.Scopes(config.Namespaces) {
 		c.watches = append(c.watches, apiwatch.New(c.client, scope, scopeHandler{c, scope}, env.Log))
 	}
-	f.Origin, f.Builder = c, build.New(c.compactor, options)
-	f.Namespaces, f.Context = config.Namespaces, cmp.Or(config.CommandContext, config.Context)
-	measureFeed(env.Metrics, f)
+	snd.Origin, snd.Builder = c, kubecache.New(c.compactor, options)
+	snd.Namespaces, snd.Context = config.Namespaces, cmp.Or(config.CommandContext, config.Context)
+	measureSender(env.Metrics, snd)
 	measureCluster(env.Metrics, c)
 	env.Health.Check(healthCondition, func() error { return cmp.Or(c.watches.Problem(), errors.New("reading the cluster")) })
 	return c, nil
 }
 
-func (c *cluster) lead(ctx context.Context, names roster.Roster, entitled func() bool) error {
+func (c *cluster) lead(ctx context.Context, names clustername.Name, entitled func() bool) error {
 	epoch, err := names.NextEpoch(ctx, c.identity.get())
 	if ctx.Err() != nil {
 		return nil
@@ -113,7 +113,7 @@ func (c *cluster) lead(ctx context.Context, names roster.Roster, entitled func()
 	if c.annotator != nil {
 		work.Go(func() { c.annotator.Lead(ctx) })
 	}
-	return c.feed.Lead(ctx, epoch, entitled)
+	return c.sender.Lead(ctx, epoch, entitled)
 }
 
 func (c *cluster) Now() time.Time                  { return c.clock.now() }
@@ -131,9 +131,9 @@ type scopeHandler struct {
 	scope apiwatch.Scope
 }
 
-func (h scopeHandler) Compact(object runtime.Object) (compact build.Object) {
+func (h scopeHandler) Compact(object runtime.Object) (compact kubecache.Object) {
 	if pod, ok := object.(*corev1.Pod); ok {
-		h.feed.Do(func(b *build.Builder, _ time.Time) { compact = b.Kept(pod) })
+		h.sender.Do(func(b *kubecache.Builder, _ time.Time) { compact = b.Kept(pod) })
 	}
 	if compact == nil {
 		compact = h.compactor.Compact(object)
@@ -141,28 +141,28 @@ func (h scopeHandler) Compact(object runtime.Object) (compact build.Object) {
 	return compact
 }
 
-func (h scopeHandler) Take(object build.Object, deleted bool) {
+func (h scopeHandler) Take(object kubecache.Object, deleted bool) {
 	if object != nil {
-		h.feed.Do(func(b *build.Builder, now time.Time) { b.Take(now, object, deleted) })
+		h.sender.Do(func(b *kubecache.Builder, now time.Time) { b.Take(now, object, deleted) })
 	}
 }
 
-func (h scopeHandler) Replace(objects []build.Object) {
-	listed := make(map[build.Key]struct{}, len(objects))
+func (h scopeHandler) Replace(objects []kubecache.Object) {
+	listed := make(map[kubecache.Key]struct{}, len(objects))
 	rewound := false
 	for i, object := range objects {
 		// The builder makes its own copy, so a long list is let go of piece by piece.
 		objects[i] = nil
 		if object != nil {
 			listed[object.Key()] = struct{}{}
-			h.feed.Do(func(b *build.Builder, now time.Time) {
+			h.sender.Do(func(b *kubecache.Builder, now time.Time) {
 				rewound = b.NoteRewind(now, object) || rewound
 				b.Take(now, object, false)
 			})
 		}
 	}
-	h.feed.Do(func(b *build.Builder, now time.Time) { b.Prune(now, h.scope.Kind, h.scope.Namespace, listed) })
+	h.sender.Do(func(b *kubecache.Builder, now time.Time) { b.Prune(now, h.scope.Kind, h.scope.Namespace, listed) })
 	if rewound {
-		h.feed.ListAgain()
+		h.sender.ListAgain()
 	}
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/owners"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
@@ -41,7 +41,7 @@ func (c *cluster) follow(ctx context.Context) error {
 	work.Go(func() { c.followPolicy(ctx) })
 	work.Go(func() { every(ctx, upkeep, func() { c.checkClock(ctx) }) })
 	work.Go(func() {
-		every(ctx, owners.RefreshEvery, func() { c.feed.Do(func(b *build.Builder, _ time.Time) { b.RefetchOwners() }) })
+		every(ctx, owners.RefreshEvery, func() { c.sender.Do(func(b *kubecache.Builder, _ time.Time) { b.RefetchOwners() }) })
 	})
 
 	task := c.env.Health.Task(client.Watcher, "building snapshots")
@@ -88,8 +88,8 @@ func (c *cluster) review(missed map[*apiwatch.Watch]bool) {
 		}
 	}
 	unlisted := c.watches.Unlisted()
-	c.feed.SetSight(feed.Sight{Unlisted: unlisted, Unseen: apiwatch.Describe(unlisted)})
-	c.feed.Do(func(b *build.Builder, now time.Time) {
+	c.sender.SetSight(sender.Sight{Unlisted: unlisted, Unseen: apiwatch.Describe(unlisted)})
+	c.sender.Do(func(b *kubecache.Builder, now time.Time) {
 		for kind, is := range watched {
 			b.SetWatched(kind, is)
 		}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
@@ -31,7 +31,7 @@ func (o *offline) Send(s *snapshot.Snapshot) {
 
 func (o *offline) Ended(_ string, at time.Time) { o.ticks.Ended(0, at) }
 
-func (o *offline) list(b *build.Builder, at time.Time, synced snapshot.Synced) error {
+func (o *offline) list(b *kubecache.Builder, at time.Time, synced snapshot.Synced) error {
 	o.ticks = timeline.NewTicks(at)
 	b.SetOutput(o)
 	b.List(0, 1, false).Step(at, math.MaxInt)

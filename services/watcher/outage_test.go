@@ -18,8 +18,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
 )
 
 func hangUp(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) }
@@ -164,14 +164,14 @@ func TestAHungBuilderFailsHealthz(t *testing.T) {
 	api, b, _ := shop(t)
 	env := service.NewEnv(slog.New(slog.DiscardHandler))
 	hastened(&env)
-	f := &feed.Feed{Cluster: "c", Source: "all", Bus: b, Health: env.Health, Log: env.Log}
+	f := &sender.Sender{Cluster: "c", Source: "all", Bus: b, Health: env.Health, Log: env.Log}
 	c, err := newCluster(t.Context(), Config{Kube: api.Config}, env, f)
 	if err != nil {
 		t.Fatal(err)
 	}
 	go func() { _ = c.follow(t.Context()) }()
 	<-c.settled
-	f.Do(func(*build.Builder, time.Time) {
+	f.Do(func(*kubecache.Builder, time.Time) {
 		apitest.Eventually(t, "/healthz to fail", func() bool { return strings.Contains(fmt.Sprint(env.Health.Alive()), "building snapshots") })
 	})
 	apitest.Eventually(t, "/healthz to pass", func() bool { return env.Health.Alive() == nil })

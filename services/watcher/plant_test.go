@@ -18,7 +18,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/recorder"
 )
 
@@ -139,8 +139,8 @@ func (*collector) Ended(string, time.Time)     {}
 // watched returns what a watcher would publish, the inventory included.
 func watched(p *policy.Policy, objects []runtime.Object) []*snapshot.Snapshot {
 	var sent collector
-	compactor := build.NewCompactor(p, true)
-	builder := build.New(compactor, build.Options{})
+	compactor := kubecache.NewCompactor(p, true)
+	builder := kubecache.New(compactor, kubecache.Options{})
 	builder.SetOutput(&sent)
 	for _, object := range objects {
 		builder.Take(time.Unix(1, 0), compactor.Compact(object), false)

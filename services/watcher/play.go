@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crashfeed/crashfeed/services/internal/service"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/clustername"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/playback"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/roster"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
 )
 
 // Demo is the value of Config.Play that names the bundled recording.
@@ -20,7 +20,7 @@ const Demo = playback.Demo
 const listPoll = 20 * time.Millisecond
 
 // playRecording takes no Lease: replicas keep the same time, and the classifier follows the latest epoch.
-func playRecording(ctx context.Context, config Config, env service.Env, f *feed.Feed, names roster.Roster) error {
+func playRecording(ctx context.Context, config Config, env service.Env, snd *sender.Sender, names clustername.Name) error {
 	player, err := playback.Open(config.Play, config.PlaySpeed)
 	if err != nil {
 		return fmt.Errorf("CRASHFEED_PLAY: %w", err)
@@ -34,16 +34,16 @@ func playRecording(ctx context.Context, config Config, env service.Env, f *feed.
 		return err
 	}
 	player.Begin(began)
-	compactor := build.NewCompactor(env.Policy.Current(), true)
-	f.Origin, f.Builder = player, build.New(compactor, build.Options{Cluster: config.Cluster, Source: config.Source})
-	measureFeed(env.Metrics, f)
-	env.Health.Check(healthCondition, func() error { return listing(f, true) })
+	compactor := kubecache.NewCompactor(env.Policy.Current(), true)
+	snd.Origin, snd.Builder = player, kubecache.New(compactor, kubecache.Options{Cluster: config.Cluster, Source: config.Source})
+	measureSender(env.Metrics, snd)
+	env.Health.Check(healthCondition, func() error { return listing(snd, true) })
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return player.Play(ctx, f, compactor, resumed, func() {
-			group.Go(func() error { return f.Lead(ctx, epoch, func() bool { return true }) })
-			for listing(f, true) != nil && ctx.Err() == nil {
+		return player.Play(ctx, snd, compactor, resumed, func() {
+			group.Go(func() error { return snd.Lead(ctx, epoch, func() bool { return true }) })
+			for listing(snd, true) != nil && ctx.Err() == nil {
 				time.Sleep(listPoll)
 			}
 		})

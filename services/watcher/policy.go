@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 // followPolicy applies a new policy to what is kept. The compact form lacks what the old policy had no use
@@ -21,7 +21,7 @@ func (c *cluster) followPolicy(ctx context.Context) {
 			// Pods come last, when what they inherit is in place.
 			unread = slices.Clone(c.watches)
 			slices.Reverse(unread)
-			c.feed.Do(func(b *build.Builder, _ time.Time) { b.RefetchOwners() })
+			c.sender.Do(func(b *kubecache.Builder, _ time.Time) { b.RefetchOwners() })
 		}
 		unread = slices.DeleteFunc(unread, func(w *apiwatch.Watch) bool { return c.reread(ctx, w) })
 		var retry <-chan time.Time
@@ -44,7 +44,7 @@ func (c *cluster) reread(ctx context.Context, w *apiwatch.Watch) (done bool) {
 	}
 	_, err := c.client.List(ctx, w.Scope, func(object runtime.Object) error {
 		compact := c.compactor.Compact(object)
-		c.feed.Do(func(b *build.Builder, now time.Time) { b.Refresh(now, compact) })
+		c.sender.Do(func(b *kubecache.Builder, now time.Time) { b.Refresh(now, compact) })
 		return nil
 	})
 	if err != nil && ctx.Err() == nil {

@@ -6,15 +6,15 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
 // Replay emits the snapshots that a watcher would have sent, as one partition, for a recorded watch stream.
 // The name is for error messages.
 func Replay(r io.Reader, name, cluster string, p *policy.Policy, emit func(*snapshot.Snapshot) error) error {
-	compactor := build.NewCompactor(p, false)
-	play := &replay{builder: build.New(compactor, build.Options{}), out: offline{cluster: cluster, emit: emit}}
+	compactor := kubecache.NewCompactor(p, false)
+	play := &replay{builder: kubecache.New(compactor, kubecache.Options{}), out: offline{cluster: cluster, emit: emit}}
 	end, err := timeline.Walk(name, r, 0, compactor, play)
 	if err != nil || end.IsZero() {
 		return err
@@ -25,7 +25,7 @@ func Replay(r io.Reader, name, cluster string, p *policy.Policy, emit func(*snap
 }
 
 type replay struct {
-	builder    *build.Builder
+	builder    *kubecache.Builder
 	out        offline
 	lastChange time.Time
 }
@@ -50,7 +50,7 @@ func (r *replay) Reach(at time.Time) error {
 	return r.out.err
 }
 
-func (r *replay) Take(at time.Time, object build.Object, deleted bool) {
+func (r *replay) Take(at time.Time, object kubecache.Object, deleted bool) {
 	r.builder.Take(at, object, deleted)
 }
 

@@ -12,9 +12,9 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/clustername"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/lease"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/roster"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
 )
 
 const healthCondition = "watcher"
@@ -25,13 +25,13 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 		return err
 	}
 	env.Health.Condition(healthCondition)
-	f := &feed.Feed{Cluster: config.Cluster, Source: config.Source, Bus: env.Bus, Buffer: config.Buffer, Health: env.Health, Log: env.Log}
-	names := roster.Roster{Bus: env.Bus, Cluster: config.Cluster, Health: env.Health, Log: env.Log, Sole: env.Solo}
+	snd := &sender.Sender{Cluster: config.Cluster, Source: config.Source, Bus: env.Bus, Buffer: config.Buffer, Health: env.Health, Log: env.Log}
+	names := clustername.Name{Bus: env.Bus, Cluster: config.Cluster, Health: env.Health, Log: env.Log, Sole: env.Solo}
 	run := watchCluster
 	if config.Play != "" {
 		run = playRecording
 	}
-	if err := run(ctx, config, env, f, names); ctx.Err() == nil {
+	if err := run(ctx, config, env, snd, names); ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -39,18 +39,18 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 
 // Forget frees a retired cluster's name for another.
 func Forget(ctx context.Context, b *bus.Bus, cluster string) error {
-	return roster.Roster{Bus: b, Cluster: cluster}.Forget(ctx)
+	return clustername.Name{Bus: b, Cluster: cluster}.Forget(ctx)
 }
 
 // Clusters returns the identity of each cluster that a watcher has given a name and nobody has forgotten.
 // It is empty for a recording, and for a cluster whose namespaces may not be read.
 func Clusters(ctx context.Context, b *bus.Bus) (map[string]kube.Identity, error) {
-	return roster.Clusters(ctx, b)
+	return clustername.Clusters(ctx, b)
 }
 
-func watchCluster(ctx context.Context, config Config, env service.Env, f *feed.Feed, names roster.Roster) error {
+func watchCluster(ctx context.Context, config Config, env service.Env, snd *sender.Sender, names clustername.Name) error {
 	group, ctx := errgroup.WithContext(ctx)
-	c, err := newCluster(ctx, config, env, f)
+	c, err := newCluster(ctx, config, env, snd)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func watchCluster(ctx context.Context, config Config, env service.Env, f *feed.F
 	}
 	group.Go(func() error { return c.follow(ctx) })
 	group.Go(func() error {
-		f.ReportUnsynced(ctx, func() error { return cmp.Or(c.watches.Problem(), elector.Problem()) })
+		snd.ReportUnsynced(ctx, func() error { return cmp.Or(c.watches.Problem(), elector.Problem()) })
 		return nil
 	})
 	group.Go(func() error {
@@ -94,7 +94,7 @@ func watchCluster(ctx context.Context, config Config, env service.Env, f *feed.F
 				return claim(c.identity.get())
 			})
 		}
-		env.Health.Check(healthCondition, func() error { return cmp.Or(c.watches.Problem(), listing(f, env.Solo)) })
+		env.Health.Check(healthCondition, func() error { return cmp.Or(c.watches.Problem(), listing(snd, env.Solo)) })
 		if env.Solo {
 			return c.lead(ctx, names, func() bool { return true })
 		}
@@ -128,8 +128,8 @@ func reportLease(ctx context.Context, health *service.Health, elector *lease.Ele
 }
 
 // listing returns an error while a leader's first lists are under way. A standby is ready without.
-func listing(f *feed.Feed, mustLead bool) error {
-	if leading, listed := f.Leading(); (leading || mustLead) && !listed {
+func listing(snd *sender.Sender, mustLead bool) error {
+	if leading, listed := snd.Leading(); (leading || mustLead) && !listed {
 		return errors.New("publishing the first list")
 	}
 	return nil

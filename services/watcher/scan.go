@@ -19,7 +19,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
 )
 
@@ -35,8 +35,8 @@ type Scan struct {
 	Context string
 
 	cluster   string
-	compactor *build.Compactor
-	builder   *build.Builder
+	compactor *kubecache.Compactor
+	builder   *kubecache.Builder
 	newest    time.Time
 	synced    snapshot.Synced
 	denied    []error
@@ -45,8 +45,8 @@ type Scan struct {
 }
 
 func newScan(cluster string, p *policy.Policy) *Scan {
-	compactor := build.NewCompactor(p, false)
-	return &Scan{cluster: cluster, compactor: compactor, builder: build.New(compactor, build.Options{}), pods: map[string]int{}}
+	compactor := kubecache.NewCompactor(p, false)
+	return &Scan{cluster: cluster, compactor: compactor, builder: kubecache.New(compactor, kubecache.Options{}), pods: map[string]int{}}
 }
 
 // ScanFiles reads objects in any order. Of two with one name, the later counts.
@@ -74,7 +74,7 @@ func ScanCluster(ctx context.Context, config *rest.Config, namespaces []string, 
 		switch _, denied := errors.AsType[*kube.DeniedError](err); {
 		case err == nil:
 			continue
-		case scope.Kind == build.KindPod || !denied && !apiwatch.Unserved(err):
+		case scope.Kind == kubecache.KindPod || !denied && !apiwatch.Unserved(err):
 			return nil, err
 		case !slices.Contains(s.synced.Unseen, scope.Name):
 			s.synced.Unseen, s.denied = append(s.synced.Unseen, scope.Name), append(s.denied, err)
@@ -84,7 +84,7 @@ func ScanCluster(ctx context.Context, config *rest.Config, namespaces []string, 
 	for _, name := range namespaces {
 		switch _, exists := s.pods[name]; {
 		case exists:
-		case !slices.Contains(s.synced.Unlisted, snapshot.Unlisted{Kind: build.KindNamespace}):
+		case !slices.Contains(s.synced.Unlisted, snapshot.Unlisted{Kind: kubecache.KindNamespace}):
 			return nil, fmt.Errorf("namespace %q does not exist%s", name, s.nearestNamespace(name))
 		default:
 			if err := client.CheckNamespace(ctx, name); err != nil {

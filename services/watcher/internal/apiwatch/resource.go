@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 // Resource is a kind with its place in the API.
@@ -22,17 +22,17 @@ type Resource struct {
 var Claims = Resource{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"), Name: "persistentvolumeclaims"}
 
 var resources = []Resource{
-	{corev1.SchemeGroupVersion.WithKind(build.KindPod), "pods", false},
-	{corev1.SchemeGroupVersion.WithKind(build.KindEvent), "events", false},
-	{corev1.SchemeGroupVersion.WithKind(build.KindNode), "nodes", true},
-	{corev1.SchemeGroupVersion.WithKind(build.KindNamespace), "namespaces", true},
-	{appsv1.SchemeGroupVersion.WithKind(build.KindReplicaSet), "replicasets", false},
-	{appsv1.SchemeGroupVersion.WithKind(build.KindDeployment), "deployments", false},
-	{appsv1.SchemeGroupVersion.WithKind(build.KindStatefulSet), "statefulsets", false},
-	{appsv1.SchemeGroupVersion.WithKind(build.KindDaemonSet), "daemonsets", false},
-	{appsv1.SchemeGroupVersion.WithKind(build.KindControllerRevision), "controllerrevisions", false},
-	{batchv1.SchemeGroupVersion.WithKind(build.KindJob), "jobs", false},
-	{batchv1.SchemeGroupVersion.WithKind(build.KindCronJob), "cronjobs", false},
+	{corev1.SchemeGroupVersion.WithKind(kubecache.KindPod), "pods", false},
+	{corev1.SchemeGroupVersion.WithKind(kubecache.KindEvent), "events", false},
+	{corev1.SchemeGroupVersion.WithKind(kubecache.KindNode), "nodes", true},
+	{corev1.SchemeGroupVersion.WithKind(kubecache.KindNamespace), "namespaces", true},
+	{appsv1.SchemeGroupVersion.WithKind(kubecache.KindReplicaSet), "replicasets", false},
+	{appsv1.SchemeGroupVersion.WithKind(kubecache.KindDeployment), "deployments", false},
+	{appsv1.SchemeGroupVersion.WithKind(kubecache.KindStatefulSet), "statefulsets", false},
+	{appsv1.SchemeGroupVersion.WithKind(kubecache.KindDaemonSet), "daemonsets", false},
+	{appsv1.SchemeGroupVersion.WithKind(kubecache.KindControllerRevision), "controllerrevisions", false},
+	{batchv1.SchemeGroupVersion.WithKind(kubecache.KindJob), "jobs", false},
+	{batchv1.SchemeGroupVersion.WithKind(kubecache.KindCronJob), "cronjobs", false},
 }
 
 // Scope is a resource in one namespace, or with none in the whole cluster.

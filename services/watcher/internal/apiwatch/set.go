@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 const (
@@ -75,7 +75,7 @@ func (s Set) Review(now time.Time) (sighted bool) {
 }
 
 func (s Set) pods() Set {
-	return slices.DeleteFunc(slices.Clone(s), func(w *Watch) bool { return w.Kind != build.KindPod })
+	return slices.DeleteFunc(slices.Clone(s), func(w *Watch) bool { return w.Kind != kubecache.KindPod })
 }
 
 // Alive is when all the pod watches that are not Lost had last proved alive.
@@ -85,7 +85,7 @@ func (s Set) Alive() time.Time { return s.AliveBut(s.Unlisted()) }
 func (s Set) AliveBut(unlisted []snapshot.Unlisted) time.Time {
 	oldest := time.Now()
 	for _, w := range s {
-		if w.Kind != build.KindPod || slices.Contains(unlisted, snapshot.Unlisted{Kind: w.Kind, Namespace: w.Namespace}) {
+		if w.Kind != kubecache.KindPod || slices.Contains(unlisted, snapshot.Unlisted{Kind: w.Kind, Namespace: w.Namespace}) {
 			continue
 		}
 		if alive := w.State().Alive; alive.Before(oldest) {

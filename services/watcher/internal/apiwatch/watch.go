@@ -17,7 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/crashfeed/crashfeed/services/internal/kube"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 const (
@@ -89,7 +89,7 @@ type store interface {
 // New does nothing until Run.
 func New[T any](client *Client, scope Scope, handler Handler[T], log *slog.Logger) *Watch {
 	w := &Watch{Scope: scope, client: client, log: log, pace: usualPace}
-	if scope.Kind == build.KindPod {
+	if scope.Kind == kubecache.KindPod {
 		w.pace = podPace
 	}
 	w.store = &handlerStore[T]{handler, w}
@@ -108,7 +108,7 @@ func (w *Watch) Works() bool { return w.works(w.State()) }
 
 // works waits to see a watch granted only for pods. Behind some proxies that takes a whole term.
 func (w *Watch) works(state State) bool {
-	return state.Current() || w.Kind != build.KindPod && state.Listed && state.Problem == nil
+	return state.Current() || w.Kind != kubecache.KindPod && state.Listed && state.Problem == nil
 }
 
 func (w *Watch) change(edit func(*State)) {
@@ -155,7 +155,7 @@ func (w *Watch) pauseAfterRefusal(err error) time.Duration {
 	switch denied, is := errors.AsType[*kube.DeniedError](err); {
 	case apierrors.IsUnauthorized(err):
 		return lastRetry
-	case is && denied.Verb == "watch" && w.Kind != build.KindPod:
+	case is && denied.Verb == "watch" && w.Kind != kubecache.KindPod:
 		return unwatchedRetry
 	}
 	return refusedRetry

@@ -20,7 +20,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/text"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 // The values of the metric's label "outcome".
@@ -50,9 +50,9 @@ const (
 type Fetcher struct {
 	Client *rest.RESTClient
 	Policy *policy.Live
-	// Locate is build.Builder's, and Answer is given the redacted text of each fetch that started.
-	Locate   func(build.LogRequest) (previous, ok bool)
-	Answer   func(build.LogRequest, string)
+	// Locate is kubecache.Builder's, and Answer is given the redacted text of each fetch that started.
+	Locate   func(kubecache.LogRequest) (previous, ok bool)
+	Answer   func(kubecache.LogRequest, string)
 	Requests *prometheus.CounterVec
 	Log      *slog.Logger
 
@@ -67,7 +67,7 @@ type Fetcher struct {
 type place struct{ node, namespace string }
 
 // Start reports whether a fetch began. It does not block.
-func (f *Fetcher) Start(ctx context.Context, request build.LogRequest) bool {
+func (f *Fetcher) Start(ctx context.Context, request kubecache.LogRequest) bool {
 	p := f.Policy.Current()
 	if !p.Logs.Allowed(request.Namespace) || ctx.Err() != nil {
 		return false
@@ -87,7 +87,7 @@ func (f *Fetcher) Start(ctx context.Context, request build.LogRequest) bool {
 // Wait returns when every fetch has been answered.
 func (f *Fetcher) Wait() { f.work.Wait() }
 
-func (f *Fetcher) admit(request build.LogRequest, limits policy.Logs) bool {
+func (f *Fetcher) admit(request kubecache.LogRequest, limits policy.Logs) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.budget == nil || f.budget.Limit() != rate.Limit(limits.PerSecond) || f.budget.Burst() != limits.Burst {
@@ -102,7 +102,7 @@ func (f *Fetcher) admit(request build.LogRequest, limits policy.Logs) bool {
 	return true
 }
 
-func (f *Fetcher) finish(request build.LogRequest, log string, err error) {
+func (f *Fetcher) finish(request kubecache.LogRequest, log string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.inFlight--
@@ -134,7 +134,7 @@ func (f *Fetcher) finish(request build.LogRequest, log string, err error) {
 
 // fetch cannot name the run that it wants. It asks for the current or the previous one, and keeps the
 // answer only if the pod's status still agrees that this was the one.
-func (f *Fetcher) fetch(ctx context.Context, request build.LogRequest, p *policy.Policy) (string, error) {
+func (f *Fetcher) fetch(ctx context.Context, request kubecache.LogRequest, p *policy.Policy) (string, error) {
 	// An incident waits no longer for its log, so a later answer is of no use.
 	ctx, cancel := context.WithTimeout(ctx, max(p.Thresholds.LogWait, leastTimeout))
 	defer cancel()
@@ -155,7 +155,7 @@ func (f *Fetcher) fetch(ctx context.Context, request build.LogRequest, p *policy
 	return "", nil
 }
 
-func (f *Fetcher) read(ctx context.Context, request build.LogRequest, lines int) (string, error) {
+func (f *Fetcher) read(ctx context.Context, request kubecache.LogRequest, lines int) (string, error) {
 	options := corev1.PodLogOptions{Container: request.Container, Previous: request.Previous, TailLines: new(int64(lines))}
 	body, err := f.Client.Get().Namespace(request.Namespace).Resource("pods").Name(request.Pod).SubResource("log").
 		VersionedParams(&options, kube.Parameters).MaxRetries(0).Stream(ctx)

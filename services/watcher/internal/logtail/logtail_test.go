@@ -14,7 +14,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 func fetcher(t *testing.T, p *policy.Policy) (f *Fetcher, fetch func(pod, node string) string) {
@@ -43,11 +43,11 @@ func fetcher(t *testing.T, p *policy.Policy) (f *Fetcher, fetch func(pod, node s
 	f = &Fetcher{
 		Client: clients.Core, Policy: policy.Fixed(p), Log: slog.New(slog.DiscardHandler),
 		Requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "requests"}, []string{"outcome"}),
-		Locate:   func(r build.LogRequest) (bool, bool) { return r.Pod == "restarted", r.Pod != "overtaken" },
-		Answer:   func(_ build.LogRequest, text string) { answers <- text },
+		Locate:   func(r kubecache.LogRequest) (bool, bool) { return r.Pod == "restarted", r.Pod != "overtaken" },
+		Answer:   func(_ kubecache.LogRequest, text string) { answers <- text },
 	}
 	return f, func(pod, node string) string {
-		if !f.Start(t.Context(), build.LogRequest{Namespace: "shop", Pod: pod, Node: node, Secrets: redact.NewSecrets([]string{"hushed"})}) {
+		if !f.Start(t.Context(), kubecache.LogRequest{Namespace: "shop", Pod: pod, Node: node, Secrets: redact.NewSecrets([]string{"hushed"})}) {
 			return "not started"
 		}
 		return <-answers

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/feed"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
@@ -29,7 +29,7 @@ const usualLength = 30 * time.Second
 //go:embed demo.jsonl.gz
 var demo []byte
 
-// Player is a feed's origin. Its clock depends only on when the play began, so one that is started again
+// Player is a sender's origin. Its clock depends only on when the play began, so one that is started again
 // picks up where the last would be by now.
 type Player struct {
 	name       string
@@ -118,9 +118,9 @@ func (p *Player) Current() bool { return true }
 func (p *Player) Problem() error { return nil }
 
 // Play returns at the recording's end. What was due before it was called is applied unpublished; then it calls
-// lead, once, which must return when the feed has listed it.
-func (p *Player) Play(ctx context.Context, f *feed.Feed, compactor *build.Compactor, resumed bool, lead func()) error {
-	s := &show{Player: p, ctx: ctx, feed: f, lead: lead}
+// lead, once, which must return when the sender has listed it.
+func (p *Player) Play(ctx context.Context, f *sender.Sender, compactor *kubecache.Compactor, resumed bool, lead func()) error {
+	s := &show{Player: p, ctx: ctx, sender: f, lead: lead}
 	if resumed {
 		s.past = p.clock()
 	}
@@ -132,22 +132,22 @@ func (p *Player) Play(ctx context.Context, f *feed.Feed, compactor *build.Compac
 		return err
 	}
 	p.upTo.Store(nil)
-	f.Do(func(b *build.Builder, now time.Time) { b.Release(now, now) })
+	f.Do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now) })
 	s.goLive()
 	return nil
 }
 
 type show struct {
 	*Player
-	ctx  context.Context
-	feed *feed.Feed
-	past time.Time
-	lead func()
+	ctx    context.Context
+	sender *sender.Sender
+	past   time.Time
+	lead   func()
 }
 
 func (s *show) goLive() {
 	if s.lead != nil {
-		s.feed.Do(func(b *build.Builder, _ time.Time) { timeline.AwaitOwners(b) })
+		s.sender.Do(func(b *kubecache.Builder, _ time.Time) { timeline.AwaitOwners(b) })
 		s.lead()
 		s.lead = nil
 	}
@@ -166,10 +166,10 @@ func (s *show) Reach(at time.Time) error {
 		case <-time.After(s.Until(at)):
 		}
 	}
-	s.feed.Do(func(b *build.Builder, now time.Time) { b.Release(now, now.Add(-timeline.OwnerWait)) })
+	s.sender.Do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now.Add(-timeline.OwnerWait)) })
 	return s.ctx.Err()
 }
 
-func (s *show) Take(_ time.Time, object build.Object, deleted bool) {
-	s.feed.Do(func(b *build.Builder, now time.Time) { b.Take(now, object, deleted) })
+func (s *show) Take(_ time.Time, object kubecache.Object, deleted bool) {
+	s.sender.Do(func(b *kubecache.Builder, now time.Time) { b.Take(now, object, deleted) })
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
@@ -84,7 +84,7 @@ func (r *Recorder) complete(l *line, overdue bool) bool {
 	switch {
 	case !known && !overdue && l.Type != watch.Deleted:
 		return false
-	case e.InvolvedObject.Kind != build.KindPod:
+	case e.InvolvedObject.Kind != kubecache.KindPod:
 		about.secrets = r.subjects.inNamespace(e.InvolvedObject.Namespace, about.secrets)
 	case !known:
 		// Nothing tells what that pod's credentials were, and a replay passes over its Events.

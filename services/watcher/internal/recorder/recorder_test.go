@@ -19,19 +19,19 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
 )
 
 type follower struct {
-	compactor *build.Compactor
-	builder   *build.Builder
+	compactor *kubecache.Compactor
+	builder   *kubecache.Builder
 	sent      []*snapshot.Snapshot
 }
 
 func newFollower() *follower {
-	f := &follower{compactor: build.NewCompactor(policy.Default(), false)}
-	f.builder = build.New(f.compactor, build.Options{})
+	f := &follower{compactor: kubecache.NewCompactor(policy.Default(), false)}
+	f.builder = kubecache.New(f.compactor, kubecache.Options{})
 	f.builder.SetOutput(f)
 	return f
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 // A text field is recorded only if its name is in one of these lists. Any other, such as one that a later
@@ -60,7 +60,7 @@ func newScrubber(p *policy.Policy) *scrubber {
 // encode masks the given credentials too.
 func (s *scrubber) encode(object runtime.Object, namespace string, secrets redact.Secrets) (json.RawMessage, error) {
 	if pod, ok := object.(*corev1.Pod); ok {
-		object = build.FewerContainers(pod)
+		object = kubecache.FewerContainers(pod)
 	}
 	plain := s.policy.Redactor()
 	w := walk{scrubber: s, plain: plain, knowing: plain.Knowing(secrets), logs: s.policy.Logs.Allowed(namespace), items: maxBytes}
@@ -117,7 +117,7 @@ func (w *walk) value(v reflect.Value, field string) {
 	case reflect.Slice:
 		limit := w.items
 		if strings.Contains(field, "Container") {
-			limit = build.MaxContainers
+			limit = kubecache.MaxContainers
 		}
 		v.SetLen(min(v.Len(), limit))
 		if field == "Command" || field == "Args" {

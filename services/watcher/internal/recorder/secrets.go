@@ -13,12 +13,12 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/redact/podspec"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 // subject is an object that an Event may be about, with the credentials to mask in such an Event.
 type subject struct {
-	build.Key
+	kubecache.Key
 	// mirror is the UID under which the kubelet knows a static pod.
 	uid, mirror types.UID
 	secrets     redact.Secrets
@@ -26,7 +26,7 @@ type subject struct {
 
 func subjectOf(kind string, object runtime.Object, m metav1.Object) subject {
 	s := subject{
-		Key: build.Key{Kind: kind, Namespace: m.GetNamespace(), Name: m.GetName()},
+		Key: kubecache.Key{Kind: kind, Namespace: m.GetNamespace(), Name: m.GetName()},
 		uid: m.GetUID(), mirror: types.UID(m.GetAnnotations()[corev1.MirrorPodAnnotationKey]),
 	}
 	if spec := podSpecOf(object); spec != nil {
@@ -58,14 +58,14 @@ func podSpecOf(object runtime.Object) *corev1.PodSpec {
 }
 
 // subjects holds the objects that exist, by namespace.
-type subjects map[string]map[build.Key]subject
+type subjects map[string]map[kubecache.Key]subject
 
 func (all subjects) note(s subject, deleted bool) {
 	switch {
-	case s.Kind == build.KindEvent:
+	case s.Kind == kubecache.KindEvent:
 	case !deleted:
 		if all[s.Namespace] == nil {
-			all[s.Namespace] = map[build.Key]subject{}
+			all[s.Namespace] = map[kubecache.Key]subject{}
 		}
 		all[s.Namespace][s.Key] = s
 	case all[s.Namespace][s.Key].uid == s.uid:
@@ -76,8 +76,8 @@ func (all subjects) note(s subject, deleted bool) {
 }
 
 func (all subjects) find(about *corev1.ObjectReference) (s subject, known bool) {
-	s, known = all[about.Namespace][build.Key{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}]
-	return s, known && (about.Kind != build.KindPod || about.UID == "" || about.UID == s.uid || about.UID == s.mirror)
+	s, known = all[about.Namespace][kubecache.Key{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}]
+	return s, known && (about.Kind != kubecache.KindPod || about.UID == "" || about.UID == s.uid || about.UID == s.mirror)
 }
 
 // inNamespace returns the credentials of a namespace after the given ones. They cover the pods of any owner.

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/crashfeed/crashfeed/services/watcher/internal/build"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
 )
 
@@ -18,11 +18,11 @@ type Audience interface {
 	Listed(at time.Time) error
 	// Reach comes before each change after that, and after the last. Its times never decrease.
 	Reach(at time.Time) error
-	Take(at time.Time, object build.Object, deleted bool)
+	Take(at time.Time, object kubecache.Object, deleted bool)
 }
 
 // Walk reads a recording with all its times moved by shift, and returns the time of its last line.
-func Walk(name string, r io.Reader, shift time.Duration, compactor *build.Compactor, audience Audience) (time.Time, error) {
+func Walk(name string, r io.Reader, shift time.Duration, compactor *kubecache.Compactor, audience Audience) (time.Time, error) {
 	var start, now time.Time
 	listing := true
 	reach := func(at time.Time) error {
@@ -80,7 +80,7 @@ func predates(change objects.Change, start time.Time) bool {
 }
 
 // AwaitOwners makes a recording's pods wait for their ReplicaSets and Jobs, which another watch recorded.
-func AwaitOwners(b *build.Builder) {
-	b.SetWatched(build.KindReplicaSet, true)
-	b.SetWatched(build.KindJob, true)
+func AwaitOwners(b *kubecache.Builder) {
+	b.SetWatched(kubecache.KindReplicaSet, true)
+	b.SetWatched(kubecache.KindJob, true)
 }

@@ -1,0 +1,111 @@
+package kubecache
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
+)
+
+type discard struct{}
+
+func (discard) Send(*snapshot.Snapshot) {}
+func (discard) Ended(string, time.Time) {}
+
+func typicalPod(i, perWorkload int) *corev1.Pod {
+	name := fmt.Sprintf("checkout-%06d", i/perWorkload)
+	p := apitest.Pod(fmt.Sprintf("%s-%s-%06d", name, apitest.Hash, i), name)
+	p.UID, p.Spec.NodeName = types.UID(fmt.Sprintf("%036d", i)), fmt.Sprint("worker-", i/30)
+	p.Labels["app"], p.Labels["team"], p.Labels["version"] = name, "shop", "1.42.7"
+	sizes := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi"), corev1.ResourceCPU: resource.MustParse("100m")}
+	probe := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8080)}}}
+	p.Spec.Containers[0] = corev1.Container{
+		Name: "app", Image: "registry.example/shop/" + name + ":1.42.7", Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
+		Resources: corev1.ResourceRequirements{Limits: sizes, Requests: sizes}, LivenessProbe: probe, ReadinessProbe: probe,
+	}
+	p.Status.PodIP, p.Status.HostIP = "10.100.200.123", "10.0.100.200"
+	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	p.Status.ContainerStatuses[0].ContainerID = fmt.Sprintf("containerd://%064d", i)
+	return p
+}
+
+func loaded(pods, perWorkload int) *Builder {
+	b := New(NewCompactor(policy.Default(), true), Options{Cluster: "c", Source: "all"})
+	for i := range pods {
+		pod := typicalPod(i, perWorkload)
+		if i%perWorkload == 0 {
+			deployment, set := apitest.Deployment(pod.Labels["app"])
+			set.Spec.Template.Spec = pod.Spec
+			b.Take(epoch, b.compactor.Compact(deployment), false)
+			b.Take(epoch, b.compactor.Compact(set), false)
+		}
+		b.Take(epoch, b.compactor.Compact(pod), false)
+	}
+	b.SetOutput(discard{})
+	return b
+}
+
+func liveHeap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+func BenchmarkLoad(b *testing.B) {
+	for _, pods := range []int{15_000, 150_000} {
+		b.Run(fmt.Sprint(pods), func(b *testing.B) {
+			base := liveHeap()
+			var builder *Builder
+			for b.Loop() {
+				builder = loaded(pods, 10)
+			}
+			b.ReportMetric((liveHeap()-base)/float64(builder.Pods()), "heap-B/pod")
+			runtime.KeepAlive(builder)
+		})
+	}
+}
+
+func BenchmarkUpdate(b *testing.B) {
+	for _, perWorkload := range []int{5, 5000} {
+		b.Run(fmt.Sprint(perWorkload, "-pod workload"), func(b *testing.B) {
+			builder, pod := loaded(5000, perWorkload), apitest.Ended(typicalPod(0, perWorkload), 1)
+			b.ReportAllocs()
+			for b.Loop() {
+				pod.Status.ContainerStatuses[0].RestartCount++
+				builder.Take(epoch, builder.compactor.Compact(pod), false)
+			}
+		})
+	}
+}
+
+func BenchmarkCodec(b *testing.B) {
+	builder := newBench(Options{Cluster: "c", Source: "all"})
+	builder.put(apitest.Ended(typicalPod(0, 1), 1))
+	s := builder.sent[0]
+	s.N = 1
+	data, err := snapshot.Encode(s)
+	b.Run("encode", func(b *testing.B) {
+		for b.Loop() && err == nil {
+			_, err = snapshot.Encode(s)
+		}
+		b.ReportMetric(float64(len(data)), "B/snapshot")
+	})
+	b.Run("decode", func(b *testing.B) {
+		for b.Loop() && err == nil {
+			_, err = snapshot.Decode(data)
+		}
+	})
+	if err != nil {
+		b.Fatal(err)
+	}
+}

@@ -1,0 +1,266 @@
+// Package kubecache joins Kubernetes objects into snapshots. It does no I/O and reads no clock.
+package kubecache
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// Output receives what a Builder makes. It is called from within the Builder's methods.
+type Output interface {
+	// Send takes a snapshot whose position it may fill in.
+	Send(*snapshot.Snapshot)
+	// Ended follows the snapshot in which a container of that namespace first shows an end.
+	Ended(namespace string, at time.Time)
+}
+
+// Options says whose snapshots a Builder makes. The hooks are optional and must not block.
+type Options struct {
+	Cluster, Source string
+	// FetchLog reports whether it started a fetch, which Builder.Log must then answer.
+	FetchLog func(LogRequest) bool
+	// FetchOwner asks for a custom owner's metadata, for Builder.SetCustomOwner.
+	FetchOwner func(namespace string, ref event.Ref)
+	// ClaimChanged says that Builder.ClaimUsers has a new answer.
+	ClaimChanged func(namespace, claim string)
+}
+
+// Builder keeps the compact state of one source and sends a snapshot when something that matters changes.
+// It is not safe for concurrent use.
+type Builder struct {
+	options   Options
+	compactor *Compactor
+	// out is nil while nobody listens.
+	out Output
+	now time.Time
+
+	// spaces has one entry for each namespace, and one under "" for what is outside any.
+	spaces map[string]*space
+	nodes  map[string]*node
+	events map[Key]*kubeEvent
+	// pendingLogs holds the ids of the containers whose log was promised.
+	pendingLogs map[string]struct{}
+
+	// watched holds the kinds that are sure to arrive, and so are worth waiting for.
+	watched map[string]bool
+	holding map[*space]struct{}
+
+	unlisted         map[snapshot.Unlisted]bool
+	unversionedUntil time.Time
+}
+
+// space is one namespace.
+type space struct {
+	name   string
+	object *namespaceObject
+	pods   map[string]*pod
+	// owners has more than one under a name only while the pods of a deleted one linger.
+	owners map[ownerKey][]*owner
+	events map[subject][]*kubeEvent
+	claims map[string][]string
+
+	held     []heldUpdate
+	heldKeys map[Key]struct{}
+}
+
+// New returns a Builder that sends nothing until it has an Output.
+func New(compactor *Compactor, options Options) *Builder {
+	return &Builder{
+		options: options, compactor: compactor,
+		spaces: map[string]*space{}, nodes: map[string]*node{}, events: map[Key]*kubeEvent{},
+		pendingLogs: map[string]struct{}{}, watched: map[string]bool{}, holding: map[*space]struct{}{},
+	}
+}
+
+// SetOutput starts, or with nil stops, the sending. A new Output needs a List.
+func (b *Builder) SetOutput(out Output) {
+	b.out = out
+	clear(b.pendingLogs)
+}
+
+// Take is given each version of an object in turn, and its last again once it is deleted. It passes over nil.
+func (b *Builder) Take(now time.Time, object Object, deleted bool) {
+	if object == nil {
+		return
+	}
+	b.advance(now)
+	if !b.hold(object, deleted) {
+		b.take(object, deleted)
+	}
+}
+
+func (b *Builder) take(object Object, deleted bool) {
+	switch o := object.(type) {
+	case *podObject:
+		b.takePod(o, deleted)
+	case *ownerObject:
+		b.takeOwner(o, deleted)
+	case *nodeObject:
+		b.takeNode(o, deleted)
+	case *eventObject:
+		b.takeEvent(o, deleted)
+	case *namespaceObject:
+		b.takeNamespace(o, deleted)
+	}
+}
+
+func (b *Builder) takeNamespace(o *namespaceObject, deleted bool) {
+	s := b.space(o.key.Name)
+	defer b.prune(s)
+	if deleted {
+		s.object = nil
+		return
+	}
+	s.object = o
+	for _, o := range s.allOwners() {
+		b.sendWorkload(o)
+	}
+	for _, p := range inOrder(s.pods) {
+		b.rejoin(p)
+	}
+}
+
+// Prune deletes the objects of a kind that a fresh list lacks. An empty namespace stands for all.
+func (b *Builder) Prune(now time.Time, kind, namespace string, listed map[Key]struct{}) {
+	var gone []Object
+	b.each(kind, func(o Object) {
+		if _, ok := listed[o.Key()]; !ok && (namespace == "" || o.Key().Namespace == namespace) {
+			gone = append(gone, o)
+		}
+	})
+	for _, o := range gone {
+		b.Take(now, o, true)
+	}
+}
+
+// Refresh takes an object that was compacted again under a new policy, unless the watch has another version of it.
+func (b *Builder) Refresh(now time.Time, object Object) {
+	if object == nil {
+		return
+	}
+	m := object.identity()
+	if have := b.lookup(m.key); have != nil && have.identity().rv == m.rv && have.identity().uid == m.uid {
+		b.Take(now, object, false)
+	}
+}
+
+// Kept returns the compact form of this very version of a pod, if there is one, so that a relist needs no second copy.
+func (b *Builder) Kept(p *corev1.Pod) Object {
+	have := b.lookup(Key{KindPod, p.Namespace, p.Name})
+	if rv := resourceVersion(p.ResourceVersion); have == nil || rv == 0 || have.identity().rv != rv || have.identity().uid != string(p.UID) {
+		return nil
+	}
+	return have
+}
+
+// Pods returns how many are kept.
+func (b *Builder) Pods() (pods int) {
+	for _, s := range b.spaces {
+		pods += len(s.pods)
+	}
+	return pods
+}
+
+func (b *Builder) lookup(key Key) Object {
+	s := b.spaces[key.Namespace]
+	switch key.Kind {
+	case KindEvent:
+		if e := b.events[key]; e != nil {
+			return e.eventObject
+		}
+	case KindNode:
+		if n := b.nodes[key.Name]; n != nil && n.live {
+			return n.object
+		}
+	case KindNamespace:
+		if s := b.spaces[key.Name]; s != nil && s.object != nil {
+			return s.object
+		}
+	case KindPod:
+		if s != nil && s.pods[key.Name] != nil {
+			return s.pods[key.Name].object()
+		}
+	default:
+		if o := s.find(event.Ref{Kind: key.Kind, Name: key.Name}); o != nil && o.live {
+			return o.object
+		}
+	}
+	return nil
+}
+
+func (b *Builder) each(kind string, visit func(Object)) {
+	found := func(namespace, name string) {
+		if o := b.lookup(Key{kind, namespace, name}); o != nil {
+			visit(o)
+		}
+	}
+	switch kind {
+	case KindEvent:
+		for _, e := range b.events {
+			visit(e.eventObject)
+		}
+	case KindNode:
+		for name := range b.nodes {
+			found("", name)
+		}
+	case KindNamespace:
+		for name := range b.spaces {
+			found("", name)
+		}
+	case KindPod:
+		for _, s := range b.spaces {
+			for name := range s.pods {
+				found(s.name, name)
+			}
+		}
+	default:
+		for _, s := range b.spaces {
+			for key := range s.owners {
+				if key.kind == kind && key.group == "" {
+					found(s.name, key.name)
+				}
+			}
+		}
+	}
+	for s := range b.holding {
+		for _, h := range s.held {
+			if h.object.Key().Kind == kind {
+				visit(h.object)
+			}
+		}
+	}
+}
+
+func (b *Builder) advance(now time.Time) { b.now = latest(b.now, now.UTC()) }
+
+func (b *Builder) send(s *snapshot.Snapshot) {
+	if b.out != nil {
+		s.Cluster, s.Source, s.At = b.options.Cluster, b.options.Source, b.now
+		if s.Pod != nil && b.now.Before(b.unversionedUntil) {
+			s.Pod.ResourceVersion = 0
+		}
+		b.out.Send(s)
+	}
+}
+
+func (b *Builder) space(name string) *space {
+	s := b.spaces[name]
+	if s == nil {
+		s = &space{
+			name: name, pods: map[string]*pod{}, owners: map[ownerKey][]*owner{}, events: map[subject][]*kubeEvent{},
+			claims: map[string][]string{}, heldKeys: map[Key]struct{}{},
+		}
+		b.spaces[name] = s
+	}
+	return s
+}
+
+func (b *Builder) prune(s *space) {
+	if s.object == nil && len(s.pods)+len(s.owners)+len(s.events)+len(s.held) == 0 && b.spaces[s.name] == s {
+		delete(b.spaces, s.name)
+	}
+}

@@ -1,0 +1,154 @@
+package kubecache
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// The kinds that a Builder joins.
+const (
+	KindPod                = "Pod"
+	KindEvent              = "Event"
+	KindNode               = "Node"
+	KindNamespace          = "Namespace"
+	KindReplicaSet         = "ReplicaSet"
+	KindDeployment         = "Deployment"
+	KindStatefulSet        = "StatefulSet"
+	KindDaemonSet          = "DaemonSet"
+	KindControllerRevision = "ControllerRevision"
+	KindJob                = "Job"
+	KindCronJob            = "CronJob"
+)
+
+// Key names an object.
+type Key struct{ Kind, Namespace, Name string }
+
+// Object is the compact form of a Kubernetes object. It is read-only.
+type Object interface {
+	Key() Key
+	identity() *meta
+}
+
+// meta is what is kept of any object's metadata.
+type meta struct {
+	key Key
+	uid string
+	rv  uint64
+	// parent is the controller, else the first owner.
+	parent *event.Ref
+	marks
+	// secrets holds the credentials in a pod's spec, or in an owner's template.
+	secrets redact.Secrets
+}
+
+// marks is what ignore rules read, and what events pass on, of an object's labels and annotations.
+type marks struct {
+	labels   map[string]string
+	allowed  map[string]string
+	optedOut bool
+}
+
+func (m *meta) Key() Key        { return m.key }
+func (m *meta) identity() *meta { return m }
+
+type podObject struct {
+	meta
+	bare packedPod
+	// mirror is the UID under which the kubelet knows a static pod.
+	mirror string
+	claims []string
+}
+
+type ownerObject struct {
+	meta
+	// workload holds what the object says of itself, with no chain and no revisions.
+	workload snapshot.Workload
+	created  time.Time
+	revision *revision
+}
+
+type nodeObject struct {
+	meta
+	bare      snapshot.Node
+	addressed bool
+}
+
+type namespaceObject struct {
+	meta
+	deleting bool
+}
+
+type eventObject struct {
+	meta
+	// bare lacks the chain.
+	bare snapshot.Event
+	// unmasked is the message as it came. The credentials to mask in it are known only once it meets its object.
+	unmasked string
+	// progress marks an Event that matters only after a Warning.
+	progress bool
+}
+
+// builtinVersions holds the API version of each controller that Kubernetes ships.
+var builtinVersions = map[string]string{
+	KindReplicaSet: "apps/v1", KindDeployment: "apps/v1", KindStatefulSet: "apps/v1", KindDaemonSet: "apps/v1",
+	KindControllerRevision: "apps/v1", KindJob: "batch/v1", KindCronJob: "batch/v1",
+}
+
+// builtin tells Kubernetes' own controllers from custom resources of the same kind, which exist.
+func builtin(ref event.Ref) bool {
+	_, known := builtinVersions[ref.Kind]
+	return known && builtinGroup(ref)
+}
+
+func group(ref event.Ref) string {
+	if group, _, ok := strings.Cut(ref.APIVersion, "/"); ok {
+		return group
+	}
+	return ""
+}
+
+func resourceVersion(text string) uint64 {
+	rv, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0
+	}
+	return rv
+}
+
+// moment drops the placeholders that runtimes write for a time that they do not know.
+func moment(t metav1.Time) time.Time {
+	if t.Unix() <= 0 {
+		return time.Time{}
+	}
+	return t.UTC()
+}
+
+func optionalMoment(t *metav1.Time) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return moment(*t)
+}
+
+func latest(times ...time.Time) time.Time {
+	var newest time.Time
+	for _, t := range times {
+		if t.After(newest) {
+			newest = t
+		}
+	}
+	return newest
+}
+
+// sameUID lets an unknown UID match any, as hand-written files and guessed owners need.
+func sameUID(a, b string) bool { return a == b || a == "" || b == "" }
+
+// builtinGroup relies on the rule that the group of a custom resource has a dot.
+func builtinGroup(ref event.Ref) bool { return !strings.Contains(group(ref), ".") }

@@ -1,0 +1,218 @@
+package kubecache
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// pod is a podObject with its joins.
+type pod struct {
+	name string
+	// uid is empty for a hand-written pod. Its snapshotUID is a made-up one.
+	uid, snapshotUID string
+	rv               uint64
+	bare             packedPod
+	marks
+	mirror  string
+	claims  []string
+	secrets redact.Secrets
+
+	joins
+	presence presence
+	space    *space
+	owner    *owner
+	node     *node
+	// ownerSlot and nodeSlot are its places in those two's lists, so that it leaves them in constant time.
+	ownerSlot, nodeSlot int32
+	warned, gone        bool
+}
+
+// joins is what a pod's snapshot says of other objects.
+type joins struct {
+	chain  snapshot.Chain
+	onNode snapshot.PodNode
+}
+
+func (j *joins) equal(other *joins) bool {
+	return j.onNode == other.onNode && j.chain.Workload == other.chain.Workload && j.chain.Ignored == other.chain.Ignored &&
+		slices.Equal(j.chain.Owners, other.chain.Owners) && maps.Equal(j.chain.Labels, other.chain.Labels)
+}
+
+func (p *pod) object() *podObject {
+	o := &podObject{
+		meta: meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid, rv: p.rv, marks: p.marks, secrets: p.secrets},
+		bare: p.bare, mirror: p.mirror, claims: p.claims,
+	}
+	if p.owner != nil {
+		o.parent = new(p.owner.ref)
+	}
+	return o
+}
+
+func (p *pod) ref() event.Ref {
+	return event.Ref{APIVersion: "v1", Kind: KindPod, Name: p.name, UID: p.snapshotUID}
+}
+
+// snapshot makes a new one on each call.
+func (p *pod) snapshot() *snapshot.Pod { return p.complete(p.bare.unpack()) }
+
+func (p *pod) complete(bare *snapshot.Pod) *snapshot.Pod {
+	bare.ResourceVersion, bare.Chain, bare.Node = p.rv, p.chain, p.onNode
+	return bare
+}
+
+func (b *Builder) takePod(o *podObject, deleted bool) {
+	s := b.space(o.key.Namespace)
+	defer b.prune(s)
+	p, next := s.pods[o.key.Name], o.bare.unpack()
+	if p != nil && p.snapshotUID != next.UID {
+		b.removePod(p)
+		p = nil
+	}
+	isNew := p == nil
+	if isNew {
+		p = &pod{space: s, name: o.key.Name, snapshotUID: cmp.Or(o.uid, next.UID)}
+		s.pods[p.name] = p
+	}
+	oldBare, oldJoins := p.bare, p.joins
+	p.marks, p.mirror, p.uid = o.sharing(&p.marks), o.mirror, o.uid
+	if p.secrets != o.secrets {
+		p.secrets = o.secrets
+	}
+	if b.setOwner(p, o.parent); isNew && p.owner != nil {
+		// The pool forgets, so pods that came at other times have copies of their own.
+		sibling := p.owner.pods[0]
+		if p.marks = p.sharing(&sibling.marks); p.secrets == sibling.secrets {
+			p.secrets = sibling.secrets
+		}
+	}
+	b.setNode(p, next.Node.Name)
+	p.bare, p.rv, p.joins = o.bare, o.rv, b.join(p)
+	p.complete(next)
+	if next.Terminal() {
+		// As in Kubernetes' own claim protection, a pod that has ended uses none.
+		b.setClaims(p, nil)
+	} else {
+		b.setClaims(p, o.claims)
+	}
+	if p.owner != nil && p.owner.learnHash(p) {
+		b.sendWorkload(p.owner)
+	}
+
+	changed := !bytes.Equal(oldBare, p.bare)
+	ended := changed && b.noteEnds(p, oldBare, next, deleted)
+	switch {
+	case deleted:
+		b.placeOnNode(p, next)
+		b.removePod(p)
+	case changed || !oldJoins.equal(&p.joins):
+		b.sendPod(&snapshot.Snapshot{Pod: next})
+		b.placeOnNode(p, next)
+	}
+	if isNew && !deleted {
+		b.sendEarlyEvents(p)
+	}
+	if ended {
+		b.out.Ended(s.name, b.now)
+	}
+}
+
+func (b *Builder) removePod(p *pod) {
+	b.sendPod(&snapshot.Snapshot{Pod: p.snapshot(), Deleted: true})
+	p.gone = true
+	delete(p.space.pods, p.name)
+	b.setClaims(p, nil)
+	b.setOwner(p, nil)
+	b.setNode(p, "")
+}
+
+func (b *Builder) setOwner(p *pod, ref *event.Ref) {
+	var next *owner
+	if ref != nil {
+		next = b.ownerFor(p.space, *ref)
+		b.guessOwner(next, p.labels)
+	}
+	old := p.owner
+	if old == next {
+		return
+	}
+	if old != nil {
+		old.pods = removeSlot(old.pods, p, func(p *pod) *int32 { return &p.ownerSlot })
+	}
+	if p.owner = next; next != nil {
+		p.ownerSlot, next.pods = int32(len(next.pods)), append(next.pods, p)
+	}
+	b.release(old)
+}
+
+// removeSlot moves the last pod into the place of the one that leaves.
+func removeSlot(pods []*pod, p *pod, slot func(*pod) *int32) []*pod {
+	at, last := *slot(p), len(pods)-1
+	pods[at], *slot(pods[last]) = pods[last], at
+	pods[last] = nil
+	return pods[:last]
+}
+
+// join returns the pod's present chain and node.
+func (b *Builder) join(p *pod) joins {
+	self := p.ref()
+	self.UID = cmp.Or(p.mirror, self.UID)
+	j := joins{chain: b.chain(p.space, p.owner, self, &p.marks)}
+	if p.node != nil {
+		j.onNode = p.node.facts()
+	}
+	return j
+}
+
+// rejoin resends a pod if what is known around it has changed.
+func (b *Builder) rejoin(p *pod) {
+	if p.bare == nil {
+		// It is still being added.
+		return
+	}
+	if next := b.join(p); !next.equal(&p.joins) {
+		p.joins = next
+		joined := p.snapshot()
+		b.sendPod(&snapshot.Snapshot{Pod: joined})
+		b.placeOnNode(p, joined)
+	}
+}
+
+// sendPod takes a pod's snapshot that has not been sent before.
+func (b *Builder) sendPod(s *snapshot.Snapshot) {
+	b.markPromises(s.Pod)
+	b.send(s)
+}
+
+func (b *Builder) setClaims(p *pod, claims []string) {
+	if b.options.ClaimChanged == nil || slices.Equal(p.claims, claims) {
+		return
+	}
+	users := p.space.claims
+	for _, claim := range p.claims {
+		if users[claim] = without(users[claim], p.name); len(users[claim]) == 0 {
+			delete(users, claim)
+		}
+		b.options.ClaimChanged(p.space.name, claim)
+	}
+	p.claims = claims
+	for _, claim := range claims {
+		users[claim] = append(users[claim], p.name)
+		b.options.ClaimChanged(p.space.name, claim)
+	}
+}
+
+// ClaimUsers returns the sorted names of the pods that use a claim. It needs Options.ClaimChanged.
+func (b *Builder) ClaimUsers(namespace, claim string) []string {
+	s := b.spaces[namespace]
+	if s == nil {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(slices.Values(s.claims[claim])))
+}

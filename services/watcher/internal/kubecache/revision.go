@@ -1,0 +1,87 @@
+package kubecache
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+const (
+	keptRevisions = 4
+	// generationLabel ties a DaemonSet's pod to the template that it was made from.
+	generationLabel = "pod-template-generation"
+)
+
+type revision struct {
+	hash   string
+	number int64
+	at     time.Time
+	// generation identifies a DaemonSet's template, whose hash only its pods tell.
+	generation string
+	template   []setting
+}
+
+// revisions prefers the cluster's own record of them to the templates that were seen over time.
+func (o *owner) revisions() []snapshot.Revision {
+	var known []revision
+	for _, child := range o.children {
+		if child.live && child.object.revision != nil && child.ref.Kind != KindStatefulSet && child.ref.Kind != KindDaemonSet {
+			r := *child.object.revision
+			r.at = cmp.Or(child.renumbered, r.at)
+			known = append(known, r)
+		}
+	}
+	slices.SortFunc(known, func(a, b revision) int {
+		return cmp.Or(cmp.Compare(b.number, a.number), b.at.Compare(a.at), cmp.Compare(a.hash, b.hash))
+	})
+	if len(known) == 0 {
+		known = slices.DeleteFunc(slices.Clone(o.templates), func(r revision) bool { return r.hash == "" })
+	}
+	var all []snapshot.Revision
+	for i, r := range known[:min(len(known), keptRevisions)] {
+		all = append(all, snapshot.Revision{Hash: r.hash, Number: r.number, At: r.at})
+		if i > 0 {
+			all[i].ToCurrent = changes(r.template, known[0].template)
+		}
+	}
+	return all
+}
+
+// noteRevision remembers when a rollback renumbered a revision, and each new template of a StatefulSet or DaemonSet.
+func (o *owner) noteRevision(now time.Time, next *revision) {
+	if next == nil {
+		return
+	}
+	if o.ref.Kind != KindStatefulSet && o.ref.Kind != KindDaemonSet {
+		if o.object != nil && o.object.revision != nil && o.object.revision.number != next.number {
+			o.renumbered = now
+		}
+		return
+	}
+	same := func(r revision) bool { return cmp.Or(r.generation, r.hash) == cmp.Or(next.generation, next.hash) }
+	r := *next
+	if len(o.templates) > 0 {
+		if same(o.templates[0]) {
+			return
+		}
+		r.at = now
+	}
+	o.templates = slices.Insert(slices.DeleteFunc(o.templates, same), 0, r)
+	o.templates = o.templates[:min(len(o.templates), keptRevisions)]
+	for _, p := range o.pods {
+		o.learnHash(p)
+	}
+}
+
+// learnHash names a DaemonSet's template after the first pod made from it.
+func (o *owner) learnHash(p *pod) (learned bool) {
+	for i := range o.templates {
+		if r := &o.templates[i]; r.hash == "" && r.generation == p.labels[generationLabel] {
+			r.hash = p.snapshot().Revision
+			return true
+		}
+	}
+	return false
+}

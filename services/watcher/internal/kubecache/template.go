@@ -1,0 +1,137 @@
+package kubecache
+
+import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/redact"
+	"github.com/crashfeed/crashfeed/services/internal/redact/podspec"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+const (
+	maxChanges = 20
+	imageField = "image"
+)
+
+// setting is one compared part of a pod template. A change may show its value. What it must not show is kept only as a hash.
+type setting struct {
+	container, field, value string
+	hidden                  uint64
+}
+
+func (f *filter) template(spec *corev1.PodSpec) []setting {
+	var all []setting
+	for _, container := range slices.Concat(first(spec.InitContainers, MaxContainers), first(spec.Containers, MaxContainers)) {
+		add := func(field, value string, hidden ...string) {
+			if value != "" || len(hidden) > 0 {
+				all = append(all, setting{f.pool.str(short(container.Name)), f.pool.str(short(field)), f.pool.str(value), maphash.String(f.seed, strings.Join(hidden, "\x00"))})
+			}
+		}
+		addArguments := func(field string, line []string) {
+			flags, words := byFlag(line)
+			for _, flag := range flags {
+				add(strings.TrimSpace(field+" "+flag), "", words[flag]...)
+			}
+		}
+		addProbe := func(field string, p *corev1.Probe) {
+			if p != nil {
+				add(field, f.probeSetting(p), podspec.Hidden(p.Exec, p.HTTPGet)...)
+			}
+		}
+		add(imageField, text.Cut(container.Image, maxImage))
+		addArguments("command", container.Command)
+		addArguments("args", container.Args)
+		for _, name := range []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU, corev1.ResourceEphemeralStorage} {
+			if limit, ok := container.Resources.Limits[name]; ok {
+				add(string(name)+" limit", short(limit.String()))
+			}
+			if request, ok := container.Resources.Requests[name]; ok {
+				add(string(name)+" request", short(request.String()))
+			}
+		}
+		addProbe("liveness probe", container.LivenessProbe)
+		addProbe("readiness probe", container.ReadinessProbe)
+		addProbe("startup probe", container.StartupProbe)
+		add("envFrom", short(envSources(container.EnvFrom)))
+		for _, env := range container.Env {
+			if env.ValueFrom != nil {
+				env.Value = env.ValueFrom.String()
+			}
+			add("env "+env.Name, "", env.Value)
+		}
+	}
+	return slices.Clone(all)
+}
+
+// byFlag groups the words of a command line under their flags, which it returns in order. Words with no flag are under "".
+func byFlag(line []string) (flags []string, words map[string][]string) {
+	words = map[string][]string{}
+	for _, argument := range redact.Arguments(line) {
+		if words[argument.Flag] == nil {
+			flags = append(flags, argument.Flag)
+		}
+		words[argument.Flag] = append(words[argument.Flag], argument.Shown+argument.Value)
+	}
+	return flags, words
+}
+
+func (f *filter) probeSetting(p *corev1.Probe) string {
+	return fmt.Sprintf("%s (delay %ds, timeout %ds, period %ds, %d failures)", f.probeTarget(p), p.InitialDelaySeconds,
+		max(p.TimeoutSeconds, 1), cmp.Or(p.PeriodSeconds, defaultProbePeriod), cmp.Or(p.FailureThreshold, defaultProbeFailures))
+}
+
+func envSources(sources []corev1.EnvFromSource) string {
+	var names []string
+	for _, source := range sources {
+		if source.ConfigMapRef != nil {
+			names = append(names, "configmap/"+source.ConfigMapRef.Name)
+		}
+		if source.SecretRef != nil {
+			names = append(names, "secret/"+source.SecretRef.Name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// changes lists what differs, in the new template's order. Of a container that came or went it names only the image.
+func changes(from, to []setting) []event.FieldChange {
+	type place struct{ container, field string }
+	index := func(settings []setting) map[place]setting {
+		indexed := make(map[place]setting, len(settings))
+		for _, s := range settings {
+			indexed[place{s.container, s.field}] = s
+		}
+		return indexed
+	}
+	before, after := index(from), index(to)
+	var found []event.FieldChange
+	for _, s := range slices.Concat(to, from) {
+		at, image := place{s.container, s.field}, place{s.container, imageField}
+		was, is := before[at], after[at]
+		if was == is || at != image && (before[image].value == "") != (after[image].value == "") {
+			continue
+		}
+		change := event.FieldChange{Container: s.container, Field: s.field}
+		switch {
+		case was.value != is.value:
+			change.From, change.To = was.value, is.value
+		case was.field == "":
+			change.To = "added"
+		case is.field == "":
+			change.To = "removed"
+		default:
+			change.To = "changed"
+		}
+		if len(found) < maxChanges && !slices.Contains(found, change) {
+			found = append(found, change)
+		}
+	}
+	return found
+}

@@ -1,0 +1,86 @@
+package kubecache
+
+import (
+	"cmp"
+	"reflect"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// sendWorkload sends what has changed of an owner that is, or was, a workload.
+func (b *Builder) sendWorkload(o *owner) {
+	if b.out == nil {
+		return
+	}
+	last := o.sent
+	o.sent = b.workloadOf(o)
+	switch {
+	case o.sent == nil && last != nil:
+		if b.knownGone(o) {
+			b.send(&snapshot.Snapshot{Workload: last, Deleted: true})
+		}
+	case !reflect.DeepEqual(o.sent, last):
+		b.send(&snapshot.Snapshot{Workload: o.sent})
+	}
+}
+
+// knownGone is false for a workload that may only be out of sight. A Deployment always has a ReplicaSet,
+// while a CronJob may have no Job.
+func (b *Builder) knownGone(o *owner) bool {
+	return !b.stale(o) || o.ref.Kind == KindDeployment && b.sees(KindReplicaSet, o.space.name)
+}
+
+// workloadOf is nil for an owner that is no workload, or is gone. One that is not watched is known through
+// its ReplicaSets or Jobs.
+func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
+	seen := o.object != nil && builtin(o.ref)
+	if o.workload() != o || seen && !o.live || o.ref.Kind == KindControllerRevision {
+		return nil
+	}
+	watched := seen && !b.stale(o)
+	var w snapshot.Workload
+	if watched {
+		w = o.object.workload
+	}
+	below, found := b.sumOfChildren(o)
+	switch {
+	case !watched && !found:
+		return nil
+	case !watched && o.ref.Kind == KindCronJob:
+		w.Desired = 1
+	case !watched:
+		w.Desired = below.Desired
+	}
+	if found {
+		w.Lacking, w.FailedRun = below.Lacking, cmp.Or(w.FailedRun, below.FailedRun)
+		w.CreateFailure, w.LastSuccess = cmp.Or(below.CreateFailure, w.CreateFailure), latest(w.LastSuccess, below.LastSuccess)
+	}
+	if o.sent != nil {
+		// The Job that proved it may have been cleaned up.
+		w.LastSuccess = latest(w.LastSuccess, o.sent.LastSuccess)
+	}
+	// Its pods may go first, and a Job then fails for the loss of them.
+	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting && b.sees(KindNamespace, "")
+	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), b.currentRevisions(o)
+	return &w
+}
+
+func (b *Builder) sumOfChildren(o *owner) (sum snapshot.Workload, found bool) {
+	var newestFailed time.Time
+	for _, child := range o.children {
+		if !child.live || b.stale(child) || child.workload() != o || child.ref.Kind != KindReplicaSet && child.ref.Kind != KindJob {
+			continue
+		}
+		w := &child.object.workload
+		found = true
+		sum.Desired += w.Desired
+		sum.Lacking = sum.Lacking || w.Lacking
+		sum.CreateFailure = cmp.Or(sum.CreateFailure, w.CreateFailure)
+		sum.LastSuccess = latest(sum.LastSuccess, w.LastSuccess)
+		if w.FailedRun != nil && !child.object.created.Before(newestFailed) {
+			sum.FailedRun, newestFailed = w.FailedRun, child.object.created
+		}
+	}
+	return sum, found
+}
