@@ -50,6 +50,8 @@ services:
     environment:
       <<: *environment
       CRASHFEED_KUBERNETES_EVENTS: "false"
+      # Marks what a sink gets, should you add one.
+      CRASHFEED_DEMO: "true"
 
   api:
     <<: *stage

@@ -90,6 +90,7 @@ services:
     env_file: [{path: .env, required: false}]
     environment:
       <<: *cluster
+      CRASHFEED_DEMO: "false"
       CRASHFEED_KUBERNETES_EVENTS: ${CRASHFEED_KUBERNETES_EVENTS:-true}
       CRASHFEED_WEBHOOK_URL: ${CRASHFEED_WEBHOOK_URL:-}
       CRASHFEED_SLACK_WEBHOOK_URL: ${CRASHFEED_SLACK_WEBHOOK_URL:-}

@@ -102,3 +102,13 @@ tests:
         exp_samples:
           - {labels: '{alertname="CrashfeedStageStuck",stage="classifier",reason="StoreUnavailable"}', value: 1}
           - {labels: '{alertname="CrashfeedClusterBlind",cluster="edge"}', value: 1}
+
+  - name: NATS takes an event at no size
+    interval: 1m
+    input_series:
+      - {series: 'crashfeed_classifier_unsendable_total{job="crashfeed",instance="a"}', values: 0+0x5 1+0x5}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing",alertname="CrashfeedEventUnsendable"})
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="CrashfeedEventUnsendable"}', value: 1}

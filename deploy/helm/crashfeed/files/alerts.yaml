@@ -71,6 +71,12 @@ groups:
         annotations:
           summary: crashfeed classifies late.
           description: "Snapshots wait {{ $value | humanizeDuration }}. Add classifier replicas, or check Redis."
+      - alert: CrashfeedEventUnsendable
+        expr: sum by (job, namespace) (increase(crashfeed_classifier_unsendable_total{job="crashfeed"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: NATS refused a crashfeed event at every size, so nobody was told of it.
+          description: Raise the server's max_payload, or the max_msg_size of the stream EVENTS. The classifier's log names the event.
 
   - name: crashfeed-emitter
     rules:

@@ -13,7 +13,12 @@ spec:
   {{- end }}
   revisionHistoryLimit: 3
   strategy:
+    {{- if eq $stage "classifier" }}
+    # Classifiers share their records, and an old one would drop the fields that it does not know. Snapshots wait in NATS meanwhile.
+    type: Recreate
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "crashfeed.selector" $it | nindent 6 }}
