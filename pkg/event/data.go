@@ -95,6 +95,8 @@ type Incident struct {
 	// Preexisting is true for what was already failing when crashfeed first saw the cluster.
 	Preexisting bool     `json:"preexisting"`
 	Evidence    Evidence `json:"evidence"`
+	// Diagnosis is absent when the reason is not known.
+	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
 	// Notes holds the latest 20 turns that were no news, such as "running again".
 	Notes []Note `json:"notes,omitempty"`
 	// DownAgain counts the times that the workload was left with no ready pod after it had had one for recoverAfter.

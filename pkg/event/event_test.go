@@ -21,7 +21,7 @@ func filled[T any]() *T {
 }
 
 func fill(v reflect.Value) {
-	for _, sample := range []any{noon, OOMKilled, Critical, Resolved, Recovered, "text", 7, true, map[string]string{"team": "shop"}} {
+	for _, sample := range []any{noon, OOMKilled, PortInUse, Critical, Resolved, Recovered, "text", 7, true, map[string]string{"team": "shop"}} {
 		if reflect.TypeOf(sample) == v.Type() {
 			v.Set(reflect.ValueOf(sample))
 			return

@@ -16,6 +16,7 @@ type Part struct {
 	Examples   []string          `json:"examples,omitempty"`
 	Failures   []Failure         `json:"failures,omitempty"`
 	Evidence   Evidence          `json:"evidence"`
+	Diagnosis  *Diagnosis        `json:"diagnosis,omitempty"`
 	Notes      []Note            `json:"notes,omitempty"`
 }
 
@@ -53,13 +54,14 @@ const (
 func (inc *Incident) Of(parts []Part) *Incident {
 	view := *inc
 	view.Labels, view.Summary, view.Evidence, view.CrashCount = nil, "", Evidence{}, 0
-	view.Pods.Examples, view.Failures, view.Notes, view.Parts = nil, nil, nil, nil
+	view.Pods.Examples, view.Failures, view.Notes, view.Parts, view.Diagnosis = nil, nil, nil, nil, nil
 	if len(parts) == 0 {
 		view.CausedBy = nil
 		return &view
 	}
 	lead := slices.MinFunc(parts, func(a, b Part) int { return slices.Index(inc.Causes, a.Cause) - slices.Index(inc.Causes, b.Cause) })
 	view.Labels, view.Cause, view.Summary, view.Evidence = maps.Clone(lead.Labels), lead.Cause, lead.Summary, lead.Evidence
+	view.Diagnosis = lead.Diagnosis
 	view.Causes = slices.DeleteFunc(slices.Clone(inc.Causes), func(c Cause) bool {
 		return !slices.ContainsFunc(parts, func(p Part) bool { return slices.Contains(p.Causes, c) })
 	})

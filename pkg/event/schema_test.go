@@ -3,6 +3,7 @@ package event
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 type definition struct {
 	Required   []string
 	Properties map[string]json.RawMessage
-	Examples   []Cause
+	Examples   []string
 	Defs       map[string]definition `json:"$defs"`
 }
 
@@ -53,8 +54,11 @@ func TestSchemaHasExactlyTheFieldsOfTheTypes(t *testing.T) {
 	}
 	compare(reflect.TypeFor[envelope[Crash]](), root)
 	descend(reflect.TypeFor[Incident]())
-	if got := root.Defs["cause"].Examples; !slices.Equal(got, Causes()) {
+	if got := root.Defs["cause"].Examples; fmt.Sprint(got) != fmt.Sprint(Causes()) {
 		t.Errorf("the schema lists the causes %v", got)
+	}
+	if got := root.Defs["reason"].Examples; fmt.Sprint(got) != fmt.Sprint(Reasons()) {
+		t.Errorf("the schema lists the reasons %v", got)
 	}
 }
 

@@ -93,6 +93,12 @@ type Container struct {
 	Liveness  string `json:"liveness,omitempty"`
 	Readiness string `json:"readiness,omitempty"`
 	Startup   string `json:"startup,omitempty"`
+	// LivenessSettings, ReadinessSettings and StartupSettings are zero where there is no such probe.
+	LivenessSettings  ProbeSettings `json:"livenessSettings,omitzero"`
+	ReadinessSettings ProbeSettings `json:"readinessSettings,omitzero"`
+	StartupSettings   ProbeSettings `json:"startupSettings,omitzero"`
+	// Ports holds the first 32 that it declares. A process may listen on others too.
+	Ports []Port `json:"ports,omitempty"`
 	// ProbeDelay is the startup probe's whole allowance plus the readiness probe's initial delay.
 	ProbeDelay time.Duration `json:"probeDelay,omitempty"`
 	PostStart  bool          `json:"postStart,omitempty"`
@@ -106,6 +112,23 @@ type Container struct {
 	Waiting   *Waiting  `json:"waiting,omitempty"`
 	Ended     *End      `json:"ended,omitempty"`
 	Previous  *End      `json:"previous,omitempty"`
+}
+
+// ProbeSettings is what a probe's target leaves unsaid, with Kubernetes' defaults filled in. Times are in seconds.
+type ProbeSettings struct {
+	HTTPS            bool  `json:"https,omitempty"`
+	InitialDelay     int32 `json:"initialDelay,omitempty"`
+	Timeout          int32 `json:"timeout,omitempty"`
+	Period           int32 `json:"period,omitempty"`
+	FailureThreshold int32 `json:"failureThreshold,omitempty"`
+}
+
+// Port is a port that a container declares.
+type Port struct {
+	Name   string `json:"name,omitempty"`
+	Number int32  `json:"number"`
+	// Protocol is empty for TCP.
+	Protocol string `json:"protocol,omitempty"`
 }
 
 // Waiting is why a container does not run.

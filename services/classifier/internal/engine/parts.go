@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/crashlog"
 	"github.com/crashfeed/crashfeed/services/internal/text"
-	"github.com/crashfeed/crashfeed/services/internal/trace"
 )
 
 // The most that one part lists. Past maxFailures, only a new cause or container adds a failure.
@@ -162,7 +162,8 @@ func (inc *incident) addNews(pt *part) {
 func (pt *part) setLog(log string) {
 	if log != "" {
 		pt.Evidence.Log, pt.LogIsMessage = log, false
-		pt.Evidence.LogLine, pt.Evidence.Fingerprint = trace.Read(log)
+		root := crashlog.Read(log)
+		pt.Evidence.LogLine, pt.Evidence.Fingerprint = root.Line, root.Fingerprint
 	}
 }
 

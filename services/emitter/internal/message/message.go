@@ -51,9 +51,11 @@ func WithoutLogs(e event.Event) event.Event {
 	if e.Incident != nil {
 		incident := *e.Incident
 		incident.Evidence.Log, incident.Evidence.LogLine = "", ""
+		incident.Diagnosis = incident.Diagnosis.WithoutLogs()
 		incident.Parts = slices.Clone(incident.Parts)
 		for i := range incident.Parts {
 			incident.Parts[i].Evidence.Log, incident.Parts[i].Evidence.LogLine = "", ""
+			incident.Parts[i].Diagnosis = incident.Parts[i].Diagnosis.WithoutLogs()
 		}
 		e.Incident = &incident
 	}

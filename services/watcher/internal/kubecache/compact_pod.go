@@ -146,6 +146,8 @@ func (f *filter) containerSpec(spec *corev1.Container, role snapshot.Role) snaps
 	s := snapshot.Container{
 		Name: short(spec.Name), Role: role, Image: text.Cut(spec.Image, maxImage), ResizeKey: short(resizeKey(spec)),
 		Liveness: f.probeTarget(spec.LivenessProbe), Readiness: f.probeTarget(spec.ReadinessProbe), Startup: f.probeTarget(spec.StartupProbe),
+		LivenessSettings: probeSettings(spec.LivenessProbe), ReadinessSettings: probeSettings(spec.ReadinessProbe),
+		StartupSettings: probeSettings(spec.StartupProbe), Ports: declaredPorts(spec),
 		ProbeDelay: probeDelay(spec), PostStart: spec.Lifecycle != nil && spec.Lifecycle.PostStart != nil,
 	}
 	switch restart := ptr.Deref(spec.RestartPolicy, ""); {
@@ -176,6 +178,29 @@ const (
 	defaultProbePeriod   = 10
 	defaultProbeFailures = 3
 )
+
+func probeSettings(p *corev1.Probe) snapshot.ProbeSettings {
+	if p == nil {
+		return snapshot.ProbeSettings{}
+	}
+	return snapshot.ProbeSettings{
+		HTTPS: p.HTTPGet != nil && p.HTTPGet.Scheme == corev1.URISchemeHTTPS, InitialDelay: p.InitialDelaySeconds, Timeout: max(p.TimeoutSeconds, 1),
+		Period: cmp.Or(p.PeriodSeconds, defaultProbePeriod), FailureThreshold: cmp.Or(p.FailureThreshold, defaultProbeFailures),
+	}
+}
+
+const maxPorts = 32
+
+func declaredPorts(spec *corev1.Container) (ports []snapshot.Port) {
+	for _, p := range first(spec.Ports, maxPorts) {
+		port := snapshot.Port{Name: short(p.Name), Number: p.ContainerPort}
+		if p.Protocol != corev1.ProtocolTCP {
+			port.Protocol = short(p.Protocol)
+		}
+		ports = append(ports, port)
+	}
+	return ports
+}
 
 func probeDelay(spec *corev1.Container) time.Duration {
 	var seconds int64

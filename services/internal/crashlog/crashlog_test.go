@@ -1,4 +1,4 @@
-package trace
+package crashlog
 
 import (
 	"encoding/json"
@@ -20,14 +20,14 @@ func saved(t testing.TB, name string) string {
 // checkBug takes two logs of one bug, and one of another.
 func checkBug(t *testing.T, want, first, again, other string) {
 	t.Helper()
-	line, fingerprint := Read(first)
+	line, fingerprint := read(first)
 	if line != want {
 		t.Errorf("line is %q, want %q", line, want)
 	}
-	if line, got := Read(again); got != fingerprint {
+	if line, got := read(again); got != fingerprint {
 		t.Errorf("%q has another fingerprint than %q", line, want)
 	}
-	if line, got := Read(other); got == fingerprint {
+	if line, got := read(other); got == fingerprint {
 		t.Errorf("%q has the fingerprint of %q", line, want)
 	}
 }
@@ -73,7 +73,7 @@ func TestLogsWithoutATrace(t *testing.T) {
 		`{"level":"fatal","msg":"no config","error":"MQ_URL is unset"}`)
 	outlived := saved(t, "java-first") + strings.Repeat("served a request\n", 30)
 	checkBug(t, "loading cache (412 items)", outlived+"loading cache (412 items)\n\n", "loading cache (9 items)", outlived)
-	if line, fingerprint := Read(" \n"); line != "" || fingerprint != "" {
+	if line, fingerprint := read(" \n"); line != "" || fingerprint != "" {
 		t.Errorf("an empty log gave %q, %q", line, fingerprint)
 	}
 }
@@ -83,9 +83,14 @@ func FuzzRead(f *testing.F) {
 		f.Add(saved(f, language+"-again"))
 	}
 	f.Fuzz(func(t *testing.T, log string) {
-		line, fingerprint := Read(log)
+		line, fingerprint := read(log)
 		if len(line) > maxLine || !utf8.ValidString(line) || strings.ContainsAny(line, "\n\x1b") || line != "" && fingerprint == "" {
 			t.Errorf("got %q, %q", line, fingerprint)
 		}
 	})
+}
+
+func read(log string) (line, fingerprint string) {
+	root := Read(log)
+	return root.Line, root.Fingerprint
 }

@@ -1,5 +1,5 @@
-// Package trace finds, in the log of a crashed process, the line that tells most and a fingerprint of the bug.
-package trace
+// Package crashlog finds the root error in the log of a crashed process.
+package crashlog
 
 import (
 	"crypto/sha256"
@@ -33,9 +33,8 @@ type failure struct {
 // parsers each return their language's last trace; its end is 0 if there is none.
 var parsers = []func(lines []string) failure{goTrace, pythonTrace, rustTrace, exceptionTrace}
 
-// Read returns the telling line of a log and a fingerprint that is the same for the same bug in any pod and
-// build. Both are empty for an empty log.
-func Read(log string) (line, fingerprint string) {
+// Read returns the root error of a log. It is zero for an empty log.
+func Read(log string) RootError {
 	lines := unwrap(text.Block(text.Tail(log, maxLogLines, maxLogBytes)))
 	var last failure
 	for _, parse := range parsers {
@@ -48,11 +47,11 @@ func Read(log string) (line, fingerprint string) {
 		last = plainFailure(after)
 	}
 	if last.line == "" {
-		return "", ""
+		return RootError{}
 	}
 	frames := slices.Compact(last.frames)
 	sum := sha256.Sum256([]byte(last.kind + "\n" + strings.Join(frames[:min(len(frames), maxFrames)], "\n")))
-	return text.Cut(text.Line(last.line), maxLine), hex.EncodeToString(sum[:6])
+	return RootError{Line: text.Cut(text.Line(last.line), maxLine), Fingerprint: hex.EncodeToString(sum[:6])}
 }
 
 // lastIndex returns the index of the last line that satisfies match, or -1.

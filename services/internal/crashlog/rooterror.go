@@ -1,0 +1,73 @@
+package crashlog
+
+import (
+	"net"
+	"strconv"
+)
+
+// RootError is the error that a log gives for the end of its process.
+type RootError struct {
+	// Line is the line that tells most. In a log with no error, that is the last one.
+	Line string
+	// Fingerprint is the same for the same bug in any pod and build.
+	Fingerprint string
+	// Kind is empty for an error of no known kind.
+	Kind Kind
+	// Unhandled is true if the process ended with a stack trace.
+	Unhandled bool
+	// Address is what the process tried to reach or to listen on, as far as the log says.
+	Address Address
+	// Path is the file, directory or command that the error is about, if the log says.
+	Path string
+}
+
+// Kind is a kind of error that programs in every language meet.
+type Kind string
+
+// The kinds.
+const (
+	// ConnectionRefused, ConnectionTimedOut, NoRoute and ConnectionFailed, which gives no more exact reason, are failures to connect.
+	ConnectionRefused  Kind = "ConnectionRefused"
+	ConnectionTimedOut Kind = "ConnectionTimedOut"
+	NoRoute            Kind = "NoRoute"
+	ConnectionFailed   Kind = "ConnectionFailed"
+	// NoSuchHost is a name that was not resolved. With ResolverDown the resolver did not answer, and Address is still the name.
+	NoSuchHost   Kind = "NoSuchHost"
+	ResolverDown Kind = "ResolverDown"
+	// Overloaded is a server that answers, and refuses for load.
+	Overloaded         Kind = "Overloaded"
+	LoginRefused       Kind = "LoginRefused"
+	CertificateInvalid Kind = "CertificateInvalid"
+	AddressInUse       Kind = "AddressInUse"
+	PermissionDenied   Kind = "PermissionDenied"
+	ReadOnlyFileSystem Kind = "ReadOnlyFileSystem"
+	DiskFull           Kind = "DiskFull"
+	HeapExhausted      Kind = "HeapExhausted"
+	CommandNotFound    Kind = "CommandNotFound"
+	ExecFormat         Kind = "ExecFormat"
+)
+
+// Unreachable reports whether the error is a failure to connect to an address.
+func (k Kind) Unreachable() bool {
+	return k == ConnectionRefused || k == ConnectionTimedOut || k == NoRoute || k == ConnectionFailed
+}
+
+// Address is a network address. Any part of it may be missing.
+type Address struct {
+	// Host is a name if the log gives one, and else an IP address.
+	Host string
+	Port int
+	// IP is what the name was resolved to, where the log gives both.
+	IP string
+}
+
+// String is host:port, or the one of them that is known.
+func (a Address) String() string {
+	switch {
+	case a.Port == 0:
+		return a.Host
+	case a.Host == "":
+		return strconv.Itoa(a.Port)
+	}
+	return net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
+}
