@@ -94,7 +94,7 @@ func TestIncidentsSayWhetherTheyAreSilenced(t *testing.T) {
 func TestResendAndDropSayWhatHappened(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	check(t, w.ledger.Cursors.Put(t.Context(), ledger.Rosters+".prod", &ledger.Cursor{Home: "prod", Roster: []string{"chat"}, At: ago(0)}))
+	check(t, w.ledger.Cursors.Put(t.Context(), ledger.SinkLists+".prod", &ledger.Cursor{Home: "prod", Sinks: []string{"chat"}, At: ago(0)}))
 	cart := incident("shop/cart", event.OOMKilled, 0)
 	letter := func(sink string) string {
 		e := w.crash(cart, "a", 0)

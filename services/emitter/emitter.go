@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/deliver"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/heartbeat"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/kubeevents"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/share"
@@ -28,7 +29,7 @@ type emitter struct {
 	ready  *service.Condition
 	// starting has work from a failure of the whole emitter until it runs again.
 	starting *service.Task
-	readers  *feed.Readers
+	readers  *cursor.Readers
 	metrics  *deliver.Metrics
 	// writer is nil when Kubernetes Events are off.
 	writer    *kubeevents.Writer
@@ -42,7 +43,7 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	e := &emitter{config: config, env: env, ready: env.Health.Condition("emitter"), readers: new(feed.Readers)}
+	e := &emitter{config: config, env: env, ready: env.Health.Condition("emitter"), readers: new(cursor.Readers)}
 	if config.DryRun {
 		env.Log.Info("dry run: no Kubernetes Event is written and no sink is told")
 		e.ready.Set(nil)
@@ -65,10 +66,7 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 		e.ready.Set(err)
 		e.starting.Fail(env.Bus.Diagnose(err))
 		env.Log.Warn("the emitter is starting over", "reason", err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryAfter):
-		}
+		await.Sleep(ctx, retryAfter)
 	}
 	return nil
 }
@@ -106,8 +104,8 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 	if err != nil {
 		return setupError{err}
 	}
-	source := feed.Source{Bus: e.env.Bus, Cursors: books.Cursors, Log: e.env.Log, Health: e.env.Health, Unsaved: new(sync.Map), Home: e.config.Cluster}
-	if source.Created, err = feed.StreamCreated(ctx, e.env.Bus); err != nil {
+	stream := cursor.Stream{Bus: e.env.Bus, Cursors: books.Cursors, Log: e.env.Log, Health: e.env.Health, Unsaved: new(sync.Map), Home: e.config.Cluster}
+	if stream.Created, err = cursor.StreamCreated(ctx, e.env.Bus); err != nil {
 		return err
 	}
 	// This only finds out early whether the leases can be kept at all.
@@ -119,7 +117,7 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 	var sinks *deliver.Service
 	if e.config.Sinks {
 		sinks, err = deliver.Start(ctx, deliver.Options{
-			Source: source, Ledger: books, Readers: e.readers, Metrics: e.metrics, Share: e.share, Solo: e.env.Solo, Demo: e.config.Demo,
+			Stream: stream, Ledger: books, Readers: e.readers, Metrics: e.metrics, Share: e.share, Solo: e.env.Solo, Demo: e.config.Demo,
 		})
 		if err != nil {
 			return setupError{err}
@@ -139,10 +137,10 @@ func (e *emitter) runOnStream(ctx context.Context) error {
 				return err
 			}
 		}
-		e.applyOthers(ctx, source, &events, &beat)
+		e.applyOthers(ctx, stream, &events, &beat)
 		e.ready.Set(nil)
 		e.starting.Idle()
-		if err := await(ctx, changed, source); err != nil {
+		if err := awaitChange(ctx, changed, stream); err != nil {
 			return err
 		}
 	}
@@ -167,9 +165,7 @@ func (e *emitter) share(ctx context.Context, reader string, units []string, work
 			return
 		}
 		task.Fail(e.env.Bus.Diagnose(err))
-		select {
-		case <-ctx.Done():
-		case <-time.After(checkStreamEvery):
+		if await.Sleep(ctx, checkStreamEvery) {
 			e.env.Log.Warn("cannot meet the other replicas; trying again", "reader", reader, "error", err)
 		}
 	}
@@ -189,7 +185,7 @@ func (e *emitter) reload() {
 }
 
 // applyOthers starts or stops the Kubernetes Events and the heartbeat.
-func (e *emitter) applyOthers(ctx context.Context, source feed.Source, events, beat *task) {
+func (e *emitter) applyOthers(ctx context.Context, stream cursor.Stream, events, beat *task) {
 	out := e.outputs
 	var names []string
 	for _, s := range out.sinks {
@@ -198,15 +194,15 @@ func (e *emitter) applyOthers(ctx context.Context, source feed.Source, events, b
 	if e.writer == nil || !bool(out.policy.KubernetesEvents) {
 		events.stop()
 	} else {
-		names = append(names, feed.KubernetesEvents)
+		names = append(names, cursor.KubernetesEvents)
 		events.ensure(ctx, func(ctx context.Context) {
 			var checking sync.WaitGroup
 			defer checking.Wait()
 			checking.Go(func() { e.writer.CheckRights(ctx) })
-			lane := e.writer.Lane()
-			e.share(ctx, lane.Reader, []string{"0"}, func(ctx context.Context, _ string) {
-				e.readers.Keep(ctx, source, lane, func(ctx context.Context, reading func(*feed.Reader)) error {
-					return e.writer.Run(ctx, source, reading)
+			id := e.writer.CursorID()
+			e.share(ctx, id.Reader, []string{"0"}, func(ctx context.Context, _ string) {
+				e.readers.Keep(ctx, stream, id, func(ctx context.Context, reading func(*cursor.Reader)) error {
+					return e.writer.Run(ctx, stream, reading)
 				})
 			})
 		})
@@ -226,8 +222,8 @@ func (e *emitter) applyOthers(ctx context.Context, source feed.Source, events, b
 	}
 }
 
-// await returns nil when the policy changes, and an error when the stream does or ctx ends.
-func await(ctx context.Context, changed <-chan struct{}, source feed.Source) error {
+// awaitChange returns nil when the policy changes, and an error when the stream does or ctx ends.
+func awaitChange(ctx context.Context, changed <-chan struct{}, stream cursor.Stream) error {
 	check := time.NewTicker(checkStreamEvery)
 	defer check.Stop()
 	for {
@@ -238,7 +234,7 @@ func await(ctx context.Context, changed <-chan struct{}, source feed.Source) err
 			return nil
 		case <-check.C:
 		}
-		if err := source.Verify(ctx); errors.Is(err, feed.ErrStreamReplaced) {
+		if err := stream.Verify(ctx); errors.Is(err, cursor.ErrStreamReplaced) {
 			return err
 		}
 	}

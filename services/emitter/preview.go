@@ -45,7 +45,7 @@ func Preview(p *policy.Policy, events []event.Event) ([]Notification, error) {
 		if err != nil {
 			return nil, err
 		}
-		r := rehearsal{config: config, composer: composer, router: route.New(config, time.Time{}, ""), byID: map[string]event.Event{}}
+		r := simulation{config: config, composer: composer, router: route.New(config, time.Time{}, ""), byID: map[string]event.Event{}}
 		r.play(events)
 		all = append(all, r.told...)
 	}
@@ -53,7 +53,7 @@ func Preview(p *policy.Policy, events []event.Event) ([]Notification, error) {
 	return all, nil
 }
 
-type rehearsal struct {
+type simulation struct {
 	config   policy.Sink
 	composer *message.Composer
 	router   *route.Router
@@ -63,7 +63,7 @@ type rehearsal struct {
 	again    time.Time
 }
 
-func (r *rehearsal) play(events []event.Event) {
+func (r *simulation) play(events []event.Event) {
 	r.router.SetCurrent(true, r.now)
 	for i, e := range events {
 		for !r.again.IsZero() && r.again.Before(e.Time) {
@@ -84,7 +84,7 @@ func (r *rehearsal) play(events []event.Event) {
 	}
 }
 
-func (r *rehearsal) step(now time.Time) {
+func (r *simulation) step(now time.Time) {
 	r.now = now
 	for {
 		var jobs []*route.Job
@@ -107,7 +107,7 @@ func (r *rehearsal) step(now time.Time) {
 	}
 }
 
-func (r *rehearsal) tell(notice sink.Notice) {
+func (r *simulation) tell(notice sink.Notice) {
 	n := Notification{At: r.now, Sink: r.config.Name, Channel: notice.Channel, Outcome: client.Delivered, Kind: notice.Event.Type.Kind()}
 	var m message.Message
 	events := notice.Digest
@@ -134,7 +134,7 @@ func (r *rehearsal) tell(notice sink.Notice) {
 	r.told = append(r.told, n)
 }
 
-func (r *rehearsal) explain(note client.Delivery) {
+func (r *simulation) explain(note client.Delivery) {
 	n := Notification{
 		At: r.now, Sink: r.config.Name, Channel: note.Channel, Outcome: note.Outcome, Reason: note.Reason,
 		Kind: note.EventType.Kind(), EventIDs: []string{note.EventID},
@@ -145,7 +145,7 @@ func (r *rehearsal) explain(note client.Delivery) {
 	}
 }
 
-func (r *rehearsal) compose(news message.News) message.Message {
+func (r *simulation) compose(news message.News) message.Message {
 	if r.config.HidesLogs() && news.Event.Incident != nil {
 		news.Event = message.WithoutLogs(news.Event)
 	}

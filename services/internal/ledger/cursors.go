@@ -38,16 +38,16 @@ type Cursor struct {
 	SinkHealth
 	// Home is the cluster of the emitter that wrote it.
 	Home string `json:"home,omitempty"`
-	// Roster is set only in the one entry for each Home that is no cursor. It names the sinks in its policy.
-	Roster []string `json:"roster,omitempty"`
-	// Routes goes with Roster, and holds the routes of the sinks that take incidents.
+	// Sinks is set only in a sink list: an entry under SinkLists, which is no cursor. It names the sinks in the policy of Home.
+	Sinks []string `json:"roster,omitempty"`
+	// Routes goes with Sinks, and holds the routes of the sinks that take incidents.
 	Routes map[string]policy.Route `json:"routes,omitempty"`
 	// At is when it was written, which a running emitter does at least every few minutes.
 	At time.Time `json:"at"`
 }
 
-// Rosters starts the keys of the entries that hold a Roster. No sink can have that name.
-const Rosters = "_rosters"
+// SinkLists starts the keys of the entries in which each cluster's emitters list their sinks. No sink can have that name.
+const SinkLists = "_rosters"
 
 // SinkHealth is how one lane's latest sends went.
 type SinkHealth struct {
@@ -122,7 +122,7 @@ func (l *Ledger) Backlog(ctx context.Context) ([]client.SinkStatus, error) {
 	bySink := map[string][]Cursor{}
 	var configured []string
 	for _, c := range cursors {
-		configured = append(configured, c.Roster...)
+		configured = append(configured, c.Sinks...)
 	}
 	for _, c := range cursors {
 		// A removed sink keeps its cursors for a while, and is not behind.

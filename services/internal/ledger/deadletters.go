@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
@@ -67,9 +68,9 @@ func (l *Ledger) DeadLetters(ctx context.Context) ([]client.DeadLetter, error) {
 
 // goneSinks knows of none until an emitter has said which sinks it has.
 func (l *Ledger) goneSinks(ctx context.Context) (isGone func(sink string) bool, err error) {
-	rosters, err := l.Cursors.Values(ctx, Rosters+".>")
+	lists, err := l.Cursors.Values(ctx, SinkLists+".>")
 	return func(sink string) bool {
-		return len(rosters) > 0 && !slices.ContainsFunc(rosters, func(c Cursor) bool { return slices.Contains(c.Roster, sink) })
+		return len(lists) > 0 && !slices.ContainsFunc(lists, func(c Cursor) bool { return slices.Contains(c.Sinks, sink) })
 	}, err
 }
 
@@ -122,10 +123,7 @@ func (l *Ledger) AwaitResend(ctx context.Context, id string) (client.ResendResul
 		default:
 			return client.ResendResult{Outcome: client.Dead, Reason: letter.Reason}, nil
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(resendPoll):
-		}
+		await.Sleep(ctx, resendPoll)
 	}
 }
 

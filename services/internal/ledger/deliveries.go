@@ -40,13 +40,13 @@ func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]clien
 	if err != nil {
 		return nil, err
 	}
-	rosters, err := l.Cursors.Values(ctx, Rosters+".>")
+	lists, err := l.Cursors.Values(ctx, SinkLists+".>")
 	if err != nil {
 		return nil, err
 	}
 	routes := map[string]policy.Route{}
-	for _, roster := range rosters {
-		maps.Copy(routes, roster.Routes)
+	for _, list := range lists {
+		maps.Copy(routes, list.Routes)
 	}
 	for _, d := range all {
 		if d.EventType != event.TypeCrash {

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 // pollEvery paces Watch. Reading the file by its path sees what notifications miss: a ConfigMap's
@@ -65,15 +67,8 @@ func (l *Live) Watch(ctx context.Context) {
 		<-ctx.Done()
 		return
 	}
-	ticker := time.NewTicker(pollEvery)
-	defer ticker.Stop()
 	previous, judged, failures := l.opened, l.opened, 0
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for await.Sleep(ctx, pollEvery) {
 		content, err := readFile(l.path)
 		if err != nil {
 			if failures++; failures == 2 {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 const (
@@ -37,13 +39,9 @@ var errStuck = errors.New("exiting so as to be restarted")
 
 // awaitStuck returns an error once /healthz has failed for exitAfter, or nil when ctx ends.
 func (h *Health) awaitStuck(ctx context.Context) error {
-	tick := time.NewTicker(aliveEvery)
-	defer tick.Stop()
 	for failing := time.Duration(0); ; {
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, aliveEvery) {
 			return nil
-		case <-tick.C:
 		}
 		// Counting ticks leaves out the time for which the whole process was paused.
 		if err := h.Alive(); err == nil {

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 // Headroom is for a heap that is nearly all long-lived state. Garbage may add garbageBytes to it, kept between these
@@ -37,14 +39,7 @@ func SpareMemory(ctx context.Context, room Headroom) {
 	percent := room.percent(0)
 	debug.SetGCPercent(percent)
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
-	each := time.NewTicker(time.Second)
-	defer each.Stop()
-	for heap := (bursts{}); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-each.C:
-		}
+	for heap := (bursts{}); await.Sleep(ctx, time.Second); {
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 		if next := room.percent(live); next != percent {

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
@@ -147,14 +148,7 @@ func (h *Health) Alive() error {
 
 // AnnounceStalls logs, and tells the api of, this process's stuck tasks until ctx ends. It needs no JetStream, and so no disk.
 func (e Env) AnnounceStalls(ctx context.Context) {
-	tick := time.NewTicker(bus.StallEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	for await.Sleep(ctx, bus.StallEvery) {
 		for _, s := range e.Health.stalls() {
 			if s.For < StuckAfter+bus.StallEvery {
 				e.Log.Error(s.String(), "reason", s.Reason)

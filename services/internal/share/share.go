@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
@@ -95,13 +96,7 @@ func Lapsed(ctx context.Context) bool {
 }
 
 func persist(ctx context.Context, unit string, work func(context.Context, string)) {
-	for ctx.Err() == nil {
-		work(ctx, unit)
-		select {
-		case <-ctx.Done():
-		case <-time.After(restartDelay):
-		}
-	}
+	await.Every(ctx, restartDelay, func() { work(ctx, unit) })
 }
 
 type replica struct {

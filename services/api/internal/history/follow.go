@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 )
@@ -44,10 +45,7 @@ func (h *History) Follow(ctx context.Context, task *service.Task) {
 			reported = err.Error()
 			h.log.Warn("cannot follow the events stream; retrying", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryAfter):
-		}
+		await.Sleep(ctx, retryAfter)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
@@ -87,9 +88,6 @@ func (h *History) awaitStore(round context.Context) {
 			h.change(func() { h.lacksStore = h.lacksStore && round.Err() != nil })
 			return
 		}
-		select {
-		case <-round.Done():
-		case <-time.After(checkEvery):
-		}
+		await.Sleep(round, checkEvery)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
@@ -54,15 +55,8 @@ func (m *Monitor) NoteStall(stall bus.Stall) { m.stalls.note(stall, time.Now()) 
 
 // Watch takes readings until ctx ends.
 func (m *Monitor) Watch(ctx context.Context) {
-	tick := time.NewTicker(readEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-			_, _ = m.Status(ctx) // It fails only when ctx ends.
-		}
+	for await.Sleep(ctx, readEvery) {
+		_, _ = m.Status(ctx) // It fails only when ctx ends.
 	}
 }
 

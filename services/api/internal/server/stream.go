@@ -13,6 +13,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/access"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -141,12 +142,10 @@ func (f *feed) next(ctx context.Context) ([]byte, error) {
 	for {
 		e, err := f.tail.Next(ctx)
 		if err != nil {
-			select {
-			case <-ctx.Done():
-				return nil, nil
-			case <-time.After(retryEvery):
+			if await.Sleep(ctx, retryEvery) {
 				return nil, err
 			}
+			return nil, nil
 		}
 		view, selected := f.filter.View(e.Event)
 		switch {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/share"
@@ -110,7 +111,7 @@ func (l *lane) prepare(job *route.Job) (dropped []string, ok bool) {
 		return nil, false
 	}
 	for _, id := range job.Claims {
-		if !l.insist(func(ctx context.Context) error {
+		if !l.retryWrite(func(ctx context.Context) error {
 			err := l.ledger.ClaimDeadLetter(ctx, id)
 			if errors.Is(err, ledger.ErrNotFound) {
 				dropped = append(dropped, id)
@@ -128,7 +129,7 @@ func (l *lane) prepare(job *route.Job) (dropped []string, ok bool) {
 func (l *lane) file(letters []ledger.Letter) (filed int, ok bool) {
 	for _, letter := range letters {
 		full := false
-		if ok := l.insist(func(ctx context.Context) error {
+		if ok := l.retryWrite(func(ctx context.Context) error {
 			err := l.ledger.FileDeadLetter(ctx, letter, l.countSinks())
 			if full = errors.Is(err, ledger.ErrNoRoom) || noRoom(err); full {
 				return nil
@@ -149,7 +150,7 @@ func (l *lane) save(job *route.Job) (ok bool) {
 		return false
 	}
 	for _, finished := range job.Finished {
-		if !l.insist(func(ctx context.Context) error {
+		if !l.retryWrite(func(ctx context.Context) error {
 			if err := l.ledger.FinishResend(ctx, finished.Letter, finished.ResendResult); !noRoom(err) {
 				return err
 			}
@@ -164,7 +165,7 @@ func (l *lane) save(job *route.Job) (ok bool) {
 // recordAll does not wait for room in a full bucket.
 func (l *lane) recordAll(records []route.Told) (unrecorded, ok bool) {
 	for _, told := range records {
-		if !l.insist(func(ctx context.Context) error {
+		if !l.retryWrite(func(ctx context.Context) error {
 			err := l.record(ctx, &told)
 			switch {
 			case !noRoom(err):
@@ -191,9 +192,9 @@ func (l *lane) record(ctx context.Context, told *route.Told) error {
 	return l.told.PutUnless(ctx, key, told, func(stored *route.Told) bool { return stored.Overtakes(told) })
 }
 
-// insist tries often, so that after an outage of NATS the record is there before another replica can take over.
+// retryWrite tries often, so that after an outage of NATS the record is there before another replica can take over.
 // No more jobs start meanwhile.
-func (l *lane) insist(write func(context.Context) error) bool {
+func (l *lane) retryWrite(write func(context.Context) error) bool {
 	try := func() error {
 		ctx, cancel := context.WithTimeout(l.work, requestTimeout)
 		defer cancel()
@@ -219,12 +220,10 @@ func (l *lane) insist(write func(context.Context) error) bool {
 	defer l.locked(func() { l.failing-- })
 	for ; err != nil; err = try() {
 		// A restart would forget what was sent, and so send it again.
-		l.recording.Block(l.source.Bus.Diagnose(err))
+		l.recording.Block(l.stream.Bus.Diagnose(err))
 		l.storeWarnings.Do(func() { l.log.Warn("cannot record a delivery; trying again", "sink", l.Config.Name, "error", err) })
-		select {
-		case <-l.work.Done():
+		if !await.Sleep(l.work, reconnectPoll) {
 			return false
-		case <-time.After(reconnectPoll):
 		}
 	}
 	return true

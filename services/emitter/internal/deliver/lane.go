@@ -12,7 +12,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
@@ -36,8 +36,8 @@ const (
 type lane struct {
 	*Service
 	Sink
-	id     feed.Lane
-	reader *feed.Reader
+	id     cursor.ID
+	reader *cursor.Reader
 	// work outlasts the lane's context by drainTimeout.
 	work context.Context //nolint:containedctx // Jobs start from callbacks that have none.
 	stop context.CancelFunc
@@ -65,17 +65,17 @@ type lane struct {
 	requests []string
 }
 
-func (s *Service) runLane(ctx context.Context, to Sink, id feed.Lane, reading func(*feed.Reader)) (err error) {
+func (s *Service) runLane(ctx context.Context, to Sink, id cursor.ID, reading func(*cursor.Reader)) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	l := &lane{Service: s, Sink: to, id: id, work: work, stop: stop, caughtUp: make(chan struct{}), asked: make(chan struct{}, 1), startedAt: time.Now()}
-	l.recording = s.source.Task(id.String() + ": recording deliveries")
+	l.recording = s.stream.Task(id.String() + ": recording deliveries")
 	defer l.recording.End()
 	l.room = sync.NewCond(&l.mu)
 	// The cursor is read first: records that are newer than it do no harm, and older ones would.
-	if l.reader, err = s.source.Open(ctx, id, l); err != nil {
+	if l.reader, err = s.stream.Open(ctx, id, l); err != nil {
 		return err
 	}
 	if err := l.load(ctx); err != nil {
@@ -84,18 +84,18 @@ func (s *Service) runLane(ctx context.Context, to Sink, id feed.Lane, reading fu
 	l.timer = time.AfterFunc(time.Hour, func() { l.update(func(time.Time) {}) })
 	defer l.timer.Stop()
 	defer context.AfterFunc(ctx, l.halt)()
-	defer s.notices.subscribe(l)()
+	defer s.subscriptions.subscribe(l)()
 
-	var tending sync.WaitGroup
-	tending.Go(func() { l.tend(ctx) })
-	tending.Go(func() { l.serveResends(ctx) })
-	tending.Go(func() { l.watchRoomAndRecovery(ctx) })
+	var background sync.WaitGroup
+	background.Go(func() { l.keepReconciling(ctx) })
+	background.Go(func() { l.serveResends(ctx) })
+	background.Go(func() { l.watchRoomAndRecovery(ctx) })
 	err = l.reader.Follow(ctx, func() { reading(l.reader) })
 
 	stop()
 	l.halt()
 	defer time.AfterFunc(drainTimeout, abandon).Stop()
-	tending.Wait()
+	background.Wait()
 	l.jobs.Wait()
 	if share.Lapsed(ctx) {
 		return share.ErrLapsed
@@ -128,11 +128,11 @@ func (l *lane) load(ctx context.Context) (err error) {
 	patterns := []string{l.Config.Name + ".>"}
 	if l.id.Count > 1 {
 		patterns = nil
-		for _, p := range l.id.Partitions(l.source.Bus.Partitions) {
+		for _, p := range l.id.Partitions(l.stream.Bus.Partitions) {
 			patterns = append(patterns, fmt.Sprintf("%s.%d.*", l.Config.Name, p))
 		}
 	}
-	l.router = route.New(l.Config, l.source.Created, l.Settings)
+	l.router = route.New(l.Config, l.stream.Created, l.Settings)
 	done, now := l.reader.Done(), time.Now()
 	records := map[string]route.Told{}
 	var newer error
@@ -177,7 +177,7 @@ func (l *lane) update(change func(now time.Time)) {
 		return
 	}
 	// What is sent while it cannot be recorded might be sent again.
-	if l.source.Bus.Connected() != nil || l.failing > 0 || l.sending >= maxJobs {
+	if l.stream.Bus.Connected() != nil || l.failing > 0 || l.sending >= maxJobs {
 		l.timer.Reset(reconnectPoll)
 		return
 	}
@@ -195,7 +195,7 @@ func (l *lane) update(change func(now time.Time)) {
 	}
 }
 
-// Wants implements feed.Handler. It spares a sink for one namespace the decoding of all others' events.
+// Wants implements cursor.Handler. It spares a sink for one namespace the decoding of all others' events.
 func (l *lane) Wants(subject string) bool {
 	tokens := strings.Split(strings.TrimPrefix(subject, strings.TrimSuffix(bus.AllEvents, ">")), ".")
 	if len(tokens) != 4 {
@@ -220,8 +220,8 @@ func (l *lane) countUnrouted() {
 	l.metrics.outcomes.WithLabelValues(l.Config.Name, string(client.Unrouted)).Inc()
 }
 
-// Handle implements feed.Handler.
-func (l *lane) Handle(ctx context.Context, m feed.Message) (taken bool) {
+// Handle implements cursor.Handler.
+func (l *lane) Handle(ctx context.Context, m cursor.Message) (taken bool) {
 	l.catchUpOnSilences(ctx, m)
 	l.mu.Lock()
 	for l.router.Full() && !l.stopping {
@@ -239,7 +239,7 @@ func (l *lane) Handle(ctx context.Context, m feed.Message) (taken bool) {
 	return taken
 }
 
-// SetCurrent implements feed.Handler.
+// SetCurrent implements cursor.Handler.
 func (l *lane) SetCurrent(current bool) {
 	l.update(func(now time.Time) {
 		l.current = current
@@ -254,10 +254,10 @@ func (l *lane) SetCurrent(current bool) {
 	})
 }
 
-// Progress implements feed.Handler.
-func (l *lane) Progress() feed.Progress {
+// Progress implements cursor.Handler.
+func (l *lane) Progress() cursor.Progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.router.Progress()
-	return feed.Progress{Unsettled: p.Unsettled, Waiting: p.Waiting, Oldest: p.Oldest, Full: l.router.Full(), Health: l.health}
+	return cursor.Progress{Unsettled: p.Unsettled, Waiting: p.Waiting, Oldest: p.Oldest, Full: l.router.Full(), Health: l.health}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
@@ -54,7 +54,7 @@ func (s *Service) openIncidents(ctx context.Context, notBefore time.Time) (route
 func (s *Service) listOpen(ctx context.Context) (list route.Listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	b := s.source.Bus
+	b := s.stream.Bus
 	wholeBefore, err := b.ListsAllIncidents(ctx)
 	if err != nil {
 		return list, err
@@ -94,7 +94,7 @@ func (s *Service) readOpen(ctx context.Context) (open []route.Item, readable boo
 		item := route.Item{At: entry.Created()}
 		partition, _, _ := strings.Cut(entry.Key(), ".")
 		item.Partition, _ = strconv.Atoi(partition)
-		if feed.Decode(entry.Value(), &item.Event) != nil || item.Event.Incident == nil {
+		if cursor.Decode(entry.Value(), &item.Event) != nil || item.Event.Incident == nil {
 			readable = false
 		} else if item.Event.Type != event.TypeResolved {
 			open = append(open, item)

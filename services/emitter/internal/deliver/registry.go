@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	rosters = ledger.Rosters
-
 	cleanEvery = time.Hour
 	// A sink that this emitter lacks may be on its way in or out of a rolling change, so its state outlasts its
 	// last use. It lasts far longer if an emitter of another cluster, with a policy of its own, used it.
@@ -27,7 +25,7 @@ const (
 func (s *Service) register(ctx context.Context, sinks []Sink) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	events, err := s.source.Bus.JS.Stream(ctx, bus.EventsStream)
+	events, err := s.stream.Bus.JS.Stream(ctx, bus.EventsStream)
 	if err != nil {
 		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
 	}
@@ -41,26 +39,26 @@ func (s *Service) register(ctx context.Context, sinks []Sink) error {
 	}
 	var done uint64
 	var doneAt time.Time
-	if state := events.CachedInfo().State; known[rosters] {
+	if state := events.CachedInfo().State; known[ledger.SinkLists] {
 		done, doneAt = state.LastSeq, state.LastTime
 	}
-	roster := ledger.Cursor{Home: s.source.Home, At: time.Now(), Routes: map[string]policy.Route{}}
+	list := ledger.Cursor{Home: s.stream.Home, At: time.Now(), Routes: map[string]policy.Route{}}
 	for _, to := range sinks {
 		name := to.Config.Name
-		if roster.Roster = append(roster.Roster, name); to.Config.Wants(policy.IncidentEvents) {
-			roster.Routes[name] = route.Of(to.Config)
+		if list.Sinks = append(list.Sinks, name); to.Config.Wants(policy.IncidentEvents) {
+			list.Routes[name] = route.Of(to.Config)
 		}
 		if !known[name] {
-			if err := s.source.Register(ctx, name, done, doneAt); err != nil {
+			if err := s.stream.Register(ctx, name, done, doneAt); err != nil {
 				return err
 			}
 		}
 	}
 	// Last, so that a replica which sees it also sees the cursors.
-	key := rosters + "." + s.source.Home
-	if err = s.ledger.Cursors.Put(ctx, key, &roster); noRoom(err) {
-		roster.Routes = nil
-		err = s.ledger.Cursors.Put(ctx, key, &roster)
+	key := ledger.SinkLists + "." + s.stream.Home
+	if err = s.ledger.Cursors.Put(ctx, key, &list); noRoom(err) {
+		list.Routes = nil
+		err = s.ledger.Cursors.Put(ctx, key, &list)
 	}
 	if noRoom(err) {
 		s.log.Warn("there is no room to list the sinks, so the status may lack some", "error", err)
@@ -80,7 +78,7 @@ func (s *Service) sweep(ctx context.Context, sinks []Sink) error {
 	s.log.Info("removing the records that no sink needs", "bucket", toldBucket)
 	routers := map[string]*route.Router{}
 	for _, to := range sinks {
-		routers[to.Config.Name] = route.New(to.Config, s.source.Created, to.Settings)
+		routers[to.Config.Name] = route.New(to.Config, s.stream.Created, to.Settings)
 	}
 	now := time.Now()
 	return s.told.Sift(ctx, ">", func(e ledger.Entry[route.Told]) bool {
@@ -109,7 +107,7 @@ func (s *Service) clean(ctx context.Context, now time.Time, full bool) error {
 	if err != nil {
 		return err
 	}
-	inUse := map[string]bool{rosters: true}
+	inUse := map[string]bool{ledger.SinkLists: true}
 	s.mu.Lock()
 	for name := range s.sinks {
 		inUse[name] = true
@@ -117,11 +115,11 @@ func (s *Service) clean(ctx context.Context, now time.Time, full bool) error {
 	s.mu.Unlock()
 	for _, c := range cursors {
 		keep := keepForeign
-		if c.Value != nil && c.Value.Sink != "" && c.Value.Home == s.source.Home {
+		if c.Value != nil && c.Value.Sink != "" && c.Value.Home == s.stream.Home {
 			keep = keepRemoved
 		}
 		if c.Value != nil && full {
-			for _, listed := range c.Value.Roster {
+			for _, listed := range c.Value.Sinks {
 				inUse[listed] = true
 			}
 			if c.Value.Sink != "" {
@@ -143,19 +141,19 @@ func (s *Service) clean(ctx context.Context, now time.Time, full bool) error {
 		}
 		s.log.Info("removed the state of a sink that is no longer used", "sink", reader)
 	}
-	return s.cleanRosters(ctx, cursors, now)
+	return s.cleanSinkLists(ctx, cursors, now)
 }
 
-// cleanRosters removes those of the clusters whose emitters have long written nothing.
-func (s *Service) cleanRosters(ctx context.Context, cursors []ledger.Entry[ledger.Cursor], now time.Time) error {
-	active := map[string]bool{s.source.Home: true}
+// cleanSinkLists removes those of the clusters whose emitters have long written nothing.
+func (s *Service) cleanSinkLists(ctx context.Context, cursors []ledger.Entry[ledger.Cursor], now time.Time) error {
+	active := map[string]bool{s.stream.Home: true}
 	for _, c := range cursors {
 		if c.Value != nil && now.Sub(c.Value.At) < keepForeign {
 			active[c.Value.Home] = true
 		}
 	}
 	for _, c := range cursors {
-		if readerOf(c.Key) == rosters && c.Value != nil && !active[c.Value.Home] {
+		if readerOf(c.Key) == ledger.SinkLists && c.Value != nil && !active[c.Value.Home] {
 			if err := s.ledger.Cursors.Remove(ctx, c.Key); err != nil {
 				return err
 			}

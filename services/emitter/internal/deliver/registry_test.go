@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
@@ -24,7 +24,7 @@ func TestOnlySinksThatNobodyRunsAreCleanedUp(t *testing.T) {
 	b := bustest.New(t, 1)
 	books, err := ledger.Open(ctx, b)
 	must(err)
-	s, err := Start(ctx, Options{Source: feed.Source{Bus: b, Home: "hub", Log: slog.New(slog.DiscardHandler)}, Ledger: books})
+	s, err := Start(ctx, Options{Stream: cursor.Stream{Bus: b, Home: "hub", Log: slog.New(slog.DiscardHandler)}, Ledger: books})
 	must(err)
 	defer s.Wait()
 	defer stop()
@@ -43,14 +43,14 @@ func TestOnlySinksThatNobodyRunsAreCleanedUp(t *testing.T) {
 		must(s.told.Put(ctx, name+".0.incident", &route.Told{Key: name}))
 	}
 	for _, home := range []string{"hub", "spoke", "retired"} {
-		must(books.Cursors.Put(ctx, rosters+"."+home, &ledger.Cursor{Home: home, At: now.Add(-2 * keepForeign)}))
+		must(books.Cursors.Put(ctx, ledger.SinkLists+"."+home, &ledger.Cursor{Home: home, At: now.Add(-2 * keepForeign)}))
 	}
 	must(s.clean(ctx, now, false))
 
-	left, err := books.Cursors.Values(ctx, rosters+".>")
+	left, err := books.Cursors.Values(ctx, ledger.SinkLists+".>")
 	must(err)
 	if len(left) != 2 || slices.ContainsFunc(left, func(c ledger.Cursor) bool { return c.Home == "retired" }) {
-		t.Errorf("kept the rosters %+v, want those of hub and spoke", left)
+		t.Errorf("kept the ledger.SinkLists %+v, want those of hub and spoke", left)
 	}
 
 	records, err := s.told.Values(ctx, ">")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
@@ -14,9 +15,9 @@ func (s *Service) watchResends(ctx context.Context, listed func()) error {
 		if !letter.Resending {
 			return
 		}
-		s.notices.mu.Lock()
-		defer s.notices.mu.Unlock()
-		for l := range s.notices.lanes {
+		s.subscriptions.mu.Lock()
+		defer s.subscriptions.mu.Unlock()
+		for l := range s.subscriptions.lanes {
 			if letter.Sink == l.Config.Name && (letter.Partition == nil || l.owns(*letter.Partition)) && !l.isSending(letter) {
 				l.askToResend(letter.ID)
 			}
@@ -52,17 +53,13 @@ func (l *lane) serveResends(ctx context.Context) {
 		var ids []string
 		l.locked(func() { ids, l.requests = l.requests, nil })
 		for _, id := range ids {
-			for ctx.Err() == nil {
+			_ = await.Retry(ctx, time.Second, func() error { // It fails only when ctx ends.
 				err := l.resend(ctx, id)
-				if err == nil {
-					break
+				if err != nil {
+					l.storeWarnings.Do(func() { l.log.Warn("cannot resend a dead letter; trying again", "id", id, "error", err) })
 				}
-				l.storeWarnings.Do(func() { l.log.Warn("cannot resend a dead letter; trying again", "id", id, "error", err) })
-				select {
-				case <-ctx.Done():
-				case <-time.After(time.Second):
-				}
-			}
+				return err
+			})
 		}
 	}
 }

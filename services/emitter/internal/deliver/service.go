@@ -13,9 +13,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
 
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
@@ -42,9 +43,9 @@ type Share func(ctx context.Context, group string, units []string, work func(ctx
 
 // Options holds what a Service works with.
 type Options struct {
-	Source  feed.Source
+	Stream  cursor.Stream
 	Ledger  *ledger.Ledger
-	Readers *feed.Readers
+	Readers *cursor.Readers
 	Metrics *Metrics
 	Share   Share
 	// Solo is true when no other replica can exist.
@@ -55,18 +56,18 @@ type Options struct {
 
 // Service runs this replica's share of every sink.
 type Service struct {
-	source     feed.Source
-	ledger     *ledger.Ledger
-	told       *ledger.Bucket[route.Told]
-	incidents  jetstream.KeyValue
-	readers    *feed.Readers
-	metrics    *Metrics
-	share      Share
-	solo, demo bool
-	log        *slog.Logger
-	notices    notices
-	open       openList
-	loading    chan struct{}
+	stream        cursor.Stream
+	ledger        *ledger.Ledger
+	told          *ledger.Bucket[route.Told]
+	incidents     jetstream.KeyValue
+	readers       *cursor.Readers
+	metrics       *Metrics
+	share         Share
+	solo, demo    bool
+	log           *slog.Logger
+	subscriptions subscriptions
+	open          openList
+	loading       chan struct{}
 	// lettersListed is closed once the ledger knows the dead letters.
 	lettersListed chan struct{}
 	makingRoom    rate.Sometimes
@@ -88,20 +89,20 @@ type runningSink struct {
 // Start returns once the silences are known. The Service works until ctx ends; Wait then waits for its sends.
 func Start(ctx context.Context, o Options) (s *Service, err error) {
 	s = &Service{
-		source: o.Source, ledger: o.Ledger, readers: o.Readers, metrics: o.Metrics, share: o.Share, solo: o.Solo, demo: o.Demo, log: o.Source.Log,
-		notices: notices{lanes: map[*lane]struct{}{}, silences: map[string]*ledger.Mute{}}, sinks: map[string]*runningSink{},
+		stream: o.Stream, ledger: o.Ledger, readers: o.Readers, metrics: o.Metrics, share: o.Share, solo: o.Solo, demo: o.Demo, log: o.Stream.Log,
+		subscriptions: subscriptions{lanes: map[*lane]struct{}{}, silences: map[string]*ledger.Mute{}}, sinks: map[string]*runningSink{},
 		loading: make(chan struct{}, maxLoading), lettersListed: make(chan struct{}), makingRoom: rate.Sometimes{Interval: time.Minute},
 	}
 	for _, warnings := range []*rate.Sometimes{&s.storeWarnings, &s.retryWarnings, &s.deadWarnings} {
 		warnings.First, warnings.Interval = 3, 10*time.Second
 	}
-	s.told, err = ledger.OpenBucket(ctx, o.Source.Bus, route.ToldKind, jetstream.KeyValueConfig{
+	s.told, err = ledger.OpenBucket(ctx, o.Stream.Bus, route.ToldKind, jetstream.KeyValueConfig{
 		Bucket: toldBucket, Description: "crashfeed: what each sink was told of each incident", MaxBytes: toldBytes,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if s.incidents, err = o.Source.Bus.Incidents(ctx); err != nil {
+	if s.incidents, err = o.Stream.Bus.Incidents(ctx); err != nil {
 		return nil, err
 	}
 	listed := make(chan struct{})
@@ -115,7 +116,7 @@ func Start(ctx context.Context, o Options) (s *Service, err error) {
 		if time.Since(started) < cleanEvery {
 			return nil
 		}
-		s.notices.dropEndedSilences()
+		s.subscriptions.dropEndedSilences()
 		return errors.Join(s.clean(ctx, time.Now(), false), s.ledger.RecountDeadLetters(ctx))
 	})
 	select {
@@ -129,16 +130,11 @@ func Start(ctx context.Context, o Options) (s *Service, err error) {
 func (s *Service) keep(ctx context.Context, what string, pause time.Duration, task func() error) {
 	s.background.Go(func() {
 		warnings := rate.Sometimes{Interval: time.Minute}
-		for {
+		await.Every(ctx, pause, func() {
 			if err := task(); err != nil && ctx.Err() == nil {
 				warnings.Do(func() { s.log.Warn("cannot "+what+"; trying again", "error", err) })
 			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(pause):
-			}
-		}
+		})
 	})
 }
 
@@ -206,8 +202,8 @@ func (s *Service) start(ctx context.Context, to Sink, old *runningSink) *running
 		}
 		s.share(ctx, name, units, func(ctx context.Context, unit string) {
 			index, _ := strconv.Atoi(unit)
-			id := feed.Lane{Reader: name, Sink: name, Index: index, Count: len(units)}
-			s.readers.Keep(ctx, s.source, id, func(ctx context.Context, reading func(*feed.Reader)) error {
+			id := cursor.ID{Reader: name, Sink: name, Index: index, Count: len(units)}
+			s.readers.Keep(ctx, s.stream, id, func(ctx context.Context, reading func(*cursor.Reader)) error {
 				return s.runLane(ctx, to, id, reading)
 			})
 		})
@@ -220,7 +216,7 @@ func (s *Service) lanes(config policy.Sink) int {
 	if s.solo || route.Interval(config) > 0 || sink.TraitsOf(config).SharedPages {
 		return 1
 	}
-	return min(maxLanes, s.source.Bus.Partitions)
+	return min(maxLanes, s.stream.Bus.Partitions)
 }
 
 func (s *Service) countSinks() int {

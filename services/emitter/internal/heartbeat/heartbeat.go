@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
@@ -86,10 +87,8 @@ func (h *Heartbeat) Run(ctx context.Context, address func() (string, error), eve
 			h.pings.WithLabelValues("ok").Inc()
 			beating = true
 		}
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, wait) {
 			return
-		case <-time.After(wait):
 		}
 	}
 }

@@ -22,7 +22,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
@@ -103,20 +103,20 @@ func (w *Writer) CheckRights(ctx context.Context) {
 	}
 }
 
-// Lane is the same for every writer of one cluster and set of namespaces.
-func (w *Writer) Lane() feed.Lane {
+// CursorID is the same for every writer of one cluster and set of namespaces.
+func (w *Writer) CursorID() cursor.ID {
 	scope := strings.Join(append([]string{w.config.Cluster}, slices.Sorted(slices.Values(w.config.Namespaces))...), ",")
-	return feed.Lane{Reader: feed.KubernetesEvents + "-" + ledger.Token(scope), Cluster: w.config.Cluster, Count: 1}
+	return cursor.ID{Reader: cursor.KubernetesEvents + "-" + ledger.Token(scope), Cluster: w.config.Cluster, Count: 1}
 }
 
 // Run writes until ctx ends. What is unwritten then stays behind the cursor.
-func (w *Writer) Run(ctx context.Context, source feed.Source, reading func(*feed.Reader)) error {
+func (w *Writer) Run(ctx context.Context, stream cursor.Stream, reading func(*cursor.Reader)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	b := newBacklog(w, source.Task("Kubernetes Events: writing"))
+	b := newBacklog(w, stream.Task("Kubernetes Events: writing"))
 	defer b.queue.ShutDown()
 	defer b.task.End()
-	reader, err := source.Open(ctx, w.Lane(), b)
+	reader, err := stream.Open(ctx, w.CursorID(), b)
 	if err != nil {
 		return err
 	}
@@ -166,14 +166,14 @@ func newBacklog(w *Writer, task *service.Task) *backlog {
 	}
 }
 
-// Wants implements feed.Handler.
+// Wants implements cursor.Handler.
 func (*backlog) Wants(string) bool { return true }
 
-// SetCurrent implements feed.Handler.
+// SetCurrent implements cursor.Handler.
 func (*backlog) SetCurrent(bool) {}
 
-// Handle implements feed.Handler.
-func (b *backlog) Handle(ctx context.Context, m feed.Message) bool {
+// Handle implements cursor.Handler.
+func (b *backlog) Handle(ctx context.Context, m cursor.Message) bool {
 	about := m.Event.About()
 	foreign := !b.config.covers(cmp.Or(about.Namespace, metav1.NamespaceDefault))
 	if foreign || about.Cluster != b.config.Cluster || about.Cause == event.MonitorBlind {
@@ -189,7 +189,7 @@ func (b *backlog) Handle(ctx context.Context, m feed.Message) bool {
 	return true
 }
 
-func (b *backlog) add(m feed.Message) (hadRoom bool) {
+func (b *backlog) add(m cursor.Message) (hadRoom bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.pending) >= maxPending {
@@ -240,11 +240,11 @@ func (b *backlog) marks(e event.Event) []mark {
 	return recoveries(e, warned)
 }
 
-// Progress implements feed.Handler.
-func (b *backlog) Progress() feed.Progress {
+// Progress implements cursor.Handler.
+func (b *backlog) Progress() cursor.Progress {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	progress := feed.Progress{Waiting: len(b.pending), Full: len(b.pending) >= maxPending}
+	progress := cursor.Progress{Waiting: len(b.pending), Full: len(b.pending) >= maxPending}
 	for p := range maps.Values(b.pending) {
 		if progress.Unsettled == 0 || p.seq < progress.Unsettled {
 			progress.Unsettled, progress.Oldest = p.seq, p.since

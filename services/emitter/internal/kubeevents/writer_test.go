@@ -23,8 +23,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
 )
 
 // cluster is an API server that knows Events and one cluster-scoped custom kind, with a backlog that writes to it.
@@ -93,7 +93,7 @@ func inNamespaces(t *testing.T, namespaces []string, test func(*testing.T, *clus
 		if err != nil {
 			t.Fatal(err)
 		}
-		c.backlog = newBacklog(w, feed.Source{}.Task("writing"))
+		c.backlog = newBacklog(w, cursor.Stream{}.Task("writing"))
 		defer c.backlog.queue.ShutDown()
 		for range workers {
 			go func() {
@@ -110,7 +110,7 @@ func inNamespaces(t *testing.T, namespaces []string, test func(*testing.T, *clus
 func (c *cluster) report(d time.Duration, events ...event.Event) {
 	for _, e := range events {
 		c.seq++
-		c.backlog.Handle(c.t.Context(), feed.Message{Event: e, Seq: c.seq, At: time.Now()})
+		c.backlog.Handle(c.t.Context(), cursor.Message{Event: e, Seq: c.seq, At: time.Now()})
 	}
 	time.Sleep(d)
 	synctest.Wait()

@@ -30,11 +30,11 @@ const (
 	topics
 )
 
-func (t *thread) topic(s step) topic {
+func (t *tracker) topic(s step) topic {
 	switch {
 	case s.item.resolves():
 		return recoveries
-	case t.oldNews(s.item.Event):
+	case t.stillPreexisting(s.item.Event):
 		return preexisting
 	}
 	return failures
@@ -48,13 +48,13 @@ type channel struct {
 	// notBefore follows from the pace and from Retry-After.
 	notBefore   time.Time
 	lastSuccess time.Time
-	// stalled holds the threads that began to fail since the last success.
-	stalled map[*thread]struct{}
+	// stalled holds the trackers that began to fail since the last success.
+	stalled map[*tracker]struct{}
 }
 
-// line holds the threads that are ready to send on one topic.
+// line holds the trackers that are ready to send on one topic.
 type line struct {
-	threads []*thread
+	trackers []*tracker
 	// waitingSince is when the line last began to wait or was served, and joinedAt when it last grew.
 	waitingSince time.Time
 	joinedAt     time.Time
@@ -69,23 +69,23 @@ func (r *Router) channel(name string) *channel {
 			return c
 		}
 	}
-	c := &channel{name: name, stalled: map[*thread]struct{}{}}
+	c := &channel{name: name, stalled: map[*tracker]struct{}{}}
 	r.channels = append(r.channels, c)
 	return c
 }
 
-func (c *channel) join(t *thread, on topic, now time.Time) {
+func (c *channel) join(t *tracker, on topic, now time.Time) {
 	l := &c.lines[on]
-	if len(l.threads) == 0 {
+	if len(l.trackers) == 0 {
 		l.waitingSince = now
 		l.storm = l.storm && now.Before(l.lastSent().Add(stormGap))
 	}
-	l.threads, l.joinedAt, t.lined = append(l.threads, t), now, true
+	l.trackers, l.joinedAt, t.inLine = append(l.trackers, t), now, true
 }
 
 func (c *channel) unused(now time.Time) bool {
 	return c.inFlight == 0 && len(c.stalled) == 0 && now.Sub(latest(c.notBefore, c.lastSuccess)) > stormWindow &&
-		!slices.ContainsFunc(c.lines[:], func(l line) bool { return len(l.threads) > 0 })
+		!slices.ContainsFunc(c.lines[:], func(l line) bool { return len(l.trackers) > 0 })
 }
 
 func (l *line) lastSent() time.Time {
@@ -125,7 +125,7 @@ func (l *line) due(on topic) time.Time {
 // folds reports whether all that waits should go as one digest.
 func (l *line) folds(on topic, now time.Time) bool {
 	backlog := 0
-	for _, t := range l.threads {
+	for _, t := range l.trackers {
 		backlog += max(1, len(t.queue))
 	}
 	return on == preexisting || l.storm || backlog > l.room(now)
@@ -141,11 +141,11 @@ func (r *Router) serve(c *channel, now time.Time) time.Time {
 		}
 		l := &c.lines[on]
 		fold := r.traits.Digests && l.folds(on, now)
-		taken := l.threads[:1]
+		taken := l.trackers[:1]
 		if fold {
-			taken = l.threads
+			taken = l.trackers
 		}
-		l.threads, l.waitingSince = l.threads[len(taken):], now
+		l.trackers, l.waitingSince = l.trackers[len(taken):], now
 		if job := r.compose(c, on, taken, fold, now); job != nil {
 			c.inFlight++
 			c.notBefore = now.Add(r.interval)
@@ -159,7 +159,7 @@ func (r *Router) serve(c *channel, now time.Time) time.Time {
 func (r *Router) nextLine(c *channel, now time.Time) (first topic, firstDue time.Time) {
 	for on := range topics {
 		l := &c.lines[on]
-		if len(l.threads) == 0 {
+		if len(l.trackers) == 0 {
 			continue
 		}
 		due := latest(now, c.notBefore)

@@ -13,19 +13,19 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
-// verdict says why an event is not sent. The zero verdict sends it.
-type verdict struct {
+// decision says why an event is not sent. The zero decision sends it.
+type decision struct {
 	outcome client.Outcome
 	reason  string
-	// until is when the verdict may change of itself.
+	// until is when the decision may change of itself.
 	until time.Time
-	// silences names those that the verdict rests on.
+	// silences names those that the decision rests on.
 	silences []string
 	// shared is true when the incident belongs in the shared page.
 	shared bool
 }
 
-func (v verdict) sends() bool { return v.outcome == "" }
+func (v decision) sends() bool { return v.outcome == "" }
 
 // purpose says where a message comes from.
 type purpose int
@@ -42,18 +42,18 @@ const (
 	sharedPage
 )
 
-// step is what a thread does next. With no purpose, it waits: for verdict.until, if that is set.
+// step is what a tracker does next. With no purpose, it waits: for decision.until, if that is set.
 type step struct {
 	purpose purpose
 	// item holds as much of the event as the sink may see.
-	item    Item
-	verdict verdict
+	item     Item
+	decision decision
 }
 
-func (s step) sends() bool { return s.purpose != 0 && s.verdict.sends() }
+func (s step) sends() bool { return s.purpose != 0 && s.decision.sends() }
 
-// next finds a thread's next step and changes nothing.
-func (r *Router) next(t *thread, now time.Time) step {
+// next finds a tracker's next step and changes nothing.
+func (r *Router) next(t *tracker, now time.Time) step {
 	switch {
 	case t.page != nil:
 		return r.nextForPage(t, now)
@@ -71,7 +71,7 @@ func (r *Router) next(t *thread, now time.Time) step {
 }
 
 // owed reports whether the sink has yet to hear the latest event.
-func (t *thread) owed() bool {
+func (t *tracker) owed() bool {
 	if t.Latest == nil || t.Version <= max(t.Sent, t.Dropped) || t.Version <= t.Dead && !t.revived {
 		return false
 	}
@@ -79,7 +79,7 @@ func (t *thread) owed() bool {
 }
 
 // latestOf returns the latest event as if it had been published at that time.
-func (r *Router) latestOf(t *thread, at, now time.Time) Item {
+func (r *Router) latestOf(t *tracker, at, now time.Time) Item {
 	item := Item{Event: *t.Latest, At: at, narrowed: t.Narrowed, inferred: t.Inferred}
 	if t.latestIsLetter(now) {
 		item.letter = t.letterID(r.sink.Name, t.Latest.ID)
@@ -87,22 +87,22 @@ func (r *Router) latestOf(t *thread, at, now time.Time) Item {
 	return item
 }
 
-func (r *Router) nextUnprompted(t *thread, now time.Time) step {
+func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 	// Behind the stream, the incident may have ended already.
 	if t.Latest == nil || !r.current {
 		return step{}
 	}
 	latest := r.latestOf(t, now, now)
-	var wait verdict
+	var wait decision
 	if t.owed() {
 		late := r.step(t, catchUp, latest, now)
 		if late.sends() {
 			return late
 		}
-		wait = late.verdict
+		wait = late.decision
 	}
 	if !t.open() || t.Sent == 0 {
-		return step{item: latest, verdict: wait}
+		return step{item: latest, decision: wait}
 	}
 	latest.letter = ""
 	if r.sink.RemindEvery > 0 {
@@ -112,7 +112,7 @@ func (r *Router) nextUnprompted(t *thread, now time.Time) step {
 			if remind.sends() {
 				return remind
 			}
-			due, wait.silences = remind.verdict.until, remind.verdict.silences
+			due, wait.silences = remind.decision.until, remind.decision.silences
 		}
 		wait.until = earliest(wait.until, due)
 	}
@@ -124,38 +124,38 @@ func (r *Router) nextUnprompted(t *thread, now time.Time) step {
 		}
 		wait.until = earliest(wait.until, due)
 	}
-	return step{item: latest, verdict: wait}
+	return step{item: latest, decision: wait}
 }
 
 // step is the only way from an event to a message. It cuts the event down to what the sink may see today, and judges that.
-func (r *Router) step(t *thread, why purpose, item Item, now time.Time) step {
+func (r *Router) step(t *tracker, why purpose, item Item, now time.Time) step {
 	view, unrouted := r.filter.Select(item.Event)
 	s := step{purpose: why, item: item.as(view)}
 	switch {
 	case why == refresh:
 	case item.resend:
-		s.verdict = r.judgeResend(t, item)
+		s.decision = r.judgeResend(t, item)
 	case item.resolves() && t.announced():
 	case item.resolves() && t.memberOf != nil:
-		s.verdict = skip("the shared page ends with the last incident that it names")
+		s.decision = skip("the shared page ends with the last incident that it names")
 	case item.resolves():
-		s.verdict = skip("the incident ended without having been announced here")
+		s.decision = skip("the incident ended without having been announced here")
 	case unrouted != "":
-		s.verdict = verdict{outcome: client.Unrouted, reason: unrouted}
+		s.decision = decision{outcome: client.Unrouted, reason: unrouted}
 	default:
-		s.verdict = r.judge(t, s, now)
+		s.decision = r.judge(t, s, now)
 	}
 	return s
 }
 
-func skip(reason string) verdict { return verdict{outcome: client.Skipped, reason: reason} }
+func skip(reason string) decision { return decision{outcome: client.Skipped, reason: reason} }
 
 // judge applies the sink's other rules to an event that is routed to it.
-func (r *Router) judge(t *thread, s step, now time.Time) verdict {
+func (r *Router) judge(t *tracker, s step, now time.Time) decision {
 	item, incident := s.item, s.item.Event.Incident
-	old := r.traits.Class == sink.Pager && t.oldNews(item.Event)
+	old := r.traits.Class == sink.Pager && t.stillPreexisting(item.Event)
 	if old && incident.Severity != event.Critical {
-		return verdict{outcome: client.Unrouted, reason: "it was failing before crashfeed was installed, which pages nobody unless it is critical or gets worse"}
+		return decision{outcome: client.Unrouted, reason: "it was failing before crashfeed was installed, which pages nobody unless it is critical or gets worse"}
 	}
 	if muted := r.silenced(item, now); !muted.sends() || incident == nil {
 		return muted
@@ -163,27 +163,27 @@ func (r *Router) judge(t *thread, s step, now time.Time) verdict {
 	due := t.Since.Add(r.sink.For)
 	switch {
 	case r.sink.For > 0 && t.Sent == 0 && item.At.Before(due):
-		return verdict{outcome: client.Held, reason: fmt.Sprintf("for: %s holds it until %s", r.sink.For, due.UTC().Format(time.RFC3339)), until: due}
+		return decision{outcome: client.Held, reason: fmt.Sprintf("for: %s holds it until %s", r.sink.For, due.UTC().Format(time.RFC3339)), until: due}
 	case old && r.traits.SharedPages:
-		return verdict{outcome: client.Held, reason: "it was failing before crashfeed was installed, so it shares one page with the others that were", shared: true}
+		return decision{outcome: client.Held, reason: "it was failing before crashfeed was installed, so it shares one page with the others that were", shared: true}
 	case s.purpose == reminder:
 	case r.probablyArrived(t, item) && t.endsInQueue():
 		return skip("not tried again: the sink gave no answer within its timeout, and the incident has ended since")
 	case item.narrowed && r.traits.Class != sink.Raw && t.Sent > 0 && newsOf(incident) == t.News:
 		return skip("the update is about pods that this sink or channel does not get")
 	}
-	return verdict{}
+	return decision{}
 }
 
-// oldNews reports whether the event would announce a preexisting incident that has got no worse.
-func (t *thread) oldNews(e event.Event) bool {
+// stillPreexisting reports whether the event would announce a preexisting incident that has got no worse.
+func (t *tracker) stillPreexisting(e event.Event) bool {
 	in := e.Incident
 	return in != nil && in.Preexisting && t.Sent == 0 && in.Severity.Rank() <= t.Baseline.Rank() && in.DownAgain <= t.BaselineDownAgain
 }
 
 // silenced finds the silences that cover the event between them: those in force now, or when it was published.
 // One holds as soon as it is known, whatever the clock of the api that dated it.
-func (r *Router) silenced(item Item, now time.Time) verdict {
+func (r *Router) silenced(item Item, now time.Time) decision {
 	var inForce ledger.SilenceSet
 	for _, s := range r.silences {
 		if (now.Before(s.ExpiresAt) || s.Active(item.At)) && s.Matcher.Concerns(item.Event) {
@@ -191,13 +191,13 @@ func (r *Router) silenced(item Item, now time.Time) verdict {
 		}
 	}
 	if len(inForce) == 0 {
-		return verdict{}
+		return decision{}
 	}
 	var excludes []*policy.Matcher
 	if r.filter.Exclude != nil {
 		excludes = append(excludes, r.filter.Exclude)
 	}
-	var v verdict
+	var v decision
 	var reasons []string
 	for _, s := range inForce.Muting(item.Event, excludes...) {
 		reason := fmt.Sprintf("silence %s by %s until %s: %s", s.ID, s.Author, s.ExpiresAt.UTC().Format(time.RFC3339), s.Comment)
@@ -209,7 +209,7 @@ func (r *Router) silenced(item Item, now time.Time) verdict {
 }
 
 // channelOf keeps an incident in the channel where it was announced, unless that refuses it.
-func (r *Router) channelOf(t *thread, e event.Event) string {
+func (r *Router) channelOf(t *tracker, e event.Event) string {
 	switch {
 	case t.remark != "" || t.page != nil:
 		return r.sink.Channel

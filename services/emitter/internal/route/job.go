@@ -50,10 +50,10 @@ func (j *Job) finish(letter string, outcome client.Outcome, reason string) {
 	j.Finished = append(j.Finished, Finished{letter, client.ResendResult{Outcome: outcome, Reason: reason}})
 }
 
-// part is one thread's share of a job: a step, and for a digest the queued items that follow it.
+// part is one tracker's share of a job: a step, and for a digest the queued items that follow it.
 type part struct {
-	thread *thread
-	steps  []step
+	tracker *tracker
+	steps   []step
 	// refusal is set when the part is given up on, and says why.
 	refusal string
 }
@@ -61,22 +61,22 @@ type part struct {
 // Repeats reports whether the notice only keeps an alert from lapsing.
 func (j *Job) Repeats() bool { return j.Notice != nil && j.parts[0].steps[0].purpose == refresh }
 
-func (r *Router) begin(job *Job, t *thread, steps ...step) {
+func (r *Router) begin(job *Job, t *tracker, steps ...step) {
 	r.sleep(t, time.Time{})
 	t.busy = true
 	r.busy++
-	job.parts = append(job.parts, part{thread: t, steps: steps})
+	job.parts = append(job.parts, part{tracker: t, steps: steps})
 }
 
-// compose makes one message for threads that left a line. Each is judged anew, as a silence may have begun.
-func (r *Router) compose(c *channel, on topic, threads []*thread, fold bool, now time.Time) *Job {
+// compose makes one message for trackers that left a line. Each is judged anew, as a silence may have begun.
+func (r *Router) compose(c *channel, on topic, trackers []*tracker, fold bool, now time.Time) *Job {
 	job := &Job{channel: c, topic: on, began: now}
-	if threads[0].page != nil {
-		return r.composePage(job, threads[0], now)
+	if trackers[0].page != nil {
+		return r.composePage(job, trackers[0], now)
 	}
 	var events []event.Event
-	for _, t := range threads {
-		t.lined = false
+	for _, t := range trackers {
+		t.inLine = false
 		first := r.next(t, now)
 		if !first.sends() || t.topic(first) != on || r.channelOf(t, first.item.Event) != c.name {
 			r.review(t, now)
@@ -100,21 +100,21 @@ func (r *Router) compose(c *channel, on topic, threads []*thread, fold bool, now
 }
 
 func (r *Router) notice(job *Job, events []event.Event) *sink.Notice {
-	n := &sink.Notice{Channel: job.channel.name, Timeouts: r.patience.timeouts}
+	n := &sink.Notice{Channel: job.channel.name, Timeouts: r.slowness.timeouts}
 	for _, p := range job.parts {
-		n.Timeouts, n.Remark = max(n.Timeouts, p.thread.timeouts), cmp.Or(n.Remark, p.thread.remark)
-		n.Escalates = n.Escalates || slices.ContainsFunc(p.steps, p.thread.escalates)
+		n.Timeouts, n.Remark = max(n.Timeouts, p.tracker.timeouts), cmp.Or(n.Remark, p.tracker.remark)
+		n.Escalates = n.Escalates || slices.ContainsFunc(p.steps, p.tracker.escalates)
 	}
 	if len(events) > 1 {
 		n.Digest, n.DigestID, n.Handles = events, digestID(job), map[string]sink.Handle{}
 		for _, p := range job.parts {
-			if p.thread.Handle != "" {
-				n.Handles[p.thread.Key] = p.thread.Handle
+			if p.tracker.Handle != "" {
+				n.Handles[p.tracker.Key] = p.tracker.Handle
 			}
 		}
 		return n
 	}
-	t, first := job.parts[0].thread, job.parts[0].steps[0]
+	t, first := job.parts[0].tracker, job.parts[0].steps[0]
 	n.Event, n.Handle, n.Told = events[0], t.Handle, t.Sent > 0
 	if events[0].ID == first.item.Event.ID {
 		n.Raw = first.item.Raw
@@ -129,7 +129,7 @@ func (r *Router) notice(job *Job, events []event.Event) *sink.Notice {
 }
 
 // escalates reports whether a step tells of something worse than the sink last heard.
-func (t *thread) escalates(s step) bool {
+func (t *tracker) escalates(s step) bool {
 	in := s.item.Event.Incident
 	return in != nil && s.sends() && s.purpose != refresh && !s.item.resolves() && t.Sent > 0 &&
 		(in.Severity.Rank() > t.Severity.Rank() || in.DownAgain > t.DownAgain)
@@ -140,7 +140,7 @@ func digestID(job *Job) string {
 	var members []string
 	for _, p := range job.parts {
 		for _, s := range p.steps {
-			members = append(members, fmt.Sprint(s.item.Event.ID, " ", p.thread.SentAt.UnixMilli()))
+			members = append(members, fmt.Sprint(s.item.Event.ID, " ", p.tracker.SentAt.UnixMilli()))
 		}
 	}
 	slices.Sort(members)
@@ -152,8 +152,8 @@ func shortHash(words ...string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// followers returns the items behind a thread's first that can share its digest.
-func (r *Router) followers(t *thread, now time.Time) []step {
+// followers returns the items behind a tracker's first that can share its digest.
+func (r *Router) followers(t *tracker, now time.Time) []step {
 	var steps []step
 	for _, item := range t.queue[1:] {
 		if item.resolves() || item.resend {
@@ -186,7 +186,7 @@ func news(steps []step) []event.Event {
 // Saved says that what a job holds is stored, which frees its incidents for their next.
 func (r *Router) Saved(job *Job, now time.Time) {
 	for _, p := range job.parts {
-		t := p.thread
+		t := p.tracker
 		t.busy = false
 		r.busy--
 		if len(job.Records) == len(job.parts) || job.Unrecorded {

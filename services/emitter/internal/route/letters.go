@@ -29,7 +29,7 @@ func (r *Router) giveUp(job *Job, p *part, reason string, now time.Time) {
 	if reason == "" {
 		p.refusal = "refused"
 	}
-	t := p.thread
+	t := p.tracker
 	for _, s := range p.steps {
 		if s.makesLetter() {
 			job.DeadLetters = append(job.DeadLetters, ledger.Letter{Partition: new(t.Partition), DeadLetter: client.DeadLetter{
@@ -46,7 +46,7 @@ func (r *Router) Filed(job *Job, stored int, now time.Time) {
 		if p.refusal == "" {
 			continue
 		}
-		t, letters := p.thread, 0
+		t, letters := p.tracker, 0
 		for _, s := range p.steps {
 			if s.makesLetter() {
 				letters++
@@ -56,7 +56,7 @@ func (r *Router) Filed(job *Job, stored int, now time.Time) {
 			r.waitForRoom(job, p, now)
 			continue
 		}
-		r.bury(job, p, true, now)
+		r.settleRefused(job, p, true, now)
 		job.Records = append(job.Records, t.record())
 		if letters > 0 {
 			r.retryRefused(2, now)
@@ -64,14 +64,14 @@ func (r *Router) Filed(job *Job, stored int, now time.Time) {
 	}
 }
 
-// bury settles a part that was given up on. A reminder or refresh waits for its next turn.
-func (r *Router) bury(job *Job, p part, filed bool, now time.Time) {
-	t := p.thread
+// settleRefused settles a part that was given up on. A reminder or refresh waits for its next turn.
+func (r *Router) settleRefused(job *Job, p part, filed bool, now time.Time) {
+	t := p.tracker
 	for _, s := range p.steps {
 		e := s.item.Event
 		switch {
 		case !s.sends():
-			r.pass(job, t, s.verdict, now)
+			r.pass(job, t, s.decision, now)
 			continue
 		case s.purpose == refresh:
 			t.refreshedAt = now
@@ -86,7 +86,7 @@ func (r *Router) bury(job *Job, p part, filed bool, now time.Time) {
 		if s.item.letter != "" {
 			job.finish(s.item.letter, client.Dead, p.refusal)
 		}
-		note := r.note(t, e, verdict{outcome: client.Dead, reason: p.refusal}, now)
+		note := r.note(t, e, decision{outcome: client.Dead, reason: p.refusal}, now)
 		note.Attempts = t.attempts + 1
 		job.Notes = append(job.Notes, note)
 		if t.DiedAt = now; e.Incident != nil && e.Incident.Version >= t.Dead {
@@ -140,13 +140,13 @@ func (r *Router) revive(now time.Time) {
 func (r *Router) Resend(letters []ledger.Letter, now time.Time) (unknown []ledger.Letter) {
 	for _, letter := range letters {
 		item := Item{Event: letter.Event, At: now, letter: letter.ID, resend: true}
-		threads := r.threads[item.key()]
-		i := slices.IndexFunc(threads, func(t *thread) bool { return t.letterID(r.sink.Name, letter.Event.ID) == letter.ID })
+		trackers := r.trackers[item.key()]
+		i := slices.IndexFunc(trackers, func(t *tracker) bool { return t.letterID(r.sink.Name, letter.Event.ID) == letter.ID })
 		if i < 0 {
 			unknown = append(unknown, letter)
 			continue
 		}
-		t := threads[i]
+		t := trackers[i]
 		if letter.Event.Incident != nil && t.Latest != nil && t.latestIsLetter(now) && t.idle() &&
 			!slices.ContainsFunc(letters, func(other ledger.Letter) bool { return other.Event.ID == t.Latest.ID }) {
 			t.Dropped = t.Version
@@ -158,9 +158,9 @@ func (r *Router) Resend(letters []ledger.Letter, now time.Time) (unknown []ledge
 	return unknown
 }
 
-func (r *Router) judgeResend(t *thread, item Item) verdict {
+func (r *Router) judgeResend(t *tracker, item Item) decision {
 	incident := item.Event.Incident
-	_, hidden := r.sight.Select(item.Event)
+	_, hidden := r.podFilter.Select(item.Event)
 	switch {
 	case incident != nil && incident.Version <= t.Sent:
 		return skip("not resent: the sink has had later news of the incident")
@@ -170,7 +170,7 @@ func (r *Router) judgeResend(t *thread, item Item) verdict {
 	case incident != nil && r.traits.Class == sink.Pager && !t.open() && t.Dropped == t.Version:
 		return skip("not resent: the incident's resolve was dropped, so the alert would never end")
 	}
-	return verdict{}
+	return decision{}
 }
 
 // Withdraw takes the place of Sent and Filed for a job that has claims which were dropped. The rest is sent anew.
@@ -178,7 +178,7 @@ func (r *Router) Withdraw(job *Job, dropped []string, now time.Time) {
 	job.channel.inFlight--
 	job.channel.notBefore = now
 	for _, p := range job.parts {
-		t, s := p.thread, p.steps[0]
+		t, s := p.tracker, p.steps[0]
 		if !slices.Contains(dropped, s.item.letter) {
 			job.release(p)
 			continue

@@ -63,10 +63,10 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 	}
 	item.published, item.At = item.At, earliest(item.At, now)
 	r.followRelabelling(item)
-	if unrouted = r.addThreads(item); len(r.threads[item.key()]) == 0 {
+	if unrouted = r.addTrackers(item); len(r.trackers[item.key()]) == 0 {
 		return unrouted
 	}
-	for _, t := range r.threads[item.key()] {
+	for _, t := range r.trackers[item.key()] {
 		view, seen := item.Event.Where(t.takes)
 		switch {
 		case seen:
@@ -78,7 +78,7 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 	return ""
 }
 
-func (r *Router) offerTo(t *thread, item Item, now time.Time) {
+func (r *Router) offerTo(t *tracker, item Item, now time.Time) {
 	incident := item.Event.Incident
 	if t.Inferred && t.idle() && t.refused == nil && incident != nil && !item.resolves() && !t.hasPassed(item) {
 		// It has not ended after all, so it is announced anew.
@@ -100,7 +100,7 @@ func (r *Router) offerTo(t *thread, item Item, now time.Time) {
 	r.enqueue(t, item, now)
 }
 
-func (r *Router) enqueue(t *thread, item Item, now time.Time) {
+func (r *Router) enqueue(t *tracker, item Item, now time.Time) {
 	t.queue = append(t.queue, item)
 	r.waiting++
 	r.active[t] = struct{}{}
@@ -115,32 +115,32 @@ func named(labels map[string]string, key string) string {
 	return strings.TrimSpace(labels[key])
 }
 
-// takes reports whether the pods with those labels belong in the thread's channel.
-func (t *thread) takes(labels map[string]string) bool { return named(labels, t.From) == t.Named }
+// takes reports whether the pods with those labels belong in the tracker's channel.
+func (t *tracker) takes(labels map[string]string) bool { return named(labels, t.From) == t.Named }
 
 // followRelabelling moves an incident that has yet to be announced to the channel that all its pods name today.
 func (r *Router) followRelabelling(item Item) {
-	threads, in := r.threads[item.key()], item.Event.Incident
-	if len(threads) != 1 || in == nil || len(in.Parts) > 0 {
+	trackers, in := r.trackers[item.key()], item.Event.Incident
+	if len(trackers) != 1 || in == nil || len(in.Parts) > 0 {
 		return
 	}
-	if t := threads[0]; t.Latest != nil && t.idle() && !t.announced() && in.Version > t.Version {
+	if t := trackers[0]; t.Latest != nil && t.idle() && !t.announced() && in.Version > t.Version {
 		t.From, t.Named = r.sink.ChannelFrom, named(in.Labels, r.sink.ChannelFrom)
 	}
 }
 
-// addThreads starts one for each channel that the event is routed to and that has none. It returns why one is not.
-func (r *Router) addThreads(item Item) (unrouted string) {
+// addTrackers starts one for each channel that the event is routed to and that has none. It returns why one is not.
+func (r *Router) addTrackers(item Item) (unrouted string) {
 	key, in := item.key(), item.Event.Incident
 	// A listed incident may have moved on since.
-	if item.Seq == 0 && in != nil && slices.ContainsFunc(r.threads[key], func(t *thread) bool { return t.Version > in.Version }) {
+	if item.Seq == 0 && in != nil && slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return t.Version > in.Version }) {
 		return ""
 	}
 	for _, labels := range labelSets(item.Event, r.sink.ChannelFrom != "") {
-		if slices.ContainsFunc(r.threads[key], func(t *thread) bool { return t.takes(labels) }) {
+		if slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return t.takes(labels) }) {
 			continue
 		}
-		t := &thread{Told: Told{
+		t := &tracker{Told: Told{
 			Key: key, Partition: item.Partition, Stream: r.stream, From: r.sink.ChannelFrom, Named: named(labels, r.sink.ChannelFrom),
 		}}
 		view, _ := item.Event.Where(t.takes)
@@ -148,10 +148,10 @@ func (r *Router) addThreads(item Item) (unrouted string) {
 			unrouted = why
 			continue
 		}
-		for _, other := range r.threads[key] {
+		for _, other := range r.trackers[key] {
 			t.Branch = max(t.Branch, other.Branch+1)
 		}
-		r.threads[key] = append(r.threads[key], t)
+		r.trackers[key] = append(r.trackers[key], t)
 	}
 	return unrouted
 }

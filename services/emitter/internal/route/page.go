@@ -12,17 +12,17 @@ import (
 
 const pagePrefix = "preexisting-"
 
-// page is the one alert for a cluster's critical incidents that were there before crashfeed. It has a thread of its
-// own. The threads of its members send nothing, unless one gets worse and is paged by itself.
+// page is the one alert for a cluster's critical incidents that were there before crashfeed. It has a tracker of its
+// own. The trackers of its members send nothing, unless one gets worse and is paged by itself.
 type page struct {
 	// members holds the incidents that keep the page open, each with whether a delivered page has named it.
-	members map[*thread]bool
+	members map[*tracker]bool
 	// waiting holds those that are to join. They came between firstAt and lastAt.
-	waiting         map[*thread]struct{}
+	waiting         map[*tracker]struct{}
 	firstAt, lastAt time.Time
 }
 
-func (p *page) sortedMembers() []*thread { return slices.SortedFunc(maps.Keys(p.members), byKey) }
+func (p *page) sortedMembers() []*tracker { return slices.SortedFunc(maps.Keys(p.members), byKey) }
 
 func (p *page) memberKeys() (keys []string) {
 	for _, member := range p.sortedMembers() {
@@ -31,8 +31,8 @@ func (p *page) memberKeys() (keys []string) {
 	return keys
 }
 
-func (r *Router) addPage(told Told) *thread {
-	t := &thread{Told: told, page: &page{members: map[*thread]bool{}, waiting: map[*thread]struct{}{}}}
+func (r *Router) addPage(told Told) *tracker {
+	t := &tracker{Told: told, page: &page{members: map[*tracker]bool{}, waiting: map[*tracker]struct{}{}}}
 	t.Members, r.pages[told.Key] = nil, t
 	return t
 }
@@ -43,7 +43,7 @@ func (r *Router) restorePage(told Told) {
 	}
 	t := r.addPage(told)
 	for _, key := range told.Members {
-		for _, member := range r.threads[key] {
+		for _, member := range r.trackers[key] {
 			if member.keepsPageOpen() {
 				member.memberOf, t.page.members[member] = t, told.Sent == told.Version
 			}
@@ -51,16 +51,16 @@ func (r *Router) restorePage(told Told) {
 	}
 }
 
-func (t *thread) keepsPageOpen() bool { return t.open() && t.Sent == 0 }
+func (t *tracker) keepsPageOpen() bool { return t.open() && t.Sent == 0 }
 
 // updatePage lets an incident leave its page, or wait to join one.
-func (r *Router) updatePage(member *thread, next step, now time.Time) {
+func (r *Router) updatePage(member *tracker, next step, now time.Time) {
 	if t := member.memberOf; t != nil && !member.keepsPageOpen() {
 		member.memberOf = nil
 		delete(t.page.members, member)
 		r.review(t, now)
 	}
-	if member.memberOf != nil || !next.verdict.shared {
+	if member.memberOf != nil || !next.decision.shared {
 		return
 	}
 	key := pagePrefix + next.item.Event.About().Cluster
@@ -76,7 +76,7 @@ func (r *Router) updatePage(member *thread, next step, now time.Time) {
 	r.review(t, now)
 }
 
-func (r *Router) nextForPage(t *thread, now time.Time) step {
+func (r *Router) nextForPage(t *tracker, now time.Time) step {
 	p := t.page
 	var due time.Time
 	switch {
@@ -89,17 +89,17 @@ func (r *Router) nextForPage(t *thread, now time.Time) step {
 			return step{purpose: sharedPage}
 		}
 	}
-	return step{verdict: verdict{until: due}}
+	return step{decision: decision{until: due}}
 }
 
-func (r *Router) belongsInPage(t *thread, now time.Time) bool {
-	return t.keepsPageOpen() && r.step(t, catchUp, r.latestOf(t, now, now), now).verdict.shared
+func (r *Router) belongsInPage(t *tracker, now time.Time) bool {
+	return t.keepsPageOpen() && r.step(t, catchUp, r.latestOf(t, now, now), now).decision.shared
 }
 
 // gather brings a page's members up to date, since a silence may have begun. It reports whether any has joined.
-func (r *Router) gather(t *thread, now time.Time) (joined bool) {
+func (r *Router) gather(t *tracker, now time.Time) (joined bool) {
 	p := t.page
-	var left []*thread
+	var left []*tracker
 	for member, named := range p.members {
 		if !named && !r.belongsInPage(member, now) {
 			member.memberOf, left = nil, append(left, member)
@@ -121,7 +121,7 @@ func (r *Router) gather(t *thread, now time.Time) (joined bool) {
 	return joined
 }
 
-func (r *Router) composePage(job *Job, t *thread, now time.Time) *Job {
+func (r *Router) composePage(job *Job, t *tracker, now time.Time) *Job {
 	// A page that has lost its last member ends first, so that those who join later wake somebody.
 	ended := t.Sent > 0 && len(t.page.members) == 0
 	if r.current && !ended && r.gather(t, now) {
@@ -129,7 +129,7 @@ func (r *Router) composePage(job *Job, t *thread, now time.Time) *Job {
 		// Whoever takes over after a kill must know that there may be a page to end.
 		job.Intents = []Told{t.record()}
 	}
-	if t.lined = false; !r.nextForPage(t, now).sends() {
+	if t.inLine = false; !r.nextForPage(t, now).sends() {
 		r.review(t, now)
 		return nil
 	}
@@ -140,14 +140,14 @@ func (r *Router) composePage(job *Job, t *thread, now time.Time) *Job {
 		}
 	}
 	r.begin(job, t, step{purpose: sharedPage})
-	job.Notice = &sink.Notice{Shared: shared, Channel: job.channel.name, Timeouts: max(t.timeouts, r.patience.timeouts)}
+	job.Notice = &sink.Notice{Shared: shared, Channel: job.channel.name, Timeouts: max(t.timeouts, r.slowness.timeouts)}
 	return job
 }
 
 // pageSent retries a refusal too: no dead letter could stand for the page.
-func (r *Router) pageSent(job *Job, t *thread, failure *sink.Error, now time.Time) {
+func (r *Router) pageSent(job *Job, t *tracker, failure *sink.Error, now time.Time) {
 	open := job.Notice.Shared.Open
-	result := verdict{outcome: client.Digested, reason: fmt.Sprintf("in one page for the %d that were failing before crashfeed was installed", len(open))}
+	result := decision{outcome: client.Digested, reason: fmt.Sprintf("in one page for the %d that were failing before crashfeed was installed", len(open))}
 	if failure == nil {
 		if t.Sent, t.timeouts = t.Version, 0; len(open) == 0 {
 			t.Version, t.Sent = 0, 0
@@ -157,7 +157,7 @@ func (r *Router) pageSent(job *Job, t *thread, failure *sink.Error, now time.Tim
 		if worthNoting := t.retryLater(failure, t.noteFailure(job, t.Page, failure, now), now); !worthNoting {
 			return
 		}
-		result = verdict{outcome: client.Retrying, reason: "the shared page: " + failure.Reason}
+		result = decision{outcome: client.Retrying, reason: "the shared page: " + failure.Reason}
 	}
 	for _, member := range t.page.sortedMembers() {
 		if !t.page.members[member] && member.open() {

@@ -88,8 +88,8 @@ func TestRecordsThatWereHeldBackArePagedOnce(t *testing.T) {
 func TestAnIncidentCostsNothingUntilItMatches(t *testing.T) {
 	s := newSim(t, with(webhook, func(c *policy.Sink) { c.Match.Namespaces = []string{"bank"} }))
 	s.publish(ev.Opened("a"), ev.Opened("b"), ev.Resolved("b", 2))
-	if len(s.stored)+len(s.router.threads) > 0 {
-		t.Fatalf("%d records and %d threads", len(s.stored), len(s.router.threads))
+	if len(s.stored)+len(s.router.trackers) > 0 {
+		t.Fatalf("%d records and %d trackers", len(s.stored), len(s.router.trackers))
 	}
 	s.config, s.stream = webhook, nil
 	s.restart()

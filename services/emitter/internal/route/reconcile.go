@@ -38,8 +38,8 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
 			r.Offer(item, now)
 		}
 	}
-	var ended []*thread
-	for t := range r.allThreads {
+	var ended []*tracker
+	for t := range r.allTrackers {
 		// A list that is younger than the incident has had no time to be filled again.
 		proves := !list.WholeSince.IsZero() && (list.WholeSince.Before(t.Since) || now.Sub(list.WholeSince) > missingLonger)
 		if !t.open() || listed[t.Key] || !proves || len(t.queue) > 0 {
@@ -72,24 +72,24 @@ func inferredEnd(last event.Event, now time.Time) event.Event {
 
 // Forget drops what ended long ago and will not be offered again, and returns the records to remove.
 func (r *Router) Forget(done uint64, now time.Time) []Told {
-	return r.forget(done, now, func(t *thread, newer int) bool {
+	return r.forget(done, now, func(t *tracker, newer int) bool {
 		return newer >= maxEnded || now.Sub(t.ClosedAt) > rememberFor || !t.announced() && now.Sub(t.ClosedAt) > rememberUnannounced
 	})
 }
 
 // MakeRoom is Forget for a full bucket, however lately they ended.
 func (r *Router) MakeRoom(done uint64, now time.Time) []Told {
-	return r.forget(done, now, func(*thread, int) bool { return true })
+	return r.forget(done, now, func(*tracker, int) bool { return true })
 }
 
-func (r *Router) forget(done uint64, now time.Time, due func(t *thread, newer int) bool) (gone []Told) {
-	var ended []*thread
-	for t := range r.allThreads {
+func (r *Router) forget(done uint64, now time.Time, due func(t *tracker, newer int) bool) (gone []Told) {
+	var ended []*tracker
+	for t := range r.allTrackers {
 		if t.over(done, now) {
 			ended = append(ended, t)
 		}
 	}
-	slices.SortFunc(ended, func(a, b *thread) int { return b.ClosedAt.Compare(a.ClosedAt) })
+	slices.SortFunc(ended, func(a, b *tracker) int { return b.ClosedAt.Compare(a.ClosedAt) })
 	for newer, t := range ended {
 		if !due(t, newer) {
 			continue
@@ -98,8 +98,8 @@ func (r *Router) forget(done uint64, now time.Time, due func(t *thread, newer in
 		t.unrecorded = false
 		delete(r.dead, t)
 		delete(r.active, t)
-		if r.threads[t.Key] = slices.DeleteFunc(r.threads[t.Key], func(other *thread) bool { return other == t }); len(r.threads[t.Key]) == 0 {
-			delete(r.threads, t.Key)
+		if r.trackers[t.Key] = slices.DeleteFunc(r.trackers[t.Key], func(other *tracker) bool { return other == t }); len(r.trackers[t.Key]) == 0 {
+			delete(r.trackers, t.Key)
 		}
 		gone = append(gone, t.Told)
 	}

@@ -22,17 +22,17 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// patience carries over to a slow sink's next notices how long it takes, or each would time out once and arrive twice.
-type patience struct {
+// slowness carries over to a slow sink's next notices how long it takes, or each would time out once and arrive twice.
+type slowness struct {
 	timeouts int
 	// tooShort is the shortest wait that ran out.
 	tooShort time.Duration
 }
 
-func (p *patience) learn(job *Job, failure *sink.Error, now time.Time) {
+func (p *slowness) learn(job *Job, failure *sink.Error, now time.Time) {
 	switch took := now.Sub(job.began); {
 	case failure == nil && took < p.tooShort/2:
-		*p = patience{}
+		*p = slowness{}
 	case failure == nil:
 		p.timeouts = job.Notice.Timeouts
 	case failure.TimedOut && (p.tooShort == 0 || took < p.tooShort):
@@ -42,7 +42,7 @@ func (p *patience) learn(job *Job, failure *sink.Error, now time.Time) {
 
 // probablyArrived is true for news that the sink has had without answering. A program must get every event, so it is
 // given each twice.
-func (r *Router) probablyArrived(t *thread, item Item) bool {
+func (r *Router) probablyArrived(t *tracker, item Item) bool {
 	if r.traits.Class == sink.Raw {
 		return t.timedOut == item.Event.ID && t.timeouts > 1
 	}
@@ -60,13 +60,13 @@ func failureOf(err error) *sink.Error {
 func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 	c, failure := job.channel, failureOf(err)
 	c.inFlight--
-	r.patience.learn(job, failure, now)
+	r.slowness.learn(job, failure, now)
 	if failure != nil && failure.RetryAfter > 0 {
 		c.notBefore = latest(c.notBefore, now.Add(min(failure.RetryAfter, maxRetryAfter)))
 	}
 	for i := range job.parts {
 		p := &job.parts[i]
-		t, before := p.thread, p.thread.Told
+		t, before := p.tracker, p.tracker.Told
 		if len(job.Notice.Digest) == 0 && job.Notice.Event.Incident != nil && (failure == nil || handle != "") {
 			t.Handle = handle
 		}
@@ -96,10 +96,10 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 }
 
 func (r *Router) delivered(job *Job, p part, now time.Time) {
-	t := p.thread
+	t := p.tracker
 	for _, s := range p.steps {
 		if !s.sends() {
-			r.pass(job, t, s.verdict, now)
+			r.pass(job, t, s.decision, now)
 			continue
 		}
 		if s.purpose != refresh {
@@ -119,7 +119,7 @@ func (r *Router) delivered(job *Job, p part, now time.Time) {
 		}
 		if t.refreshedAt = now; s.purpose != refresh {
 			t.Sent, t.SentAt, t.Channel = max(t.Sent, incident.Version), now, job.channel.name
-			t.heard(incident)
+			t.noteSent(incident)
 		}
 		// The end is owed again even if it was given up on, or a resend would leave an alert open for good.
 		t.revived = t.revived || s.item.resend && !t.open()
@@ -128,24 +128,24 @@ func (r *Router) delivered(job *Job, p part, now time.Time) {
 	t.stopRetrying()
 }
 
-func (j *Job) success(s step) verdict {
+func (j *Job) success(s step) decision {
 	switch {
 	case len(j.Notice.Digest) > 0:
-		return verdict{outcome: client.Digested, reason: fmt.Sprintf("in a digest of %d", len(j.Notice.Digest))}
+		return decision{outcome: client.Digested, reason: fmt.Sprintf("in a digest of %d", len(j.Notice.Digest))}
 	case j.Notice.Remark != "":
-		return verdict{outcome: client.Delivered, reason: j.Notice.Remark}
+		return decision{outcome: client.Delivered, reason: j.Notice.Remark}
 	case s.purpose == reminder:
-		return verdict{outcome: client.Delivered, reason: "as a reminder"}
+		return decision{outcome: client.Delivered, reason: "as a reminder"}
 	case s.item.letter != "":
-		return verdict{outcome: client.Delivered, reason: "resent"}
+		return decision{outcome: client.Delivered, reason: "resent"}
 	}
-	return verdict{outcome: client.Delivered}
+	return decision{outcome: client.Delivered}
 }
 
 // fallBack sends to the sink's own channel what another has refused.
 func (r *Router) fallBack(job *Job, p part, failure *sink.Error, now time.Time) {
-	t := p.thread
-	job.Notes = append(job.Notes, r.note(t, p.steps[0].item.Event, verdict{outcome: client.Retrying, reason: failure.Reason}, now))
+	t := p.tracker
+	job.Notes = append(job.Notes, r.note(t, p.steps[0].item.Event, decision{outcome: client.Retrying, reason: failure.Reason}, now))
 	t.remark = fmt.Sprintf("This was meant for the channel %.100q, which refused it: %s", job.channel.name, failure.Reason)
 	job.release(p)
 	t.stopRetrying()
@@ -158,7 +158,7 @@ func (j *Job) release(p part) {
 	}
 }
 
-func (t *thread) stopRetrying() {
+func (t *tracker) stopRetrying() {
 	t.attempts, t.lastError, t.retryAt, t.FailingSince = 0, "", time.Time{}, time.Time{}
 	if t.stalledOn != nil {
 		delete(t.stalledOn.stalled, t)
@@ -166,12 +166,12 @@ func (t *thread) stopRetrying() {
 	}
 }
 
-// resume retries at once what an outage of the channel held up. A thread that fails again has trouble of its own.
+// resume retries at once what an outage of the channel held up. A tracker that fails again has trouble of its own.
 func (r *Router) resume(c *channel, now time.Time) {
 	if len(c.stalled) == 0 {
 		return
 	}
-	stalled := slices.SortedFunc(maps.Keys(c.stalled), func(a, b *thread) int { return a.Since.Compare(b.Since) })
+	stalled := slices.SortedFunc(maps.Keys(c.stalled), func(a, b *tracker) int { return a.Since.Compare(b.Since) })
 	clear(c.stalled)
 	for _, t := range stalled {
 		t.retryAt = time.Time{}
@@ -180,7 +180,7 @@ func (r *Router) resume(c *channel, now time.Time) {
 }
 
 func (r *Router) failed(job *Job, p *part, failure *sink.Error, now time.Time) {
-	t, first := p.thread, p.steps[0]
+	t, first := p.tracker, p.steps[0]
 	outage := t.noteFailure(job, first.item.Event.ID, failure, now)
 	// Only Retry-After says for sure that nothing arrived.
 	t.Unsure = t.Unsure || t.Sent == 0 && first.item.Event.Incident != nil && failure.RetryAfter == 0
@@ -201,14 +201,14 @@ func (r *Router) failed(job *Job, p *part, failure *sink.Error, now time.Time) {
 	}
 	job.release(*p)
 	if worthNoting := t.retryLater(failure, outage, now); worthNoting && first.purpose != refresh {
-		note := r.note(t, first.item.Event, verdict{outcome: client.Retrying, reason: failure.Reason}, now)
+		note := r.note(t, first.item.Event, decision{outcome: client.Retrying, reason: failure.Reason}, now)
 		note.Attempts = t.attempts
 		job.Notes = append(job.Notes, note)
 	}
 }
 
-// noteFailure returns how long the thread has been failing.
-func (t *thread) noteFailure(job *Job, eventID string, failure *sink.Error, now time.Time) time.Duration {
+// noteFailure returns how long the tracker has been failing.
+func (t *tracker) noteFailure(job *Job, eventID string, failure *sink.Error, now time.Time) time.Duration {
 	if t.FailingSince.IsZero() {
 		t.FailingSince = now
 	}
@@ -223,7 +223,7 @@ func (t *thread) noteFailure(job *Job, eventID string, failure *sink.Error, now 
 
 // retryLater reports whether the attempt is worth a note. Ever fewer are, so that a day of retries leaves the rest of
 // the history in place.
-func (t *thread) retryLater(failure *sink.Error, outage time.Duration, now time.Time) bool {
+func (t *tracker) retryLater(failure *sink.Error, outage time.Duration, now time.Time) bool {
 	t.attempts++
 	t.retryAt = now.Add(min(max(outage/retryShare, minRetry), maxRetry))
 	changed := failure.Reason != t.lastError

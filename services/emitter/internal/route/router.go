@@ -25,37 +25,37 @@ const maxWaiting = 10_000
 type Router struct {
 	sink   policy.Sink
 	traits sink.Traits
-	// filter is the sink's route, and sight as much of it as says whose pods the sink may see.
-	filter, sight policy.Filter
-	interval      time.Duration
-	stream        time.Time
-	settings      string
-	silences      map[string]*ledger.Mute
+	// filter is the sink's route, and podFilter as much of it as says whose pods the sink may see.
+	filter, podFilter policy.Filter
+	interval          time.Duration
+	stream            time.Time
+	settings          string
+	silences          map[string]*ledger.Mute
 	// current is true once the stream has been read to its end.
 	current bool
 
-	// threads holds each incident's, one for each channel that its pods name.
-	threads map[string][]*thread
-	// pages holds the thread of each cluster's shared page.
-	pages map[string]*thread
+	// trackers holds each incident's, one for each channel that its pods name.
+	trackers map[string][]*tracker
+	// pages holds the tracker of each cluster's shared page.
+	pages map[string]*tracker
 	// restored holds the places of the incidents that Restore was given.
 	restored map[place]bool
-	// active holds the threads with items that are queued or not yet saved.
-	active   map[*thread]struct{}
+	// active holds the trackers with items that are queued or not yet saved.
+	active   map[*tracker]struct{}
 	alarms   alarms
 	channels []*channel
 	jobs     []*Job
-	// waiting counts the queued items, and busy the threads whose job is not yet saved.
+	// waiting counts the queued items, and busy the trackers whose job is not yet saved.
 	waiting, busy int
 	// lastSuccess is when any channel last took a message.
 	lastSuccess time.Time
-	patience    patience
+	slowness    slowness
 
-	// dead holds the threads whose latest event was given up on. They are looked at again at reviveAt.
-	dead     map[*thread]struct{}
+	// dead holds the trackers whose latest event was given up on. They are looked at again at reviveAt.
+	dead     map[*tracker]struct{}
 	reviveAt time.Time
-	// noLetter waits for room for dead letters, and unrecorded for room for records.
-	noLetter, unrecorded waitlist
+	// unfiled waits for room for dead letters, and unrecorded for room for records.
+	unfiled, unrecorded waitlist
 }
 
 type place struct{ cluster, namespace string }
@@ -77,14 +77,14 @@ func Of(s policy.Sink) policy.Route {
 
 // New returns a router for events from the stream that was created at that time. Settings changes when the sink's do.
 func New(s policy.Sink, stream time.Time, settings string) *Router {
-	sight := policy.Route{Match: policy.Match{Labels: s.Match.Labels}}
+	podFilter := policy.Route{Match: policy.Match{Labels: s.Match.Labels}}
 	if s.Exclude != nil && s.Exclude.Labels != "" {
-		sight.Exclude = s.Exclude
+		podFilter.Exclude = s.Exclude
 	}
 	r := &Router{
-		sink: s, traits: sink.TraitsOf(s), filter: Of(s).Compile(), sight: sight.Compile(), interval: Interval(s), stream: stream,
-		settings: settings, silences: map[string]*ledger.Mute{}, threads: map[string][]*thread{}, pages: map[string]*thread{},
-		restored: map[place]bool{}, active: map[*thread]struct{}{}, dead: map[*thread]struct{}{},
+		sink: s, traits: sink.TraitsOf(s), filter: Of(s).Compile(), podFilter: podFilter.Compile(), interval: Interval(s), stream: stream,
+		settings: settings, silences: map[string]*ledger.Mute{}, trackers: map[string][]*tracker{}, pages: map[string]*tracker{},
+		restored: map[place]bool{}, active: map[*tracker]struct{}{}, dead: map[*tracker]struct{}{},
 	}
 	// A sink that is told to be unlimited never falls behind.
 	r.traits.Digests = r.traits.Digests && r.interval > 0
@@ -95,7 +95,7 @@ func New(s policy.Sink, stream time.Time, settings string) *Router {
 func (r *Router) SetSilence(silence *ledger.Mute, now time.Time) {
 	_, known := r.silences[silence.ID]
 	if r.silences[silence.ID] = silence; known {
-		r.reviewWhere(now, func(t *thread) bool { return slices.Contains(t.mutedBy, silence.ID) })
+		r.reviewWhere(now, func(t *tracker) bool { return slices.Contains(t.mutedBy, silence.ID) })
 	}
 }
 
@@ -106,13 +106,13 @@ func (r *Router) DropSilence(id string) { delete(r.silences, id) }
 func (r *Router) SetCurrent(current bool, now time.Time) {
 	caughtUp := current && !r.current
 	if r.current = current; caughtUp {
-		r.reviewWhere(now, func(*thread) bool { return true })
+		r.reviewWhere(now, func(*tracker) bool { return true })
 	}
 }
 
-func (r *Router) allThreads(yield func(*thread) bool) {
-	for _, threads := range r.threads {
-		for _, t := range threads {
+func (r *Router) allTrackers(yield func(*tracker) bool) {
+	for _, trackers := range r.trackers {
+		for _, t := range trackers {
 			if !yield(t) {
 				return
 			}
@@ -125,26 +125,26 @@ func (r *Router) allThreads(yield func(*thread) bool) {
 	}
 }
 
-func (r *Router) reviewWhere(now time.Time, wanted func(*thread) bool) {
-	var threads []*thread
-	for t := range r.allThreads {
+func (r *Router) reviewWhere(now time.Time, wanted func(*tracker) bool) {
+	var trackers []*tracker
+	for t := range r.allTrackers {
 		if wanted(t) {
-			threads = append(threads, t)
+			trackers = append(trackers, t)
 		}
 	}
-	slices.SortFunc(threads, byKey)
-	for _, t := range threads {
+	slices.SortFunc(trackers, byKey)
+	for _, t := range trackers {
 		r.review(t, now)
 	}
 }
 
-func byKey(a, b *thread) int {
+func byKey(a, b *tracker) int {
 	return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Branch, b.Branch))
 }
 
-// review moves a thread on: to a job that only saves, into its channel's line, or to sleep.
-func (r *Router) review(t *thread, now time.Time) {
-	if t.busy || t.lined {
+// review moves a tracker on: to a job that only saves, into its channel's line, or to sleep.
+func (r *Router) review(t *tracker, now time.Time) {
+	if t.busy || t.inLine {
 		return
 	}
 	if t.refused != nil {
@@ -156,13 +156,13 @@ func (r *Router) review(t *thread, now time.Time) {
 	job := &Job{}
 	next := r.next(t, now)
 	for ; next.purpose == fromQueue && !next.sends(); next = r.next(t, now) {
-		r.pass(job, t, next.verdict, now)
+		r.pass(job, t, next.decision, now)
 	}
-	if next.purpose == 0 && next.verdict.reason != "" && next.verdict.reason != t.noted {
-		t.noted = next.verdict.reason
-		job.Notes = append(job.Notes, r.note(t, next.item.Event, next.verdict, now))
+	if next.purpose == 0 && next.decision.reason != "" && next.decision.reason != t.noted {
+		t.noted = next.decision.reason
+		job.Notes = append(job.Notes, r.note(t, next.item.Event, next.decision, now))
 	}
-	t.mutedBy = next.verdict.silences
+	t.mutedBy = next.decision.silences
 	r.updatePage(t, next, now)
 	switch {
 	case len(job.Notes) > 0:
@@ -172,7 +172,7 @@ func (r *Router) review(t *thread, now time.Time) {
 		if r.current {
 			t.stopRetrying()
 		}
-		r.sleep(t, next.verdict.until)
+		r.sleep(t, next.decision.until)
 	case t.retryAt.After(now):
 		r.sleep(t, t.retryAt)
 	default:
@@ -182,14 +182,14 @@ func (r *Router) review(t *thread, now time.Time) {
 }
 
 // save starts a job that sends nothing.
-func (r *Router) save(job *Job, t *thread) {
+func (r *Router) save(job *Job, t *tracker) {
 	r.begin(job, t)
 	job.Records = []Told{t.record()}
 	r.jobs = append(r.jobs, job)
 }
 
 // pass settles the first item without sending it.
-func (r *Router) pass(job *Job, t *thread, why verdict, now time.Time) {
+func (r *Router) pass(job *Job, t *tracker, why decision, now time.Time) {
 	item := t.queue[0]
 	job.Notes = append(job.Notes, r.note(t, item.Event, why, now))
 	if item.resend {
@@ -200,20 +200,20 @@ func (r *Router) pass(job *Job, t *thread, why verdict, now time.Time) {
 	r.settle(t, now)
 }
 
-func (r *Router) settle(t *thread, now time.Time) {
+func (r *Router) settle(t *tracker, now time.Time) {
 	t.settle(now)
 	r.waiting--
 }
 
-func (r *Router) note(t *thread, e event.Event, v verdict, now time.Time) client.Delivery {
+func (r *Router) note(t *tracker, e event.Event, v decision, now time.Time) client.Delivery {
 	return client.Delivery{
 		At: now, Sink: r.sink.Name, Channel: r.channelOf(t, e), IncidentID: e.IncidentID(), EventID: e.ID, EventType: e.Type,
 		Outcome: v.outcome, Reason: v.reason, MayHaveArrived: t.timeouts > 0 && t.timedOut == e.ID && v.outcome != client.Delivered,
 	}
 }
 
-// sleep sets a thread's alarm. The zero time clears it.
-func (r *Router) sleep(t *thread, until time.Time) {
+// sleep sets a tracker's alarm. The zero time clears it.
+func (r *Router) sleep(t *tracker, until time.Time) {
 	if !t.wakeAt.IsZero() {
 		heap.Remove(&r.alarms, t.wakeIndex)
 	}
@@ -239,7 +239,7 @@ func (r *Router) Poll(now time.Time) (jobs []*Job, again time.Time) {
 	if len(r.alarms) > 0 {
 		again = earliest(again, r.alarms[0].wakeAt)
 	}
-	again = earliest(earliest(again, r.reviveAt), earliest(r.noLetter.due(), r.unrecorded.due()))
+	again = earliest(earliest(again, r.reviveAt), earliest(r.unfiled.due(), r.unrecorded.due()))
 	jobs, r.jobs = r.jobs, nil
 	return jobs, again
 }
@@ -282,7 +282,7 @@ func (r *Router) Progress() Progress {
 // Gathering reports whether a message is still to go out without any further event, other than one that is held back.
 func (r *Router) Gathering() bool {
 	for _, t := range r.pages {
-		if t.lined || len(t.page.waiting) > 0 {
+		if t.inLine || len(t.page.waiting) > 0 {
 			return true
 		}
 	}

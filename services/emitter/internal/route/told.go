@@ -97,8 +97,8 @@ func (t *Told) latestIsLetter(now time.Time) bool {
 	return t.Version == t.Dead && t.Version > t.Sent && !t.Unfiled && now.Sub(t.DiedAt) < ledger.KeepDeadLetters
 }
 
-// heard notes what a message said of the incident.
-func (t *Told) heard(in *event.Incident) {
+// noteSent notes what a message said of the incident.
+func (t *Told) noteSent(in *event.Incident) {
 	t.Severity, t.DownAgain, t.News = in.Severity, in.DownAgain, newsOf(in)
 }
 
@@ -123,14 +123,14 @@ func (r *Router) Restore(records []Told) {
 			pages = append(pages, told)
 			continue
 		}
-		t := &thread{Told: told}
+		t := &tracker{Told: told}
 		if !t.Stream.Equal(r.stream) {
 			t.Stream, t.Seq = r.stream, 0
 		}
 		if t.Latest != nil && t.Latest.Incident != nil {
 			r.restoreLatest(t)
 		}
-		r.threads[t.Key] = append(r.threads[t.Key], t)
+		r.trackers[t.Key] = append(r.trackers[t.Key], t)
 	}
 	for _, told := range pages {
 		r.restorePage(told)
@@ -138,7 +138,7 @@ func (r *Router) Restore(records []Told) {
 }
 
 // restoreLatest also fills in what a record lacks that was written under other settings, or in an older form.
-func (r *Router) restoreLatest(t *thread) {
+func (r *Router) restoreLatest(t *tracker) {
 	in := t.Latest.Incident
 	r.restored[place{in.Cluster, in.Namespace}] = true
 	if t.Latest.Type != event.TypeResolved {
@@ -149,7 +149,7 @@ func (r *Router) restoreLatest(t *thread) {
 	}
 	if t.Sent > 0 && t.Severity == "" {
 		if t.Severity = t.Baseline; t.Sent >= t.Version {
-			t.heard(in)
+			t.noteSent(in)
 		}
 	}
 	if t.Version == t.Dead && t.Version > t.Sent {

@@ -9,8 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 const (
@@ -46,10 +47,8 @@ func (s *Server) supervise(ctx context.Context, known []string) {
 			return
 		case <-s.complained:
 		}
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, settleTime) {
 			return
-		case <-time.After(settleTime):
 		}
 		cause := failure()
 		if cause == nil {
@@ -58,14 +57,12 @@ func (s *Server) supervise(ctx context.Context, known []string) {
 		fault := fmt.Errorf("the embedded NATS cannot write to %s, and goes on once there is room on that disk: %w", s.options.Dir, cause)
 		s.fault.Store(&fault)
 		s.options.Log.Error(fault.Error())
-		pace := backoff.NewExponentialBackOff()
-		pace.MaxInterval = 2 * time.Second
-		_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := await.Retry(ctx, 2*time.Second, func() error {
 			if err := s.restart(); err != nil {
-				return struct{}{}, err
+				return err
 			}
-			return struct{}{}, failure()
-		}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(0))
+			return failure()
+		})
 		if err != nil {
 			return
 		}

@@ -18,19 +18,11 @@ const pollEvery = 200 * time.Millisecond
 
 // poll asks until the answer is nil. If ctx ends first, it returns the last answer.
 func poll(ctx context.Context, check func() error) error {
-	ticker := time.NewTicker(pollEvery)
-	defer ticker.Stop()
-	for {
-		err := check()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-ticker.C:
-		}
+	err := check()
+	for err != nil && await.Sleep(ctx, pollEvery) {
+		err = check()
 	}
+	return err
 }
 
 // SourceKey is how the store, and Config.OwnSources, name the source that is watched.

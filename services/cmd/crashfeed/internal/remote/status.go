@@ -11,6 +11,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 const statusPoll = time.Second
@@ -33,10 +34,8 @@ func Status(unwell error) *cobra.Command {
 		deadline := time.Now().Add(*wait)
 		err := ask(cmd, args)
 		for (err != nil || status.Health != client.Healthy) && time.Now().Before(deadline) {
-			select {
-			case <-cmd.Context().Done():
+			if !await.Sleep(cmd.Context(), statusPoll) {
 				return cmd.Context().Err()
-			case <-time.After(statusPoll):
 			}
 			err = ask(cmd, args)
 		}

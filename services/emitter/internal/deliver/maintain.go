@@ -8,13 +8,14 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 const (
 	// secondLook finds an incident that was published before a new sink's cursor and listed after the first look.
-	secondLook = 30 * time.Second
-	tendEvery  = time.Hour
-	roomEvery  = 5 * time.Second
+	secondLook     = 30 * time.Second
+	reconcileEvery = time.Hour
+	roomEvery      = 5 * time.Second
 )
 
 var (
@@ -22,8 +23,8 @@ var (
 	errNoRoomForRecords = errors.New("bucket " + toldBucket + " is full, so messages go out unrecorded and a restart would repeat them; raise its max_bytes")
 )
 
-// tend takes on the open incidents that the sink has not heard of, and removes what ended long ago.
-func (l *lane) tend(ctx context.Context) {
+// keepReconciling takes on the open incidents that the sink has not heard of, and removes what ended long ago.
+func (l *lane) keepReconciling(ctx context.Context) {
 	// What was listed before this moment has been read once the lane is current, unless it precedes the cursor.
 	listedBy := time.Now()
 	select {
@@ -40,14 +41,12 @@ func (l *lane) tend(ctx context.Context) {
 		} else if looks++; looks == 1 || unsure {
 			wait = secondLook
 		} else {
-			wait = tendEvery
+			wait = reconcileEvery
 		}
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, wait) {
 			return
-		case <-time.After(wait):
-			listedBy = time.Now().Add(-secondLook / 3)
 		}
+		listedBy = time.Now().Add(-secondLook / 3)
 	}
 }
 
@@ -92,14 +91,9 @@ func (l *lane) forget(ctx context.Context, choose func(done uint64, now time.Tim
 // watchRoomAndRecovery shows a full bucket and makes what room it can. It also finds out when a sink that refused this
 // lane's events has taken those of another.
 func (l *lane) watchRoomAndRecovery(ctx context.Context) {
-	task := l.source.Task(l.id.String() + ": waiting for room")
+	task := l.stream.Task(l.id.String() + ": waiting for room")
 	defer task.End()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(roomEvery):
-		}
+	for await.Sleep(ctx, roomEvery) {
 		l.mu.Lock()
 		letters, records := l.router.LacksRoom()
 		refused := l.router.AwaitsSuccess()

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/feed"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
@@ -18,8 +18,8 @@ const (
 	catchUpTimeout = time.Second
 )
 
-// notices tells a replica's lanes what users have asked for: silences and resends. One watch on each serves all.
-type notices struct {
+// subscriptions tells a replica's lanes what users have asked for: silences and resends. One watch on each serves all.
+type subscriptions struct {
 	mu       sync.Mutex
 	lanes    map[*lane]struct{}
 	silences map[string]*ledger.Mute
@@ -33,7 +33,7 @@ type notices struct {
 }
 
 // subscribe gives a lane the silences, now and as they change.
-func (n *notices) subscribe(l *lane) (unsubscribe func()) {
+func (n *subscriptions) subscribe(l *lane) (unsubscribe func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lanes[l] = struct{}{}
@@ -50,7 +50,7 @@ func (n *notices) subscribe(l *lane) (unsubscribe func()) {
 }
 
 func (s *Service) takeSilence(entry ledger.Entry[client.Silence]) {
-	n := &s.notices
+	n := &s.subscriptions
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.revision = max(n.revision, entry.Revision); entry.Err != nil {
@@ -74,7 +74,7 @@ func (s *Service) takeSilence(entry ledger.Entry[client.Silence]) {
 	}
 }
 
-func (n *notices) dropEndedSilences() {
+func (n *subscriptions) dropEndedSilences() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for id, silence := range n.silences {
@@ -93,8 +93,8 @@ func (s *Service) watchSilences(ctx context.Context, listed func()) error {
 
 // catchUpOnSilences reads those that were accepted before an event was published. The watch can be behind, by seconds
 // after NATS has restarted. One request serves every lane, and every event that was in the stream by then.
-func (s *Service) catchUpOnSilences(ctx context.Context, m feed.Message) {
-	n := &s.notices
+func (s *Service) catchUpOnSilences(ctx context.Context, m cursor.Message) {
+	n := &s.subscriptions
 	n.catchingUp.Lock()
 	defer n.catchingUp.Unlock()
 	// The time matters only because a stream that has lost its tail uses sequences again.

@@ -1,4 +1,4 @@
-package feed
+package cursor
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
@@ -30,7 +31,7 @@ var (
 type Readers struct {
 	mu         sync.Mutex
 	running    map[*Reader]struct{}
-	problems   map[Lane]error
+	problems   map[ID]error
 	sinks      []string
 	unrecorded int
 }
@@ -42,17 +43,17 @@ func (rs *Readers) Expect(sinks []string) {
 	rs.sinks = sinks
 }
 
-// Keep runs a lane until ctx ends, and again after each failure. Work calls reading once its reader is under way.
-func (rs *Readers) Keep(ctx context.Context, s Source, lane Lane, work func(ctx context.Context, reading func(*Reader)) error) {
-	rs.set(lane, nil, errors.New("starting"))
-	defer rs.set(lane, nil, nil)
-	task := s.Task(lane.String())
+// Keep runs a reader until ctx ends, and again after each failure. Work calls reading once its reader is under way.
+func (rs *Readers) Keep(ctx context.Context, s Stream, id ID, work func(ctx context.Context, reading func(*Reader)) error) {
+	rs.set(id, nil, errors.New("starting"))
+	defer rs.set(id, nil, nil)
+	task := s.Task(id.String())
 	defer task.End()
 	for logged := ""; ctx.Err() == nil; {
 		var reader *Reader
 		err := work(ctx, func(r *Reader) {
 			reader, logged = r, ""
-			rs.set(lane, r, nil)
+			rs.set(id, r, nil)
 			task.Idle()
 		})
 		rs.mu.Lock()
@@ -61,7 +62,7 @@ func (rs *Readers) Keep(ctx context.Context, s Source, lane Lane, work func(ctx 
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
-		rs.set(lane, nil, err)
+		rs.set(id, nil, err)
 		// A restart mends neither a server that is away nor a record of a later release, and would stop the other sinks.
 		if s.Bus.Connected() != nil || errors.Is(err, record.ErrNewerFormat) {
 			task.Block(s.Bus.Diagnose(err))
@@ -70,26 +71,23 @@ func (rs *Readers) Keep(ctx context.Context, s Source, lane Lane, work func(ctx 
 		}
 		if err.Error() != logged {
 			logged = err.Error()
-			s.Log.Warn("cannot read events; trying again", "reader", lane.key(), "error", err)
+			s.Log.Warn("cannot read events; trying again", "reader", id.key(), "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+		await.Sleep(ctx, time.Second)
 	}
 }
 
-func (rs *Readers) set(lane Lane, r *Reader, problem error) {
+func (rs *Readers) set(id ID, r *Reader, problem error) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rs.running == nil {
-		rs.running, rs.problems = map[*Reader]struct{}{}, map[Lane]error{}
+		rs.running, rs.problems = map[*Reader]struct{}{}, map[ID]error{}
 	}
 	if r != nil {
 		rs.running[r] = struct{}{}
 	}
-	if delete(rs.problems, lane); problem != nil {
-		rs.problems[lane] = problem
+	if delete(rs.problems, id); problem != nil {
+		rs.problems[id] = problem
 	}
 }
 
@@ -111,8 +109,8 @@ func (rs *Readers) Problem() error {
 	if rs.unrecorded > 0 {
 		return fmt.Errorf("NATS does not take the record of %d deliveries", rs.unrecorded)
 	}
-	for lane, problem := range rs.problems {
-		return fmt.Errorf("%s: %w", lane.key(), problem)
+	for id, problem := range rs.problems {
+		return fmt.Errorf("%s: %w", id.key(), problem)
 	}
 	return nil
 }
@@ -135,14 +133,14 @@ func (rs *Readers) Collect(metrics chan<- prometheus.Metric) {
 	}
 	rs.mu.Unlock()
 	for _, r := range running {
-		sink := r.lane.Sink
+		sink := r.id.Sink
 		if sink == "" {
 			sink = KubernetesEvents
 		}
 		t := totals[sink]
 		events, oldest := r.Lag()
 		t.events += float64(events)
-		t.partitions += float64(len(r.lane.Partitions(r.source.Bus.Partitions)))
+		t.partitions += float64(len(r.id.Partitions(r.stream.Bus.Partitions)))
 		if !oldest.IsZero() {
 			t.seconds = max(t.seconds, time.Since(oldest).Seconds())
 		}

@@ -19,8 +19,8 @@ const (
 	rememberedCrashes = 64
 )
 
-// thread is one incident in one channel of a sink. Its items go out one at a time, in order.
-type thread struct {
+// tracker is one incident in one channel of a sink. Its items go out one at a time, in order.
+type tracker struct {
 	Told
 	queue []Item
 	// busy is set from the start of a job until that is saved, and unsaved is the first sequence that its record lacks.
@@ -28,8 +28,8 @@ type thread struct {
 	unsaved uint64
 	// unrecorded is set while there is no room for its record.
 	unrecorded bool
-	// lined is set while it waits for its channel.
-	lined bool
+	// inLine is set while it waits for its channel.
+	inLine bool
 
 	attempts    int
 	lastError   string
@@ -53,23 +53,23 @@ type thread struct {
 	revived  bool
 	revivals int
 
-	// page is set in the thread of a shared page, and memberOf in those of the incidents that it names.
+	// page is set in the tracker of a shared page, and memberOf in those of the incidents that it names.
 	page     *page
-	memberOf *thread
+	memberOf *tracker
 
 	wakeAt    time.Time
 	wakeIndex int
 }
 
-func (t *thread) idle() bool { return !t.busy && !t.lined && len(t.queue) == 0 }
+func (t *tracker) idle() bool { return !t.busy && !t.inLine && len(t.queue) == 0 }
 
 // endsInQueue reports whether the incident's resolve waits behind other items.
-func (t *thread) endsInQueue() bool {
+func (t *tracker) endsInQueue() bool {
 	return len(t.queue) > 0 && slices.ContainsFunc(t.queue, func(item Item) bool { return item.resolves() && !item.resend })
 }
 
 // repeats reports whether the item was settled or queued before.
-func (t *thread) repeats(item Item) bool {
+func (t *tracker) repeats(item Item) bool {
 	if t.hasPassed(item) {
 		return true
 	}
@@ -84,7 +84,7 @@ func (t *thread) repeats(item Item) bool {
 }
 
 // settle takes the first item off the queue, whatever became of it.
-func (t *thread) settle(now time.Time) {
+func (t *tracker) settle(now time.Time) {
 	item := t.queue[0]
 	t.queue[0] = Item{}
 	if t.queue = t.queue[1:]; len(t.queue) == 0 {
@@ -118,7 +118,7 @@ func (t *thread) settle(now time.Time) {
 }
 
 // record returns what to store, without an ended incident's last event unless a resend may need it.
-func (t *thread) record() Told {
+func (t *tracker) record() Told {
 	if t.Latest != nil && t.Latest.Type == event.TypeResolved && (t.DiedAt.IsZero() || t.Sent >= t.Version) {
 		t.Latest, t.Handle = nil, ""
 	}
@@ -130,13 +130,13 @@ func (t *thread) record() Told {
 	return told
 }
 
-// over reports whether only a repeat can refer to the thread any more, once the stream is done up to that sequence.
-func (t *thread) over(done uint64, now time.Time) bool {
+// over reports whether only a repeat can refer to the tracker any more, once the stream is done up to that sequence.
+func (t *tracker) over(done uint64, now time.Time) bool {
 	return t.idle() && t.refused == nil && t.Seq <= done && !t.ClosedAt.IsZero() && now.Sub(t.DiedAt) > ledger.KeepDeadLetters
 }
 
-// alarms is a heap of the threads that wait for a time.
-type alarms []*thread
+// alarms is a heap of the trackers that wait for a time.
+type alarms []*tracker
 
 func (a alarms) Len() int           { return len(a) }
 func (a alarms) Less(i, j int) bool { return a[i].wakeAt.Before(a[j].wakeAt) }
@@ -147,7 +147,7 @@ func (a alarms) Swap(i, j int) {
 }
 
 func (a *alarms) Push(x any) {
-	t, _ := x.(*thread)
+	t, _ := x.(*tracker)
 	t.wakeIndex = len(*a)
 	*a = append(*a, t)
 }

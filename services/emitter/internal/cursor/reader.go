@@ -1,8 +1,8 @@
-// Package feed reads the event stream from a durable cursor.
+// Package cursor reads the event stream from a durable cursor.
 //
 // The cursor is a key of ours and not a JetStream durable. What waits for a retry then needs no acknowledgement
 // timer, and whoever takes over reads on at once, in order.
-package feed
+package cursor
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
@@ -39,8 +40,8 @@ const (
 
 var errUnverified = errors.New("stopped reading")
 
-// Lane names a reader and its share of the partitions.
-type Lane struct {
+// ID names a cursor: that of one lane of a sink, or that of a cluster's Kubernetes Events.
+type ID struct {
 	// Reader is one token. Sink is empty unless it reads for one.
 	Reader, Sink string
 	// Cluster, if set, is the only one read.
@@ -48,23 +49,23 @@ type Lane struct {
 	Index, Count int
 }
 
-func (l Lane) key() string { return fmt.Sprintf("%s.%d.%d", l.Reader, l.Count, l.Index) }
+func (id ID) key() string { return fmt.Sprintf("%s.%d.%d", id.Reader, id.Count, id.Index) }
 
-// String names the lane for people.
-func (l Lane) String() string {
+// String names the reader for people.
+func (id ID) String() string {
 	switch {
-	case l.Sink == "":
+	case id.Sink == "":
 		return "Kubernetes Events"
-	case l.Count == 1:
-		return "sink " + l.Sink
+	case id.Count == 1:
+		return "sink " + id.Sink
 	}
-	return fmt.Sprintf("sink %s, lane %d", l.Sink, l.Index)
+	return fmt.Sprintf("sink %s, lane %d", id.Sink, id.Index)
 }
 
-// Partitions returns the lane's share of so many.
-func (l Lane) Partitions(of int) []int {
+// Partitions returns the reader's share of so many partitions.
+func (id ID) Partitions(of int) []int {
 	var mine []int
-	for p := l.Index; p < of; p += l.Count {
+	for p := id.Index; p < of; p += id.Count {
 		mine = append(mine, p)
 	}
 	return mine
@@ -92,7 +93,7 @@ type Progress struct {
 	Health ledger.SinkHealth
 }
 
-// Handler works on a lane's events.
+// Handler works on a reader's events.
 type Handler interface {
 	// Wants says whether to decode a message with that subject.
 	Wants(subject string) bool
@@ -103,10 +104,10 @@ type Handler interface {
 	Progress() Progress
 }
 
-// Reader feeds one lane to a handler.
+// Reader hands the events after one cursor to a handler.
 type Reader struct {
-	source  Source
-	lane    Lane
+	stream  Stream
+	id      ID
 	handler Handler
 	// after holds, by partition, the sequence that an earlier reader was done with.
 	after map[int]uint64
@@ -134,15 +135,15 @@ type Reader struct {
 }
 
 func (r *Reader) subjects() []string {
-	if r.lane.Count == 1 && r.lane.Cluster == "" {
+	if r.id.Count == 1 && r.id.Cluster == "" {
 		return nil
 	}
 	var subjects []string
-	for _, p := range r.lane.Partitions(r.source.Bus.Partitions) {
-		if r.lane.Cluster == "" {
+	for _, p := range r.id.Partitions(r.stream.Bus.Partitions) {
+		if r.id.Cluster == "" {
 			subjects = append(subjects, bus.PartitionEvents(p))
 		} else {
-			subjects = append(subjects, bus.ClusterPartitionEvents(r.lane.Cluster, p))
+			subjects = append(subjects, bus.ClusterPartitionEvents(r.id.Cluster, p))
 		}
 	}
 	return subjects
@@ -155,7 +156,7 @@ func (r *Reader) Follow(ctx context.Context, started func()) error {
 	defer cancel(nil)
 	creating, created := context.WithTimeout(ctx, requestTimeout)
 	defer created()
-	consumer, err := r.source.Bus.JS.OrderedConsumer(creating, bus.EventsStream, jetstream.OrderedConsumerConfig{
+	consumer, err := r.stream.Bus.JS.OrderedConsumer(creating, bus.EventsStream, jetstream.OrderedConsumerConfig{
 		FilterSubjects: r.subjects(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.read + 1,
 		InactiveThreshold: time.Minute,
 	})
@@ -185,7 +186,7 @@ func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 	defer timer.Stop()
 	check := time.NewTicker(checkEvery)
 	defer check.Stop()
-	reading, saving := r.source.Task(r.lane.String()+": reading events"), r.source.Task(r.lane.String()+": saving its cursor")
+	reading, saving := r.stream.Task(r.id.String()+": reading events"), r.stream.Task(r.id.String()+": saving its cursor")
 	defer reading.End()
 	defer saving.End()
 	checked := r.position()
@@ -213,8 +214,8 @@ func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 			timer.Reset(touchEvery)
 			saving.Begin()
 			if err := r.Save(ctx); err != nil {
-				r.source.Log.Debug("could not save a cursor", "error", err)
-				saving.Block(r.source.Bus.Diagnose(err))
+				r.stream.Log.Debug("could not save a cursor", "error", err)
+				saving.Block(r.stream.Bus.Diagnose(err))
 				r.Moved()
 			} else {
 				saving.Idle()
@@ -237,7 +238,7 @@ func (r *Reader) checkStandstill(ctx context.Context, task *service.Task) error 
 	switch {
 	case err != nil:
 		// A restart mends no server, and would lose the outcomes that wait to be recorded.
-		task.Block(r.source.Bus.Diagnose(err))
+		task.Block(r.stream.Bus.Diagnose(err))
 	case last <= r.position() || r.handler.Progress().Full:
 		task.Idle()
 	default:
@@ -249,7 +250,7 @@ func (r *Reader) checkStandstill(ctx context.Context, task *service.Task) error 
 func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg jetstream.Msg) {
 	r.handling.Lock()
 	defer r.handling.Unlock()
-	if r.lane.Sink == "" {
+	if r.id.Sink == "" {
 		r.way.Pause()
 	}
 	meta, err := msg.Metadata()
@@ -258,7 +259,7 @@ func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg 
 	}
 	// A consumer replaces itself at its old sequence, which in a recreated stream would skip the first events.
 	if meta.Consumer != r.consumer {
-		err := r.source.Verify(ctx)
+		err := r.stream.Verify(ctx)
 		if err == nil {
 			err = r.verifyPosition(ctx)
 		}
@@ -273,12 +274,12 @@ func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg 
 		r.setCurrent(false)
 	}
 	partition, _ := bus.PartitionOf(msg.Subject())
-	restored := meta.Timestamp.Before(r.source.Created) && !meta.Timestamp.After(r.afterTime[partition])
+	restored := meta.Timestamp.Before(r.stream.Created) && !meta.Timestamp.After(r.afterTime[partition])
 	if seq > r.after[partition] && !restored && r.handler.Wants(msg.Subject()) {
 		m := Message{Raw: msg.Data(), Seq: seq, Partition: partition, At: meta.Timestamp, Pending: meta.NumPending}
 		if err := r.decode(&m); err != nil {
-			if err := r.source.Bus.SetAside(ctx, "emitter", msg, err); err != nil {
-				r.source.Log.Warn("could not keep a copy of an unreadable event", "error", err)
+			if err := r.stream.Bus.SetAside(ctx, "emitter", msg, err); err != nil {
+				r.stream.Log.Warn("could not keep a copy of an unreadable event", "error", err)
 			}
 		} else {
 			failpoint.Hit("emitter.received")
@@ -298,8 +299,8 @@ func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg 
 }
 
 func (r *Reader) decode(m *Message) error {
-	if m.Partition < 0 || m.Partition >= r.source.Bus.Partitions {
-		return fmt.Errorf("the subject names partition %d of %d", m.Partition, r.source.Bus.Partitions)
+	if m.Partition < 0 || m.Partition >= r.stream.Bus.Partitions {
+		return fmt.Errorf("the subject names partition %d of %d", m.Partition, r.stream.Bus.Partitions)
 	}
 	return Decode(m.Raw, &m.Event)
 }
@@ -333,18 +334,15 @@ func (r *Reader) end(ctx context.Context) (uint64, error) {
 	if subjects == nil {
 		subjects = []string{bus.AllEvents}
 	}
-	return bus.LastSequence(ctx, r.source.Bus.JS, bus.EventsStream, subjects...)
+	return bus.LastSequence(ctx, r.stream.Bus.JS, bus.EventsStream, subjects...)
 }
 
 // AwaitEnd waits until the handler has had every event that the stream holds now.
 func (r *Reader) AwaitEnd(ctx context.Context) error {
 	last, err := r.end(ctx)
 	for err == nil && r.position() < last {
-		select {
-		case <-ctx.Done():
-			err = ctx.Err()
-		case <-time.After(endPoll):
-		}
+		await.Sleep(ctx, endPoll)
+		err = ctx.Err()
 	}
 	return err
 }

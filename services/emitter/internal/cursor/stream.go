@@ -1,4 +1,4 @@
-package feed
+package cursor
 
 import (
 	"cmp"
@@ -17,11 +17,11 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
-// ErrStreamReplaced means that every sequence of a Source is void.
+// ErrStreamReplaced means that every sequence of a Stream is void.
 var ErrStreamReplaced = errors.New("stream " + bus.EventsStream + " was deleted or replaced")
 
-// Source is where readers get events and keep their cursors.
-type Source struct {
+// Stream is where readers get events and keep their cursors.
+type Stream struct {
 	Bus     *bus.Bus
 	Cursors *ledger.Bucket[ledger.Cursor]
 	Log     *slog.Logger
@@ -31,12 +31,12 @@ type Source struct {
 	Unsaved *sync.Map
 	// Home is this emitter's cluster.
 	Home string
-	// Created is when the stream was. Whoever sees that change must start over with a new Source.
+	// Created is when the stream was. Whoever sees that change must start over with a new Stream.
 	Created time.Time
 }
 
 // Task starts to follow one of the emitter's loops.
-func (s Source) Task(name string) *service.Task {
+func (s Stream) Task(name string) *service.Task {
 	return cmp.Or(s.Health, new(service.Health)).Task(client.Emitter, name)
 }
 
@@ -52,7 +52,7 @@ func StreamCreated(ctx context.Context, b *bus.Bus) (time.Time, error) {
 }
 
 // Verify returns nil if the stream is still the same one, and ErrStreamReplaced if it is surely not.
-func (s Source) Verify(ctx context.Context) error {
+func (s Stream) Verify(ctx context.Context) error {
 	created, err := StreamCreated(ctx, s.Bus)
 	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && !created.Equal(s.Created) {
 		return ErrStreamReplaced

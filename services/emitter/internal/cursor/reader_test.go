@@ -1,4 +1,4 @@
-package feed
+package cursor
 
 import (
 	"context"
@@ -53,28 +53,28 @@ func TestACursorHoldsAcrossDivisionsAndARestore(t *testing.T) {
 		_, err = b.JS.PublishMsg(t.Context(), msg)
 		must(err)
 	}
-	source := Source{Bus: b, Cursors: books.Cursors, Log: slog.New(slog.DiscardHandler)}
-	source.Created, err = StreamCreated(t.Context(), b)
+	stream := Stream{Bus: b, Cursors: books.Cursors, Log: slog.New(slog.DiscardHandler)}
+	stream.Created, err = StreamCreated(t.Context(), b)
 	must(err)
-	read := func(lane Lane, unsettled uint64, want ...uint64) []Message {
+	read := func(id ID, unsettled uint64, want ...uint64) []Message {
 		t.Helper()
 		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 		defer stop()
 		c := &collector{stop: stop, unsettled: unsettled}
-		r, err := source.Open(ctx, lane, c)
+		r, err := stream.Open(ctx, id, c)
 		must(err)
 		must(r.Follow(ctx, func() {}))
 		must(r.Save(t.Context()))
 		if !slices.EqualFunc(c.got, want, func(m Message, seq uint64) bool { return m.Seq == seq }) {
-			t.Fatalf("%s read %+v, want sequences %v", lane.key(), c.got, want)
+			t.Fatalf("%s read %+v, want sequences %v", id.key(), c.got, want)
 		}
 		return c.got
 	}
-	even := read(Lane{Reader: "s", Count: 2}, 5, 1, 3, 5)
-	read(Lane{Reader: "s", Count: 1}, 0, 2, 4, 5, 6)
+	even := read(ID{Reader: "s", Count: 2}, 5, 1, 3, 5)
+	read(ID{Reader: "s", Count: 1}, 0, 2, 4, 5, 6)
 
 	// A restored stream is newer than its messages.
-	must(source.Register(t.Context(), "restored", 3, even[1].At))
+	must(stream.Register(t.Context(), "restored", 3, even[1].At))
 	mirror := func(from, to string) {
 		t.Helper()
 		stream, err := b.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: to, Mirror: &jetstream.StreamSource{Name: from}})
@@ -90,17 +90,17 @@ func TestACursorHoldsAcrossDivisionsAndARestore(t *testing.T) {
 	must(b.JS.DeleteStream(t.Context(), bus.EventsStream))
 	mirror("BACKUP", bus.EventsStream)
 
-	// Until the source knows of the new stream, its sequences would skip events, so nothing is handed over.
+	// Until the reader knows of the new stream, its sequences would skip events, so nothing is handed over.
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	stale := &collector{stop: stop}
-	r, err := source.Open(ctx, Lane{Reader: "restored", Count: 1}, stale)
+	r, err := stream.Open(ctx, ID{Reader: "restored", Count: 1}, stale)
 	must(err)
 	if err := r.Follow(ctx, func() {}); !errors.Is(err, ErrStreamReplaced) || len(stale.got) > 0 {
 		t.Fatalf("a reader of the old stream got %d events of the new one, and ended with %v", len(stale.got), err)
 	}
 
-	source.Created, err = StreamCreated(t.Context(), b)
+	stream.Created, err = StreamCreated(t.Context(), b)
 	must(err)
-	read(Lane{Reader: "restored", Count: 1}, 0, 4, 5, 6)
+	read(ID{Reader: "restored", Count: 1}, 0, 4, 5, 6)
 }

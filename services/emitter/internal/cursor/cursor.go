@@ -1,4 +1,4 @@
-package feed
+package cursor
 
 import (
 	"cmp"
@@ -18,25 +18,25 @@ import (
 var errTailLost = errors.New("stream " + bus.EventsStream + " has lost its last events, as in a power cut")
 
 // Register gives a sink that has no cursor one at that message.
-func (s Source) Register(ctx context.Context, sink string, done uint64, doneAt time.Time) error {
-	lane := Lane{Reader: sink, Sink: sink, Count: 1}
-	cursor := s.cursor(lane, done)
+func (s Stream) Register(ctx context.Context, sink string, done uint64, doneAt time.Time) error {
+	id := ID{Reader: sink, Sink: sink, Count: 1}
+	cursor := s.cursor(id, done)
 	cursor.ReadAt, cursor.DoneAt = doneAt, doneAt
-	err := s.Cursors.Create(ctx, lane.key(), &cursor)
+	err := s.Cursors.Create(ctx, id.key(), &cursor)
 	if bus.IsFull(err) && s.Unsaved != nil {
-		s.Unsaved.LoadOrStore(lane.key(), cursor)
+		s.Unsaved.LoadOrStore(id.key(), cursor)
 		return nil
 	}
 	return err
 }
 
-func (s Source) cursor(lane Lane, read uint64) ledger.Cursor {
+func (s Stream) cursor(id ID, read uint64) ledger.Cursor {
 	return ledger.Cursor{
-		Sink: lane.Sink, Lanes: lane.Count, Lane: lane.Index, Home: s.Home, Stream: s.Created, Done: read, Read: read, At: time.Now(),
+		Sink: id.Sink, Lanes: id.Count, Lane: id.Index, Home: s.Home, Stream: s.Created, Done: read, Read: read, At: time.Now(),
 	}
 }
 
-func (s Source) cursorsOf(ctx context.Context, reader string) (cursors []ledger.Cursor, err error) {
+func (s Stream) cursorsOf(ctx context.Context, reader string) (cursors []ledger.Cursor, err error) {
 	stored, err := s.Cursors.Entries(ctx, reader+".>")
 	for _, c := range stored {
 		if c.Err != nil {
@@ -54,15 +54,15 @@ func (s Source) cursorsOf(ctx context.Context, reader string) (cursors []ledger.
 	return cursors, err
 }
 
-// Open finds where a lane left off. Cursors of another division into lanes count too.
-func (s Source) Open(ctx context.Context, lane Lane, handler Handler) (*Reader, error) {
-	cursors, err := s.cursorsOf(ctx, lane.Reader)
+// Open finds where a reader left off. Cursors of another division into lanes count too.
+func (s Stream) Open(ctx context.Context, id ID, handler Handler) (*Reader, error) {
+	cursors, err := s.cursorsOf(ctx, id.Reader)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{source: s, lane: lane, handler: handler, moved: make(chan struct{}, 1)}
+	r := &Reader{stream: s, id: id, handler: handler, moved: make(chan struct{}, 1)}
 	r.after, r.afterTime = map[int]uint64{}, map[int]time.Time{}
-	partitions := lane.Partitions(s.Bus.Partitions)
+	partitions := id.Partitions(s.Bus.Partitions)
 	for _, c := range cursors {
 		checked := false
 		for _, p := range partitions {
@@ -102,7 +102,7 @@ func later(a, b time.Time) time.Time {
 
 // lastUnchanged returns seq, unless the stream has lost events up to it since they were read, the last of them
 // published at stamp. Their sequences are then free, or hold later events, and it returns the last one before those.
-func (s Source) lastUnchanged(ctx context.Context, seq uint64, stamp time.Time) (uint64, error) {
+func (s Stream) lastUnchanged(ctx context.Context, seq uint64, stamp time.Time) (uint64, error) {
 	if seq == 0 {
 		return 0, nil
 	}
@@ -135,7 +135,7 @@ func (r *Reader) verifyPosition(ctx context.Context) error {
 	r.mu.Lock()
 	read, stamp := r.read, r.stamp
 	r.mu.Unlock()
-	unchanged, err := r.source.lastUnchanged(ctx, read, stamp)
+	unchanged, err := r.stream.lastUnchanged(ctx, read, stamp)
 	if err == nil && unchanged < read {
 		return errTailLost
 	}
@@ -163,7 +163,7 @@ func (r *Reader) Save(ctx context.Context) error {
 	}
 	// Read before the handler's progress, so that an event which arrives in between is not taken for done.
 	r.mu.Lock()
-	cursor := r.source.cursor(r.lane, r.read)
+	cursor := r.stream.cursor(r.id, r.read)
 	cursor.ReadAt, cursor.DoneAt = r.stamp, r.doneAt
 	settledAt := r.readAt
 	r.mu.Unlock()
@@ -178,11 +178,11 @@ func (r *Reader) Save(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	err := r.source.Cursors.Put(ctx, r.lane.key(), &cursor)
+	err := r.stream.Cursors.Put(ctx, r.id.key(), &cursor)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.noRoom = bus.IsFull(err); r.noRoom && r.source.Unsaved != nil {
-		r.source.Unsaved.Store(r.lane.key(), cursor)
+	if r.noRoom = bus.IsFull(err); r.noRoom && r.stream.Unsaved != nil {
+		r.stream.Unsaved.Store(r.id.key(), cursor)
 	}
 	if err == nil {
 		r.done = cursor.Done
