@@ -34,7 +34,7 @@ func (o *offline) Ended(_ string, at time.Time) { o.ticks.Ended(0, at) }
 func (o *offline) list(b *kubecache.Builder, at time.Time, synced snapshot.Synced) error {
 	o.ticks = timeline.NewTicks(at)
 	b.SetOutput(o)
-	b.List(0, 1, false).Step(at, math.MaxInt)
+	b.List(0, 1, true).Step(at, math.MaxInt)
 	synced.From = 1
 	o.Send(&snapshot.Snapshot{At: at, Synced: &synced})
 	return o.err

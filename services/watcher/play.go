@@ -12,6 +12,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/playback"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/timeline"
 )
 
 // Demo is the value of Config.Play that names the bundled recording.
@@ -35,13 +36,14 @@ func playRecording(ctx context.Context, config Config, env service.Env, snd *sen
 	}
 	player.Begin(began)
 	compactor := kubecache.NewCompactor(env.Policy.Current(), true)
-	snd.Origin, snd.Builder = player, kubecache.New(compactor, kubecache.Options{Cluster: config.Cluster, Source: config.Source})
+	logs := timeline.NewLogs(env.Policy.Current())
+	snd.Origin, snd.Builder = player, kubecache.New(compactor, kubecache.Options{Cluster: config.Cluster, Source: config.Source, FetchLog: logs.Fetch})
 	measureSender(env.Metrics, snd)
 	env.Health.Check(healthCondition, func() error { return listing(snd, true) })
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return player.Play(ctx, snd, compactor, resumed, func() {
+		return player.Play(ctx, snd, compactor, logs, resumed, func() {
 			group.Go(func() error { return snd.Lead(ctx, epoch, func() bool { return true }) })
 			for listing(snd, true) != nil && ctx.Err() == nil {
 				time.Sleep(listPoll)

@@ -14,18 +14,20 @@ import (
 // The name is for error messages.
 func Replay(r io.Reader, name, cluster string, p *policy.Policy, emit func(*snapshot.Snapshot) error) error {
 	compactor := kubecache.NewCompactor(p, false)
-	play := &replay{builder: kubecache.New(compactor, kubecache.Options{}), out: offline{cluster: cluster, emit: emit}}
-	end, err := timeline.Walk(name, r, 0, compactor, play)
+	logs := timeline.NewLogs(p)
+	play := &replay{builder: kubecache.New(compactor, kubecache.Options{FetchLog: logs.Fetch}), logs: logs, out: offline{cluster: cluster, emit: emit}}
+	end, err := timeline.Walk(name, r, 0, compactor, logs, play)
 	if err != nil || end.IsZero() {
 		return err
 	}
-	play.builder.Release(end, end)
+	play.release(end, end)
 	play.tick(end)
 	return play.out.err
 }
 
 type replay struct {
 	builder    *kubecache.Builder
+	logs       *timeline.Logs
 	out        offline
 	lastChange time.Time
 }
@@ -41,10 +43,10 @@ func (r *replay) Reach(at time.Time) error {
 	const idleShare = 120
 	for tick := r.out.ticks.Next(); !tick.At.After(at) && r.out.err == nil; tick = r.out.ticks.Next() {
 		r.out.ticks.Done(tick.At.Add(max(timeline.TickEvery, tick.At.Sub(r.lastChange)/idleShare)))
-		r.builder.Release(tick.At, tick.At.Add(-timeline.OwnerWait))
+		r.release(tick.At, tick.At.Add(-timeline.OwnerWait))
 		r.tick(tick.At)
 	}
-	r.builder.Release(at, at.Add(-timeline.OwnerWait))
+	r.release(at, at.Add(-timeline.OwnerWait))
 	r.out.ticks.Hasten(at)
 	r.lastChange = at
 	return r.out.err
@@ -52,6 +54,13 @@ func (r *replay) Reach(at time.Time) error {
 
 func (r *replay) Take(at time.Time, object kubecache.Object, deleted bool) {
 	r.builder.Take(at, object, deleted)
+	r.logs.Answer(r.builder, at)
+}
+
+// release lets the updates go that have waited since before overdue for their owners.
+func (r *replay) release(at, overdue time.Time) {
+	r.builder.Release(at, overdue)
+	r.logs.Answer(r.builder, at)
 }
 
 func (r *replay) tick(at time.Time) {

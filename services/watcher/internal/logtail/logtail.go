@@ -2,12 +2,10 @@
 package logtail
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"log/slog"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,7 +17,6 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
-	"github.com/crashfeed/crashfeed/services/internal/text"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
@@ -39,11 +36,8 @@ const (
 	maxInFlight  = 64
 	// A node whose request failed, or a namespace whose logs were refused, is left alone for so long.
 	restFor = time.Minute
-	// maxRead bounds a response, and maxKept how much of its end is redacted.
+	// maxRead bounds a response.
 	maxRead = 8 << 20
-	maxKept = 128 << 10
-	// removed starts what a kubelet sends, with status 200, for a container that is gone.
-	removed = "unable to retrieve container logs for "
 )
 
 // Fetcher is safe for concurrent use once its fields are set.
@@ -79,7 +73,7 @@ func (f *Fetcher) Start(ctx context.Context, request kubecache.LogRequest) bool 
 	f.work.Go(func() {
 		log, err := f.fetch(ctx, request, p)
 		f.finish(request, log, err)
-		f.Answer(request, text.Tail(p.Redactor().Knowing(request.Secrets).Text(text.Block(log)), p.Logs.Lines, p.Logs.Bytes))
+		f.Answer(request, Redacted(p, request, log))
 	})
 	return true
 }
@@ -140,7 +134,7 @@ func (f *Fetcher) fetch(ctx context.Context, request kubecache.LogRequest, p *po
 	defer cancel()
 	for range 2 {
 		log, err := f.read(ctx, request, p.Logs.Lines)
-		if apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) || strings.HasPrefix(log, removed) {
+		if apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) {
 			log, err = "", nil
 		}
 		previous, shown := f.Locate(request)
@@ -163,31 +157,9 @@ func (f *Fetcher) read(ctx context.Context, request kubecache.LogRequest, lines 
 		return "", err
 	}
 	defer func() { _ = body.Close() }()
-	var kept ending
+	var kept Buffer
 	if _, err := io.Copy(&kept, io.LimitReader(body, maxRead)); err != nil {
 		return "", err
 	}
 	return kept.String(), nil
-}
-
-// ending keeps the end of what is written to it.
-type ending struct {
-	data []byte
-	cut  bool
-}
-
-func (e *ending) Write(p []byte) (int, error) {
-	e.data = append(e.data, p...)
-	if extra := len(e.data) - maxKept; extra > 0 {
-		e.data, e.cut = append(e.data[:0], e.data[extra:]...), true
-	}
-	return len(p), nil
-}
-
-// String leaves out a first line that was cut, since the redactor may need its start.
-func (e *ending) String() string {
-	if _, whole, _ := bytes.Cut(e.data, []byte("\n")); e.cut {
-		return string(whole)
-	}
-	return string(e.data)
 }

@@ -40,8 +40,22 @@ type Change struct {
 	// At never decreases within a recording.
 	At   time.Time
 	Type watch.EventType
-	// Object is nil for a bookmark.
+	// Object is nil for a bookmark and for a log.
 	Object runtime.Object
+	Log    *Log
+}
+
+// LogLine is the type of a line that holds a Log.
+const LogLine watch.EventType = "LOG"
+
+// Log is the end of the log of one run of a container.
+type Log struct {
+	Namespace   string `json:"namespace"`
+	Pod         string `json:"pod"`
+	PodUID      string `json:"podUID"`
+	Container   string `json:"container"`
+	ContainerID string `json:"containerID"`
+	Text        string `json:"text"`
 }
 
 // ReadRecording visits each watch event, and drops those of type ERROR. An event with no time of its own gets
@@ -81,9 +95,14 @@ func (d document) change() (Change, error) {
 	switch line.Type {
 	case watch.Bookmark, watch.Error:
 		return change, nil
+	case LogLine:
+		if json.Unmarshal(line.Object, &change.Log) != nil || change.Log == nil || change.Log.ContainerID == "" {
+			return change, faultAt(d.line, errors.New("a LOG line needs an object with containerID and text"))
+		}
+		return change, nil
 	case watch.Added, watch.Modified, watch.Deleted:
 	default:
-		return change, faultAt(d.line, fmt.Errorf("type: %q is not ADDED, MODIFIED, DELETED, BOOKMARK or ERROR", line.Type))
+		return change, faultAt(d.line, fmt.Errorf("type: %q is not ADDED, MODIFIED, DELETED, LOG, BOOKMARK or ERROR", line.Type))
 	}
 	inner := document{line: d.line, json: line.Object}
 	if json.Unmarshal(line.Object, &inner.TypeMeta) != nil {

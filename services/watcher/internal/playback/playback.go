@@ -119,20 +119,20 @@ func (p *Player) Problem() error { return nil }
 
 // Play returns at the recording's end. What was due before it was called is applied unpublished; then it calls
 // lead, once, which must return when the sender has listed it.
-func (p *Player) Play(ctx context.Context, f *sender.Sender, compactor *kubecache.Compactor, resumed bool, lead func()) error {
-	s := &show{Player: p, ctx: ctx, sender: f, lead: lead}
+func (p *Player) Play(ctx context.Context, f *sender.Sender, compactor *kubecache.Compactor, logs *timeline.Logs, resumed bool, lead func()) error {
+	s := &show{Player: p, ctx: ctx, sender: f, logs: logs, lead: lead}
 	if resumed {
 		s.past = p.clock()
 	}
 	err := p.read(func(r io.Reader) error {
-		_, err := timeline.Walk(p.name, r, p.shift, compactor, s)
+		_, err := timeline.Walk(p.name, r, p.shift, compactor, logs, s)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	p.upTo.Store(nil)
-	f.Do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now) })
+	s.do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now) })
 	s.goLive()
 	return nil
 }
@@ -141,6 +141,7 @@ type show struct {
 	*Player
 	ctx    context.Context
 	sender *sender.Sender
+	logs   *timeline.Logs
 	past   time.Time
 	lead   func()
 }
@@ -166,10 +167,18 @@ func (s *show) Reach(at time.Time) error {
 		case <-time.After(s.Until(at)):
 		}
 	}
-	s.sender.Do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now.Add(-timeline.OwnerWait)) })
+	s.do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now.Add(-timeline.OwnerWait)) })
 	return s.ctx.Err()
 }
 
 func (s *show) Take(_ time.Time, object kubecache.Object, deleted bool) {
-	s.sender.Do(func(b *kubecache.Builder, now time.Time) { b.Take(now, object, deleted) })
+	s.do(func(b *kubecache.Builder, now time.Time) { b.Take(now, object, deleted) })
+}
+
+// do changes the builder, and then gives it the logs that are due.
+func (s *show) do(change func(*kubecache.Builder, time.Time)) {
+	s.sender.Do(func(b *kubecache.Builder, now time.Time) {
+		change(b, now)
+		s.logs.Answer(b, now)
+	})
 }

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"io"
 	"reflect"
 	"time"
@@ -18,50 +19,92 @@ type Audience interface {
 	Listed(at time.Time) error
 	// Reach comes before each change after that, and after the last. Its times never decrease.
 	Reach(at time.Time) error
+	// Take is given nil for a line that holds no object. It and Reach must end by calling Logs.Answer.
 	Take(at time.Time, object kubecache.Object, deleted bool)
 }
 
 // Walk reads a recording with all its times moved by shift, and returns the time of its last line.
-func Walk(name string, r io.Reader, shift time.Duration, compactor *kubecache.Compactor, audience Audience) (time.Time, error) {
-	var start, now time.Time
+// It reads logWait ahead of the audience, so that logs can tell which of them are coming.
+func Walk(name string, r io.Reader, shift time.Duration, compactor *kubecache.Compactor, logs *Logs, audience Audience) (time.Time, error) {
+	w := walk{audience: audience, logs: logs}
+	var start time.Time
 	listing := true
-	reach := func(at time.Time) error {
-		if listing {
-			listing = false
-			if err := audience.Listed(now); err != nil {
-				return err
-			}
-		}
-		if at.After(now) {
-			now = at
-		}
-		return audience.Reach(now)
-	}
-	err := objects.ReadRecording(name, r, func(change objects.Change) error {
+	readErr := objects.ReadRecording(name, r, func(change objects.Change) error {
 		if change.At = change.At.Add(shift); shift != 0 && change.Object != nil {
 			shiftTimes(reflect.ValueOf(change.Object), shift)
 		}
-		at := change.At.UTC()
 		if start.IsZero() {
-			start, now = at, at
+			start = change.At
 		}
-		switch {
-		case !listing || !predates(change, start):
-			if err := reach(at); err != nil {
-				return err
-			}
-		case at.After(now):
-			now = at
-		}
+		listing = listing && predates(change, start)
+		l := line{at: change.At.UTC(), log: change.Log, deleted: change.Type == watch.Deleted, listed: listing}
 		if change.Object != nil {
-			audience.Take(now, compactor.Compact(change.Object), change.Type == watch.Deleted)
+			l.object = compactor.Compact(change.Object)
+		}
+		if err := w.playBefore(l.at.Add(-logs.policy.Thresholds.LogWait)); err != nil {
+			return err
+		}
+		if w.ahead = append(w.ahead, l); l.log != nil {
+			logs.expect(l.log)
 		}
 		return nil
 	})
-	if err != nil || start.IsZero() {
-		return now, err
+	if len(w.ahead) == 0 || w.err != nil {
+		return w.now, readErr
 	}
-	return now, reach(now)
+	// What was read before a fault is still played.
+	if err := cmp.Or(w.playBefore(w.ahead[len(w.ahead)-1].at.Add(1)), readErr); err != nil || start.IsZero() {
+		return w.now, err
+	}
+	return w.now, w.reach(w.now)
+}
+
+// line is a line of the recording in compact form.
+type line struct {
+	at      time.Time
+	object  kubecache.Object
+	log     *objects.Log
+	deleted bool
+	// listed is set on the objects that the recording's watches began with.
+	listed bool
+}
+
+type walk struct {
+	audience Audience
+	logs     *Logs
+	// ahead holds the lines that have been read and not yet played.
+	ahead  []line
+	now    time.Time
+	synced bool
+	err    error
+}
+
+func (w *walk) playBefore(limit time.Time) error {
+	for ; len(w.ahead) > 0 && w.ahead[0].at.Before(limit); w.ahead = w.ahead[1:] {
+		l := w.ahead[0]
+		if w.ahead[0] = (line{}); w.now.IsZero() {
+			w.now = l.at
+		}
+		if !l.listed {
+			if w.err = w.reach(l.at); w.err != nil {
+				return w.err
+			}
+		}
+		w.now = l.at
+		w.logs.reach(l.at, l.log)
+		w.audience.Take(l.at, l.object, l.deleted)
+	}
+	return nil
+}
+
+func (w *walk) reach(at time.Time) error {
+	if !w.synced {
+		w.synced = true
+		if err := w.audience.Listed(w.now); err != nil {
+			return err
+		}
+	}
+	return w.audience.Reach(at)
 }
 
 // predates tells an object that a watch began with from one whose creation it saw.
