@@ -23,7 +23,7 @@ type Page struct {
 // Scope narrows a request to some workloads. In this and the other queries, an empty field selects everything.
 type Scope struct {
 	Cluster, Namespace string
-	// Workload is NAME or KIND/NAME.
+	// Workload is NAME, NAMESPACE/NAME, KIND/NAME or NAMESPACE/KIND/NAME.
 	Workload      string
 	LabelSelector string
 }
@@ -144,7 +144,8 @@ func (c *Client) Claims(ctx context.Context, cluster, namespace string, page Pag
 	return list[Claim](ctx, c, "claims", url.Values{"cluster": {cluster}, "namespace": {namespace}}, page)
 }
 
-// Why explains what was, or was not, reported about a pod, workload or node. Cluster may be empty, and so is a node's namespace.
+// Why explains what was, or was not, reported about a pod, workload or node. The name is written like Scope.Workload.
+// Cluster and namespace may be empty.
 func (c *Client) Why(ctx context.Context, cluster, namespace, name string) (Why, error) {
 	return fetch[Why](ctx, c, request{path: "why", query: url.Values{"cluster": {cluster}, "namespace": {namespace}, "name": {name}}})
 }

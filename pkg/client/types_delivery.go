@@ -8,7 +8,8 @@ import (
 
 // Matcher selects incidents and crashes. Every field that is set must match; in a list, any one entry.
 type Matcher struct {
-	// Clusters, Namespaces, Workloads and Containers hold names or globs.
+	// Clusters, Namespaces, Workloads and Containers hold names or globs. In a request, a workload is written like
+	// Scope.Workload; the api stores it as NAME or KIND/NAME, and its namespace in Namespaces.
 	Clusters   []string `json:"clusters,omitempty"`
 	Namespaces []string `json:"namespaces,omitempty"`
 	Workloads  []string `json:"workloads,omitempty"`

@@ -94,7 +94,7 @@ func TestWhy(t *testing.T) {
 		"shop/calm":      "Nothing has happened to it that counts as a failure.",
 		"shop/web-other": "Nothing is known",
 		"data/cart":      "Nothing is known",
-		"/cart":          "No node by that name",
+		"/cart":          told, "/deploy/cart": told, "/shop/cart": told, "/shop/pod/cart-a": told, "shop/sts/cart": "Nothing is known", "/node-9": "Nothing is known",
 	} {
 		if got := why(path).Answer; !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %q, want %q", path, got, want)

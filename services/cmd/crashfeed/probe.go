@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,11 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/probe"
-	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/remote"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/redact/podspec"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -49,7 +50,7 @@ The exit status is 0 if all succeed, 1 if one fails, and otherwise 2.`,
 		if err != nil {
 			return err
 		}
-		namespace, name, err := remote.SplitName(args[0], *namespace)
+		readings, err := podReadings(args[0])
 		if err != nil {
 			return err
 		}
@@ -61,7 +62,19 @@ The exit status is 0 if all succeed, 1 if one fails, and otherwise 2.`,
 		if err != nil {
 			return err
 		}
-		pod, err := prober.Pod(cmd.Context(), cmp.Or(namespace, cluster.Namespace), name)
+		get := func(w selector.Workload) (*corev1.Pod, error) {
+			return prober.Pod(cmd.Context(), cmp.Or(w.Namespace, cluster.Namespace), w.Name)
+		}
+		readings, err = readings.Resolve(func(w selector.Workload) []selector.Workload {
+			if pod, err := get(w); err == nil {
+				return []selector.Workload{{Namespace: pod.Namespace, Kind: "Pod", Name: pod.Name}}
+			}
+			return nil
+		}, *namespace)
+		if err != nil {
+			return err
+		}
+		pod, err := get(readings[0])
 		if err != nil {
 			return err
 		}
@@ -80,6 +93,16 @@ The exit status is 0 if all succeed, 1 if one fails, and otherwise 2.`,
 		return probeStatus(results)
 	}
 	return cmd
+}
+
+// podReadings returns the readings of the argument that can name a pod.
+func podReadings(argument string) (selector.Selector, error) {
+	readings, err := selector.Parse(argument)
+	readings = slices.DeleteFunc(readings, func(w selector.Workload) bool { return w.HasGlob() || w.Kind != "" && w.Kind != "Pod" })
+	if err == nil && len(readings) == 0 {
+		err = fmt.Errorf("%q does not name one pod: want NAMESPACE/POD, or POD with -n", argument)
+	}
+	return readings, err
 }
 
 func probeStatus(results []probe.Result) error {

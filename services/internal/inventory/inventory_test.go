@@ -20,6 +20,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
 	"github.com/crashfeed/crashfeed/services/internal/inventory/describe"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 	"github.com/crashfeed/crashfeed/services/internal/store/storetest"
@@ -138,12 +139,12 @@ func TestAPodWithoutAReadableDescriptionIsListed(t *testing.T) {
 
 func selected(t *testing.T, q inventory.Query, p client.Pod) bool {
 	t.Helper()
-	selector, err := labels.Parse(q.LabelSelector)
+	byLabels, err := labels.Parse(q.LabelSelector)
 	must(t, err)
 	is := func(wanted string, values ...string) bool { return wanted == "" || slices.Contains(values, wanted) }
 	start, open := strings.CutSuffix(q.Name, "*")
 	return is(q.Cluster, p.Cluster) && is(q.Namespace, p.Namespace) && is(q.Node, p.Node) && is(q.Status, p.Status, strings.ToLower(p.Status)) &&
-		is(q.Workload, p.Workload.Name, "deploy/"+p.Workload.Name) && selector.Matches(labels.Set(p.Labels)) &&
+		q.Workload.Matches(p.Namespace, p.Workload) && byLabels.Matches(labels.Set(p.Labels)) &&
 		(is(q.Name, p.Name) || open && strings.HasPrefix(p.Name, start))
 }
 
@@ -168,7 +169,7 @@ func TestPagesAgreeWithFilteringEveryPod(t *testing.T) {
 	for range 120 {
 		q := inventory.Query{
 			Cluster: maybe("prod", "test"), Namespace: maybe("team-1", "team-2"), Node: maybe("node-0", "node-1", "absent"),
-			Status: maybe("Running", "crashloopbackoff"), Workload: maybe("service-1", "deploy/service-1", "Job/service-1"),
+			Status: maybe("Running", "crashloopbackoff"), Workload: selector.Stored(maybe("service-1", "deployment/service-1", "Job/service-1")),
 			Name: maybe("service-1*", "*", "service-1", item(15).Name), Limit: 5 + random.IntN(100),
 			LabelSelector: cmp.Or(maybe("tier=web", "tier!=web", "tier", "!tier"), maybe("tier in (db,web,db)", "tier notin (db,web),!x", "tier,tier!=db")),
 			Sort:          []string{"", "created", "name", "-name", "restarts", "-restarts"}[random.IntN(6)],
@@ -243,7 +244,7 @@ func TestBadQueriesNameTheParameter(t *testing.T) {
 	s := storetest.New(t)
 	add(t, s, item(1), item(2))
 	for q, want := range map[inventory.Query]string{
-		{Sort: "size"}: "sort", {Limit: -1}: "limit", {Limit: 1001}: "limit", {Continue: "!"}: "continue", {Workload: "/x"}: "workload",
+		{Sort: "size"}: "sort", {Limit: -1}: "limit", {Limit: 1001}: "limit", {Continue: "!"}: "continue", {Workload: selector.Workload{Name: "x*"}}: "workload",
 		{Name: "a*b"}: "name", {LabelSelector: "a in"}: "labelSelector", {LabelSelector: "a>1"}: "labelSelector",
 		{LabelSelector: strings.Repeat("a,", 70) + "a"}:                          "labelSelector",
 		{Sort: "name", Continue: list(t, s, inventory.Query{Limit: 1}).Continue}: "continue",

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/crashfeed/crashfeed/services/internal/inventory/internal/facts"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
@@ -28,8 +29,8 @@ type Query struct {
 	Node      string
 	// Status is kubectl's column, in any case.
 	Status string
-	// Workload is NAME or KIND/NAME.
-	Workload      string
+	// Workload may hold no glob.
+	Workload      selector.Workload
 	LabelSelector string
 	// Name is a whole name, or the start of one followed by *.
 	Name string
@@ -61,28 +62,26 @@ func equals(kind string, values ...string) condition {
 	return condition{prefixes: []string{term(kind, values...)}, byAge: true}
 }
 
-var shortKinds = map[string]string{"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob", "po": "pod"}
-
 func (q *Query) conditions() ([]condition, error) {
 	all, err := labelConditions(q.LabelSelector)
 	if err != nil {
 		return nil, &QueryError{"labelSelector", err.Error()}
 	}
 	for _, field := range [][2]string{
-		{byCluster, q.Cluster}, {byNamespace, q.Namespace}, {byNode, q.Node}, {byStatus, strings.ToLower(facts.Escape(q.Status))},
+		{byCluster, q.Cluster}, {byNamespace, q.Namespace}, {byNamespace, q.Workload.Namespace},
+		{byNode, q.Node}, {byStatus, strings.ToLower(facts.Escape(q.Status))},
 	} {
 		if field[1] != "" {
 			all = append(all, equals(field[0], field[1]))
 		}
 	}
-	if kind, name, ok := strings.Cut(q.Workload, "/"); ok {
-		if kind == "" || name == "" {
-			return nil, &QueryError{"workload", "want NAME or KIND/NAME"}
-		}
-		kind = strings.ToLower(kind)
-		all = append(all, equals(byWorkload, name, cmp.Or(shortKinds[kind], kind)))
-	} else if q.Workload != "" {
-		all = append(all, condition{prefixes: []string{term(byWorkload, q.Workload)}})
+	switch w := q.Workload; {
+	case w.HasGlob():
+		return nil, &QueryError{"workload", "pods are found by a workload's whole name, not by a glob"}
+	case w.Kind != "":
+		all = append(all, equals(byWorkload, w.Name, strings.ToLower(w.Kind)))
+	case w.Name != "":
+		all = append(all, condition{prefixes: []string{term(byWorkload, w.Name)}})
 	}
 	switch start, open := strings.CutSuffix(q.Name, "*"); {
 	case strings.ContainsAny(start, "*\x00"):
@@ -95,11 +94,11 @@ func (q *Query) conditions() ([]condition, error) {
 	return all, nil
 }
 
-func labelConditions(selector string) ([]condition, error) {
-	if len(selector) > maxSelectorBytes {
+func labelConditions(text string) ([]condition, error) {
+	if len(text) > maxSelectorBytes {
 		return nil, fmt.Errorf("longer than %d bytes", maxSelectorBytes)
 	}
-	requirements, err := labels.ParseToRequirements(selector)
+	requirements, err := labels.ParseToRequirements(text)
 	if err != nil {
 		return nil, err
 	}

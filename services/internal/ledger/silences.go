@@ -27,7 +27,7 @@ const (
 func MatchOf(m client.Matcher) policy.Match {
 	return policy.Match{
 		Clusters: m.Clusters, Namespaces: m.Namespaces, Workloads: m.Workloads, Containers: m.Containers,
-		Labels: m.Labels, Causes: m.Causes, Exact: m.Exact,
+		Labels: m.Labels, Causes: m.Causes, Exact: m.Exact, Stored: true,
 	}
 }
 

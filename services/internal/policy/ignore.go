@@ -4,6 +4,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 // IgnoreAnnotation, on a pod, a workload or a namespace, keeps it from raising anything.
@@ -18,17 +21,19 @@ func Ignores(value string) bool {
 // Ignore covers the workloads that match every field that is set.
 type Ignore struct {
 	// Name is how the rule is cited. It defaults to its place in the list.
-	Name       string   `yaml:"name"`
-	Namespaces Globs    `yaml:"namespaces"`
-	Workloads  Globs    `yaml:"workloads"`
-	OwnerKinds []string `yaml:"ownerKinds"`
-	Labels     Selector `yaml:"labels"`
+	Name       string        `yaml:"name"`
+	Namespaces Globs         `yaml:"namespaces"`
+	Workloads  Workloads     `yaml:"workloads"`
+	OwnerKinds []string      `yaml:"ownerKinds"`
+	Labels     LabelSelector `yaml:"labels"`
+
+	workloads selector.Selector
 }
 
 // Subject is what ignore rules look at.
 type Subject struct {
 	Namespace string
-	Workload  string
+	Workload  event.Ref
 	// Kinds holds the kinds of the workload and of its other owners.
 	Kinds []string
 	// Labels holds the labels of pod, workload and namespace; the nearest wins.
@@ -54,15 +59,13 @@ func (i *Ignore) covers(s Subject) bool {
 		return slices.ContainsFunc(i.OwnerKinds, func(want string) bool { return strings.EqualFold(want, kind) })
 	}
 	return (len(i.Namespaces) == 0 || i.Namespaces.Match(s.Namespace)) &&
-		(len(i.Workloads) == 0 || i.Workloads.Match(s.Workload)) &&
+		i.workloads.Matches(s.Namespace, s.Workload) &&
 		(len(i.OwnerKinds) == 0 || slices.ContainsFunc(s.Kinds, listed)) &&
 		i.Labels.Matches(s.Labels)
 }
 
 func (i *Ignore) check() error {
-	if n := slices.IndexFunc(i.Workloads, func(glob string) bool { return strings.Contains(glob, "/") }); n >= 0 {
-		return errAt(indexed("workloads", n), "%q would match nothing: give the name alone, and use namespaces or ownerKinds", i.Workloads[n])
-	}
+	i.workloads = i.Workloads.compile()
 	if len(i.Namespaces)+len(i.Workloads)+len(i.OwnerKinds) == 0 && i.Labels.IsZero() {
 		return errors.New("needs namespaces, workloads, ownerKinds or labels, or it would ignore everything")
 	}

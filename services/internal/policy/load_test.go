@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
 const examplePolicy = `thresholds: {recoverAfter: 45m, startupGrace: 0}
@@ -51,7 +53,7 @@ func TestPolicyIsApplied(t *testing.T) {
 		"not carried":   !p.Carries("stage") && !p.Carries(lastApplied),
 		"by namespace":  p.Ignored(Subject{Namespace: "ci-7"}) == "ignore[0]",
 		"by owner":      p.Ignored(Subject{Kinds: []string{"Job", "Workflow"}}) == "ignore[steps]",
-		"by workload":   p.Ignored(Subject{Namespace: "shop", Workload: "canary-1"}) == "ignore[2]",
+		"by workload":   p.Ignored(Subject{Namespace: "shop", Workload: event.Ref{Kind: "Job", Name: "canary-1"}}) == "ignore[2]",
 		"all must hold": p.Ignored(Subject{Namespace: "shop", Kinds: []string{"Workflow"}, Labels: map[string]string{"stage": "prod"}}) == "",
 		"annotation":    Ignores("true") && !Ignores("false") && !Ignores(""),
 		"empty":         reflect.DeepEqual(parsed(t, "# nothing\nsinks:\nlogs:\n"), Default()),

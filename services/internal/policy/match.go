@@ -12,11 +12,10 @@ import (
 // Match selects crashes and incidents, for a sink's match and exclude and for a silence. Every field that is set
 // must hold, and of a list one entry. The zero Match selects everything.
 type Match struct {
-	// A workload is "name" or "Kind/name", with the kind in any case.
-	Clusters   Globs `yaml:"clusters" json:"clusters,omitempty"`
-	Namespaces Globs `yaml:"namespaces" json:"namespaces,omitempty"`
-	Workloads  Globs `yaml:"workloads" json:"workloads,omitempty"`
-	Containers Globs `yaml:"containers" json:"containers,omitempty"`
+	Clusters   Globs     `yaml:"clusters" json:"clusters,omitempty"`
+	Namespaces Globs     `yaml:"namespaces" json:"namespaces,omitempty"`
+	Workloads  Workloads `yaml:"workloads" json:"workloads,omitempty"`
+	Containers Globs     `yaml:"containers" json:"containers,omitempty"`
 	// Labels is a Kubernetes label selector over the event's allow-listed labels.
 	Labels string `yaml:"labels" json:"labels,omitempty"`
 	// Causes holds for an incident that has had any of them.
@@ -24,6 +23,8 @@ type Match struct {
 	MinSeverity event.Severity `yaml:"minSeverity" json:"minSeverity,omitempty"`
 	// Exact takes the names as they are and not as globs, and no Namespaces to mean that there is none. Only silences have it.
 	Exact bool `yaml:"-" json:"exact,omitempty"`
+	// Stored is set for a silence, whose workloads the api has already resolved: see selector.Stored.
+	Stored bool `yaml:"-" json:"-"`
 }
 
 // IsZero reports whether no field is set.
@@ -32,7 +33,7 @@ func (m Match) IsZero() bool { return m.String() == "" }
 // Validate names the first field that could never be evaluated.
 func (m Match) Validate() error {
 	for _, field := range m.globFields() {
-		if err := field.globs.check(); err != nil && !m.Exact {
+		if err := field.globs.check(); err != nil && !m.Exact && (m.Stored || field.name != "workloads") {
 			// Not wrapped: its path is that of an entry, and would be taken for one below the Match.
 			return fmt.Errorf("%s: %s", field.name, err.Error())
 		}
@@ -96,5 +97,5 @@ type globField struct {
 }
 
 func (m Match) globFields() []globField {
-	return []globField{{"clusters", m.Clusters}, {"namespaces", m.Namespaces}, {"workloads", m.Workloads}, {"containers", m.Containers}}
+	return []globField{{"clusters", m.Clusters}, {"namespaces", m.Namespaces}, {"workloads", Globs(m.Workloads)}, {"containers", m.Containers}}
 }

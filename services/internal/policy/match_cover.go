@@ -50,7 +50,7 @@ func failuresIn(part event.Part) (all []failure) {
 // Concerns reports whether the event's workload and severity are selected, whatever failed in it.
 func (m *Matcher) Concerns(e event.Event) bool {
 	about := e.About()
-	return m.Reaches(about.Cluster, about.Namespace) && m.isWorkload(about.Workload) && m.isSevere(e)
+	return m.Reaches(about.Cluster, about.Namespace) && m.isWorkload(about) && m.isSevere(e)
 }
 
 func (m *Matcher) covers(f failure) bool {

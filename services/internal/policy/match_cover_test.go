@@ -41,10 +41,10 @@ func TestAnEventIsMutedOnlyWhileAllOfItIsCovered(t *testing.T) {
 		{[]Match{{Causes: unready.Causes, Containers: app.Containers}}, nil, false},
 		{[]Match{unready, {Namespaces: Globs{"bank"}}, app}, []int{0, 2}, true},
 		{[]Match{acme, {Labels: "tenant=globex"}}, []int{0, 1}, true},
-		{[]Match{{Workloads: Globs{"w*"}}}, []int{0}, true},
-		{[]Match{{Exact: true, Namespaces: Globs{"shop"}, Workloads: Globs{"Deployment/web"}}}, []int{0}, true},
-		{[]Match{{Exact: true, Namespaces: Globs{"shop"}, Workloads: Globs{"Deployment/w*", "StatefulSet/web"}}}, nil, false},
-		{[]Match{{Exact: true, Workloads: Globs{"Deployment/web"}}}, nil, false},
+		{[]Match{{Workloads: Workloads{"w*"}}}, []int{0}, true},
+		{[]Match{{Exact: true, Namespaces: Globs{"shop"}, Workloads: Workloads{"Deployment/web"}}}, []int{0}, true},
+		{[]Match{{Exact: true, Namespaces: Globs{"shop"}, Workloads: Workloads{"Deployment/w*", "StatefulSet/web"}}}, nil, false},
+		{[]Match{{Exact: true, Workloads: Workloads{"Deployment/web"}}}, nil, false},
 	} {
 		var mutes []*Matcher
 		for _, m := range c.mutes {

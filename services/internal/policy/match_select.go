@@ -8,24 +8,33 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
-// Matcher is a Match whose label selector is parsed. It is safe for concurrent use.
+// Matcher is a Match whose selectors are parsed. It is safe for concurrent use.
 type Matcher struct {
 	Match
-	selector labels.Selector
+	labels    labels.Selector
+	workloads selector.Selector
 }
 
 // Compile prepares a Match for many events. A selector that does not parse selects nothing.
 func (m Match) Compile() *Matcher {
-	selector, err := labels.Parse(m.Labels)
+	parsed, err := labels.Parse(m.Labels)
 	if err != nil {
-		selector = labels.Nothing()
+		parsed = labels.Nothing()
 	}
-	return &Matcher{m, selector}
+	if !m.Stored {
+		return &Matcher{m, parsed, m.Workloads.compile()}
+	}
+	var workloads selector.Selector
+	for _, text := range m.Workloads {
+		workloads = append(workloads, selector.Stored(text))
+	}
+	return &Matcher{m, parsed, workloads}
 }
 
-func (m *Matcher) selects(set map[string]string) bool { return m.selector.Matches(labels.Set(set)) }
+func (m *Matcher) selects(set map[string]string) bool { return m.labels.Matches(labels.Set(set)) }
 
 // Select returns the event without the pods whose labels are not selected, and why it is not selected, if it is not.
 // Causes and containers count only in the pods that are left.
@@ -41,7 +50,7 @@ func (m *Matcher) Select(e event.Event) (view event.Event, why string) {
 		why = notAmong("cluster", m.Clusters, about.Cluster)
 	case !m.inNamespace(about.Namespace):
 		why = notAmong("namespace", m.Namespaces, about.Namespace)
-	case !m.isWorkload(about.Workload):
+	case !m.isWorkload(about):
 		why = notAmong("workload", m.Workloads, about.Workload.Kind+"/"+about.Workload.Name)
 	case !slices.ContainsFunc(failures, func(f failure) bool { return m.anyName(m.Containers, f.container) }):
 		why = notAmong("container", m.Containers, containersOf(failures)...)
@@ -71,7 +80,7 @@ func (m *Matcher) Reaches(cluster, namespace string) bool {
 	return m.anyName(m.Clusters, cluster) && m.inNamespace(namespace)
 }
 
-// anyName holds for an empty list. An absent value, such as a node's namespace, matches not even "*".
+// anyName holds for an empty list.
 func (m *Matcher) anyName(globs Globs, value string) bool {
 	switch {
 	case len(globs) == 0:
@@ -79,7 +88,7 @@ func (m *Matcher) anyName(globs Globs, value string) bool {
 	case m.Exact:
 		return slices.Contains(globs, value)
 	}
-	return value != "" && globs.Match(value)
+	return globs.Match(value)
 }
 
 func (m *Matcher) inNamespace(namespace string) bool {
@@ -89,17 +98,11 @@ func (m *Matcher) inNamespace(namespace string) bool {
 	return m.anyName(m.Namespaces, namespace)
 }
 
-func (m *Matcher) isWorkload(workload event.Ref) bool {
+func (m *Matcher) isWorkload(about event.About) bool {
 	if m.Exact {
-		return m.anyName(m.Workloads, workload.Kind+"/"+workload.Name)
+		return m.anyName(Globs(m.Workloads), about.Workload.Kind+"/"+about.Workload.Name)
 	}
-	return len(m.Workloads) == 0 || slices.ContainsFunc(m.Workloads, func(glob string) bool {
-		kind, name, hasKind := strings.Cut(glob, "/")
-		if !hasKind {
-			return matchGlob(glob, workload.Name)
-		}
-		return matchGlob(name, workload.Name) && matchGlob(strings.ToLower(kind), strings.ToLower(workload.Kind))
-	})
+	return m.workloads.Matches(about.Namespace, about.Workload)
 }
 
 func (m *Matcher) isCause(cause event.Cause) bool {

@@ -28,8 +28,11 @@ func TestMatchSaysWhyNot(t *testing.T) {
 		{Match{Clusters: []string{"dev", "prod-*"}, Namespaces: []string{"shop-?"}, Labels: "team in (shop),!tier"}, incident, ""},
 		{Match{Workloads: []string{"Deployment/check*"}, Containers: []string{"proxy"}, Causes: []event.Cause{event.AbnormalExit}}, incident, ""},
 		{Match{Workloads: []string{"checkout"}, MinSeverity: event.Critical}, crash, ""},
-		{Match{Workloads: Globs{"deployment/checkout"}}, crash, ""},
-		{Match{Workloads: Globs{"*ment*"}}, crash, "workload Deployment/checkout is not among [*ment*]"},
+		{Match{Workloads: Workloads{"deployment/checkout"}}, crash, ""},
+		{Match{Workloads: Workloads{"*ment*"}}, crash, "workload Deployment/checkout is not among [*ment*]"},
+		{Match{Workloads: Workloads{"shop-a/checkout"}}, crash, ""},
+		{Match{Workloads: Workloads{"bank/x", "shop-*/deploy/checkout"}}, crash, ""},
+		{Match{Workloads: Workloads{"bank/checkout"}}, crash, "workload Deployment/checkout is not among [bank/checkout]"},
 		{Match{Clusters: []string{"dev"}}, incident, "cluster prod-eu is not among [dev]"},
 		{Match{Namespaces: []string{"*"}}, node, "it has no namespace, and one among [*] is asked for"},
 		{Match{Workloads: []string{"Job/*"}}, crash, "workload Deployment/checkout is not among [Job/*]"},
@@ -60,9 +63,12 @@ func TestMatchNamesTheFieldThatIsWrong(t *testing.T) {
 
 func TestGlobsAreTheSameInRoutesAndIgnoreRules(t *testing.T) {
 	for file, want := range map[string]string{
-		`sinks: [{name: s, type: stdout, match: {namespaces: "shop-*"}}]`:         "<nil>",
-		`sinks: [{name: s, type: stdout, match: {namespaces: [a, "shop,bank"]}}]`: `sinks[0].match.namespaces[1]: "shop,bank" is not a name or a glob`,
-		`ignore: [{workloads: [Deployment/web]}]`:                                 `ignore[0].workloads[0]: "Deployment/web" would match nothing`,
+		`sinks: [{name: s, type: stdout, match: {namespaces: "shop-*"}}]`:               "<nil>",
+		`sinks: [{name: s, type: stdout, match: {namespaces: [a, "shop,bank"]}}]`:       `sinks[0].match.namespaces[1]: "shop,bank" is not a name or a glob`,
+		`ignore: [{workloads: [Deployment/web]}]`:                                       "<nil>",
+		`ignore: [{workloads: [web, a/b/c/d]}]`:                                         `ignore[0].workloads[1]: "a/b/c/d" is not NAME,`,
+		`sinks: [{name: s, type: stdout, match: {workloads: ["Deployment shop/web"]}}]`: "<nil>",
+		`sinks: [{name: s, type: stdout, exclude: {workloads: [shop/]}}]`:               `sinks[0].exclude.workloads[0]: "shop/" is not NAME,`,
 	} {
 		if _, err := Parse("policy.yaml", []byte(file)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %s", file, err, want)

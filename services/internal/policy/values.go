@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 // Globs is a list of names in which * stands for any text and ? for one character.
@@ -15,45 +17,49 @@ type Globs []string
 
 // Match reports whether any of the globs matches the whole name.
 func (g Globs) Match(name string) bool {
-	return slices.ContainsFunc(g, func(glob string) bool { return matchGlob(glob, name) })
+	return slices.ContainsFunc(g, func(glob string) bool { return selector.Glob(glob, name) })
 }
 
 func (g *Globs) check() error {
 	for i, glob := range *g {
-		if glob == "" || strings.ContainsAny(glob, `[]{}()^$|+\!, `) {
-			return errAt(indexed("", i), "%q is not a name or a glob: only * and ? are special, and several go in a list", glob)
+		if err := selector.CheckGlob(glob); err != nil {
+			return errAt(indexed("", i), "%w", err)
 		}
 	}
 	return nil
 }
 
-// matchGlob differs from path.Match in that * spans the slash of a label key.
-func matchGlob(glob, name string) bool {
-	g, n, star, resume := 0, 0, -1, 0
-	for n < len(name) {
-		switch {
-		case g < len(glob) && glob[g] == '*':
-			star, resume = g, n
-			g++
-		case g < len(glob) && (glob[g] == '?' || glob[g] == name[n]):
-			g, n = g+1, n+1
-		case star >= 0:
-			resume++
-			g, n = star+1, resume
-		default:
-			return false
+// Workloads is a list of workload selectors.
+type Workloads []string
+
+func (w *Workloads) check() error {
+	for i, text := range *w {
+		if _, err := selector.ParsePolicy(text); err != nil {
+			return errAt(indexed("", i), "%w", err)
 		}
 	}
-	return strings.Trim(glob[g:], "*") == ""
+	return nil
 }
 
-// Selector is a label selector as kubectl -l takes it. The zero value selects everything.
-type Selector struct {
+// compile joins the selectors. One that does not parse selects nothing.
+func (w Workloads) compile() (all selector.Selector) {
+	for _, text := range w {
+		readings, err := selector.ParsePolicy(text)
+		if err != nil {
+			readings = selector.Selector{{Name: text, Exact: true}}
+		}
+		all = append(all, readings...)
+	}
+	return all
+}
+
+// LabelSelector is a label selector as kubectl -l takes it. The zero value selects everything.
+type LabelSelector struct {
 	parsed labels.Selector
 }
 
 // UnmarshalText parses the selector.
-func (s *Selector) UnmarshalText(b []byte) error {
+func (s *LabelSelector) UnmarshalText(b []byte) error {
 	parsed, err := labels.Parse(string(b))
 	if err != nil {
 		return fmt.Errorf("%q is not a label selector such as \"team=shop,tier!=dev\": %w", b, err)
@@ -63,9 +69,9 @@ func (s *Selector) UnmarshalText(b []byte) error {
 }
 
 // MarshalText writes the selector as UnmarshalText reads it.
-func (s Selector) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+func (s LabelSelector) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
-func (s Selector) String() string {
+func (s LabelSelector) String() string {
 	if s.IsZero() {
 		return ""
 	}
@@ -73,10 +79,10 @@ func (s Selector) String() string {
 }
 
 // IsZero reports whether the selector asks for nothing.
-func (s Selector) IsZero() bool { return s.parsed == nil || s.parsed.Empty() }
+func (s LabelSelector) IsZero() bool { return s.parsed == nil || s.parsed.Empty() }
 
 // Matches reports whether the labels are selected.
-func (s Selector) Matches(set map[string]string) bool {
+func (s LabelSelector) Matches(set map[string]string) bool {
 	return s.IsZero() || s.parsed.Matches(labels.Set(set))
 }
 

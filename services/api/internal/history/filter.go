@@ -11,13 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 // Filter selects incidents, crashes or events. Every field that is set must match.
 type Filter struct {
 	Cluster, Namespace string
-	// Workload is "name" or "kind/name".
-	Workload string
+	Workload           selector.Selector
 	// Labels selects pods. Of an incident it leaves only what came from them, and the other fields judge that.
 	Labels labels.Selector
 	// Cause selects an incident that has had it, and MinSeverity one that is at least so bad.
@@ -53,21 +53,17 @@ func (f Filter) matcher() *matcher {
 }
 
 func (m *matcher) workload(s subject) bool {
-	kind, name, qualified := strings.Cut(m.Workload, "/")
-	if !qualified {
-		kind, name = s.kind, m.Workload
-	}
-	return is(m.Cluster, s.cluster) && is(m.Namespace, s.namespace) && is(name, s.name) && strings.EqualFold(kind, s.kind)
+	return is(m.Cluster, s.cluster) && is(m.Namespace, s.namespace) && m.Workload.Matches(s.namespace, event.Ref{Kind: s.kind, Name: s.name})
 }
 
 // subject judges a crash, or an incident that has no parts.
 func (m *matcher) subject(handle unique.Handle[subject]) bool {
-	verdict, known := m.judged[handle]
+	selected, known := m.judged[handle]
 	if !known {
-		verdict = m.workload(handle.Value()) && (m.Labels == nil || m.selects(m.labelsOf(handle)))
-		m.judged[handle] = verdict
+		selected = m.workload(handle.Value()) && (m.Labels == nil || m.selects(m.labelsOf(handle)))
+		m.judged[handle] = selected
 	}
-	return verdict
+	return selected
 }
 
 func (m *matcher) labelsOf(handle unique.Handle[subject]) map[string]string {

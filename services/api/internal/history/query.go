@@ -12,6 +12,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 // Page asks for up to Limit items, which must be positive, after those of an earlier answer.
@@ -148,9 +149,9 @@ type Story struct {
 // The most that a Story holds of crashes, and of other events.
 const storyLimit = 100
 
-// Story tells of the pods that the selector selects, or of all if it is nil. It returns ErrNotFound if that leaves nothing.
-func (h *History) Story(ctx context.Context, id string, selector labels.Selector) (Story, error) {
-	m := Filter{Labels: selector}.matcher()
+// Story tells of the selected pods, or of all if pods is nil. It returns ErrNotFound if that leaves nothing.
+func (h *History) Story(ctx context.Context, id string, pods labels.Selector) (Story, error) {
+	m := Filter{Labels: pods}.matcher()
 	if err := h.lock(ctx); err != nil {
 		return Story{}, err
 	}
@@ -188,6 +189,22 @@ func (h *History) Story(ctx context.Context, id string, selector labels.Selector
 		}
 	}
 	return story, err
+}
+
+// Workloads returns the selected workloads that have an incident, open or ended. Those with the newest come first.
+func (h *History) Workloads(ctx context.Context, cluster string, w selector.Workload) ([]selector.Workload, error) {
+	if err := h.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer h.mu.Unlock()
+	matches := h.matching(Filter{Cluster: cluster, Workload: selector.Selector{w}})
+	slices.SortFunc(matches, newestFirst)
+	found := make([]selector.Workload, len(matches))
+	for n, i := range matches {
+		s := i.subject.Value()
+		found[n] = selector.Of(s.namespace, event.Ref{Kind: s.kind, Name: s.name})
+	}
+	return found, nil
 }
 
 // OpenIncidents counts those known so far.

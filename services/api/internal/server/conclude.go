@@ -16,7 +16,7 @@ func concludeAll(why client.Why, health client.Health) string {
 	case 0:
 		answer = "Nothing is known of a pod or workload by that name. It may be misspelt, long gone, or in a namespace that is not watched."
 		if why.Namespace == "" {
-			answer = "No node by that name has had an incident. For a pod or workload, give its namespace."
+			answer += " A node is known only once it has had an incident."
 		}
 	case 1:
 		answer = why.Workloads[0].Answer

@@ -17,7 +17,7 @@ const (
 )
 
 func (s *Server) incidents(r *request) (client.List[client.Incident], error) {
-	filter, page := r.filter(), r.page()
+	filter, page := s.filter(r), r.page()
 	if r.err != nil {
 		return client.List[client.Incident]{}, r.err
 	}
@@ -51,7 +51,7 @@ func muting(silences ledger.SilenceSet, incident *event.Incident) []client.Silen
 }
 
 func (s *Server) crashes(r *request) (client.List[client.Crash], error) {
-	filter, page := r.filter(), r.page()
+	filter, page := s.filter(r), r.page()
 	if r.err != nil {
 		return client.List[client.Crash]{}, r.err
 	}
@@ -59,7 +59,7 @@ func (s *Server) crashes(r *request) (client.List[client.Crash], error) {
 }
 
 func (s *Server) incident(r *request) (client.IncidentDetail, error) {
-	id, filter := r.PathValue("id"), r.filter()
+	id, filter := r.PathValue("id"), s.filter(r)
 	if r.err != nil {
 		return client.IncidentDetail{}, r.err
 	}
@@ -81,7 +81,7 @@ func (s *Server) incident(r *request) (client.IncidentDetail, error) {
 }
 
 func (s *Server) stats(r *request) (client.Stats, error) {
-	filter, buckets := r.filter(), r.number("buckets", defaultBuckets, maxBuckets)
+	filter, buckets := s.filter(r), r.number("buckets", defaultBuckets, maxBuckets)
 	end := filter.Until
 	if end.IsZero() {
 		end = r.now

@@ -44,6 +44,9 @@ func (s *Server) addSilence(w http.ResponseWriter, r *request) error {
 	if asked.ExpiresAt, err = expiry(asked, r.now); err != nil {
 		return err
 	}
+	if asked.Match, err = s.storable(r.ctx, asked.Match); err != nil {
+		return err
+	}
 	silence, err := s.Ledger.AddSilence(r.ctx, client.Silence{Match: asked.Match, Author: asked.Author, Comment: asked.Comment, ExpiresAt: asked.ExpiresAt})
 	if errors.Is(err, ledger.ErrInvalid) {
 		refusal := httperr.New(http.StatusBadRequest, "%.500v", err)

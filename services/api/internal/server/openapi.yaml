@@ -135,8 +135,8 @@ paths:
       summary: Why was I told, or not told, about this pod, workload or node?
       parameters:
         - $ref: '#/components/parameters/cluster'
-        - {name: namespace, in: query, description: Absent for a node., schema: {type: string}}
-        - {name: name, in: query, required: true, schema: {type: string}}
+        - {name: namespace, in: query, schema: {type: string}}
+        - {name: name, in: query, required: true, description: 'A workload selector with no glob. Its name may also be that of a pod.', schema: {type: string}}
       responses:
         '200': {description: 'The answer, even when nothing is known.', content: {application/json: {schema: {$ref: '#/components/schemas/Why'}}}}
         default: {$ref: '#/components/responses/Error'}
@@ -250,7 +250,7 @@ components:
     id: {name: id, in: path, required: true, schema: {type: string}}
     cluster: {name: cluster, in: query, schema: {type: string}}
     namespace: {name: namespace, in: query, schema: {type: string}}
-    workload: {name: workload, in: query, description: NAME or KIND/NAME., schema: {type: string}}
+    workload: {name: workload, in: query, description: 'A workload selector: NAME, NAMESPACE/NAME, KIND/NAME or NAMESPACE/KIND/NAME. Except for pods, each part may be a glob.', schema: {type: string}}
     labelSelector: {name: labelSelector, in: query, description: A Kubernetes label selector. Events carry only the allow-listed labels. Of an incident it leaves only what came from the pods that it selects., schema: {type: string}}
     cause: {name: cause, in: query, description: An incident matches any cause that it has had., schema: {type: string}}
     severity: {name: severity, in: query, description: The least severity., schema: {$ref: '#/components/schemas/Severity'}}
@@ -580,7 +580,7 @@ components:
       properties:
         clusters: {type: array, items: {type: string}}
         namespaces: {type: array, items: {type: string}}
-        workloads: {type: array, items: {type: string}}
+        workloads: {type: array, items: {type: string}, description: 'In a request, workload selectors. They are stored as NAME or KIND/NAME, with their namespace in namespaces.'}
         containers: {type: array, items: {type: string}}
         labels: {type: string}
         causes: {type: array, items: {type: string}}

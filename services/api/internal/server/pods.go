@@ -3,15 +3,20 @@ package server
 import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 func (s *Server) pods(r *request) (client.List[client.Pod], error) {
-	page := r.page()
+	page, readings := r.page(), s.workload(r)
 	if r.err != nil {
 		return client.List[client.Pod]{}, r.err
 	}
+	var workload selector.Workload
+	if len(readings) > 0 {
+		workload = readings[0]
+	}
 	return inventory.Pods(r.ctx, s.Store, s.Partitions, inventory.Query{
-		Cluster: r.text("cluster"), Namespace: r.text("namespace"), Name: r.text("name"), Workload: r.text("workload"),
+		Cluster: r.text("cluster"), Namespace: r.namespace(), Name: r.text("name"), Workload: workload,
 		Node: r.text("node"), Status: r.text("status"), LabelSelector: r.text("labelSelector"),
 		Sort: r.text("sort"), Limit: page.Limit, Continue: page.Continue,
 	})
@@ -23,6 +28,6 @@ func (s *Server) claims(r *request) (client.List[client.Claim], error) {
 		return client.List[client.Claim]{}, r.err
 	}
 	return inventory.Claims(r.ctx, s.Store, s.Partitions, inventory.ClaimQuery{
-		Cluster: r.text("cluster"), Namespace: r.text("namespace"), Name: r.text("name"), Limit: page.Limit, Continue: page.Continue,
+		Cluster: r.text("cluster"), Namespace: r.namespace(), Name: r.text("name"), Limit: page.Limit, Continue: page.Continue,
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -75,7 +76,9 @@ func (r *request) refuse(name, format string, args ...any) {
 	}
 }
 
-func (r *request) text(name string) string { return r.query.Get(name) }
+func (r *request) text(name string) string { return strings.TrimSpace(r.query.Get(name)) }
+
+func (r *request) namespace() string { return selector.Namespace(r.text("namespace")) }
 
 func (r *request) oneOf(name string, choices ...string) string {
 	r.checkChoice(name, r.text(name), choices)
@@ -140,17 +143,17 @@ func (r *request) page() history.Page {
 	return history.Page{Limit: r.number("limit", defaultLimit, maxLimit), Continue: r.text("continue")}
 }
 
-func (r *request) filter() history.Filter {
+func (s *Server) filter(r *request) history.Filter {
 	f := history.Filter{
-		Cluster: r.text("cluster"), Namespace: r.text("namespace"), Workload: r.text("workload"),
+		Cluster: r.text("cluster"), Namespace: r.namespace(), Workload: s.workload(r),
 		Cause: event.Cause(r.text("cause")), Fingerprint: r.text("fingerprint"), Incident: r.text("incident"), Pod: r.text("pod"),
 		State:       event.State(r.oneOf("state", string(event.Open), string(event.Resolved))),
 		MinSeverity: event.Severity(r.oneOf("severity", string(event.Info), string(event.Warning), string(event.Critical))),
 		Since:       r.time("since"), Until: r.time("until"),
 	}
-	if selector := r.text("labelSelector"); selector != "" {
+	if r.text("labelSelector") != "" {
 		var err error
-		if f.Labels, err = labels.Parse(selector); err != nil {
+		if f.Labels, err = labels.Parse(r.text("labelSelector")); err != nil {
 			r.refuse("labelSelector", "%.200v", err)
 		}
 	}

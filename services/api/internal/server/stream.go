@@ -48,11 +48,11 @@ func Starting() http.Handler {
 
 // stream refuses only what asking again cannot mend, because an EventSource gives up for good on any status but 200.
 func (s *Server) stream(w http.ResponseWriter, r *request) error {
-	filter, kinds := r.filter(), r.someOf("kind", "crash", "opened", "updated", "resolved")
+	filter, kinds := s.filter(r), r.someOf("kind", "crash", "opened", "updated", "resolved")
 	if r.err != nil {
 		return r.err
 	}
-	f := feed{Server: s, request: r.Request, filter: filter, kinds: kinds}
+	f := eventStream{Server: s, request: r.Request, filter: filter, kinds: kinds}
 	if last := r.Header.Get("Last-Event-ID"); last != "" {
 		position, err := history.ParsePosition(last)
 		if err != nil {
@@ -86,8 +86,8 @@ func (s *Server) stream(w http.ResponseWriter, r *request) error {
 	return nil
 }
 
-// feed is one reader's stream.
-type feed struct {
+// eventStream is one reader's connection.
+type eventStream struct {
 	*Server
 	request *http.Request
 	filter  history.Filter
@@ -99,7 +99,7 @@ type feed struct {
 }
 
 // step sends the next event, or a keep-alive if one is due. An error ends the stream.
-func (f *feed) step(ctx context.Context) error {
+func (f *eventStream) step(ctx context.Context) error {
 	data, readErr := f.next(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -129,7 +129,7 @@ func (f *feed) step(ctx context.Context) error {
 }
 
 // next returns the next wanted event as one line, or nil after recheckEvery.
-func (f *feed) next(ctx context.Context) ([]byte, error) {
+func (f *eventStream) next(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, recheckEvery)
 	defer cancel()
 	if f.tail == nil {
@@ -160,7 +160,7 @@ func (f *feed) next(ctx context.Context) ([]byte, error) {
 	}
 }
 
-func (f *feed) sendPosition() error {
+func (f *eventStream) sendPosition() error {
 	if f.tail == nil {
 		return f.out.send(": keep-alive\n\n")
 	}

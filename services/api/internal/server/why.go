@@ -14,6 +14,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/record"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
@@ -24,22 +25,55 @@ const (
 	whyIncidents = 5
 )
 
-// inquiry gathers what is known under one name.
+// inquiry gathers what is known under one reading of a selector. The name is that of a workload, or of one of its pods.
 type inquiry struct {
 	*Server
-	cluster, namespace, name string
-	found                    []client.WhyWorkload
+	cluster string
+	asked   selector.Workload
+	found   []client.WhyWorkload
 }
 
-func (s *Server) why(r *request) (client.Why, error) {
-	q := inquiry{Server: s, cluster: r.text("cluster"), namespace: r.text("namespace"), name: r.text("name")}
-	if q.name == "" || strings.ContainsAny(q.name, "/*") {
-		return client.Why{}, httperr.Parameter("name", "must be the whole name of one pod, workload or node")
+// inquire tries each reading of the name, and returns the one that exists.
+func (s *Server) inquire(r *request) (*inquiry, error) {
+	readings, err := selector.Parse(r.text("name"))
+	if err != nil {
+		return nil, httperr.Parameter("name", "%v", err)
 	}
-	for _, find := range []func(context.Context) error{q.findInInventory, q.findInHistory, q.findInVerdicts} {
-		if err := find(r.ctx); err != nil {
-			return client.Why{}, err
+	tried := map[selector.Workload]*inquiry{}
+	var failure error
+	try := func(w selector.Workload) *inquiry {
+		if tried[w] == nil {
+			q := &inquiry{Server: s, cluster: r.text("cluster"), asked: w}
+			tried[w], failure = q, cmp.Or(failure, q.findInInventory(r.ctx), q.findInHistory(r.ctx), q.findInVerdicts(r.ctx))
 		}
+		return tried[w]
+	}
+	if selector.IsGlob(r.text("name") + r.namespace()) {
+		return nil, httperr.Parameter("name", "must name one pod, workload or node, with no glob")
+	}
+	readings, err = readings.Resolve(func(w selector.Workload) (found []selector.Workload) {
+		if w.Name == "" {
+			return s.existing(r.ctx, r.text("cluster"), w)
+		}
+		for _, one := range try(w).found {
+			found = append(found, selector.Of(one.Namespace, one.Workload))
+		}
+		return found
+	}, r.namespace())
+	if err != nil {
+		return nil, httperr.Parameter("name", "%v", err)
+	}
+	q := try(readings[0])
+	return q, failure
+}
+
+// mayBePod reports whether the name can be a pod's.
+func (q *inquiry) mayBePod() bool { return q.asked.Kind == "" || q.asked.Kind == "Pod" }
+
+func (s *Server) why(r *request) (client.Why, error) {
+	q, err := s.inquire(r)
+	if err != nil {
+		return client.Why{}, err
 	}
 	silences, err := s.Ledger.ActiveSilences(r.ctx)
 	if err != nil {
@@ -55,18 +89,18 @@ func (s *Server) why(r *request) (client.Why, error) {
 		}
 		q.found[i].Answer = conclude(q.found[i], len(status.Sinks) > 0)
 	}
-	why := client.Why{Namespace: q.namespace, Name: q.name, Workloads: orEmpty(q.found), Problems: status.Problems}
+	why := client.Why{Namespace: q.asked.Namespace, Name: q.asked.Name, Workloads: orEmpty(q.found), Problems: status.Problems}
 	why.Answer = concludeAll(why, status.Health)
 	return why, nil
 }
 
 // note adds a workload once, and returns it. It returns nil for one that was not asked for, or is one too many.
 func (q *inquiry) note(cluster, namespace string, workload event.Ref) *client.WhyWorkload {
-	if namespace != q.namespace || q.cluster != "" && cluster != q.cluster {
+	if q.cluster != "" && cluster != q.cluster {
 		return nil
 	}
 	for i, w := range q.found {
-		if w.Cluster == cluster && w.Workload.Kind == workload.Kind && w.Workload.Name == workload.Name {
+		if w.Cluster == cluster && selector.Of(namespace, workload).Matches(w.Namespace, w.Workload) {
 			return &q.found[i]
 		}
 	}
@@ -81,11 +115,12 @@ func (q *inquiry) note(cluster, namespace string, workload event.Ref) *client.Wh
 }
 
 func (q *inquiry) findInInventory(ctx context.Context) error {
-	if q.namespace == "" {
-		return nil
+	queries := []inventory.Query{{Workload: q.asked}}
+	if q.mayBePod() {
+		queries = append(queries, inventory.Query{Name: q.asked.Name})
 	}
-	for _, query := range []inventory.Query{{Workload: q.name}, {Name: q.name}} {
-		query.Cluster, query.Namespace, query.Sort, query.Limit = q.cluster, q.namespace, "name", whyPods*whyWorkloads
+	for _, query := range queries {
+		query.Cluster, query.Namespace, query.Sort, query.Limit = q.cluster, q.asked.Namespace, "name", whyPods*whyWorkloads
 		list, err := inventory.Pods(ctx, q.Store, q.Partitions, query)
 		if err != nil {
 			return err
@@ -103,14 +138,17 @@ func (q *inquiry) findInInventory(ctx context.Context) error {
 // findInHistory finds workloads and pods that are gone.
 func (q *inquiry) findInHistory(ctx context.Context) error {
 	page := history.Page{Limit: whyWorkloads}
-	incidents, err := q.History.Incidents(ctx, history.Filter{Cluster: q.cluster, Namespace: q.namespace, Workload: q.name}, page)
+	incidents, err := q.History.Incidents(ctx, history.Filter{Cluster: q.cluster, Workload: selector.Selector{q.asked}}, page)
 	if err != nil {
 		return err
 	}
 	for _, i := range incidents.Items {
 		q.note(i.Cluster, i.Namespace, i.Workload)
 	}
-	crashes, err := q.History.Crashes(ctx, history.Filter{Cluster: q.cluster, Namespace: q.namespace, Pod: q.name}, page)
+	if !q.mayBePod() {
+		return nil
+	}
+	crashes, err := q.History.Crashes(ctx, history.Filter{Cluster: q.cluster, Namespace: q.asked.Namespace, Pod: q.asked.Name}, page)
 	for _, c := range crashes.Items {
 		q.note(c.Cluster, c.Namespace, c.Workload)
 	}
@@ -119,14 +157,15 @@ func (q *inquiry) findInHistory(ctx context.Context) error {
 
 // findInVerdicts also finds a pod that left in silence: controllers name a pod after its workload, with one or two suffixes.
 func (q *inquiry) findInVerdicts(ctx context.Context) error {
-	name := q.name
+	name := q.asked.Name
 	for range 3 {
-		records, err := q.verdicts(ctx, name)
+		records, err := q.verdicts(ctx, q.asked.Namespace, name)
 		if err != nil {
 			return err
 		}
 		for _, r := range records {
-			if name == q.name || slices.ContainsFunc(r.Recent, func(v record.Verdict) bool { return v.Pod == q.name }) {
+			hadPod := slices.ContainsFunc(r.Recent, func(v record.Verdict) bool { return v.Pod == q.asked.Name })
+			if q.asked.Matches(r.Namespace, r.Workload) || q.mayBePod() && hadPod {
 				q.note(r.Cluster, r.Namespace, r.Workload)
 			}
 		}
@@ -138,10 +177,10 @@ func (q *inquiry) findInVerdicts(ctx context.Context) error {
 	return nil
 }
 
-func (q *inquiry) verdicts(ctx context.Context, workload string) ([]*record.Verdicts, error) {
+func (q *inquiry) verdicts(ctx context.Context, namespace, workload string) ([]*record.Verdicts, error) {
 	ranges := make([]store.Range, q.Partitions)
 	for partition := range ranges {
-		ranges[partition] = store.Range{Partition: partition, Prefix: record.VerdictsPrefix(q.namespace, workload), Limit: maxLimit}
+		ranges[partition] = store.Range{Partition: partition, Prefix: record.VerdictsPrefix(namespace, workload), Limit: maxLimit}
 	}
 	entries, err := q.Store.Range(ctx, store.Verdicts, ranges)
 	if err != nil {
@@ -173,13 +212,13 @@ func (q *inquiry) verdicts(ctx context.Context, workload string) ([]*record.Verd
 
 // complete adds a workload's verdicts, incidents and deliveries.
 func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences ledger.SilenceSet) error {
-	records, err := q.verdicts(ctx, w.Workload.Name)
+	records, err := q.verdicts(ctx, w.Namespace, w.Workload.Name)
 	if err != nil {
 		return err
 	}
 	for _, r := range records {
 		for _, v := range r.Recent {
-			concerned := w.Workload.Name == q.name || cmp.Or(v.Pod, q.name) == q.name
+			concerned := w.Workload.Name == q.asked.Name || cmp.Or(v.Pod, q.asked.Name) == q.asked.Name
 			if concerned && r.Cluster == w.Cluster && r.Workload.Kind == w.Workload.Kind {
 				w.Verdicts = append(w.Verdicts, client.Verdict(v))
 			}
@@ -187,7 +226,7 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 	}
 	slices.SortStableFunc(w.Verdicts, func(a, b client.Verdict) int { return a.At.Compare(b.At) })
 
-	filter := history.Filter{Cluster: w.Cluster, Namespace: w.Namespace, Workload: w.Workload.Kind + "/" + w.Workload.Name}
+	filter := history.Filter{Cluster: w.Cluster, Workload: selector.Selector{selector.Of(w.Namespace, w.Workload)}}
 	incidents, err := q.History.Incidents(ctx, filter, history.Page{Limit: whyIncidents})
 	if err != nil {
 		return err

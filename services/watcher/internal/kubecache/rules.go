@@ -81,7 +81,7 @@ func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) sn
 	}
 	if len(p.Ignore) > 0 {
 		chain.Ignored = short(p.Ignored(policy.Subject{
-			Namespace: s.name, Workload: chain.Workload.Name, Kinds: kinds,
+			Namespace: s.name, Workload: chain.Workload, Kinds: kinds,
 			Labels: b.compactor.merge(layers, func(l layer) map[string]string { return l.labels }),
 		}))
 	}

@@ -36,4 +36,6 @@ export function clock(at, seconds = true) {
   return date.toLocaleString([], { ...day, hour: '2-digit', minute: '2-digit', second: seconds ? '2-digit' : undefined, hourCycle: 'h23' });
 }
 
+// The api takes this for one kind of workload, where a name alone may be several.
+export const kindAndName = ({ kind, name }) => `${kind}/${name}`;
 export const path = (namespace, name) => (namespace ? `${namespace}/${name}` : name);

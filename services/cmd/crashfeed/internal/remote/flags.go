@@ -19,7 +19,7 @@ func scopeFlags(cmd *cobra.Command, scope *client.Scope) {
 	all := flags.BoolP("all-namespaces", "A", false, "every namespace, even with -n")
 	flags.StringVarP(&scope.LabelSelector, "selector", "l", "", "label selector, such as team=shop")
 	flags.StringVar(&scope.Cluster, "cluster", "", "only this cluster")
-	flags.StringVar(&scope.Workload, "workload", "", "only this workload, as `NAME` or KIND/NAME")
+	flags.StringVar(&scope.Workload, "workload", "", "only this workload, as `[NAMESPACE/][KIND/]NAME`")
 	cmd.PreRun = func(*cobra.Command, []string) {
 		if *all {
 			scope.Namespace = ""

@@ -38,8 +38,8 @@ func routes() http.Handler {
 	answer(mux, "/api/v1/incidents", client.List[client.Incident]{Items: []client.Incident{{Incident: incident, Silenced: true}}})
 	answer(mux, "/api/v1/incidents/i1", client.IncidentDetail{Incident: incident, Timeline: []client.TimelineEntry{{Kind: "note", Text: "running again"}}})
 	answer(mux, "/api/v1/why", client.Why{Answer: "It was silenced.", Workloads: []client.WhyWorkload{
-		{Cluster: "prod", Workload: event.Ref{Kind: "Deployment", Name: "search"}},
-		{Cluster: "test", Workload: event.Ref{Kind: "StatefulSet", Name: "search"}}, {
+		{Cluster: "prod", Namespace: "shop", Workload: event.Ref{Kind: "Deployment", Name: "search"}},
+		{Cluster: "test", Namespace: "shop", Workload: event.Ref{Kind: "StatefulSet", Name: "search"}}, {
 			Verdicts:  []client.Verdict{{Seen: hostile, Rule: "asked to stop"}},
 			Incidents: []client.WhyIncident{{Incident: incident, Deliveries: []client.Delivery{{Sink: "pager", Outcome: client.Silenced}}}},
 		}}})
@@ -116,15 +116,17 @@ func TestCommands(t *testing.T) {
 		"pods --limit 1":                                    {"limit=1 ", "Showing 1 of 2."},
 		"tail --kind opened,crash":                          {"kind=opened%2Ccrash", "opened shop/web OOMKilled: boom", "reconnecting"},
 		"tail -o json":                                      {`{"specversion":"1.0","id":"e1"`},
-		"why -n shop deploy/web":                            {"name=web&namespace=shop", "It was silenced.", "asked to stop", "pager", "silenced"},
-		"why -n bank shop/web":                              {`not in the namespace "bank"`},
-		"why shop/":                                         {"want NAMESPACE/NAME"},
-		"silence add shop/web --for 2d":                     {`"match":{"namespaces":["shop"],"workloads":["web"]}`, `"duration":"2d"`, "silence s1 mutes"},
-		"silence add shop/search":                           {"error: more than one", "--workload Deployment/search, or StatefulSet/search"},
-		"silence add -n shop search --cluster pr*":          {`"workloads":["Deployment/search"]`},
+		"why -n shop deploy/web":                            {"name=deploy%2Fweb&namespace=shop", "It was silenced.", "asked to stop", "pager", "silenced"},
+		"silence add shop/":                                 {"is not NAME, NAMESPACE/NAME"},
+		"silence add i1":                                    {`{"clusters":["prod"],"namespaces":["shop"],"workloads":["Deployment/web"],"exact":true}`},
+		"tail -o wide":                                      {"opened prod shop/web "},
+		"silence add shop/search-1":                         {"is a pod", "give shop/Deployment/search"},
+		"silence add shop/w* --for 2d":                      {`"match":{"workloads":["shop/w*"]}`, `"duration":"2d"`, "silence s1 mutes"},
+		"silence add shop/search":                           {"error: more than one", "give shop/Deployment/search, or shop/StatefulSet/search"},
+		"silence add -n shop search --cluster pr*":          {`"workloads":["shop/Deployment/search"]`},
 		"silence add":                                       {"say what to mute"},
 		"silence add -A":                                    {`"match":{"clusters":["*"]}`},
-		"silence add shop/web -n bank":                      {"not in both"},
+		"silence add shop/web --workload x":                 {"not in both"},
 		"silence list --all":                                {"state=all", "expired"},
 		"silence expire s1 s2":                              {"silence s1 expired", "error: silence s2:"},
 		"silence ad":                                        {`unknown command "ad"`},

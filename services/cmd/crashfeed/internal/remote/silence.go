@@ -15,6 +15,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -28,10 +29,11 @@ func Silence() *cobra.Command {
 
 func addSilence(server *server) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "add [NAMESPACE/WORKLOAD]", Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Use: "add [[NAMESPACE/][KIND/]NAME | INCIDENT]", Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		Short: "Start a silence",
 		Long:  "Start a silence. It mutes what matches all of its flags. Names may be globs, and a flag may hold several.",
 		Example: `  crashfeed silence add shop/checkout --for 2h --comment "load test"
+  crashfeed silence add shop/sts/search --for 30m --comment "reindexing"
   crashfeed silence add -n 'ci-*' --cause OOMKilled --for 7d --comment "runners get more memory on Monday"`,
 	}
 	var request client.SilenceRequest
@@ -40,7 +42,7 @@ func addSilence(server *server) *cobra.Command {
 	all := flags.BoolP("all-namespaces", "A", false, "with no other matcher, mute everything")
 	flags.StringVarP(&match.Labels, "selector", "l", "", "label selector, such as team=shop")
 	flags.StringSliceVar(&match.Clusters, "cluster", nil, "clusters to mute")
-	flags.StringSliceVar(&match.Workloads, "workload", nil, "workloads or nodes to mute, as NAME or KIND/NAME")
+	flags.StringSliceVar(&match.Workloads, "workload", nil, "workloads or nodes to mute, as [NAMESPACE/][KIND/]NAME")
 	flags.StringSliceVar(&match.Containers, "container", nil, "containers to mute")
 	causes := flags.StringSlice("cause", nil, "causes to mute")
 	flags.StringVar(&request.Duration, "for", "1h", "how long it lasts, a `duration` such as 90m or 7d")
@@ -54,18 +56,11 @@ func addSilence(server *server) *cobra.Command {
 			match.Causes = append(match.Causes, event.Cause(cause))
 		}
 		if len(args) == 1 {
-			namespace, name, err := SplitName(args[0], "")
-			if err != nil {
-				return err
+			// A matcher's lists hold alternatives, so adding to one would mute more than either says.
+			if len(match.Workloads) > 0 {
+				return errors.New("name the workload in the argument or with --workload, not in both")
 			}
-			// Matchers are lists of alternatives, so adding to one would mute more than either says.
-			if len(match.Workloads) > 0 || namespace != "" && len(match.Namespaces) > 0 {
-				return errors.New("name the namespace and the workload in the argument or in flags, not in both")
-			}
-			if match.Workloads = []string{name}; namespace != "" {
-				match.Namespaces = []string{namespace}
-			}
-			if err := pinKind(cmd.Context(), api, match); err != nil {
+			if err := narrowToOne(cmd.Context(), api, match, args[0]); err != nil {
 				return err
 			}
 		}
@@ -91,26 +86,55 @@ func addSilence(server *server) *cobra.Command {
 	return cmd
 }
 
-// pinKind narrows a match for one name to the kind of workload that has it, since a Deployment and a StatefulSet can share a name.
-func pinKind(ctx context.Context, api *client.Client, match *client.Matcher) error {
-	name, namespace := match.Workloads[0], strings.Join(match.Namespaces, ",")
-	if strings.ContainsAny(name+namespace, "*?[,") {
+// narrowToOne makes the match select the one workload that the argument names, by an incident's id or by a selector.
+// A name alone could mute several, since a Deployment and a StatefulSet can share one.
+func narrowToOne(ctx context.Context, api *client.Client, match *client.Matcher, argument string) error {
+	readings, err := selector.Parse(argument)
+	if err != nil {
+		return err
+	}
+	match.Workloads = []string{argument}
+	namespace := strings.Join(match.Namespaces, ",")
+	if readings[0].HasGlob() || selector.IsGlob(namespace) || len(match.Namespaces) > 1 {
 		return nil
 	}
-	// If the api cannot say, or has not seen the workload yet, the name alone must do. A silence is often urgent.
-	why, _ := api.Why(ctx, "", namespace, name)
-	var refs []string
+	// If the api cannot say, or has not seen the workload yet, the argument must do as it is. A silence is often urgent.
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if !strings.Contains(argument, "/") {
+		if incident, err := api.Incident(ctx, argument); err == nil {
+			return narrowToIncident(match, incident.About)
+		}
+	}
+	why, _ := api.Why(ctx, "", namespace, argument)
+	var found, owners []string
 	for _, w := range why.Workloads {
-		inCluster := len(match.Clusters) == 0 || policy.Globs(match.Clusters).Match(w.Cluster)
-		if ref := w.Workload.Kind + "/" + name; w.Workload.Name == name && inCluster && !slices.Contains(refs, ref) {
-			refs = append(refs, ref)
+		switch name := selector.Of(w.Namespace, w.Workload).String(); {
+		case len(match.Clusters) > 0 && !policy.Globs(match.Clusters).Match(w.Cluster), slices.Contains(found, name):
+		case readings.Matches(w.Namespace, w.Workload):
+			found = append(found, name)
+		default:
+			owners = append(owners, name)
 		}
 	}
 	switch {
-	case len(refs) > 1:
-		return fmt.Errorf("more than one workload has that name: in place of the argument give -n %s --workload %s", namespace, strings.Join(refs, ", or "))
-	case len(refs) == 1:
-		match.Workloads = refs
+	case len(found) > 1:
+		return fmt.Errorf("more than one workload has that name: give %s", strings.Join(found, ", or "))
+	case len(found) == 1:
+		match.Workloads = found
+	case len(owners) > 0:
+		return fmt.Errorf("%s is a pod, and a silence mutes a workload: give %s", argument, owners[0])
+	}
+	return nil
+}
+
+func narrowToIncident(match *client.Matcher, about event.About) error {
+	if len(match.Clusters)+len(match.Namespaces) > 0 || selector.IsGlob(strings.Join(match.Containers, "")) {
+		return errors.New("an incident's id takes no --cluster or -n beside it, and no glob in --container")
+	}
+	match.Exact, match.Clusters, match.Workloads = true, []string{about.Cluster}, []string{about.Workload.Kind + "/" + about.Workload.Name}
+	if about.Namespace != "" {
+		match.Namespaces = []string{about.Namespace}
 	}
 	return nil
 }

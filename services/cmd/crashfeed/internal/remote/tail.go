@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -35,12 +36,8 @@ func Tail() *cobra.Command {
 
 func printEvent(p *render.Printer, e event.Event) {
 	about, kind := e.About(), render.Cell{Text: e.Type.Kind()}
-	where := about.Path()
 	if e.Incident != nil {
 		kind.Colour = incidentColour(*e.Incident)
-	}
-	if p.Wide {
-		where = about.Cluster + "/" + where
 	}
 	what := string(about.Cause) + ": " + about.Summary
 	if e.Type == event.TypeResolved {
@@ -49,7 +46,10 @@ func printEvent(p *render.Printer, e event.Event) {
 			what += ", and may still be failing"
 		}
 	}
-	cells := []render.Cell{{Text: render.Time(e.Time)}, kind, {Text: where, Colour: render.Bold}, {Text: what}}
+	cells := []render.Cell{{Text: render.Time(e.Time)}, kind, {Text: about.Path(), Colour: render.Bold}, {Text: what}}
+	if p.Wide {
+		cells = slices.Insert(cells, 2, render.Cell{Text: about.Cluster})
+	}
 	if id := e.IncidentID(); p.Wide && id != "" {
 		cells = append(cells, render.Cell{Text: "[" + id + "]"})
 	}

@@ -1,9 +1,7 @@
 package remote
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,26 +9,24 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 // Why is "crashfeed why".
 func Why() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "why NAMESPACE/NAME", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Use: "why [NAMESPACE/][KIND/]NAME", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		Short: "Explain why you were, or were not, told about a pod, workload or node",
 		Example: `  crashfeed why shop/checkout
+  crashfeed why shop/deploy/checkout
   crashfeed why -n shop checkout-7d9f-x2k
   crashfeed why node-3`,
 	}
 	server, format := serverFlags(cmd), render.Flag(cmd)
-	namespace := cmd.Flags().StringP("namespace", "n", "", "the namespace, if the argument is a bare name; a node has none")
+	namespace := cmd.Flags().StringP("namespace", "n", "", "only this namespace (default all)")
 	cluster := cmd.Flags().String("cluster", "", "only this cluster")
 	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, args []string) error {
-		namespace, name, err := SplitName(args[0], *namespace)
-		if err != nil {
-			return err
-		}
-		why, err := api.Why(cmd.Context(), *cluster, namespace, name)
+		why, err := api.Why(cmd.Context(), *cluster, *namespace, args[0])
 		if err != nil {
 			return err
 		}
@@ -45,26 +41,9 @@ func Why() *cobra.Command {
 	return cmd
 }
 
-// SplitName reads NAMESPACE/NAME, or NAME in the namespace that -n gave. With -n, kubectl's KIND/NAME is read too.
-func SplitName(argument, namespaceFlag string) (namespace, name string, err error) {
-	namespace, name, qualified := strings.Cut(argument, "/")
-	if !qualified {
-		namespace, name = namespaceFlag, argument
-	}
-	switch {
-	case name == "" || strings.Contains(name, "/") || qualified && namespace == "":
-		return "", "", fmt.Errorf("want NAMESPACE/NAME, got %q", argument)
-	case namespaceFlag == "" || namespace == namespaceFlag || kubectlKind.MatchString(namespace):
-		return cmp.Or(namespaceFlag, namespace), name, nil
-	}
-	return "", "", fmt.Errorf("%q is not in the namespace %q that -n names", argument, namespaceFlag)
-}
-
-var kubectlKind = regexp.MustCompile(`^(po|deploy|sts|ds|cj|(pod|deployment|statefulset|daemonset|job|cronjob)s?)$`)
-
 func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool) {
 	if oneOfSeveral {
-		p.Heading(refName(w.Workload) + " in " + w.Cluster)
+		p.Heading(selector.Of(w.Namespace, w.Workload).String() + " in " + w.Cluster)
 		p.Block(w.Answer)
 	}
 	ignored := func(pod client.Pod) string { return render.OrNone(pod.Ignored) }

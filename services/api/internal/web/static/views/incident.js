@@ -1,6 +1,6 @@
 import { get } from '../api.js';
 import { h, region } from '../dom.js';
-import { clock, count, duration, path, when } from '../format.js';
+import { clock, count, duration, kindAndName, path, when } from '../format.js';
 import { badge, card, chips, command, empty, ending, facts, incidentLink, link, named, state, table, toneOf } from '../parts.js';
 
 const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning' };
@@ -9,9 +9,9 @@ const outcomeTones = { delivered: 'good', digested: 'good', retrying: 'warning',
 function head(incident, labelSelector) {
   const { cluster, namespace, workload } = incident;
   const onPods = workload.kind !== 'Source';
-  const pods = workload.kind === 'Node' ? { cluster, node: workload.name } : { cluster, namespace, workload: workload.name };
+  const pods = workload.kind === 'Node' ? { cluster, node: workload.name } : { cluster, namespace, workload: kindAndName(workload) };
   const only = {
-    exact: 'true', clusters: cluster, namespaces: namespace, workloads: `${workload.kind}/${workload.name}`, labels: incident.partial && labelSelector,
+    exact: 'true', clusters: cluster, namespaces: namespace, workloads: kindAndName(workload), labels: incident.partial && labelSelector,
   };
   return h('div.heading',
     h('div',
@@ -94,7 +94,7 @@ function details(incident, labelSelector) {
     Cluster: incident.cluster,
     Workload: ref(incident.workload),
     Owners: incident.owners?.map(ref).join(', '),
-    'Caused by': incident.causedBy && h('a', { href: link('incidents', { workload: `Node/${incident.causedBy.name}` }) }, ref(incident.causedBy)),
+    'Caused by': incident.causedBy && h('a', { href: link('incidents', { workload: kindAndName(incident.causedBy) }) }, ref(incident.causedBy)),
     Opened: incident.openedAt && [clock(incident.openedAt), h('span.muted', ' · ', when(incident.openedAt)), incident.preexisting && ' (already failing when first seen)'],
     Lasted: incident.resolvedAt && incident.openedAt && duration((new Date(incident.resolvedAt) - new Date(incident.openedAt)) / 1000),
     Pods: pods.total > 0 && `${pods.ready} of ${pods.total} ready, ${pods.failing} failing`,

@@ -1,7 +1,7 @@
 import { get } from '../api.js';
 import { chart } from '../chart.js';
 import { h, region } from '../dom.js';
-import { count } from '../format.js';
+import { count, kindAndName } from '../format.js';
 import { card, empty, heading, incidentLink, incidentRows, link, named } from '../parts.js';
 
 // Each period divides into buckets of a round length.
@@ -12,7 +12,7 @@ const shown = 20;
 function worstWorkloads(workloads) {
   if (workloads.length === 0) return empty('None crashed');
   return h('ol.worst', workloads.slice(0, 5).map((workload) => h('li',
-    h('a', { href: workload.incidentID ? incidentLink(workload.incidentID) : link('incidents', { namespace: workload.namespace, workload: workload.name }) },
+    h('a', { href: workload.incidentID ? incidentLink(workload.incidentID) : link('incidents', { namespace: workload.namespace, workload: kindAndName(workload) }) },
       named(workload.namespace, workload.name), h('span.number', workload.crashes.toLocaleString()),
       h('span.meter', h('span', { style: { width: `${(100 * workload.crashes) / workloads[0].crashes}%` } }))))));
 }

@@ -1,5 +1,5 @@
 import { h } from '../dom.js';
-import { when } from '../format.js';
+import { kindAndName, when } from '../format.js';
 import { empty, facts, filters, heading, link, named, pagedList, state, table } from '../parts.js';
 
 function toneOf({ status, ready }) {
@@ -35,7 +35,7 @@ const draw = (items) => table(items, {
   Ready: (pod) => pod.ready,
   Status: (pod) => state(pod.status, toneOf(pod)),
   Restarts: (pod) => h('span.whole', pod.restarts, pod.restarts > 0 && pod.lastRestartAt && h('span.muted', ' (', when(pod.lastRestartAt), ')')),
-  Workload: (pod) => h('a', { href: link('incidents', { namespace: pod.namespace, workload: pod.workload.name }), 'data-key': `incidents ${pod.uid}`, title: 'Its incidents' }, pod.workload.name),
+  Workload: (pod) => h('a', { href: link('incidents', { namespace: pod.namespace, workload: kindAndName(pod.workload) }), 'data-key': `incidents ${pod.uid}`, title: 'Its incidents' }, pod.workload.name),
   Node: (pod) => pod.node ?? '–',
   Age: (pod) => when(pod.createdAt, 'age'),
 });

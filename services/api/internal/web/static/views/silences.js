@@ -10,7 +10,7 @@ const naming = ['clusters', 'namespaces', 'workloads'];
 // matchOf takes the names that an incident filled in as they are, whatever signs they hold. Once one is edited, they are patterns.
 function matchOf({ labels, ...texts }, query) {
   const exact = Boolean(query.exact) && naming.every((name) => texts[name] === (query[name] ?? ''));
-  const values = (name, text) => (exact && naming.includes(name) ? [text] : text.split(/[\s,]+/)).filter(Boolean);
+  const values = (name, text) => (exact && naming.includes(name) ? [text] : text.split(',').map((value) => value.trim())).filter(Boolean);
   return { exact, labels, ...Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, values(name, text)])) };
 }
 
