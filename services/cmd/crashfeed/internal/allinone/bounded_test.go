@@ -196,6 +196,10 @@ func (c *churner) redisFields() map[string]int64 {
 	keys, err := c.redis.Keys(ctx, "*").Result()
 	must(c.t, err)
 	for _, key := range keys {
+		// An incident's newest event stays for minutes of the wall clock after its end. The worker's own test sees it go.
+		if strings.HasSuffix(key, ":newest") {
+			continue
+		}
 		size := c.redis.HLen
 		if strings.HasSuffix(key, ":index") {
 			size = c.redis.ZCard
