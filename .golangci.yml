@@ -57,7 +57,7 @@ linters:
           deny:
             - {pkg: github.com/crashfeed/crashfeed/services/api, desc: only services/cmd imports a service}
         engine:
-          files: ["**/services/classifier/internal/engine/**", "!$test"]
+          files: ["**/services/classifier/internal/**", "!**/internal/worker/**", "!**/internal/story/**", "!$test"]
           deny:
             - {pkg: os, desc: the engine does no I/O}
             - {pkg: net, desc: the engine does no I/O}
@@ -71,9 +71,40 @@ linters:
             - {pkg: k8s.io/client-go, desc: the engine does no I/O}
             - {pkg: github.com/crashfeed/crashfeed/services/internal/bus, desc: the engine does no I/O}
             - {pkg: github.com/crashfeed/crashfeed/services/internal/store, desc: the engine does no I/O}
+        incident:
+          files: ["**/classifier/internal/incident/**", "!$test"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/state, desc: an incident is told what it needs}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/detect, desc: an incident is told what it needs}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/explain, desc: an incident is told what it needs}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/engine, desc: an incident is told what it needs}
+        state:
+          files: ["**/classifier/internal/state/**", "!$test"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/detect, desc: records judge and word nothing}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/explain, desc: records judge and word nothing}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/engine, desc: records judge and word nothing}
+        detect:
+          files: ["**/classifier/internal/detect/**", "!$test"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/explain, desc: a rule returns facts}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/engine, desc: a rule returns facts}
+        explain:
+          files: ["**/classifier/internal/explain/**", "!$test"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/engine, desc: words come from findings alone}
+        worker:
+          files: ["**/classifier/internal/worker/**", "!$test"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/state, desc: the worker knows only the engine}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/detect, desc: the worker knows only the engine}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/explain, desc: the worker knows only the engine}
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/incident, desc: the worker knows only the engine}
     forbidigo:
       forbid:
         - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: the engine takes its time from the stream}
+        - {pattern: '\.(HoldUntil|WellSince)$', msg: only package incident changes a phase}
+        - {pattern: '\.(Schedule|WakePod|WakeWorkload)$', msg: a rule returns its deadline}
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:
@@ -82,7 +113,10 @@ linters:
   exclusions:
     presets: [comments, std-error-handling]
     rules:
-      - {linters: [forbidigo], path-except: services/classifier/internal/engine/}
+      - {linters: [forbidigo], path-except: services/classifier/internal/}
+      - {linters: [forbidigo], path: services/classifier/internal/(worker|story)/}
+      - {linters: [forbidigo], path: services/classifier/internal/incident/, text: changes a phase}
+      - {linters: [forbidigo], path: services/classifier/internal/(engine|state)/, text: returns its deadline}
       - {linters: [forbidigo], path: _test\.go}
 
 formatters:

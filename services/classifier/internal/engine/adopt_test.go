@@ -68,8 +68,8 @@ func TestASkippedSnapshotOfAListEndsNothing(t *testing.T) {
 			e.Step(snap)
 		}
 	}
-	if open := e.OpenIncidents(); len(open) != 2 || !e.Sighted("prod", "all") {
-		t.Errorf("sighted %t, and open:\n%s", e.Sighted("prod", "all"), transcript(open))
+	if open := e.OpenIncidents(); len(open) != 2 || !e.Watching("prod", "all") {
+		t.Errorf("sighted %t, and open:\n%s", e.Watching("prod", "all"), transcript(open))
 	}
 }
 

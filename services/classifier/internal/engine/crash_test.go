@@ -27,6 +27,19 @@ func web(s *story.Story, options ...story.Option) (*story.Workload, *story.Pod) 
 }
 
 var crashScenarios = []scenario{
+	{name: "fails-as-it-starts", tell: func(s *story.Story) {
+		pod := func(name string, options ...story.Option) *story.Pod {
+			return s.Workload("Deployment", name, 1).Pod(name+"-a", options...)
+		}
+		slow := pod("slow", func(p *story.Pod) { p.Containers[0].Startup = "GET :8080/started" }).StartUnready()
+		slow.Warn("Unhealthy", "Startup probe failed: connection refused").Killing("Container app failed startup probe, will be restarted").Exit(137, "Error")
+		pod("hook").StartUnready().Warn("FailedPostStartHook", "PostStartHook failed").Killing("FailedPostStartHook").Exit(137, "Error")
+		pod("command").StartUnready().Exit(128, "StartError")
+		pod("hook-unrecorded").WaitFor("PostStartHookError", "exit status 1")
+		pod("command-unrecorded").WaitFor("RunContainerError", "no such file or directory")
+		pod("loop-unrecorded").WaitFor("CrashLoopBackOff", "back-off 10s")
+		s.Wait(10 * second)
+	}},
 	{name: "oom-then-recovery", tell: func(s *story.Story) {
 		_, p := web(s)
 		p.Exit(137, "OOMKilled").WaitFor("CrashLoopBackOff", "")

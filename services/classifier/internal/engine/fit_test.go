@@ -8,13 +8,14 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/fit"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/story"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 func wantBounded(t *testing.T, ev event.Event) {
 	t.Helper()
-	if size := len(must(ev.MarshalJSON())(t)); size > engine.MaxEventBytes {
+	if size := len(must(ev.MarshalJSON())(t)); size > fit.MaxBytes {
 		t.Errorf("the %s event takes %d bytes", ev.Type.Kind(), size)
 	}
 }
@@ -39,7 +40,7 @@ func TestAWorkloadWithHugeLabelsKeepsItsRoutingAndItsLog(t *testing.T) {
 	if len(events) != 3 {
 		t.Errorf("got\n%s", transcript(events))
 	}
-	if small := engine.Fit(events[1], 1200); len(must(small.MarshalJSON())(t)) > 1200 || small.ID != events[1].ID {
+	if small := fit.Event(events[1], 1200); len(must(small.MarshalJSON())(t)) > 1200 || small.ID != events[1].ID {
 		t.Errorf("for a small server: %s", must(small.MarshalJSON())(t))
 	}
 }
@@ -81,7 +82,7 @@ func TestAnyEventCanBeMadeToFit(t *testing.T) {
 		lone.Incident.Parts = nil
 		for _, ev := range []event.Event{crash, incident, lone} {
 			before := string(must(ev.MarshalJSON())(t))
-			wantBounded(t, engine.Fit(ev, engine.MaxEventBytes))
+			wantBounded(t, fit.Event(ev, fit.MaxBytes))
 			if string(must(ev.MarshalJSON())(t)) != before {
 				t.Errorf("Fit changed the %s event that it was given", ev.Type.Kind())
 			}

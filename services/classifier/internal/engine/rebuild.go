@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // rebuild is what has been published beyond the engine's memory, folded so that it grows with the workloads and pods
@@ -22,7 +24,7 @@ type rebuild struct {
 type recalled struct {
 	about event.About
 	open  *event.Incident
-	last  *ended
+	last  *state.EndedIncident
 	// lastHow is how the last incident ended, and lastOrder the number of that event.
 	lastHow   event.Resolution
 	lastOrder int
@@ -56,8 +58,8 @@ func (e *Engine) BeginRebuild() {
 func (e *Engine) Recall(ev event.Event) {
 	e.BeginRebuild()
 	r, about := e.rebuild, ev.About()
-	r.events, r.newest = r.events+1, latest(r.newest, ev.Time)
-	key := workloadKey(about.Cluster, about.Namespace, about.Workload)
+	r.events, r.newest = r.events+1, state.Latest(r.newest, ev.Time)
+	key := state.WorkloadKey(about.Cluster, about.Namespace, about.Workload)
 	told := r.workloads[key]
 	if told == nil {
 		told = &recalled{}
@@ -75,7 +77,7 @@ func (e *Engine) Recall(ev event.Event) {
 		if open := told.open; open != nil && (open.ID == inc.ID || open.OpenedAt.Before(inc.ResolvedAt)) {
 			told.open = nil
 		}
-		told.last = &ended{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
+		told.last = &state.EndedIncident{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
 		told.lastHow, told.lastOrder = inc.Resolution, r.events
 		if inc.Resolution == event.Unwatched {
 			told.crashes = nil
@@ -88,7 +90,7 @@ func (e *Engine) Recall(ev event.Event) {
 	}
 	const pruneEvery = 500
 	if r.events%pruneEvery == 0 {
-		e.pruneRecalled()
+		r.prune(e.mem, e.step.Limits)
 	}
 }
 
@@ -102,7 +104,7 @@ func (r *recalled) addCrash(ev event.Event, labels map[string]string, order int)
 			Cause: c.Cause, Pod: c.Pod, PodUID: c.PodUID, InstanceIndex: c.InstanceIndex, Container: c.Container,
 			Summary: c.Summary, At: cmp.Or(c.FinishedAt, ev.Time), Crashed: true,
 		},
-		labels: known(labels), id: ev.ID, containerID: c.ContainerID, incidentID: c.IncidentID,
+		labels: state.Known(labels), id: ev.ID, containerID: c.ContainerID, incidentID: c.IncidentID,
 		run: c.Run, podCount: c.PodCount, instanceCount: c.InstanceCount, severity: c.Severity, order: order, at: ev.Time,
 	})
 	if len(r.crashes) > r.foldAt {
@@ -142,15 +144,14 @@ func (r *recalled) fold() {
 	r.crashes, r.foldAt = kept, 2*len(kept)+2
 }
 
-// pruneRecalled drops what an engine with no memory of the source takes for history anyway when it sees it.
-func (e *Engine) pruneRecalled() {
-	r, limits := e.rebuild, e.limits()
+// prune drops what an engine with no memory of the source takes for history anyway when it sees it.
+func (r *rebuild) prune(mem *state.Memory, limits *policy.Thresholds) {
 	for key, told := range r.workloads {
-		if src := e.sources[told.about.Cluster+"/"+told.about.Source]; src != nil && src.Primed {
+		if src := mem.Sources[told.about.Cluster+"/"+told.about.Source]; src != nil && src.EverSynced {
 			continue
 		}
 		told.crashes = slices.DeleteFunc(told.crashes, func(c recalledCrash) bool {
-			return (told.over(&c) || c.incidentID == "") && r.newest.Sub(c.at) > tombstoneLife+limits.RecoverAfter
+			return (told.over(&c) || c.incidentID == "") && r.newest.Sub(c.at) > state.TombstoneLife+limits.RecoverAfter
 		})
 		if len(told.crashes) > 0 {
 			continue

@@ -11,5 +11,5 @@ func TestStoredNames(t *testing.T) {
 	recordtest.Pin(t, workloadKind)
 	recordtest.Pin(t, podKind)
 	recordtest.Pin(t, nodeKind)
-	recordtest.Pin(t, tallyKind)
+	recordtest.Pin(t, counterKind)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
 	"github.com/crashfeed/crashfeed/services/internal/record"
@@ -73,10 +74,8 @@ func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
 
 func (w *worker) cancelOnSilence(ctx context.Context, cancel func()) {
 	for left := loadSilence; left > 0; left = loadSilence - time.Since(*w.lastRead.Load()) {
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, left) {
 			return
-		case <-time.After(left):
 		}
 	}
 	cancel()

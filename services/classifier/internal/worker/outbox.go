@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/fit"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
 )
@@ -96,8 +96,8 @@ func (w *worker) publish(ctx context.Context, out outgoing) error {
 // sendFitting sends an event, and cuts it down for as long as NATS finds it too large.
 // One that cannot be sent at any size is given up, since it would hold up all that follow.
 func (w *worker) sendFitting(ev event.Event, send func(*nats.Msg) error) error {
-	limit := min(engine.MaxEventBytes, int(w.Bus.Conn.MaxPayload())-headerBytes)
-	for fitted := ev; ; fitted, limit = engine.Fit(ev, limit), limit/2 {
+	limit := min(fit.MaxBytes, int(w.Bus.Conn.MaxPayload())-headerBytes)
+	for fitted := ev; ; fitted, limit = fit.Event(ev, limit), limit/2 {
 		msg, err := bus.EventMessage(fitted, w.partition)
 		if err == nil {
 			if err = send(msg); !bus.IsTooLarge(err) {

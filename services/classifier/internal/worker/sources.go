@@ -68,15 +68,15 @@ func (c *sourceClock) heard(s *snapshot.Snapshot, stored time.Time) {
 // pulse tells the emitter that ticks have come this far.
 func (w *worker) pulse() {
 	for key, t := range w.sources.times {
-		if t.ticked && w.engine.Sighted(key.cluster, key.name) {
+		if t.ticked && w.engine.Watching(key.cluster, key.name) {
 			_ = w.Bus.PublishPulse(bus.Pulse{Cluster: key.cluster, Source: key.name, Partition: w.partition}) // A missing pulse is the signal.
 		}
 		t.ticked = false
 	}
 }
 
-// tendSources asks for the lists that are needed, and reports the sources that have fallen silent.
-func (w *worker) tendSources(ctx context.Context, now time.Time) error {
+// checkSources asks for the lists that are needed, and reports the sources that have fallen silent.
+func (w *worker) checkSources(ctx context.Context, now time.Time) error {
 	// A pause of our own, or of the bus, is not the source's silence.
 	if w.Bus.Connected() != nil || now.Sub(w.sources.lastChore) > 3*w.choreInterval()+time.Second {
 		w.sources.listening = now

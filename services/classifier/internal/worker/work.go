@@ -7,17 +7,22 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/store"
+)
+
+// The pause before a partition is loaded again grows while its attempts commit nothing.
+const (
+	reloadPause        = 50 * time.Millisecond
+	longestReloadPause = 3 * time.Second
 )
 
 // Shared is what the workers of one process have in common.
@@ -57,36 +62,35 @@ func Work(ctx context.Context, shared *Shared, partition int, report func(error)
 		*task = shared.Health.Task(client.Classifier, fmt.Sprintf(name, partition))
 		defer (*task).End()
 	}
-	wait := backoff.NewExponentialBackOff()
-	wait.InitialInterval, wait.MaxInterval = 50*time.Millisecond, 3*time.Second
 	defer shared.Metrics.release(partition)
-	for {
-		w := &worker{owner: o, unlisted: map[string]event.Event{}, dropNewest: map[string]time.Time{}}
-		o.task.Begin()
-		err := o.recovering(func() error { return w.run(ctx, func() { report(nil) }) })
-		if ctx.Err() != nil {
-			return
-		}
-		if w.committed {
-			wait.Reset()
-		}
-		report(err)
-		shared.Metrics.reloads.Inc()
-		if errors.Is(err, errReconnected) {
-			continue // The bus has logged it, once for all partitions.
-		}
-		o.log.Warn("reloading the partition", "reason", err)
-		if errors.Is(err, errPanic) && o.panics.blame(w.blamed, err) {
-			o.task.Advance()
-			continue
-		}
-		o.fail(err)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait.NextBackOff()):
-		}
+	await.Every(ctx, reloadPause, func() {
+		_ = await.Retry(ctx, longestReloadPause, func() error { return o.attempt(ctx, report) }) // It fails only when ctx ends.
+	})
+}
+
+// attempt loads the partition and classifies it until something fails. It returns that failure only if the next attempt
+// should wait longer than this one did.
+func (o *owner) attempt(ctx context.Context, report func(error)) error {
+	w := &worker{owner: o, unlisted: map[string]event.Event{}, dropNewest: map[string]time.Time{}}
+	o.task.Begin()
+	err := o.recovering(func() error { return w.run(ctx, func() { report(nil) }) })
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
+	report(err)
+	o.Metrics.reloads.Inc()
+	if errors.Is(err, errReconnected) {
+		return nil // The bus has logged it, once for all partitions.
+	}
+	o.log.Warn("reloading the partition", "reason", err)
+	if errors.Is(err, errPanic) && o.panics.blame(w.blamed, err) {
+		o.task.Advance()
+		return nil
+	}
+	if o.fail(err); w.committed {
+		return nil
+	}
+	return err
 }
 
 // storeError marks an error as the store's. The others are NATS's.

@@ -124,7 +124,7 @@ func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan jets
 		return nil
 	}
 	// A reload would begin the wait for a silent source anew, so the next chores try again.
-	if err := w.tendSources(ctx, now); err != nil {
+	if err := w.checkSources(ctx, now); err != nil {
 		w.fail(err)
 		w.sources.lastChore = time.Now() // The wait for an answer was no pause of ours.
 		return nil

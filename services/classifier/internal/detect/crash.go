@@ -1,0 +1,129 @@
+package detect
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// stopWait is how long the end of a container that the kubelet stopped waits for the pod's status to say why.
+const stopWait = time.Minute
+
+// Decision is what a container's end turns out to be.
+type Decision struct {
+	// Cause is empty for an end that is no crash.
+	Cause event.Cause
+	// Rule says why, for "crashfeed why".
+	Rule string
+	// Finished is true if the container has done its work.
+	Finished bool
+	// QuickExits is the container's count of quick clean exits in a row, after this end.
+	QuickExits int
+	// WaitUntil is set, and nothing else, while it is too early to say.
+	WaitUntil time.Time
+}
+
+// ContainerEnd decides the oldest of a container's pending ends. With hurry set it waits for nothing.
+// The cases go from the surest evidence to the weakest.
+func ContainerEnd(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, h *state.History, hurry bool) Decision {
+	x := &h.Pending[0]
+	mayWait := !hurry && !x.Old && len(h.Pending) == 1 && in.Lookback == nil
+	forStatus, forEvent := x.Seen.Add(stopWait), x.Seen.Add(in.Limits.ExplainWait)
+	k := h.KillFor(x)
+	stopped := k != nil && k.Kind == state.ForStop
+	is := func(cause event.Cause, rule string) Decision {
+		return Decision{Cause: cause, Rule: rule, QuickExits: h.QuickExits}
+	}
+
+	switch ended := p.TerminationIn(f); {
+	case x.Routine != "":
+		return is("", x.Routine)
+	case x.Cause == event.NodeLost:
+		return is(x.Cause, "its node restarted or was lost; the node's incident covers it")
+	case ended != nil && x.Current && x.ExitCode == 0 && x.Cause == "":
+		return is("", "it stopped cleanly when the kubelet ended the pod")
+	case ended != nil && x.Current && (stopped || x.LooksStopped()):
+		return is(ended.Cause, "the kubelet ended the pod")
+	case k != nil && k.Kind == state.ForChange:
+		return is("", "its image or resources were changed")
+	case stopped && (f.Terminal() || state.StopRequest(f) != "" || !p.Present):
+		return is("", "the kubelet stopped the pod on request")
+	case stopped && !c.Running && mayWait && in.Now.Before(forStatus):
+		return Decision{WaitUntil: forStatus}
+	case x.Cause != "":
+		return is(x.Cause, "the container's status says so")
+	case k != nil && !stopped:
+		return is(k.Kind.Cause(), "a Killing Event says so")
+	case x.LooksStopped() && c.Role != snapshot.Init && (c.Liveness != "" || c.Startup != "" || c.PostStart) && mayWait && in.Now.Before(forEvent):
+		return Decision{WaitUntil: forEvent}
+	case h.CauseByPattern(x) != "":
+		return is(h.CauseByPattern(x), "it ended like its last probe or hook kill")
+	case x.Unrecorded, x.Reason == "ContainerStatusUnknown":
+		return is(event.Restarted, "it is gone and no record says why")
+	case x.ExitCode != 0:
+		return is(event.AbnormalExit, "a non-zero exit that nobody asked for")
+	}
+	return cleanExit(in, f, c, x, h.QuickExits)
+}
+
+func cleanExit(in Input, f *snapshot.Pod, c *snapshot.Container, x *state.End, quickExits int) Decision {
+	if !restartsAfter(f, c, 0) || f.Terminal() {
+		return Decision{Rule: "it finished its work", Finished: true, QuickExits: quickExits}
+	}
+	if ran, timed := x.RunTime(); timed && ran >= in.Limits.QuickExit {
+		return Decision{Rule: "a clean exit after a long run"}
+	}
+	quickExits += 1 + x.Missed
+	// On first sight the count stands in for the exits that we did not see, while the kubelet backs off.
+	if x.Old && c.Waiting != nil && c.Waiting.Reason == "CrashLoopBackOff" {
+		quickExits = max(quickExits, x.Run+1)
+	}
+	if quickExits < in.Limits.ExitLoopCount {
+		return Decision{Rule: "a clean exit, not yet exitLoopCount quick ones in a row", QuickExits: quickExits}
+	}
+	return Decision{Cause: event.ExitLoop, Rule: "it keeps exiting cleanly although it should stay up", QuickExits: quickExits}
+}
+
+// Crash gathers the facts of an end that ContainerEnd gave a cause. It is false for an end from before we first looked
+// that is no part of what is wrong now.
+func Crash(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End, cause event.Cause) (Finding, bool) {
+	if x.Old && !stillMatters(in, p, f, x) {
+		return Finding{}, false
+	}
+	found := Finding{
+		Cause: cause, Pod: p, Container: c.Name, At: cmp.Or(x.FinishedAt, x.Seen), Facts: containerFacts(incident.ContainerEnded, f, c),
+		Trigger: state.Digest(p.Workload.Cluster, p.UID, c.Name, x.ID), Labels: p.Workload.Observed(f.Labels),
+		HasLog: !x.Unrecorded && cause != event.StartFailed && !incident.EndsWholePod(cause),
+	}
+	seen := &found.Facts
+	seen.Reason, seen.Message, seen.ExitCode, seen.Signal = x.Reason, x.Message, x.ExitCode, x.Signal
+	if ran, timed := x.RunTime(); timed {
+		seen.RunTime = ran
+	}
+	switch ended := p.TerminationIn(f); {
+	case cause == event.LivenessProbeFailed:
+		seen.Probe, seen.Message = c.Liveness, p.ProbeOutput(c.Name, "Liveness")
+	case cause == event.StartupProbeFailed:
+		seen.Probe, seen.Message = c.Startup, p.ProbeOutput(c.Name, "Startup")
+	case cause == event.HookFailed:
+		seen.Message = p.WarningText(c.Name, "FailedPostStartHook")
+		if c.Waiting != nil && waitingCause(c.Waiting.Reason) == event.HookFailed {
+			seen.Message = cmp.Or(c.Waiting.Message, seen.Message)
+		}
+	case incident.EndsWholePod(cause) && ended != nil:
+		seen.Reason, seen.Message = ended.Reason, ended.Message
+	}
+	return found, true
+}
+
+// stillMatters reports whether an end from before we first looked is part of what is wrong now.
+func stillMatters(in Input, p *state.Pod, f *snapshot.Pod, x *state.End) bool {
+	if f.Terminal() {
+		return (x.Current || in.recent(x.FinishedAt)) && podEndMatters(in, p, state.Latest(x.FinishedAt, p.Created))
+	}
+	return in.recent(x.FinishedAt) || x.Current && p.Is(state.IsLive)
+}

@@ -1,0 +1,94 @@
+package detect
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+)
+
+// health is how a workload with an open incident stands. With nothing set it cannot be told, and the incident stays as it is.
+type health struct {
+	// Ended is set if the incident is over at once, with no wait for a recovery.
+	Ended        event.Resolution
+	Well, Unwell bool
+	deadline
+}
+
+// Recovery says whether a workload has got over its open incident.
+// Nothing ends while the source has a hole, or while the pods cannot be listed.
+func Recovery(in Input, w *state.Workload) (r health) {
+	inc, count := w.Open, w.Count
+	if inc.Cause == event.MonitorBlind {
+		return r
+	}
+	if !w.Source.Complete() || !w.PodsListed() {
+		r.Recheck = in.Now
+		return r
+	}
+	failing := w.Failing || count.Failing > 0
+	podsFailed := slices.ContainsFunc(inc.ByLabels, func(pt incident.Part) bool { return len(pt.Examples) > 0 })
+	ownsPods := w.Ref.Kind != state.KindNode && (w.Spec != nil || w.SpecUnlisted || inc.Needed > 0 || inc.Fatal || podsFailed)
+	unseenSince := failureUnseenSince(w)
+	switch {
+	case w.IgnoredBy() != "" && !failing:
+		return health{Ended: event.Ignored}
+	case w.ScaledAway() && count.Stuck == 0 && (w.Ref.Kind != state.KindNode || unseenSince.IsZero()), w.IsBare() && count.Present == 0:
+		return health{Ended: event.Deleted}
+	case !unseenSince.IsZero():
+		if r.Unwell = true; !failing && r.passed(w, unseenSince.Add(in.Limits.ExpireAfter)) {
+			return health{Ended: event.Unwatched}
+		}
+		return r
+	case (w.IsBatch() || w.IsBare()) && !failing && w.SucceededSince(state.Latest(inc.Born, w.FailedRunAt())):
+		return health{Ended: event.Recovered}
+	}
+
+	// Without the owner's object, only the lasting absence of its pods says that it is gone.
+	unattended := w.Spec == nil && w.Ref.Kind != state.KindNode && !failing && count.Live+count.Failed == 0 && (ownsPods || state.IsController(w.Ref.Kind))
+	// That says nothing of a CronJob, which has none between its runs, or of a Job that failed with none left.
+	unattended = unattended && (w.UnlistedSince().IsZero() || !w.IsBatch() || w.Ref.Kind == state.KindJob && podsFailed && count.Present == 0)
+	if in.lasting(&w.Since.Unattended, unattended, time.Time{}) && r.passed(w, w.Since.Unattended.Add(in.Limits.RecoverAfter)) {
+		return health{Ended: event.Deleted}
+	}
+	awaitsSuccess := w.IsBatch() && (inc.Fatal || inc.CrashCount > 0) || !w.LongRunning() && count.Failed > 0
+	idle := !failing && count.Live == 0 && (w.Spec == nil || w.Spec.Suspended || w.Ref.Kind == state.KindJob) && ownsPods
+	if (idle || awaitsSuccess && !failing && w.Spec == nil) && r.passed(w, inc.LastFailure.Add(in.Limits.ExpireAfter)) {
+		return health{Ended: event.Expired}
+	}
+
+	needed := 0
+	if ownsPods {
+		needed = min(w.Wanted(), max(inc.Needed, 1))
+	}
+	lacking := w.Spec != nil && w.Spec.Lacking && slices.Contains(inc.Causes, event.CreateFailed)
+	r.Unwell = failing || lacking || awaitsSuccess || unattended || count.Unrecovered > 0 || count.Ready < needed
+	r.Well = !r.Unwell
+	return r
+}
+
+// failureUnseenSince is set if the open incident has a cause that pods do not show, and what does show it cannot be listed.
+func failureUnseenSince(w *state.Workload) time.Time {
+	inc, src := w.Open, w.Source
+	if len(src.Unlisted) == 0 {
+		return time.Time{}
+	}
+	events := src.UnlistedSince(state.KindEvent, w.Namespace)
+	if inc.NodeDown && !slices.ContainsFunc(w.Nodes, func(n *state.Node) bool { return n.Snapshot.Known }) {
+		return w.UnlistedSince()
+	}
+	if slices.Contains(inc.Causes, event.CreateFailed) && w.MayLackPods() {
+		// A pod created since shows that the obstacle has gone.
+		since := cmp.Or(events, src.UnlistedSince(state.PodOwnerKind(w.Ref.Kind), w.Namespace))
+		if inc.Phase() != incident.Recovering && w.NewestPod.Before(since) && w.NewestPod.Before(inc.OpenedAt) {
+			return since
+		}
+	}
+	if slices.ContainsFunc(inc.Causes, func(c event.Cause) bool { return !incident.IsBuiltIn(c) }) && inc.Phase() != incident.Recovering {
+		return events
+	}
+	return time.Time{}
+}

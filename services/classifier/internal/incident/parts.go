@@ -1,0 +1,194 @@
+package incident
+
+import (
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/text"
+)
+
+// The most that one part lists. Past maxFailures, only a new cause or container adds a failure.
+const (
+	maxFailures   = 20
+	maxContainers = 64
+	MaxExamples   = 5
+	maxNotes      = 20
+)
+
+const (
+	// maxParts is how many sets of labels an incident holds at once, and maxDropped how many more it can report in turn.
+	maxParts   = 100
+	maxDropped = 10_000
+	// Once published, only the newest fullParts keep all their evidence. The others keep briefLog bytes of their log.
+	fullParts = 8
+	briefLog  = 512
+)
+
+// Part is all that an incident knows of the pods that failed under one set of labels.
+type Part struct {
+	event.Part `pack:"Part"`
+	// News is the incident's when this part last added to it.
+	News int `json:"news,omitempty"`
+	// AwaitedLog is the container whose log has been promised.
+	AwaitedLog string `json:"awaitedLog,omitempty"`
+	// LogIsMessage is true while a termination message stands in for a log that was empty, late or not fetched.
+	LogIsMessage bool `json:"logIsMessage,omitempty"`
+	// Blamed is true if its pods failed while the incident knew of one revision only: the one that a change would name.
+	Blamed bool `json:"blamed,omitempty"`
+}
+
+// PartWith is nil if the incident has no part with exactly those labels.
+func (inc *Incident) PartWith(labels map[string]string) *Part {
+	for i := range inc.ByLabels {
+		if maps.Equal(inc.ByLabels[i].Labels, labels) {
+			return &inc.ByLabels[i]
+		}
+	}
+	return nil
+}
+
+// leadingPart is the index of the part that the incident is told by.
+func (inc *Incident) leadingPart() int {
+	return max(slices.IndexFunc(inc.ByLabels, func(pt Part) bool { return pt.Cause == inc.Cause }), 0)
+}
+
+// matching returns the parts that a failure belongs to. A pod's has one at most.
+// A failure of the workload itself concerns every pod that has the workload's labels.
+func (inc *Incident) matching(f *Failure) (parts []*Part) {
+	for i := range inc.ByLabels {
+		if pt := &inc.ByLabels[i]; f.Pod == "" && hasLabels(pt.Labels, f.Labels) || maps.Equal(pt.Labels, f.Labels) {
+			parts = append(parts, pt)
+		}
+	}
+	return parts
+}
+
+// partsFor returns the matching parts, and adds one if there is none and room can be made.
+func (inc *Incident) partsFor(f *Failure) []*Part {
+	if parts := inc.matching(f); len(parts) > 0 {
+		return parts
+	}
+	if len(inc.ByLabels) >= maxParts {
+		oldest, ok := inc.displacedBy(f)
+		if !ok {
+			return nil
+		}
+		inc.dropPart(oldest)
+	}
+	var pt Part
+	if len(f.Labels) > 0 {
+		pt.Labels = f.Labels
+	}
+	inc.ByLabels = append(inc.ByLabels, pt)
+	return []*Part{&inc.ByLabels[len(inc.ByLabels)-1]}
+}
+
+// displacedBy returns the part that gives way to a failure in a full incident. None does for a failure that was dropped
+// before, or the pods of a large workload would push each other out for ever.
+func (inc *Incident) displacedBy(f *Failure) (oldest int, ok bool) {
+	dropped := slices.Contains(inc.Dropped, failureHash(f.Labels, f.Cause, f.Container))
+	if inc.leadingPart() == 0 {
+		oldest = 1
+	}
+	return oldest, !dropped && (len(inc.Dropped) < maxDropped || !slices.Contains(inc.Causes, f.Cause))
+}
+
+// MustPublishBefore reports whether the failure would displace a part whose news has not gone out.
+func (inc *Incident) MustPublishBefore(f *Failure) bool {
+	if len(inc.ByLabels) < maxParts || len(inc.matching(f)) > 0 {
+		return false
+	}
+	oldest, ok := inc.displacedBy(f)
+	return ok && inc.ByLabels[oldest].News > inc.Published.News
+}
+
+func (inc *Incident) dropPart(i int) {
+	pt := &inc.ByLabels[i]
+	for _, old := range pt.Failures {
+		if sum := failureHash(pt.Labels, old.Cause, old.Container); !slices.Contains(inc.Dropped, sum) {
+			inc.Dropped = append(inc.Dropped, sum)
+		}
+	}
+	inc.ByLabels = slices.Delete(inc.ByLabels, i, i+1)
+}
+
+func failureHash(labels map[string]string, cause event.Cause, container string) uint64 {
+	sum := fnv.New64a()
+	_, _ = fmt.Fprint(sum, string(cause), "/", container)
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		_, _ = fmt.Fprint(sum, "\x00", key, "=", labels[key])
+	}
+	return sum.Sum64()
+}
+
+// addNews has the next announcement go out for the part's sake.
+func (inc *Incident) addNews(pt *Part) {
+	inc.News++
+	pt.News = inc.News
+}
+
+// Note adds a line to the part's timeline.
+func (pt *Part) Note(at time.Time, text string) {
+	pt.Notes = KeepLast(pt.Notes, event.Note{At: at, Text: text}, maxNotes)
+}
+
+// shortenOldParts keeps the record and the events of a workload with many tenants small.
+func (inc *Incident) shortenOldParts() {
+	lead := inc.leadingPart()
+	for i := range inc.ByLabels[:max(len(inc.ByLabels)-fullParts, 0)] {
+		if pt := &inc.ByLabels[i]; i != lead {
+			pt.Evidence.Log, pt.Evidence.Events = text.Tail(pt.Evidence.Log, briefLog, briefLog), nil
+			pt.Notes = pt.Notes[max(len(pt.Notes)-1, 0):]
+		}
+	}
+}
+
+// PartsOf returns the parts of a published incident. One that lists none is its own only part.
+func PartsOf(inc *event.Incident) []event.Part {
+	if len(inc.Parts) > 0 {
+		return inc.Parts
+	}
+	return []event.Part{{
+		Labels: inc.Labels, Cause: inc.Cause, Causes: inc.Causes, Summary: inc.Summary, CrashCount: inc.CrashCount,
+		Examples: inc.Pods.Examples, Failures: inc.Failures, Evidence: inc.Evidence, Notes: inc.Notes,
+	}}
+}
+
+// clonePart copies the lists that a part changes in place.
+func clonePart(pt event.Part) event.Part {
+	pt.Causes, pt.Examples, pt.Failures, pt.Notes = slices.Clone(pt.Causes), slices.Clone(pt.Examples), slices.Clone(pt.Failures), slices.Clone(pt.Notes)
+	return pt
+}
+
+// CurrentParts copies the parts as they stand, each with the rollout if that is blamed on its pods.
+func (inc *Incident) CurrentParts() []event.Part {
+	parts := make([]event.Part, len(inc.ByLabels))
+	for i := range inc.ByLabels {
+		pt := &inc.ByLabels[i]
+		parts[i] = clonePart(pt.Part)
+		if pt.Blamed {
+			parts[i].Evidence.Change = inc.Evidence.Change
+		}
+	}
+	return parts
+}
+
+// versionLabels change with every release, and say nothing about whose a pod is.
+var versionLabels = []string{"app.kubernetes.io/version", "version", "helm.sh/chart"}
+
+// hasLabels reports whether a set has all the wanted labels, whatever their versions.
+func hasLabels(set, wanted map[string]string) bool {
+	for key, value := range wanted {
+		if have, ok := set[key]; (!ok || have != value) && !slices.Contains(versionLabels, key) {
+			return false
+		}
+	}
+	return true
+}
+
+// SameButVersion reports whether two sets of labels differ at most in their versions.
+func SameButVersion(a, b map[string]string) bool { return hasLabels(a, b) && hasLabels(b, a) }

@@ -1,0 +1,135 @@
+package incident
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+// Phase is where an incident stands. It is read from the stored times, so it cannot disagree with them.
+type Phase string
+
+// The phases.
+const (
+	// Held is failing, with its next event waiting for a log.
+	Held    Phase = "held"
+	Failing Phase = "failing"
+	// Recovering is well again, but not yet for long enough.
+	Recovering Phase = "recovering"
+	Resolved   Phase = "resolved"
+)
+
+// Phase returns the incident's phase.
+func (inc *Incident) Phase() Phase {
+	switch {
+	case inc.State == event.Resolved:
+		return Resolved
+	case !inc.WellSince.IsZero():
+		return Recovering
+	case !inc.HoldUntil.IsZero():
+		return Held
+	}
+	return Failing
+}
+
+// Open starts an incident in the phase failing. Needed is how many pods the workload has.
+func Open(id string, about event.About, needed int, now time.Time) *Incident {
+	inc := &Incident{Needed: needed}
+	inc.ID, inc.About, inc.State, inc.OpenedAt = id, about, event.Open, now
+	inc.Labels = nil
+	return inc
+}
+
+// Fail enters a failure, which ends a recovery. It returns the parts that took it, and whether any listed it for the first time.
+// Entering the same failure again changes nothing.
+func (inc *Incident) Fail(f *Failure, now time.Time, commands func() []string) (parts []*Part, listed bool) {
+	parts = inc.partsFor(f)
+	inc.Born, inc.Severity = later(inc.Born, f.Born), higher(inc.Severity, f.Severity)
+	if f.Revision != "" && !slices.Contains(inc.Revisions, f.Revision) {
+		inc.Revisions = KeepLast(inc.Revisions, f.Revision, MaxRevisions)
+	}
+	if f.CausedBy != nil {
+		inc.CausedBy = f.CausedBy
+	}
+	if !f.At.IsZero() && f.At.Before(now) {
+		now = f.At
+	}
+	inc.LastFailure = later(inc.LastFailure, now)
+	inc.Causes = addCause(inc.Causes, f.Cause)
+	inc.Cause = inc.Causes[0]
+	for _, pt := range parts {
+		pt.Blamed = pt.Blamed || len(inc.Revisions) <= 1
+		first, news := pt.enter(f, commands)
+		if listed = listed || first; news {
+			inc.addNews(pt)
+			inc.stopHolding()
+		}
+	}
+	inc.Relapse()
+	return parts, listed
+}
+
+// hold keeps the next event back until a part's log has come, or until the deadline of the first log that is awaited.
+func (inc *Incident) hold(pt *Part, containerID string, deadline time.Time) {
+	pt.AwaitedLog, inc.HoldUntil = containerID, cmp.Or(inc.HoldUntil, deadline)
+}
+
+// stopHolding lets the announcement go once no log is awaited.
+func (inc *Incident) stopHolding() {
+	if !slices.ContainsFunc(inc.ByLabels, func(pt Part) bool { return pt.AwaitedLog != "" }) {
+		inc.HoldUntil = time.Time{}
+	}
+}
+
+// Release ends a hold whose deadline has come. If the hold goes on, it returns that deadline.
+func (inc *Incident) Release(now time.Time) (heldUntil time.Time) {
+	if !now.Before(inc.HoldUntil) {
+		inc.HoldUntil = time.Time{}
+	}
+	return inc.HoldUntil
+}
+
+// Recover moves the incident to recovering, if it is not there yet, and returns when it will have been so for long enough.
+func (inc *Incident) Recover(now time.Time, limits *policy.Thresholds) time.Time {
+	inc.WellSince = cmp.Or(inc.WellSince, now)
+	return inc.WellSince.Add(inc.recoveryWait(limits))
+}
+
+// recoveryWait doubles with each flap.
+func (inc *Incident) recoveryWait(limits *policy.Thresholds) time.Duration {
+	wait := limits.RecoverAfter
+	for i := 0; i < inc.Flaps && wait < limits.MaxRecoverAfter; i++ {
+		wait = min(2*wait, limits.MaxRecoverAfter)
+	}
+	return wait
+}
+
+// Relapse takes a recovering incident back to failing.
+func (inc *Incident) Relapse() { inc.WellSince = time.Time{} }
+
+// Resolve ends the incident for good.
+func (inc *Incident) Resolve(how event.Resolution, now time.Time) {
+	inc.State, inc.Resolution, inc.ResolvedAt = event.Resolved, how, later(now, inc.OpenedAt)
+	if how == event.Recovered {
+		inc.Pods.Failing = 0
+	}
+}
+
+// FollowClock passes the incident's times to the functions that correct them: those of waits, and those that people are shown.
+func (inc *Incident) FollowClock(timers, dates func(...*time.Time)) {
+	timers(&inc.HoldUntil, &inc.WellSince, &inc.LastFailure, &inc.UpSince)
+	dates(&inc.OpenedAt)
+	for _, pt := range inc.ByLabels {
+		for i := range pt.Notes {
+			dates(&pt.Notes[i].At)
+		}
+		for i := range pt.Failures {
+			if !pt.Failures[i].Crashed { // A crash is dated by its node.
+				dates(&pt.Failures[i].At)
+			}
+		}
+	}
+}
