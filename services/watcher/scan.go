@@ -53,7 +53,7 @@ func newScan(cluster string, p *policy.Policy) *Scan {
 func ScanFiles(inputs []Input, cluster string, p *policy.Policy) (*Scan, error) {
 	s := newScan(cluster, p)
 	for _, input := range inputs {
-		if err := objects.ReadDump(input.Name, input.Reader, s.add); err != nil {
+		if err := (objects.Dump{Object: s.add}).Read(input.Name, input.Reader); err != nil {
 			return nil, err
 		}
 	}

@@ -1,14 +1,16 @@
 package objects
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +29,8 @@ type document struct {
 	watchEvent bool
 	// unsealed is set where nothing shows that the file did not go on: in the last object of YAML.
 	unsealed bool
+	// endOfList marks no object, but the end of a list of objects of this kind.
+	endOfList bool
 }
 
 type apiObject interface {
@@ -51,6 +55,7 @@ var knownKinds = map[string]struct {
 	"CronJob":            {batchv1.SchemeGroupVersion, func() apiObject { return &batchv1.CronJob{} }},
 }
 
+// typed returns nil for a Secret.
 func (d document) typed() (runtime.Object, error) {
 	gvk := d.GroupVersionKind()
 	known, ok := knownKinds[d.Kind]
@@ -63,6 +68,8 @@ func (d document) typed() (runtime.Object, error) {
 			return nil, err
 		}
 		return CoreEvent(&event), nil
+	case d.Kind == "Secret":
+		return nil, nil
 	case d.Kind == "Table" && gvk.Group == metav1.GroupName:
 		return nil, faultAt(d.line, errors.New("this is a table, which lacks the details; run "+dumpCommand))
 	case d.Kind == "Status" && gvk.Group == "":
@@ -102,24 +109,40 @@ func (d document) checkWhole(object apiObject) error {
 	return nil
 }
 
+// decoding reads times with the space that Python's YAML library puts in them, too.
+var decoding = json.JoinOptions(lenient, json.WithUnmarshalers(json.JoinUnmarshalers(
+	json.UnmarshalFunc(func(value []byte, t *metav1.Time) error { return parseTime(value, &t.Time) }),
+	json.UnmarshalFunc(func(value []byte, t *metav1.MicroTime) error { return parseTime(value, &t.Time) }),
+)))
+
+func parseTime(value []byte, into *time.Time) error {
+	if string(value) == "null" {
+		return nil
+	}
+	written := strings.Trim(string(value), `"`)
+	t, err := time.Parse(time.RFC3339, strings.Replace(written, " ", "T", 1))
+	if err != nil {
+		return notATime(written)
+	}
+	*into = t.Local()
+	return nil
+}
+
 func (d document) unmarshal(into any) error {
-	err := json.Unmarshal(d.json, into)
+	err := json.Unmarshal(d.json, into, decoding)
 	if err == nil {
 		return nil
 	}
-	lineOf := func(offset int64) int {
-		return d.line + bytes.Count(d.json[:min(max(int(offset)-1, 0), len(d.json))], []byte("\n"))
+	wrong, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return faultAt(d.line, err)
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return faultAt(lineOf(syntax.Offset), fmt.Errorf("not valid JSON: %w", err))
+	field := strings.TrimSpace(d.Kind + " " + strings.Join(slices.Collect(wrong.JSONPointer.Tokens()), "."))
+	if err = wrong.Err; err == nil {
+		found := cmp.Or(map[jsontext.Kind]string{'{': "object", '[': "array"}[wrong.JSONKind], wrong.JSONKind.String())
+		err = fmt.Errorf("found %s, want %s", found, wrong.GoType)
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return faultAt(lineOf(wrong.Offset), fmt.Errorf("%s: found %s, want %s", strings.TrimSpace(d.Kind+" "+wrong.Field), wrong.Value, wrong.Type))
-	}
-	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
-		return faultAt(lineOf(int64(bytes.Index(d.json, []byte(wrong.Value)))), notATime(wrong.Value))
-	}
-	return faultAt(d.line, fmt.Errorf("%s: %w", d.Kind, err))
+	return faultAt(d.line+countLines(d.json[:min(int(wrong.ByteOffset), len(d.json))]), fmt.Errorf("%s: %w", field, err))
 }
 
 func notATime(value string) error {

@@ -2,9 +2,13 @@ package objects
 
 import (
 	"bufio"
+	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A dump may hold any number of objects. These limits bound what each costs, and what lies between two.
@@ -22,69 +26,89 @@ const (
 	maxInflation = 500
 	// maxAliasGrowth is the same for the aliases in an item of YAML.
 	maxAliasGrowth = 100
+	maxAnchorBytes = 16 << 20
+	// maxYAMLKeys is there because the library compares each key of a mapping with every other.
+	maxYAMLKeys = 5000
 )
 
 var (
 	errTooLarge      = errors.New("an object is larger than 4 MiB")
 	errTooDeep       = fmt.Errorf("nested more than %d deep", maxDepth)
 	errTooManyValues = fmt.Errorf("an object has more than %d values", maxValues)
-	errLongGap       = errors.New("16 MiB of text without a Kubernetes object")
+	errLongGap       = errors.New("16 MiB of text without the end of a Kubernetes object")
 	errManyLines     = fmt.Errorf("%d lines without a Kubernetes object", maxGapLines)
 	errInflates      = fmt.Errorf("the gzip data grows to more than %d times its size, which no dump does", maxInflation)
 )
 
-// counter counts the bytes that are read through it.
-type counter struct {
+// input counts the bytes that are read through it, and keeps its first error, which bufio would report only once.
+type input struct {
 	io.Reader
 	bytes int64
+	err   error
+	// limit, if set, is asked before each read.
+	limit func(bytes int64) error
 }
 
-func (c *counter) Read(p []byte) (int, error) {
-	n, err := c.Reader.Read(p)
-	c.bytes += int64(n)
-	return n, err
-}
-
-// inflationLimit ends the output of gzip once that is out of all proportion to its input.
-type inflationLimit struct {
-	out counter
-	// The input that gzip has used is what was read from the file, less what waits in the buffer.
-	file   *counter
-	buffer *bufio.Reader
-}
-
-func (l *inflationLimit) Read(p []byte) (int, error) {
-	if l.out.bytes > maxObjectBytes+maxInflation*(l.file.bytes-int64(l.buffer.Buffered())) {
-		return 0, errInflates
+func (in *input) Read(p []byte) (n int, err error) {
+	if in.err == nil && in.limit != nil {
+		in.err = in.limit(in.bytes)
 	}
-	return l.out.Read(p)
+	if in.err == nil {
+		n, in.err = in.Reader.Read(p)
+		in.bytes += int64(n)
+	}
+	return n, in.err
 }
 
-// gapLimit ends an input that goes on without an object. Whoever finds one sets bytes to zero.
-type gapLimit struct{ counter }
-
-func (g *gapLimit) Read(p []byte) (int, error) {
-	if g.bytes > maxGapBytes {
-		return 0, errLongGap
+// Gunzip returns r as it is, or inflated if it is gzip data. That ends once it is out of all proportion to its input.
+func Gunzip(r io.Reader) (io.Reader, error) {
+	file := &input{Reader: r}
+	raw := bufio.NewReader(file)
+	if magic, _ := raw.Peek(2); string(magic) != "\x1f\x8b" {
+		return raw, nil
 	}
-	return g.counter.Read(p)
+	inflated, err := gzip.NewReader(raw)
+	return &input{Reader: inflated, limit: func(bytes int64) error {
+		if bytes > maxObjectBytes+maxInflation*(file.bytes-int64(raw.Buffered())) {
+			return errInflates
+		}
+		return nil
+	}}, err
 }
 
-// tooManyValues counts the commas outside the strings of JSON.
-func tooManyValues(json []byte) bool {
-	if len(json) < 2*maxValues {
-		return false
+func limitGap(bytes int64) error {
+	if bytes > maxGapBytes {
+		return errLongGap
 	}
-	values, quoted := 0, false
-	for i := 0; i < len(json); i++ {
-		switch c := json[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case c == ',' && !quoted:
+	return nil
+}
+
+// checkSize takes valid JSON. Indentation does not count.
+func checkSize(object []byte) error {
+	if len(object) < 2*maxValues && bytes.Count(object, []byte("{"))+bytes.Count(object, []byte("[")) <= maxDepth {
+		return nil
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), lenient)
+	for values := 0; ; {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			break
+		}
+		in, position := decoder.StackIndex(decoder.StackDepth())
+		if isName := in == '{' && position%2 == 1; !isName && token.Kind() != '{' && token.Kind() != '[' {
 			values++
 		}
+		if values > maxValues {
+			return errTooManyValues
+		}
+		if decoder.StackDepth() > maxDepth {
+			return errTooDeep
+		}
 	}
-	return values > maxValues
+	if len(object) > maxObjectBytes {
+		if compact := jsontext.Value(bytes.Clone(object)); compact.Compact() != nil || len(compact) > maxObjectBytes {
+			return errTooLarge
+		}
+	}
+	return nil
 }

@@ -87,7 +87,7 @@ func TestALongDumpOfLikePodsMeetsNoLimit(t *testing.T) {
 		fmt.Fprintf(&input, `{"kind":"Pod","metadata":{"name":"web-%d"},%1000s"status":{"phase":"Running"}}`+"\n\n", i, "")
 	}
 	seen := 0
-	err := ReadDump("in", gzipping(t, strings.NewReader(input.String())), func(runtime.Object) error {
+	err := visitAll(gzipping(t, strings.NewReader(input.String())), func(runtime.Object) error {
 		seen++
 		return nil
 	})

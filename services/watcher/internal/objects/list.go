@@ -10,8 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// maxHeldBytes bounds, compressed, the items that wait for their list's kind.
-const maxHeldBytes = 256 << 20
+const (
+	// maxHeldBytes bounds, compressed, the items that wait for their list's kind.
+	maxHeldBytes = 256 << 20
+	// maxHeldScraps leaves room for a custom resource that has items of its own.
+	maxHeldScraps = 10_000
+)
 
 // list passes on the items of a list. Those of a PodList and its like have no kind of their own, and when
 // keys are sorted the list's comes after them.
@@ -32,11 +36,11 @@ type heldItem struct {
 
 func (l *list) add(item document) error {
 	switch {
-	case item.Kind != "" || item.watchEvent:
+	case item.Kind != "" || item.watchEvent || item.endOfList:
 		return l.emit(item)
 	case l.Kind != "" && l.APIVersion != "":
 		return l.emitAsListed(item)
-	case len(item.json) < len(`{"metadata":{"name":"a"}}`):
+	case l.held >= maxHeldScraps && len(item.json) < len(`{"metadata":{"name":"a"}}`):
 		// No kind would make it an object, so it is refused now and not after millions more.
 		return l.emit(item)
 	case l.store.Len() > maxHeldBytes:
@@ -54,9 +58,16 @@ func (l *list) emitAsListed(item document) error {
 	return l.emit(item)
 }
 
-// finish emits what was held, now that the whole list has been read.
+// finish emits what was held, now that the whole list has been read, and then the list's end.
 func (l *list) finish(meta metav1.TypeMeta) error {
 	l.TypeMeta = meta
+	if err := l.emitHeld(); err != nil {
+		return err
+	}
+	return l.emitAsListed(document{endOfList: true})
+}
+
+func (l *list) emitHeld() error {
 	if l.held == 0 {
 		return nil
 	}

@@ -5,12 +5,14 @@
 package objects
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -20,18 +22,36 @@ const (
 	watchCommand = "crashfeed record, or kubectl get pods -A -w -o json --output-watch-events"
 )
 
-// ReadDump visits each object in the output of kubectl get -o json or -o yaml. Errors start with name and a
-// line, except those of visit. Objects before a fault have been visited by then.
-func ReadDump(name string, r io.Reader, visit func(runtime.Object) error) error {
-	return read(name, r, dumpCommand, func(doc document) error {
-		if doc.Kind == "" && doc.watchEvent {
+// Dump says what to do with the contents of a dump. Only Object must be set.
+type Dump struct {
+	// Kind is taken for an object that names none, as in some bundles.
+	Kind   string
+	Object func(runtime.Object) error
+	// ListEnd follows the items of a list of one kind, such as a PodList, even if it has none.
+	ListEnd func(kind string)
+	// Log is given the end of each log in the output of kubectl cluster-info dump, not yet redacted and without ids.
+	Log func(Log)
+}
+
+// Read visits each object in the output of kubectl get -o json or -o yaml, and passes over Secrets undecoded. Errors start
+// with name and a line, except those of Object. Objects before a fault have been visited by then.
+func (d Dump) Read(name string, r io.Reader) error {
+	return (&stream{Dump: d, command: dumpCommand}).read(name, r, func(doc document) error {
+		switch {
+		case doc.endOfList:
+			if d.ListEnd != nil && doc.Kind != "" {
+				d.ListEnd(doc.Kind)
+			}
+			return nil
+		case doc.Kind == "" && doc.watchEvent:
 			return faultAt(doc.line, errors.New("this is a recording of a watch; give it to crashfeed replay"))
 		}
+		doc.Kind = cmp.Or(doc.Kind, d.Kind)
 		object, err := doc.typed()
-		if err != nil {
+		if err != nil || object == nil {
 			return err
 		}
-		return visit(object)
+		return d.Object(object)
 	})
 }
 
@@ -40,7 +60,7 @@ type Change struct {
 	// At never decreases within a recording.
 	At   time.Time
 	Type watch.EventType
-	// Object is nil for a bookmark and for a log.
+	// Object is nil for a bookmark, a log and a Secret.
 	Object runtime.Object
 	Log    *Log
 }
@@ -62,7 +82,10 @@ type Log struct {
 // the newest timestamp so far.
 func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
 	var now time.Time
-	return read(name, r, watchCommand, func(doc document) error {
+	return (&stream{command: watchCommand}).read(name, r, func(doc document) error {
+		if doc.endOfList {
+			return nil
+		}
 		change, err := doc.change()
 		if err != nil || change.Type == watch.Error {
 			return err
@@ -75,9 +98,9 @@ func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
 
 func (d document) change() (Change, error) {
 	var line struct {
-		At     string
-		Type   watch.EventType
-		Object json.RawMessage
+		At     string `json:"at"`
+		Type   watch.EventType `json:"type"`
+		Object jsontext.Value `json:"object"`
 	}
 	if d.Kind != "" || !d.watchEvent {
 		return Change{}, faultAt(d.line, fmt.Errorf("not a watch event; record with %s, or give a dump to crashfeed scan -f", watchCommand))
@@ -96,7 +119,7 @@ func (d document) change() (Change, error) {
 	case watch.Bookmark, watch.Error:
 		return change, nil
 	case LogLine:
-		if json.Unmarshal(line.Object, &change.Log) != nil || change.Log == nil || change.Log.ContainerID == "" {
+		if json.Unmarshal(line.Object, &change.Log, lenient) != nil || change.Log == nil || change.Log.ContainerID == "" {
 			return change, faultAt(d.line, errors.New("a LOG line needs an object with containerID and text"))
 		}
 		return change, nil
@@ -105,7 +128,7 @@ func (d document) change() (Change, error) {
 		return change, faultAt(d.line, fmt.Errorf("type: %q is not ADDED, MODIFIED, DELETED, LOG, BOOKMARK or ERROR", line.Type))
 	}
 	inner := document{line: d.line, json: line.Object}
-	if json.Unmarshal(line.Object, &inner.TypeMeta) != nil {
+	if json.Unmarshal(line.Object, &inner.TypeMeta, lenient) != nil {
 		return change, faultAt(d.line, errors.New("the watch event has no object"))
 	}
 	if change.Object, err = inner.typed(); err == nil && line.At == "" {

@@ -47,8 +47,12 @@ func zipped(s string) string {
 	return b.String()
 }
 
+func visitAll(r io.Reader, visit func(runtime.Object) error) error {
+	return Dump{Object: visit}.Read("in", r)
+}
+
 func dump(r io.Reader) (objects []runtime.Object, err error) {
-	err = ReadDump("in", r, func(o runtime.Object) error {
+	err = visitAll(r, func(o runtime.Object) error {
 		objects = append(objects, o)
 		return nil
 	})
@@ -146,9 +150,9 @@ func TestFaultsAreNamed(t *testing.T) {
 		"{\"kind\":\"Pod\",\n\"spec\":{\n\"a\" 7}}":                          "in:3: not valid JSON",
 		"items:\n- kind: Pod\n  a: b: c\nkind: List\n":                       "in:3: not valid YAML",
 		"{\x00\"\x00":                                                        "in:1: ",
-		`{"a":"` + strings.Repeat("x", maxObjectBytes):                       "larger than 4 MiB",
+		`{"a":"` + strings.Repeat("x", maxObjectBytes) + `"}`:                       "larger than 4 MiB",
 		"a:\n" + strings.Repeat("  "+strings.Repeat("x", 1<<10)+"\n", 1<<12): "larger than 4 MiB",
-		`{"a":` + strings.Repeat("[", 200):                                   "nested more than",
+		`{"a":` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}":                                   "nested more than",
 		"a: &a [*a]":                                                         "nested more than",
 		bomb:                                                                 "aliases expanded",
 	} {
@@ -172,7 +176,7 @@ func TestItemsArriveBeforeTheListEnds(t *testing.T) {
 	enough := errors.New("enough")
 	for _, start := range []string{`{"items":[` + strings.Repeat(podA+",", 50), "items:\n" + strings.Repeat(asYAML("["+podA+"]"), 50)} {
 		r := io.MultiReader(strings.NewReader(start), iotest.ErrReader(errors.New("read too far")))
-		if err := ReadDump("in", r, func(runtime.Object) error { return enough }); !errors.Is(err, enough) {
+		if err := visitAll(r, func(runtime.Object) error { return enough }); !errors.Is(err, enough) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -245,4 +249,29 @@ func FuzzReaders(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAClusterInfoDumpGivesItsListsAndLogs(t *testing.T) {
+	logOf := func(pod, text string) string {
+		return fmt.Sprintf("==== START logs for container app of pod shop/%s ====\n%s==== END logs for container app of pod shop/%[1]s ====\n", pod, text)
+	}
+	const services = `{"kind":"ServiceList","apiVersion":"v1","items":[]}`
+	logs := logOf("a", "{\"kind\":\"Pod\"}\nno line break") + logOf("b", "Request log error: the server rejected it\n")
+	for _, input := range []string{services + "\n" + barePods + "\n" + logs + services, asYAML(services) + "---\n" + asYAML(barePods) + logs + "---\n" + asYAML(services)} {
+		var got []string
+		err := Dump{
+			Object:  func(o runtime.Object) error { got = append(got, o.(*corev1.Pod).Name); return nil },
+			ListEnd: func(kind string) { got = append(got, kind) },
+			Log:     func(l Log) { got = append(got, l.Namespace+"/"+l.Pod+"/"+l.Container+": "+l.Text) },
+		}.Read("in", strings.NewReader(input))
+		if want := []string{"Service", "a", "b", "Pod", "shop/a/app: {\"kind\":\"Pod\"}\nno line break", "Service"}; err != nil || !slices.Equal(got, want) {
+			t.Errorf("got %q, %v from %s", got, err, input)
+		}
+	}
+}
+
+func TestASecretIsNotDecoded(t *testing.T) {
+	if got := mustDump(t, `{"apiVersion":"v1","kind":"Secret","metadata":"would not decode"}`+podA); len(got) != 1 {
+		t.Errorf("got %v", got)
+	}
 }

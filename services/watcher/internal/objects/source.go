@@ -3,12 +3,12 @@ package objects
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -25,16 +25,11 @@ func faultAt(line int, err error) error { return &fault{line, err} }
 type source struct {
 	*bufio.Reader
 	line int
-	// gap is nil for the JSON that is made from YAML.
-	gap *gapLimit
+	// input counts the bytes since the last object.
+	input *input
 }
 
-// sawObject starts a new gap.
-func (s *source) sawObject() {
-	if s.gap != nil {
-		s.gap.bytes = 0
-	}
-}
+func (s *source) sawObject() { s.input.bytes = 0 }
 
 // failed places a read error. Running out of input is one wherever failed is called.
 func (s *source) failed(err error) error {
@@ -64,39 +59,18 @@ func (s *source) readLine(buf []byte) ([]byte, error) {
 	}
 }
 
-// errorKeeper repeats a read error, which bufio reports once and a look ahead would swallow.
-type errorKeeper struct {
-	io.Reader
-	err error
-}
+// readers keeps a bundle of thousands of files from allocating a buffer for each.
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
 
-func (k *errorKeeper) Read(p []byte) (n int, err error) {
-	if k.err == nil {
-		n, k.err = k.Reader.Read(p)
-	}
-	return n, k.err
-}
-
-func open(r io.Reader) (*source, error) {
-	file := &counter{Reader: r}
-	raw := bufio.NewReaderSize(&errorKeeper{Reader: file}, 64<<10)
-	r = raw
-	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(raw)
-		if err != nil {
-			return nil, (&source{line: 1}).failed(err)
-		}
-		r = &inflationLimit{counter{Reader: unzipped}, file, raw}
-	}
-	gap := &gapLimit{counter{Reader: text.NewReader(r)}}
-	return &source{bufio.NewReaderSize(&errorKeeper{Reader: gap}, 64<<10), 1, gap}, nil
-}
-
-// read emits every object in the input. Its messages suggest command as the way to make such input.
-func read(name string, r io.Reader, command string, emit func(document) error) error {
-	src, err := open(r)
-	if err == nil {
-		err = (&stream{source: src, command: command}).readAll(emit)
+// read emits every document in the input.
+func (s *stream) read(name string, r io.Reader, emit func(document) error) error {
+	r, err := Gunzip(r)
+	s.source = &source{Reader: readers.Get().(*bufio.Reader), line: 1, input: &input{Reader: text.NewReader(r), limit: limitGap}}
+	defer readers.Put(s.Reader)
+	if s.Reset(s.input); err != nil {
+		err = s.failed(err)
+	} else {
+		err = s.readAll(emit)
 	}
 	if f, ok := errors.AsType[*fault](err); ok {
 		return fmt.Errorf("%s:%d: %s", name, f.line, text.Cut(text.Line(f.Error()), 400))
@@ -107,6 +81,8 @@ func read(name string, r io.Reader, command string, emit func(document) error) e
 // stream is a run of JSON and YAML documents, with what a terminal printed around them.
 type stream struct {
 	*source
+	Dump
+	// command is what messages suggest as the way to make such input.
 	command   string
 	documents int
 	// skipped counts the lines of prose above the data, and complaint is kubectl's first error among them.
@@ -122,7 +98,7 @@ const (
 var (
 	jsonStart = regexp.MustCompile(`^\s*(?:\[\s*)?(?:\{\s*(?:["}]|$)|\]|$)`)
 	yamlStart = regexp.MustCompile(`^[ \t]*(?:["']?[a-z]\w*["']? ?:(?:\s|$)|-\s|\{\s*\w+:|--- +[^\s#])`)
-	separator = regexp.MustCompile(`^\s*(?:(?:---|\.\.\.)\s*)?(?:#.*)?$|^%YAML |^No resources found`)
+	separator = regexp.MustCompile(`^\s*(?:(?:---|\.\.\.)\s*)?(?:#.*)?$|^%YAML |^No resources found|^Cluster info dumped to `)
 	table     = regexp.MustCompile(`^\s*(?:NAMESPACE|NAME|LAST SEEN)\s+[A-Z]|^(?:pod|deployment\.apps)/\S+$`)
 	described = regexp.MustCompile(`^\s*Name:\s`)
 	refusal   = regexp.MustCompile(`^(?:[Ee]rror\b|Unable to connect|The connection to the server)`)
@@ -131,10 +107,12 @@ var (
 func (s *stream) readAll(emit func(document) error) error {
 	objects, gapLines := 0, 0
 	counted := func(doc document) error {
-		objects, gapLines = objects+1, 0
+		if !doc.endOfList {
+			objects, gapLines = objects+1, 0
+		}
 		return emit(doc)
 	}
-	asJSON, asYAML := jsonReader{source: s.source}, newYAMLReader(s.source, counted)
+	asJSON, asYAML := &jsonReader{source: s.source}, newYAMLReader(s.source, counted)
 	for {
 		ahead, err := s.Peek(lookAhead)
 		first, _, _ := bytes.Cut(ahead, []byte("\n"))
@@ -157,10 +135,13 @@ func (s *stream) readAll(emit func(document) error) error {
 			err = s.skipBlanks()
 		case len(bytes.TrimSpace(first)) > 0 && jsonStart.Match(ahead):
 			s.documents++
-			err = asJSON.readValue(counted, 0)
+			err = asJSON.readDocument(counted)
 		case yamlStart.Match(ahead) && !refusal.Match(first) && !text.Pasted(string(first)), string(bytes.TrimSpace(first)) == "{":
 			s.documents++
 			err = asYAML.readDocument()
+		case bytes.HasPrefix(ahead, []byte("==== START logs ")):
+			s.documents, gapLines = s.documents+1, 0
+			err = s.skipLine()
 		default:
 			err = s.skipLine()
 		}
@@ -184,6 +165,8 @@ func (s *stream) skipLine() error {
 	switch {
 	case err != nil || separator.MatchString(line):
 		return err
+	case logStart.MatchString(line):
+		return s.readLog(logStart.FindStringSubmatch(line))
 	case strings.Contains(line, "\x00"):
 		return faultAt(at, errors.New("not text in UTF-8, or in UTF-16 with a byte order mark"))
 	case refusal.MatchString(line):

@@ -52,18 +52,18 @@ func (p *piece) add(at int, line []byte) error {
 }
 
 func newYAMLReader(src *source, emit func(document) error) *yamlReader {
-	return &yamlReader{source: src, emit: emit, converted: jsonReader{source: &source{Reader: bufio.NewReader(nil)}}}
+	return &yamlReader{source: src, emit: emit, converted: jsonReader{source: &source{Reader: bufio.NewReader(nil), input: &input{}}}}
 }
 
 var (
 	topKey      = regexp.MustCompile(`^["']?(apiVersion|kind|metadata|items|type|object)["']? ?:(?:\s|$)`)
 	blockItems  = regexp.MustCompile(`^["']?items["']? ?:\s*(?:#.*)?$`)
-	documentEnd = regexp.MustCompile(`^(?:(?:---|\.\.\.)(?:\s|$)|\x{FEFF}|\{)`)
+	documentEnd = regexp.MustCompile(`^(?:(?:---|\.\.\.)(?:\s|$)|\x{FEFF}|\{|==== START )`)
 )
 
 func (r *yamlReader) readDocument() error {
 	r.yamlState = yamlState{keys: map[string]bool{}, margin: -1, dash: -1}
-	r.converter.forgetAnchors()
+	r.converter.anchors, r.converter.anchorBytes = map[string][]byte{}, 0
 	for first := true; first || !r.atBoundary(); first = false {
 		at := r.line
 		line, err := r.readLine(r.lineBuf[:0])
@@ -173,11 +173,11 @@ func (r *yamlReader) emitPiece(p piece, last bool, emit func(document) error) er
 	}
 	r.converted.Reset(bytes.NewReader(converted))
 	r.converted.line = p.line
-	return r.converted.readValue(func(doc document) error {
+	return r.converted.readDocument(func(doc document) error {
 		r.sawObject()
 		doc.unsealed = last
 		return emit(doc)
-	}, 0)
+	})
 }
 
 func (r *yamlReader) finish() error {

@@ -2,76 +2,84 @@ package objects
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
-	"time"
 
+	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 )
 
-// yamlConverter turns the pieces of one YAML document into JSON.
+// yamlConverter turns the pieces of one YAML document into JSON, once it has seen that they are within the limits.
 type yamlConverter struct {
-	out []byte
 	// anchors holds, as JSON, the values that earlier pieces named.
 	anchors     map[string][]byte
 	anchorBytes int
-	// steps counts the nodes visited in this piece, since merging empty mappings writes nothing.
-	steps int
+	// expanded is the size of this piece with its aliases expanded, and named holds its nodes that have an anchor.
+	expanded int
+	named    []*yaml.Node
 	// excess is what aliases have added to the whole input beyond maxAliasGrowth.
 	excess int
 }
 
 var (
-	errAliasBomb = errors.New("an object is larger than 4 MiB with its aliases expanded")
-	alias        = regexp.MustCompile(`\*([\w-]+)`)
-	yamlError    = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	alias     = regexp.MustCompile(`\*([\w-]+)`)
+	yamlError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
 )
 
-func (c *yamlConverter) forgetAnchors() { c.anchors, c.anchorBytes = map[string][]byte{}, 0 }
-
-// toJSON returns bytes that are good until the next call.
 func (c *yamlConverter) toJSON(p piece) ([]byte, error) {
-	var ok bool
-	if c.out, ok = blockToJSON(c.out[:0], p.yaml); ok {
-		return c.out, nil
-	}
-	return c.parse(p)
-}
-
-func (c *yamlConverter) parse(p piece) ([]byte, error) {
 	// The library holds some 200 bytes for each value. These counts include what is inside strings, and so have twice the room.
-	if max(bytes.Count(p.yaml, []byte(",")), bytes.Count(p.yaml, []byte("\n"))) > 2*maxValues {
+	if max(bytes.Count(p.yaml, []byte(",")), countLines(p.yaml)) > 2*maxValues {
 		return nil, faultAt(p.line, errTooManyValues)
 	}
 	prelude := c.prelude(p.yaml)
+	converted, err := c.convert(slices.Concat(prelude, p.yaml), prelude != nil)
+	if c.excess += max(0, c.expanded-maxAliasGrowth*len(p.yaml)); err == nil && c.excess > maxObjectBytes {
+		err = fmt.Errorf("aliases make the items more than %d times as large", maxAliasGrowth)
+	}
+	if err == nil {
+		return converted, nil
+	}
+	if m := yamlError.FindStringSubmatch(err.Error()); m != nil {
+		line, _ := strconv.Atoi(m[1])
+		return nil, faultAt(p.line+max(0, line-1-countLines(prelude)), errors.New("not valid YAML, or cut off: "+m[2]))
+	}
+	return nil, faultAt(p.line, err)
+}
+
+func (c *yamlConverter) convert(source []byte, hasPrelude bool) ([]byte, error) {
 	var root yaml.Node
-	if err := yaml.Unmarshal(slices.Concat(prelude, p.yaml), &root); err != nil {
-		line, problem := 1, err.Error()
-		if m := yamlError.FindStringSubmatch(problem); m != nil {
-			line, _ = strconv.Atoi(m[1])
-			problem = m[2]
+	if err := yaml.Unmarshal(source, &root); err != nil || len(root.Content) == 0 {
+		return []byte("{}"), err
+	}
+	c.expanded, c.named = 0, nil
+	if err := c.measure(root.Content[0], 0, false); err != nil {
+		return nil, err
+	}
+	for _, node := range c.named {
+		value, err := nodeToJSON(node, false)
+		if err != nil {
+			return nil, err
 		}
-		return nil, faultAt(p.line+max(0, line-1-min(1, len(prelude))), errors.New("not valid YAML, or cut off: "+problem))
+		if c.anchorBytes += len(value) - len(c.anchors[node.Anchor]); c.anchorBytes > maxAnchorBytes {
+			return nil, errors.New("the document's anchors name more than 16 MiB")
+		}
+		c.anchors[node.Anchor] = value
 	}
-	if len(root.Content) == 0 {
-		return []byte("{}"), nil
+	return nodeToJSON(&root, hasPrelude)
+}
+
+func nodeToJSON(node *yaml.Node, hasPrelude bool) ([]byte, error) {
+	var value any
+	if err := node.Decode(&value); err != nil {
+		return nil, err
 	}
-	top := root.Content[0]
-	if prelude != nil {
-		top.Content = top.Content[1:]
+	if items, ok := value.([]any); ok && hasPrelude {
+		value = items[1:]
 	}
-	c.out, c.steps = c.out[:0], 0
-	if err := c.write(top, 0); err != nil {
-		return nil, faultAt(p.line, err)
-	}
-	if c.excess += max(0, max(len(c.out), len(prelude), c.steps)-maxAliasGrowth*len(p.yaml)); c.excess > maxObjectBytes {
-		return nil, faultAt(p.line, fmt.Errorf("aliases make the items more than %d times as large", maxAliasGrowth))
-	}
-	return c.out, nil
+	return json.Marshal(value, lenient, json.Deterministic(true))
 }
 
 // prelude is an extra item that names again the values that an item takes from earlier ones.
@@ -88,125 +96,24 @@ func (c *yamlConverter) prelude(item []byte) []byte {
 	return append(prelude, "]\n"...)
 }
 
-func (c *yamlConverter) step(depth int) error {
-	if c.steps++; len(c.out) > maxObjectBytes || c.steps > maxObjectBytes {
-		return errAliasBomb
-	}
-	if depth > maxDepth {
+// measure adds up what decoding a node would cost.
+func (c *yamlConverter) measure(node *yaml.Node, depth int, aliased bool) error {
+	switch c.expanded += len(node.Value) + len(`"",`); {
+	case c.expanded > maxObjectBytes:
+		return errors.New("an object is larger than 4 MiB with its aliases expanded")
+	case depth > maxDepth:
 		return errTooDeep
+	case node.Kind == yaml.MappingNode && len(node.Content) > 2*maxYAMLKeys:
+		return fmt.Errorf("a YAML mapping has more than %d keys", maxYAMLKeys)
+	case node.Kind == yaml.AliasNode:
+		return c.measure(node.Alias, depth+1, true)
+	case node.Anchor != "" && !aliased:
+		c.named = append(c.named, node)
 	}
-	return nil
-}
-
-func (c *yamlConverter) write(node *yaml.Node, depth int) error {
-	err := c.step(depth)
-	if err != nil {
-		return err
-	}
-	start := len(c.out)
-	switch node.Kind {
-	case yaml.AliasNode:
-		return c.write(node.Alias, depth+1)
-	case yaml.SequenceNode:
-		c.out = append(c.out, '[')
-		for _, item := range node.Content {
-			if err := c.write(item, depth+1); err != nil {
-				return err
-			}
-			c.out = append(c.out, ',')
-		}
-		c.out = closeWith(c.out, ']')
-	case yaml.MappingNode:
-		c.out = append(c.out, '{')
-		err = c.writeMembers(node, depth)
-		c.out = closeWith(c.out, '}')
-	default:
-		c.out = appendScalar(c.out, node)
-	}
-	if value := c.out[start:]; node.Anchor != "" && !bytes.Equal(c.anchors[node.Anchor], value) {
-		if c.anchorBytes += len(node.Anchor) + len(value) - len(c.anchors[node.Anchor]); c.anchorBytes > 4*maxObjectBytes {
-			return errors.New("the document's anchors name more than 16 MiB")
-		}
-		c.anchors[node.Anchor] = bytes.Clone(value)
-	}
-	return err
-}
-
-// writeMembers writes what a mapping merges in first, so that its own keys win.
-func (c *yamlConverter) writeMembers(node *yaml.Node, depth int) error {
-	if err := c.step(depth); err != nil {
-		return err
-	}
-	switch node.Kind {
-	case yaml.AliasNode:
-		return c.writeMembers(node.Alias, depth+1)
-	case yaml.SequenceNode:
-		for _, merged := range slices.Backward(node.Content) {
-			if err := c.writeMembers(merged, depth+1); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	for pair := range slices.Chunk(node.Content, 2) {
-		if pair[0].Tag == "!!merge" {
-			if err := c.writeMembers(pair[1], depth+1); err != nil {
-				return err
-			}
-		}
-	}
-	for pair := range slices.Chunk(node.Content, 2) {
-		if pair[0].Tag != "!!merge" {
-			c.out = append(appendString(c.out, []byte(pair[0].Value)), ':')
-			if err := c.write(pair[1], depth+1); err != nil {
-				return err
-			}
-			c.out = append(c.out, ',')
+	for _, child := range node.Content {
+		if err := c.measure(child, depth+1, aliased); err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-// closeWith ends a JSON array or object whose entries were each written with a comma after them.
-func closeWith(out []byte, bracket byte) []byte {
-	return append(bytes.TrimSuffix(out, []byte(",")), bracket)
-}
-
-// spacedTime is a timestamp as YAML allows it, and as Python's library saves it.
-var spacedTime = regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+(?:Z|[+-]\d\d:\d\d)$`)
-
-const dateLength = len(time.DateOnly)
-
-func appendScalar(out []byte, node *yaml.Node) []byte {
-	switch node.ShortTag() {
-	case "!!null":
-		return append(out, "null"...)
-	case "!!bool", "!!int", "!!float":
-		var value any
-		if node.Decode(&value) == nil {
-			if encoded, err := json.Marshal(value); err == nil {
-				return append(out, encoded...)
-			}
-		}
-	}
-	value := []byte(node.Value)
-	if node.Style == 0 && len(value) > dateLength && value[dateLength] == ' ' && spacedTime.Match(value) {
-		value[dateLength] = 'T'
-	}
-	return appendString(out, value)
-}
-
-func appendString(out, s []byte) []byte {
-	out = append(out, '"')
-	for _, c := range s {
-		switch {
-		case c == '"' || c == '\\':
-			out = append(out, '\\', c)
-		case c < ' ':
-			out = fmt.Appendf(out, `\u%04x`, c)
-		default:
-			out = append(out, c)
-		}
-	}
-	return append(out, '"')
 }

@@ -64,10 +64,10 @@ func TestScrubbedObjectsGiveTheSameSnapshots(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			return objects.ReadDump("scrubbed", bytes.NewReader(scrubbed), func(object runtime.Object) error {
+			return objects.Dump{Object: func(object runtime.Object) error {
 				replayed.take(change, object)
 				return nil
-			})
+			}}.Read("scrubbed", bytes.NewReader(scrubbed))
 		})
 		if err != nil || len(live.sent) == 0 {
 			t.Fatalf("%s: %d snapshots: %v", path, len(live.sent), err)
