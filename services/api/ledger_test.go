@@ -98,7 +98,7 @@ func TestResendAndDropSayWhatHappened(t *testing.T) {
 	cart := incident("shop/cart", event.OOMKilled, 0)
 	letter := func(sink string) string {
 		e := w.crash(cart, "a", 0)
-		check(t, w.ledger.AddDeadLetter(t.Context(), client.DeadLetter{At: ago(0), Sink: sink, Reason: "410", Event: e}))
+		check(t, w.ledger.AddDeadLetter(t.Context(), ledger.Letter{At: ago(0), Sink: sink, Reason: "410", Event: e}))
 		return ledger.DeadLetterID(sink, e.ID)
 	}
 	c, err := client.New(w.start(api.Config{}).url, client.Options{})
@@ -134,7 +134,7 @@ func TestDeadLetters(t *testing.T) {
 	w := newWorld(t)
 	opened := w.open(incident("shop/cart", event.OOMKilled, 0))
 	for i, sink := range []string{"pager", "chat", "mail"} {
-		check(t, w.ledger.AddDeadLetter(t.Context(), client.DeadLetter{At: ago(time.Duration(i) * time.Hour), Sink: sink, Reason: "410", Event: opened}))
+		check(t, w.ledger.AddDeadLetter(t.Context(), ledger.Letter{At: ago(time.Duration(i) * time.Hour), Sink: sink, Reason: "410", Event: opened}))
 	}
 	r := w.start(api.Config{})
 	of := func(sink string) string {

@@ -128,7 +128,7 @@ func busyWorld(t *testing.T) *world {
 	opened := w.open(checkout)
 	w.deliver(opened, "chat", client.Delivered, "")
 	w.deliver(opened, "pager", client.Dead, "the service answered 400")
-	check(t, w.ledger.AddDeadLetter(t.Context(), client.DeadLetter{At: ago(time.Minute), Sink: "pager", Reason: "the service answered 400", Attempts: 1, Event: opened}))
+	check(t, w.ledger.AddDeadLetter(t.Context(), ledger.Letter{At: ago(time.Minute), Sink: "pager", Reason: "the service answered 400", Attempts: 1, Event: opened}))
 	ledger := incident("payments/ledger", event.LivenessProbeFailed, 50*time.Minute)
 	w.open(ledger)
 	for n := range 9 {

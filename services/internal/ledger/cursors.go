@@ -13,7 +13,6 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
-	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // Cursor is how far one reader of the events has come. It covers the partitions p with p % Lanes == Lane.
@@ -41,7 +40,7 @@ type Cursor struct {
 	// Sinks is set only in a sink list: an entry under SinkLists, which is no cursor. It names the sinks in the policy of Home.
 	Sinks []string `json:"roster,omitempty"`
 	// Routes goes with Sinks, and holds the routes of the sinks that take incidents.
-	Routes map[string]policy.Route `json:"routes,omitempty"`
+	Routes map[string]Route `json:"routes,omitempty"`
 	// At is when it was written, which a running emitter does at least every few minutes.
 	At time.Time `json:"at"`
 }

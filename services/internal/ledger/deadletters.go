@@ -26,17 +26,6 @@ const (
 	resendPoll = 50 * time.Millisecond
 )
 
-// Letter is a dead letter as it is stored.
-type Letter struct {
-	client.DeadLetter
-	// Partition is its event's, if that is known.
-	Partition *int `json:"partition,omitempty"`
-	// ClaimedAt is set while an emitter is sending it, when it is too late to drop it.
-	ClaimedAt time.Time `json:"claimedAt,omitzero"`
-	// Skipped is true when the last resend sent nothing, for the letter's Reason.
-	Skipped bool `json:"skipped,omitempty"`
-}
-
 // DeadLetterID is the same each time that one event dies at one sink.
 func DeadLetterID(sink, eventID string) string {
 	sum := sha256.Sum256([]byte(sink + "\x00" + eventID))
@@ -44,9 +33,9 @@ func DeadLetterID(sink, eventID string) string {
 }
 
 // AddDeadLetter stores a dead letter in place of an earlier one for the same sink and event.
-func (l *Ledger) AddDeadLetter(ctx context.Context, letter client.DeadLetter) error {
+func (l *Ledger) AddDeadLetter(ctx context.Context, letter Letter) error {
 	letter.ID = DeadLetterID(letter.Sink, letter.Event.ID)
-	return l.deadLetters.Put(ctx, letter.ID, &Letter{DeadLetter: letter})
+	return l.deadLetters.Put(ctx, letter.ID, &letter)
 }
 
 // DeadLetters returns every dead letter, newest first.
@@ -58,7 +47,7 @@ func (l *Ledger) DeadLetters(ctx context.Context) ([]client.DeadLetter, error) {
 	isGone, err := l.goneSinks(ctx)
 	all := make([]client.DeadLetter, len(stored))
 	for i, letter := range stored {
-		if all[i] = letter.DeadLetter; letter.Resending && isGone(letter.Sink) {
+		if all[i] = letter.public(); letter.Resending && isGone(letter.Sink) {
 			all[i].Resending, all[i].Reason = false, noSuchSink(letter.Sink)
 		}
 	}
@@ -190,7 +179,7 @@ func (l *Ledger) FinishResend(ctx context.Context, id string, result client.Rese
 func (l *Ledger) noteEnd(ctx context.Context, id string, result client.ResendResult) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if data, err := letterEndKind.Encode(&result); err == nil {
+	if data, err := letterEndKind.Encode(new(letterEnd(result))); err == nil {
 		_, _ = l.js.Publish(ctx, endsPrefix+id, data, jetstream.WithRetryAttempts(0))
 	}
 }
@@ -208,5 +197,5 @@ func (l *Ledger) endOf(ctx context.Context, id string) client.ResendResult {
 	if err != nil {
 		return client.ResendResult{}
 	}
-	return *result
+	return client.ResendResult(*result)
 }

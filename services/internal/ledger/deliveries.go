@@ -11,7 +11,6 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 const (
@@ -26,7 +25,7 @@ func (l *Ledger) NoteDelivery(d client.Delivery) error {
 	if !isToken(d.IncidentID) {
 		return nil
 	}
-	data, err := deliveryKind.Encode(&d)
+	data, err := deliveryKind.Encode(new(storedDelivery(d)))
 	if err != nil {
 		return err
 	}
@@ -44,7 +43,7 @@ func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]clien
 	if err != nil {
 		return nil, err
 	}
-	routes := map[string]policy.Route{}
+	routes := map[string]Route{}
 	for _, list := range lists {
 		maps.Copy(routes, list.Routes)
 	}
@@ -54,7 +53,7 @@ func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]clien
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(routes)) {
-		if _, why := routes[name].Compile().Select(event.Event{Incident: incident}); why != "" {
+		if _, why := routes[name].compile().Select(event.Event{Incident: incident}); why != "" {
 			all = append(all, client.Delivery{
 				At: incident.OpenedAt, Sink: name, IncidentID: incident.ID, EventType: event.TypeOpened, Outcome: client.Unrouted, Reason: why,
 			})
@@ -80,7 +79,7 @@ func (l *Ledger) Deliveries(ctx context.Context, incidentID string) ([]client.De
 		}
 		next = msg.Sequence + 1
 		if d, err := deliveryKind.Decode(msg.Data); err == nil {
-			all = append(all, *d)
+			all = append(all, client.Delivery(*d))
 		}
 	}
 	return all, nil

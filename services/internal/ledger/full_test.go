@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
@@ -50,7 +49,7 @@ func TestALetterInAFullBucketCanBeResentAndDropped(t *testing.T) {
 	l, ctx := open(t), t.Context()
 	for i := range 2 {
 		e := event.Event{ID: fmt.Sprint(i), Type: event.TypeOpened, Incident: &event.Incident{ID: "i"}}
-		must(t, l.AddDeadLetter(ctx, client.DeadLetter{Sink: "a", Event: e, Reason: "HTTP 400", At: time.Now()}))
+		must(t, l.AddDeadLetter(ctx, Letter{Sink: "a", Event: e, Reason: "HTTP 400", At: time.Now()}))
 	}
 	fill(t, l.deadLetters, 20)
 	must(t, l.ResendDeadLetter(ctx, DeadLetterID("a", "0")))

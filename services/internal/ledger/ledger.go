@@ -29,21 +29,13 @@ var (
 	ErrConflict = errors.New("refused")
 )
 
-var (
-	silenceKind   = record.Kind[client.Silence]{Name: "silence", Version: 1}
-	letterKind    = record.Kind[Letter]{Name: "dead letter", Version: 1}
-	letterEndKind = record.Kind[client.ResendResult]{Name: "dead letter end", Version: 1}
-	deliveryKind  = record.Kind[client.Delivery]{Name: "delivery", Version: 1}
-	cursorKind    = record.Kind[Cursor]{Name: "cursor", Version: 1}
-)
-
 // Ledger is safe for concurrent use.
 type Ledger struct {
 	// Cursors is keyed "<reader>.<lanes>.<lane>".
 	Cursors *Bucket[Cursor]
 
 	js          jetstream.JetStream
-	silences    *Bucket[client.Silence]
+	silences    *Bucket[storedSilence]
 	deadLetters *Bucket[Letter]
 	deliveries  jetstream.Stream
 	letters     letterIndex
@@ -93,5 +85,5 @@ func OpenBucket[T any](ctx context.Context, b *bus.Bus, kind record.Kind[T], con
 
 // WatchSilences reports every silence, calls listed, and then reports each change. It ends only with an error.
 func (l *Ledger) WatchSilences(ctx context.Context, changed func(Entry[client.Silence]), listed func()) error {
-	return l.silences.Watch(ctx, []string{">"}, changed, listed)
+	return l.silences.Watch(ctx, []string{">"}, publicSilences(changed), listed)
 }

@@ -36,7 +36,7 @@ func silence() client.Silence {
 
 func TestASilenceIsListedAfterItsEndButNotForEver(t *testing.T) {
 	l, ctx := open(t), t.Context()
-	must(t, l.silences.Put(ctx, "old", &client.Silence{ID: "old", ExpiresAt: time.Now().Add(-keepExpired - time.Hour)}))
+	must(t, l.silences.Put(ctx, "old", &storedSilence{ID: "old", ExpiresAt: time.Now().Add(-keepExpired - time.Hour)}))
 	added, err := l.AddSilence(ctx, silence())
 	must(t, err)
 	if !added.Active(time.Now()) {
@@ -72,7 +72,7 @@ func TestDeadLettersAreKeptOncePerSinkAndEvent(t *testing.T) {
 	l, ctx := open(t), t.Context()
 	e := event.Event{ID: "e", Type: event.TypeOpened, Incident: &event.Incident{ID: "i"}}
 	for _, sink := range []string{"a", "a", "b"} {
-		must(t, l.AddDeadLetter(ctx, client.DeadLetter{Sink: sink, Event: e}))
+		must(t, l.AddDeadLetter(ctx, Letter{Sink: sink, Event: e}))
 	}
 	for _, id := range []string{"nothing", "*", ">", "a b", ""} {
 		if err := errors.Join(l.DropDeadLetter(ctx, id), l.ResendDeadLetter(ctx, id)); !errors.Is(err, ErrNotFound) {

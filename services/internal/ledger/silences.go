@@ -44,7 +44,7 @@ func (l *Ledger) AddSilence(ctx context.Context, s client.Silence) (client.Silen
 		return client.Silence{}, err
 	}
 	s.ID = strings.ToLower(rand.Text()[:12])
-	return s, l.silences.Put(ctx, s.ID, &s)
+	return s, l.silences.Put(ctx, s.ID, storeSilence(s))
 }
 
 func checkSilence(s client.Silence, now time.Time) error {
@@ -83,7 +83,7 @@ func (l *Ledger) makeRoomForSilence(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(all, func(a, b client.Silence) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
+	slices.SortFunc(all, func(a, b storedSilence) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
 	removed := 0
 	for _, s := range all {
 		if s.ExpiresAt.After(now) || removed >= maxSilences/10 {
@@ -102,31 +102,36 @@ func (l *Ledger) makeRoomForSilence(ctx context.Context, now time.Time) error {
 
 // Silences returns those in force and those that ended lately, newest first.
 func (l *Ledger) Silences(ctx context.Context) ([]client.Silence, error) {
-	all, err := l.silences.Values(ctx, ">")
-	all = slices.DeleteFunc(all, func(s client.Silence) bool { return time.Since(s.ExpiresAt) > keepExpired })
+	stored, err := l.silences.Values(ctx, ">")
+	all := make([]client.Silence, 0, len(stored))
+	for _, s := range stored {
+		if time.Since(s.ExpiresAt) <= keepExpired {
+			all = append(all, s.public())
+		}
+	}
 	slices.SortStableFunc(all, func(a, b client.Silence) int { return b.StartsAt.Compare(a.StartsAt) })
 	return all, err
 }
 
 // SilencesAfter reports the silences that were added or changed after a revision, including all that have been accepted by now.
 func (l *Ledger) SilencesAfter(ctx context.Context, revision uint64, changed func(Entry[client.Silence])) error {
-	return l.silences.after(ctx, revision, changed)
+	return l.silences.after(ctx, revision, publicSilences(changed))
 }
 
 // ExpireSilence ends a silence now. One that has ended stays as it is.
 func (l *Ledger) ExpireSilence(ctx context.Context, id string) (client.Silence, error) {
-	expire := func(s *client.Silence) {
+	expire := func(s *storedSilence) {
 		if now := time.Now().UTC(); s.ExpiresAt.After(now) {
 			s.ExpiresAt = now
 		}
 	}
 	expired, err := l.silences.Change(ctx, id, expire)
-	if !bus.IsFull(err) {
-		return expired, err
+	if bus.IsFull(err) {
+		// The new time has more digits than the old one, so something else has to go.
+		expired, err = l.silences.Change(ctx, id, func(s *storedSilence) {
+			expire(s)
+			s.Comment, s.Match = "", storedMatch{}
+		})
 	}
-	// The new time has more digits than the old one, so something else has to go.
-	return l.silences.Change(ctx, id, func(s *client.Silence) {
-		expire(s)
-		s.Comment, s.Match = "", client.Matcher{}
-	})
+	return expired.public(), err
 }

@@ -42,11 +42,11 @@ func (s *Service) register(ctx context.Context, sinks []Sink) error {
 	if state := events.CachedInfo().State; known[ledger.SinkLists] {
 		done, doneAt = state.LastSeq, state.LastTime
 	}
-	list := ledger.Cursor{Home: s.stream.Home, At: time.Now(), Routes: map[string]policy.Route{}}
+	list := ledger.Cursor{Home: s.stream.Home, At: time.Now(), Routes: map[string]ledger.Route{}}
 	for _, to := range sinks {
 		name := to.Config.Name
 		if list.Sinks = append(list.Sinks, name); to.Config.Wants(policy.IncidentEvents) {
-			list.Routes[name] = route.Of(to.Config)
+			list.Routes[name] = ledger.StoreRoute(route.Of(to.Config))
 		}
 		if !known[name] {
 			if err := s.stream.Register(ctx, name, done, doneAt); err != nil {

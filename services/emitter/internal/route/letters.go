@@ -32,10 +32,10 @@ func (r *Router) giveUp(job *Job, p *part, reason string, now time.Time) {
 	t := p.tracker
 	for _, s := range p.steps {
 		if s.makesLetter() {
-			job.DeadLetters = append(job.DeadLetters, ledger.Letter{Partition: new(t.Partition), DeadLetter: client.DeadLetter{
+			job.DeadLetters = append(job.DeadLetters, ledger.Letter{
 				ID: t.letterID(r.sink.Name, s.item.Event.ID), At: now, Sink: r.sink.Name, Channel: job.channel.name,
-				Reason: p.refusal, Attempts: t.attempts + 1, Event: s.item.Event,
-			}})
+				Reason: p.refusal, Attempts: t.attempts + 1, Event: s.item.Event, Partition: new(t.Partition),
+			})
 		}
 	}
 }

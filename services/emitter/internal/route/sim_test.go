@@ -70,7 +70,7 @@ type sim struct {
 	sent     []message
 	notes    []client.Delivery
 	// dead holds every dead letter there has been, and letters those that are still there.
-	dead    []client.DeadLetter
+	dead    []ledger.Letter
 	letters map[string]ledger.Letter
 	results []Finished
 }
@@ -189,7 +189,7 @@ func (s *sim) do(job *Job) {
 			job.DeadLetters = nil
 		}
 		for _, letter := range job.DeadLetters {
-			s.letters[letter.ID], s.dead = letter, append(s.dead, letter.DeadLetter)
+			s.letters[letter.ID], s.dead = letter, append(s.dead, letter)
 		}
 		s.router.Filed(job, len(job.DeadLetters), s.now)
 	}
