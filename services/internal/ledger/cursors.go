@@ -13,6 +13,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 )
 
 // Cursor is how far one reader of the events has come. It covers the partitions p with p % Lanes == Lane.
@@ -114,9 +115,9 @@ func (l *Ledger) Backlog(ctx context.Context) ([]client.SinkStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, err := l.js.Stream(ctx, bus.EventsStream)
+	events, err := eventstream.Open(ctx, l.js)
 	if err != nil {
-		return nil, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+		return nil, err
 	}
 	bySink := map[string][]Cursor{}
 	var configured []string

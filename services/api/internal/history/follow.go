@@ -13,12 +13,12 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 )
 
 const (
 	retryAfter = time.Second
-	prefetch   = 256
 	// checkEvery is how often the stream is asked whether it is still the same one.
 	checkEvery = 5 * time.Second
 )
@@ -59,42 +59,37 @@ func (h *History) followOnce(ctx context.Context, task *service.Task, reconnecte
 	if err != nil {
 		return err
 	}
-	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: position.sequence + 1, InactiveThreshold: time.Minute,
-	})
-	if err != nil {
-		return err
-	}
-	end, first := endOf(stream.CachedInfo()), consumer.CachedInfo()
-	if position.sequence >= end.sequence || first.NumPending == 0 {
-		h.change(func() { h.position, h.loaded = end, true })
-		task.Idle()
-	}
-	var reading sync.WaitGroup
-	defer reading.Wait()
-	// The round's end stops a handler that is still running from touching the next round's index.
-	round, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	h.change(func() {
-		if h.lacksStore {
-			reading.Go(func() { h.awaitStore(round) })
-		}
-	})
-	var way bus.GiveWay
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
-		way.Pause()
-		// A consumer that has replaced itself may be reading a recreated stream from the old one's sequence.
-		if meta, err := msg.Metadata(); err == nil && meta.Consumer == first.Name {
-			h.apply(round, msg, meta, end.sequence)
-		} else {
-			stop(errRestart)
-		}
-	}, jetstream.PullMaxMessages(prefetch))
-	if err != nil {
-		return err
-	}
-	defer consuming.Stop()
-	return h.watchStream(round, task, reconnected)
+	end := endOf(stream.CachedInfo())
+	return eventstream.Follower{
+		After: position.sequence, Background: true,
+		Start: func(pending uint64) {
+			if position.sequence >= end.sequence || pending == 0 {
+				h.change(func() { h.position, h.loaded = end, true })
+				task.Idle()
+			}
+		},
+		Verify: func(_ context.Context, replaced bool) error {
+			if replaced {
+				return errRestart
+			}
+			return nil
+		},
+		Handle: func(_ context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) {
+			h.apply(msg, meta, end.sequence)
+		},
+		Monitor: func(ctx context.Context) error {
+			var reading sync.WaitGroup
+			defer reading.Wait()
+			round, stop := context.WithCancel(ctx)
+			defer stop()
+			h.change(func() {
+				if h.lacksStore {
+					reading.Go(func() { h.awaitStore(round) })
+				}
+			})
+			return h.watchStream(round, task, reconnected)
+		},
+	}.Run(ctx, h.bus.JS)
 }
 
 // watchStream expires entries with the stream, and returns when that may have changed or the consumer has stalled.
@@ -176,12 +171,12 @@ func (h *History) startRound(ctx context.Context, stream jetstream.Stream, recon
 }
 
 // apply adds one message. The index is loaded at the sequence end, or when nothing is left before it.
-func (h *History) apply(round context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata, end uint64) {
+func (h *History) apply(msg jetstream.Msg, meta *jetstream.MsgMetadata, end uint64) {
 	sequence := meta.Sequence.Stream
 	e, err := decode(msg.Data())
 	partition, _ := bus.PartitionOf(msg.Subject())
 	h.change(func() {
-		if round.Err() != nil || sequence <= h.position.sequence {
+		if sequence <= h.position.sequence {
 			return
 		}
 		h.position.sequence, h.position.stored = sequence, nanos(meta.Timestamp)
@@ -200,13 +195,11 @@ func (h *History) apply(round context.Context, msg jetstream.Msg, meta *jetstrea
 	})
 }
 
+// decode also refuses an incident that the index could list as neither open nor resolved.
 func decode(data []byte) (event.Event, error) {
-	var e event.Event
-	if err := e.UnmarshalJSON(data); err != nil {
-		return e, err
+	e, err := eventstream.Decode(data)
+	if err == nil && e.Incident != nil && e.Incident.State != event.Open && e.Incident.State != event.Resolved {
+		err = fmt.Errorf("event %q lacks its incident's state", e.ID)
 	}
-	if i := e.Incident; i != nil && (i.ID == "" || i.Version < 1 || i.State != event.Open && i.State != event.Resolved) {
-		return e, fmt.Errorf("event %q lacks its incident's id, version or state", e.ID)
-	}
-	return e, nil
+	return e, err
 }

@@ -2,56 +2,30 @@ package history
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/await"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
-const (
-	bucketTimeout = time.Minute
-	// scanTimeout is for one partition's open incidents.
-	scanTimeout = 5 * time.Second
-)
+// scanTimeout is for one partition's open incidents.
+const scanTimeout = 5 * time.Second
 
 // readBucket returns an index of the open incidents that the bucket has.
 func (h *History) readBucket(ctx context.Context, bucket jetstream.KeyValue) (index, error) {
-	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
-	defer cancel()
-	watcher, err := bucket.WatchAll(ctx, jetstream.IgnoreDeletes())
-	if err != nil {
-		return index{}, err
-	}
-	fresh, complete := newIndex(), false
-	// The channel closes once the context is cancelled, and must be drained until then.
-	for kept := range watcher.Updates() {
-		if kept == nil {
-			complete = true
-			cancel()
-		}
-		if complete {
-			continue
-		}
-		prefix, _, _ := strings.Cut(kept.Key(), ".")
-		partition, keyErr := strconv.Atoi(prefix)
-		if e, err := decode(kept.Value()); err != nil || keyErr != nil || e.Incident == nil {
-			h.log.Warn("skipped an unreadable open incident", "key", kept.Key(), "error", errors.Join(err, keyErr))
-		} else if e.Incident.State == event.Open {
-			fresh.incident(e.Incident.ID, partition).learn(e.Incident, e.Time)
-		}
-	}
-	if !complete {
-		return index{}, errors.New("the list was cut short")
-	}
-	return fresh, nil
+	fresh := newIndex()
+	err := eventstream.ListIncidents(ctx, bucket, func(open eventstream.Listed) {
+		fresh.incident(open.Event.Incident.ID, open.Partition).learn(open.Event.Incident, open.Event.Time)
+	}, func(key string, err error) {
+		h.log.Warn("skipped an unreadable open incident", "key", key, "error", err)
+	})
+	return fresh, err
 }
 
 // readStore gives learn the store's open incidents. It has those that a full bucket lacks, or holds an old version of.

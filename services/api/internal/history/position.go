@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 )
 
 // endTimeout is short because a reader can start without knowing the end.
@@ -64,7 +64,7 @@ func locate(ctx context.Context, stream jetstream.Stream, p Position) (Position,
 		if p.stored == 0 || p.sequence < stream.CachedInfo().State.FirstSeq {
 			return p, nil
 		}
-		msg, err := messageFrom(ctx, stream, p.sequence)
+		msg, err := eventstream.MessageFrom(ctx, stream, p.sequence)
 		if err != nil || msg != nil && msg.Sequence == p.sequence && nanos(msg.Time) == p.stored {
 			return p, err
 		}
@@ -73,35 +73,11 @@ func locate(ctx context.Context, stream jetstream.Stream, p Position) (Position,
 	if p.stored == 0 || p.stream != 0 && p.stream != end.stream && end.stream <= p.stored {
 		return Position{stream: end.stream}, nil
 	}
-	return lastStoredBy(ctx, stream, p.stored)
-}
-
-// lastStoredBy bisects the stream for the last message stored at or before a time.
-func lastStoredBy(ctx context.Context, stream jetstream.Stream, at int64) (Position, error) {
-	info := stream.CachedInfo()
-	found := Position{stream: info.Created.UnixNano()}
-	for low, high := max(info.State.FirstSeq, 1), info.State.LastSeq; low <= high; {
-		middle := low + (high-low)/2
-		msg, err := messageFrom(ctx, stream, middle)
-		switch {
-		case err != nil:
-			return Position{}, err
-		case msg != nil && nanos(msg.Time) <= at:
-			found.sequence, found.stored, low = msg.Sequence, nanos(msg.Time), msg.Sequence+1
-		default:
-			high = middle - 1
-		}
+	msg, err := eventstream.LastStoredBy(ctx, stream, time.Unix(0, p.stored))
+	if msg == nil {
+		return Position{stream: end.stream}, err
 	}
-	return found, nil
-}
-
-// messageFrom returns the first message at or after a sequence, or nil.
-func messageFrom(ctx context.Context, stream jetstream.Stream, sequence uint64) (*jetstream.RawStreamMsg, error) {
-	msg, err := stream.GetMsg(ctx, sequence, jetstream.WithGetMsgSubject(bus.AllEvents))
-	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
-	}
-	return msg, nil
+	return Position{end.stream, msg.Sequence, nanos(msg.Time)}, nil
 }
 
 // End returns the position after the last event published so far. While NATS is away, that

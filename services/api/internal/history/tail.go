@@ -2,10 +2,9 @@ package history
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 )
 
 // Published is an event with its bytes, which may hold fields that this release does not know.
@@ -48,7 +47,7 @@ func (t *Tail) Next(ctx context.Context) (Published, error) {
 			}
 			continue
 		}
-		msg, err := messageFrom(ctx, stream, t.Position.sequence+1)
+		msg, err := eventstream.MessageFrom(ctx, stream, t.Position.sequence+1)
 		switch {
 		case err != nil:
 			return Published{}, err
@@ -65,9 +64,9 @@ func (t *Tail) Next(ctx context.Context) (Published, error) {
 }
 
 func (t *Tail) relocate(ctx context.Context, round int) error {
-	stream, err := t.history.bus.JS.Stream(ctx, bus.EventsStream)
+	stream, err := eventstream.Open(ctx, t.history.bus.JS)
 	if err != nil {
-		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+		return err
 	}
 	position, err := locate(ctx, stream, t.Position)
 	if err == nil {

@@ -8,9 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/share"
 )
@@ -100,34 +99,31 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// lastUnchanged returns seq, unless the stream has lost events up to it since they were read, the last of them
-// published at stamp. Their sequences are then free, or hold later events, and it returns the last one before those.
+// lastUnchanged returns seq if the stream still has the events that were read up to it, the last of which was published at
+// stamp. If it has lost some, their sequences are free or hold later events, and it returns the last sequence before those.
 func (s Stream) lastUnchanged(ctx context.Context, seq uint64, stamp time.Time) (uint64, error) {
 	if seq == 0 {
 		return 0, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stream, err := s.Bus.JS.Stream(ctx, bus.EventsStream)
+	stream, err := eventstream.Open(ctx, s.Bus.JS)
 	if err != nil {
-		return 0, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+		return 0, err
 	}
 	state := stream.CachedInfo().State
-	high := min(seq, state.LastSeq)
-	low := min(high, max(state.FirstSeq, 1)-1)
-	// The first probe is at the top, where it almost always ends.
-	for probe := high; low < high; probe = low + (high-low+1)/2 {
-		msg, err := stream.GetMsg(ctx, probe)
-		switch {
-		case errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !msg.Time.After(stamp):
-			low = probe
-		case err == nil:
-			high = probe - 1
-		default:
-			return 0, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
-		}
+	seq, expired := min(seq, state.LastSeq), max(state.FirstSeq, 1)-1
+	if seq <= expired {
+		return seq, nil
 	}
-	return high, nil
+	msg, err := eventstream.MessageFrom(ctx, stream, seq)
+	if err != nil || msg == nil || msg.Sequence != seq || !msg.Time.After(stamp) {
+		return seq, err
+	}
+	if msg, err = eventstream.LastStoredBy(ctx, stream, stamp); msg == nil {
+		return expired, err
+	}
+	return msg.Sequence, nil
 }
 
 // verifyPosition returns errTailLost if reading on would skip events.

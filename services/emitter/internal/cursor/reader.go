@@ -17,6 +17,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
@@ -32,13 +33,9 @@ const (
 	behindAfter = 5 * time.Second
 	// timeMargin keeps a cursor's time behind what is being saved. The records drop what it lets through again.
 	timeMargin = time.Minute
-	prefetch   = 256
-	heartbeat  = 5 * time.Second
 	checkEvery = 10 * time.Second
 	endPoll    = 50 * time.Millisecond
 )
-
-var errUnverified = errors.New("stopped reading")
 
 // ID names a cursor: that of one lane of a sink, or that of a cluster's Kubernetes Events.
 type ID struct {
@@ -115,12 +112,8 @@ type Reader struct {
 	afterTime map[int]time.Time
 	moved     chan struct{}
 
-	// handling is held for each message, and guards current, way and consumer.
-	handling sync.Mutex
-	current  bool
-	way      bus.GiveWay
-	// consumer is the last one that was found to read the cursor's stream.
-	consumer string
+	// current belongs to whoever hands over messages.
+	current bool
 
 	mu     sync.Mutex
 	read   uint64
@@ -152,36 +145,27 @@ func (r *Reader) subjects() []string {
 // Follow hands over events, and saves the cursor as it moves, until ctx ends. It calls started once it reads.
 // When it returns the handler gets nothing more; call Save after that has finished its work.
 func (r *Reader) Follow(ctx context.Context, started func()) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	creating, created := context.WithTimeout(ctx, requestTimeout)
-	defer created()
-	consumer, err := r.stream.Bus.JS.OrderedConsumer(creating, bus.EventsStream, jetstream.OrderedConsumerConfig{
-		FilterSubjects: r.subjects(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.read + 1,
-		InactiveThreshold: time.Minute,
-	})
-	if err != nil {
-		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
-	}
-	r.unreadIs(consumer.CachedInfo().NumPending)
-	r.setCurrent(consumer.CachedInfo().NumPending == 0)
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) { r.receive(ctx, cancel, msg) },
-		jetstream.PullMaxMessages(prefetch), jetstream.PullHeartbeat(heartbeat))
-	if err != nil {
-		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
-	}
-	defer func() {
-		cancel(nil)
-		consuming.Stop()
-		r.handling.Lock()
-		defer r.handling.Unlock()
-	}()
-	started()
-	r.Moved()
-	return r.keepSaving(ctx, consuming.Closed())
+	return eventstream.Follower{
+		After: r.read, Subjects: r.subjects(), Background: r.id.Sink == "", Handle: r.receive,
+		Start: func(pending uint64) {
+			r.unreadIs(pending)
+			r.setCurrent(pending == 0)
+		},
+		Verify: func(ctx context.Context, _ bool) error {
+			if err := r.stream.Verify(ctx); err != nil {
+				return err
+			}
+			return r.verifyPosition(ctx)
+		},
+		Monitor: func(ctx context.Context) error {
+			started()
+			r.Moved()
+			return r.keepSaving(ctx)
+		},
+	}.Run(ctx, r.stream.Bus.JS)
 }
 
-func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
+func (r *Reader) keepSaving(ctx context.Context) error {
 	timer := time.NewTimer(touchEvery)
 	defer timer.Stop()
 	check := time.NewTicker(checkEvery)
@@ -193,12 +177,7 @@ func (r *Reader) keepSaving(ctx context.Context, closed <-chan struct{}) error {
 	for moved := r.moved; ; {
 		select {
 		case <-ctx.Done():
-			if cause := context.Cause(ctx); errors.Is(cause, errUnverified) {
-				return cause
-			}
 			return nil
-		case <-closed:
-			return errors.New("the consumer of stream " + bus.EventsStream + " was closed")
 		case <-check.C:
 			if read := r.position(); read != checked {
 				checked = read
@@ -247,28 +226,7 @@ func (r *Reader) checkStandstill(ctx context.Context, task *service.Task) error 
 	return nil
 }
 
-func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg jetstream.Msg) {
-	r.handling.Lock()
-	defer r.handling.Unlock()
-	if r.id.Sink == "" {
-		r.way.Pause()
-	}
-	meta, err := msg.Metadata()
-	if err != nil || ctx.Err() != nil {
-		return
-	}
-	// A consumer replaces itself at its old sequence, which in a recreated stream would skip the first events.
-	if meta.Consumer != r.consumer {
-		err := r.stream.Verify(ctx)
-		if err == nil {
-			err = r.verifyPosition(ctx)
-		}
-		if err != nil {
-			fail(fmt.Errorf("%w: %w", errUnverified, err))
-			return
-		}
-		r.consumer = meta.Consumer
-	}
+func (r *Reader) receive(ctx context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 	seq := meta.Sequence.Stream
 	if meta.NumPending > 0 && time.Since(meta.Timestamp) > behindAfter {
 		r.setCurrent(false)
@@ -298,22 +256,12 @@ func (r *Reader) receive(ctx context.Context, fail context.CancelCauseFunc, msg 
 	r.Moved()
 }
 
-func (r *Reader) decode(m *Message) error {
+func (r *Reader) decode(m *Message) (err error) {
 	if m.Partition < 0 || m.Partition >= r.stream.Bus.Partitions {
 		return fmt.Errorf("the subject names partition %d of %d", m.Partition, r.stream.Bus.Partitions)
 	}
-	return Decode(m.Raw, &m.Event)
-}
-
-// Decode reads an event, and refuses one that could not be told from others.
-func Decode(data []byte, e *event.Event) error {
-	if err := e.UnmarshalJSON(data); err != nil {
-		return err
-	}
-	if e.Incident != nil && (e.Incident.ID == "" || e.Incident.Version < 1) {
-		return errors.New("the incident lacks an id or a version")
-	}
-	return nil
+	m.Event, err = eventstream.Decode(m.Raw)
+	return err
 }
 
 func (r *Reader) setCurrent(current bool) {

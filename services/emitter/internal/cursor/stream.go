@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 )
@@ -44,9 +44,9 @@ func (s Stream) Task(name string) *service.Task {
 func StreamCreated(ctx context.Context, b *bus.Bus) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stream, err := b.JS.Stream(ctx, bus.EventsStream)
+	stream, err := eventstream.Open(ctx, b.JS)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+		return time.Time{}, err
 	}
 	return stream.CachedInfo().Created, nil
 }

@@ -4,17 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 )
 
 // keepList is how long the list of open incidents stays in memory for the next lane.
@@ -59,8 +54,11 @@ func (s *Service) listOpen(ctx context.Context) (list route.Listing, err error) 
 	if err != nil {
 		return list, err
 	}
-	var readable bool
-	if list.Open, readable, err = s.readOpen(ctx); err != nil {
+	readable := true
+	err = eventstream.ListIncidents(ctx, s.incidents, func(open eventstream.Listed) {
+		list.Open = append(list.Open, route.Item{Event: open.Event, Partition: open.Partition, At: open.At})
+	}, func(string, error) { readable = false })
+	if err != nil {
 		return list, err
 	}
 	wholeAfter, sizeErr := b.ListsAllIncidents(ctx)
@@ -73,35 +71,4 @@ func (s *Service) listOpen(ctx context.Context) (list route.Listing, err error) 
 		list.WholeSince = bucket.CachedInfo().Created
 	}
 	return list, nil
-}
-
-// readOpen also reports whether every entry could be read.
-func (s *Service) readOpen(ctx context.Context) (open []route.Item, readable bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	watcher, err := s.incidents.WatchAll(ctx, jetstream.IgnoreDeletes())
-	if err != nil {
-		return nil, false, err
-	}
-	listed, readable := false, true
-	// The channel closes when ctx ends, and must be read until then.
-	for entry := range watcher.Updates() {
-		if entry == nil || listed {
-			listed = true
-			cancel()
-			continue
-		}
-		item := route.Item{At: entry.Created()}
-		partition, _, _ := strings.Cut(entry.Key(), ".")
-		item.Partition, _ = strconv.Atoi(partition)
-		if cursor.Decode(entry.Value(), &item.Event) != nil || item.Event.Incident == nil {
-			readable = false
-		} else if item.Event.Type != event.TypeResolved {
-			open = append(open, item)
-		}
-	}
-	if !listed {
-		return nil, false, errors.New("the list was cut short")
-	}
-	return open, readable, nil
 }

@@ -2,12 +2,12 @@ package deliver
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
@@ -25,9 +25,9 @@ const (
 func (s *Service) register(ctx context.Context, sinks []Sink) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	events, err := s.stream.Bus.JS.Stream(ctx, bus.EventsStream)
+	events, err := eventstream.Open(ctx, s.stream.Bus.JS)
 	if err != nil {
-		return fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
+		return err
 	}
 	cursors, err := s.ledger.Cursors.Entries(ctx, ">")
 	if err != nil {
