@@ -22,14 +22,15 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 )
 
-// errForeign is for the Event of a cluster-scoped object, if the namespace default is not one of the writer's.
-var errForeign = errors.New("the Event belongs in a namespace that gets none")
+// errNotInDefault is for the Event of a cluster-scoped owner. Only discovery tells that, so Handle cannot leave it out.
+var errNotInDefault = errors.New("the Event belongs in the namespace default, which gets none")
 
 // api writes marks as core/v1 Events.
 type api struct {
 	core    *rest.RESTClient
 	limiter *rate.Limiter
-	config  Config
+	// coversDefault is true if the writer may use the namespace default, where the Events of cluster-scoped objects go.
+	coversDefault bool
 
 	mu sync.Mutex
 	// clusterScoped holds what discovery said of each custom kind, by "apiVersion/kind".
@@ -45,8 +46,8 @@ func (a *api) write(ctx context.Context, m mark) error {
 	if err != nil {
 		return err
 	}
-	if !a.config.covers(want.Namespace) {
-		return errForeign
+	if want.InvolvedObject.Namespace == "" && !a.coversDefault {
+		return errNotInDefault
 	}
 	if m.count == 1 {
 		// Whatever exists under the name counts at least as much.

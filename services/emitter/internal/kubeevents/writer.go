@@ -72,7 +72,10 @@ func New(config Config, log *slog.Logger, registerer prometheus.Registerer) (*Wr
 	}
 	w := &Writer{
 		config: config, clients: clients, log: log, warnings: rate.Sometimes{First: 3, Interval: 30 * time.Second},
-		api: &api{core: clients.Core, config: config, limiter: rate.NewLimiter(rate.Limit(config.PerSecond), workers), clusterScoped: map[string]bool{}},
+		api: &api{
+			core: clients.Core, coversDefault: config.covers(metav1.NamespaceDefault), limiter: rate.NewLimiter(rate.Limit(config.PerSecond), workers),
+			clusterScoped: map[string]bool{},
+		},
 		writes: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "crashfeed_emitter_kubernetes_events_total",
 			Help: "Writes of Kubernetes Events, by result: written, coalesced, failed (tried again) or dropped.",
@@ -270,14 +273,7 @@ func (b *backlog) writeNext(ctx context.Context) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	var result string
-	if !errors.Is(err, errForeign) {
-		result = b.result(err, name, taken.since)
-		b.writes.WithLabelValues(result).Inc()
-		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-			b.warnings.Do(func() { b.log.Warn("cannot write a Kubernetes Event", "error", err) })
-		}
-	}
+	result := b.count(err, name, taken.since)
 	if result == "failed" {
 		// A restart would not bring the API server back, and would hold up the sinks.
 		b.task.Block(client.KubernetesUnavailable, err)
@@ -303,14 +299,21 @@ func (b *backlog) writeNext(ctx context.Context) bool {
 	return true
 }
 
-func (b *backlog) result(err error, name string, since time.Time) string {
-	_, denied := errors.AsType[*kube.DeniedError](err)
-	switch {
+// count notes the result of a write in the metrics and the log, and returns it.
+func (b *backlog) count(err error, name string, since time.Time) string {
+	result := "failed"
+	switch _, denied := errors.AsType[*kube.DeniedError](err); {
+	case errors.Is(err, errNotInDefault):
+		return ""
 	case err == nil:
-		return "written"
+		result = "written"
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), time.Since(since) > staleAfter,
 		denied && b.queue.NumRequeues(name) >= deniedTries:
-		return "dropped"
+		result = "dropped"
 	}
-	return "failed"
+	b.writes.WithLabelValues(result).Inc()
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		b.warnings.Do(func() { b.log.Warn("cannot write a Kubernetes Event", "error", err) })
+	}
+	return result
 }
