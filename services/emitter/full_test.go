@@ -81,11 +81,11 @@ func TestRecordsOfIncidentsThatASinkDoesNotMatchAreRemoved(t *testing.T) {
 	r.limit("KV_TOLD", 100<<10)
 	for i := 0; err == nil; i++ {
 		name := fmt.Sprint("w", i)
-		stored := route.Told{Key: name, Version: 1, Latest: new(ev.Opened(name)), Since: time.Now()}
+		stored := route.Page{Key: name, Members: []route.Member{{ID: name, Version: 1, Latest: new(ev.Opened(name)), Since: time.Now()}}}
 		if i == 0 || i == 40 {
-			stored.Sent = 1
+			stored.Members[0].Sent = 1
 		}
-		data, encodeErr := route.ToldKind.Encode(&stored)
+		data, encodeErr := route.PageKind.Encode(&stored)
 		must(t, encodeErr)
 		_, err = told.Put(t.Context(), "bank.0."+name, data)
 	}

@@ -112,7 +112,7 @@ func (r *simulation) tell(notice sink.Notice) {
 	var m message.Message
 	events := notice.Digest
 	switch {
-	case notice.Shared != nil && len(notice.Shared.Open) == 0:
+	case notice.Shared != nil && notice.Action == sink.Resolve:
 		n.Kind, m.Title = "resolved", "The page for what was failing before crashfeed was installed has ended"
 	case notice.Shared != nil:
 		events = notice.Shared.Open
@@ -127,7 +127,7 @@ func (r *simulation) tell(notice sink.Notice) {
 	for i, e := range events {
 		n.EventIDs[i] = e.ID
 	}
-	if !notice.RemindAt.IsZero() {
+	if notice.Action == sink.Remind {
 		n.Kind = "reminder"
 	}
 	n.Title, n.Text = m.Title, m.String()

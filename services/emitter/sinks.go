@@ -42,7 +42,7 @@ func SendSample(ctx context.Context, config policy.Sink, cluster, channel string
 			err = fmt.Errorf("sink %s took the sample, but: %s", config.Name, strings.Join(troubles, "; "))
 		}
 	}()
-	handle, err := sender.Send(ctx, sink.Notice{Event: opening, Channel: channel, Warn: warn})
+	handle, err := sender.Send(ctx, sink.Notice{Action: sink.Open, Event: opening, Channel: channel, Warn: warn})
 	if err != nil {
 		return false, fmt.Errorf("sink %s: %w", config.Name, err)
 	}
@@ -50,7 +50,7 @@ func SendSample(ctx context.Context, config policy.Sink, cluster, channel string
 		return false, nil
 	}
 	// An interrupt must not leave somebody paged.
-	if _, err := sender.Send(context.WithoutCancel(ctx), sink.Notice{Event: resolution, Handle: handle, Told: true}); err != nil {
+	if _, err := sender.Send(context.WithoutCancel(ctx), sink.Notice{Action: sink.Resolve, Event: resolution, Handle: handle, Told: true}); err != nil {
 		return false, fmt.Errorf("sink %s took the test alert but not its resolve, so close it by hand: %w", config.Name, err)
 	}
 	return true, nil

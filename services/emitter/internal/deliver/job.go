@@ -163,16 +163,16 @@ func (l *lane) save(job *route.Job) (ok bool) {
 }
 
 // recordAll does not wait for room in a full bucket.
-func (l *lane) recordAll(records []route.Told) (unrecorded, ok bool) {
-	for _, told := range records {
+func (l *lane) recordAll(records []route.Page) (unrecorded, ok bool) {
+	for _, page := range records {
 		if !l.retryWrite(func(ctx context.Context) error {
-			err := l.record(ctx, &told)
+			err := l.record(ctx, &page)
 			switch {
 			case !noRoom(err):
 				return err
-			case told.Finished():
+			case page.Finished():
 				// No record is better than one which says that the incident is open, and it makes room.
-				return l.told.Remove(ctx, toldKey(l.Config.Name, told))
+				return l.pages.Remove(ctx, pageKey(l.Config.Name, page))
 			}
 			unrecorded = true
 			return nil
@@ -183,16 +183,17 @@ func (l *lane) recordAll(records []route.Told) (unrecorded, ok bool) {
 	return unrecorded, true
 }
 
-// record leaves alone what the lane's next owner has since added. With no such owner, the send must still be recorded.
-func (l *lane) record(ctx context.Context, told *route.Told) error {
-	key := toldKey(l.Config.Name, *told)
+// record stores a page. Once the lease has lapsed another replica may own the lane, so it then spares a newer record.
+func (l *lane) record(ctx context.Context, page *route.Page) error {
+	key := pageKey(l.Config.Name, *page)
 	if !share.Lapsed(ctx) {
-		return l.told.Put(ctx, key, told)
+		return l.pages.Put(ctx, key, page)
 	}
-	return l.told.PutUnless(ctx, key, told, func(stored *route.Told) bool { return stored.Overtakes(told) })
+	return l.pages.PutUnless(ctx, key, page, func(stored *route.Page) bool { return stored.Overtakes(page) })
 }
 
-// retryWrite tries often, so that after an outage of NATS the record is there before another replica can take over.
+// retryWrite repeats a write to NATS until it works, and returns false if the lane stops first. It tries often,
+// so that after an outage of NATS the record is there before another replica can take over.
 // No more jobs start meanwhile.
 func (l *lane) retryWrite(write func(context.Context) error) bool {
 	try := func() error {

@@ -106,8 +106,8 @@ func (s *Service) runLane(ctx context.Context, to Sink, id cursor.ID, reading fu
 	return err
 }
 
-func toldKey(sink string, told route.Told) string {
-	return fmt.Sprintf("%s.%d.%s", sink, told.Partition, ledger.Token(told.Name()))
+func pageKey(sink string, page route.Page) string {
+	return fmt.Sprintf("%s.%d.%s", sink, page.Partition, ledger.Token(page.Name()))
 }
 
 // load removes the records that are of no use. It refuses one of a later release: going on without it would announce
@@ -134,9 +134,9 @@ func (l *lane) load(ctx context.Context) (err error) {
 	}
 	l.router = route.New(l.Config, l.stream.Created, l.Settings)
 	done, now := l.reader.Done(), time.Now()
-	records := map[string]route.Told{}
+	records := map[string]route.Page{}
 	var newer error
-	keep := func(e ledger.Entry[route.Told]) bool {
+	keep := func(e ledger.Entry[route.Page]) bool {
 		switch {
 		case errors.Is(e.Err, record.ErrNewerFormat):
 			newer = fmt.Errorf("%s in bucket %s: %w", e.Key, toldBucket, e.Err)
@@ -153,7 +153,7 @@ func (l *lane) load(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for _, pattern := range patterns {
-		if err := l.told.Sift(ctx, pattern, keep); err != nil || newer != nil {
+		if err := l.pages.Sift(ctx, pattern, keep); err != nil || newer != nil {
 			return errors.Join(err, newer)
 		}
 	}

@@ -76,12 +76,12 @@ func (l *lane) reconcile(ctx context.Context, listedBy time.Time) (unsure bool, 
 
 func (l *lane) owns(partition int) bool { return partition%l.id.Count == l.id.Index }
 
-func (l *lane) forget(ctx context.Context, choose func(done uint64, now time.Time) []route.Told) error {
-	var gone []route.Told
+func (l *lane) forget(ctx context.Context, choose func(done uint64, now time.Time) []route.Page) error {
+	var gone []route.Page
 	done := l.reader.Done()
 	l.update(func(now time.Time) { gone = choose(done, now) })
-	for _, told := range gone {
-		if err := l.told.Remove(ctx, toldKey(l.Config.Name, told)); err != nil {
+	for _, page := range gone {
+		if err := l.pages.Remove(ctx, pageKey(l.Config.Name, page)); err != nil {
 			return err
 		}
 	}

@@ -72,7 +72,7 @@ func noRoom(err error) bool { return bus.IsFull(err) || bus.IsTooLarge(err) }
 // sweep frees a nearly full bucket of the records that these sinks do not need. Each lane does that for its own, but one
 // pass over the whole is far quicker than hundreds that each search it.
 func (s *Service) sweep(ctx context.Context, sinks []Sink) error {
-	if full, err := s.told.NearlyFull(ctx); !full {
+	if full, err := s.pages.NearlyFull(ctx); !full {
 		return err
 	}
 	s.log.Info("removing the records that no sink needs", "bucket", toldBucket)
@@ -81,7 +81,7 @@ func (s *Service) sweep(ctx context.Context, sinks []Sink) error {
 		routers[to.Config.Name] = route.New(to.Config, s.stream.Created, to.Settings)
 	}
 	now := time.Now()
-	return s.told.Sift(ctx, ">", func(e ledger.Entry[route.Told]) bool {
+	return s.pages.Sift(ctx, ">", func(e ledger.Entry[route.Page]) bool {
 		router := routers[readerOf(e.Key)]
 		return router == nil || e.Err != nil || router.Needs(e.Value, 0, now)
 	})
@@ -133,7 +133,7 @@ func (s *Service) clean(ctx context.Context, now time.Time, full bool) error {
 		if used {
 			continue
 		}
-		if err := s.told.Remove(ctx, reader+".>"); err != nil {
+		if err := s.pages.Remove(ctx, reader+".>"); err != nil {
 			return err
 		}
 		if err := s.ledger.Cursors.Remove(ctx, reader+".>"); err != nil {

@@ -40,7 +40,7 @@ func TestOnlySinksThatNobodyRunsAreCleanedUp(t *testing.T) {
 	} {
 		cursor.Sink = name
 		must(books.Cursors.Put(ctx, name+".1.0", &cursor))
-		must(s.told.Put(ctx, name+".0.incident", &route.Told{Key: name}))
+		must(s.pages.Put(ctx, name+".0.incident", &route.Page{Key: name}))
 	}
 	for _, home := range []string{"hub", "spoke", "retired"} {
 		must(books.Cursors.Put(ctx, ledger.SinkLists+"."+home, &ledger.Cursor{Home: home, At: now.Add(-2 * keepForeign)}))
@@ -53,11 +53,11 @@ func TestOnlySinksThatNobodyRunsAreCleanedUp(t *testing.T) {
 		t.Errorf("kept the ledger.SinkLists %+v, want those of hub and spoke", left)
 	}
 
-	records, err := s.told.Values(ctx, ">")
+	records, err := s.pages.Values(ctx, ">")
 	must(err)
 	var kept []string
-	for _, told := range records {
-		kept = append(kept, told.Key)
+	for _, page := range records {
+		kept = append(kept, page.Key)
 	}
 	slices.Sort(kept)
 	if cursors, _ := books.Cursors.Count(ctx); cursors != 3+len(left) || !slices.Equal(kept, []string{"configured", "foreign", "rolling"}) {

@@ -25,7 +25,7 @@ func (s *Service) watchResends(ctx context.Context, listed func()) error {
 	}, listed)
 }
 
-// isSending is false for the claim of a lane's earlier owner.
+// isSending reports whether this lane has claimed the letter. An older claim is that of a replica which has stopped.
 func (l *lane) isSending(letter ledger.Letter) bool { return letter.ClaimedAt.After(l.startedAt) }
 
 func (l *lane) askToResend(ids ...string) {
@@ -73,7 +73,7 @@ func (l *lane) resend(ctx context.Context, id string) error {
 	}
 	var unknown []ledger.Letter
 	l.update(func(now time.Time) {
-		// Behind the stream, the router may be yet to meet the incident. The request is taken up again once it is current.
+		// While the lane is catching up, the router may not know the incident yet. The request is taken up again once it is current.
 		if unknown = l.router.Resend(slices.DeleteFunc(letters, l.isSending), now); !l.current {
 			unknown = nil
 		}

@@ -58,7 +58,7 @@ type Options struct {
 type Service struct {
 	stream        cursor.Stream
 	ledger        *ledger.Ledger
-	told          *ledger.Bucket[route.Told]
+	pages         *ledger.Bucket[route.Page]
 	incidents     jetstream.KeyValue
 	readers       *cursor.Readers
 	metrics       *Metrics
@@ -96,7 +96,7 @@ func Start(ctx context.Context, o Options) (s *Service, err error) {
 	for _, warnings := range []*rate.Sometimes{&s.storeWarnings, &s.retryWarnings, &s.deadWarnings} {
 		warnings.First, warnings.Interval = 3, 10*time.Second
 	}
-	s.told, err = ledger.OpenBucket(ctx, o.Stream.Bus, route.ToldKind, jetstream.KeyValueConfig{
+	s.pages, err = ledger.OpenBucket(ctx, o.Stream.Bus, route.PageKind, jetstream.KeyValueConfig{
 		Bucket: toldBucket, Description: "crashfeed: what each sink was told of each incident", MaxBytes: toldBytes,
 	})
 	if err != nil {

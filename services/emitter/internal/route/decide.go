@@ -55,8 +55,8 @@ func (s step) sends() bool { return s.purpose != 0 && s.decision.sends() }
 // next finds a tracker's next step and changes nothing.
 func (r *Router) next(t *tracker, now time.Time) step {
 	switch {
-	case t.page != nil:
-		return r.nextForPage(t, now)
+	case t.group != nil:
+		return r.nextForShared(t, now)
 	case len(t.queue) == 0:
 		return r.nextUnprompted(t, now)
 	}
@@ -88,7 +88,7 @@ func (r *Router) latestOf(t *tracker, at, now time.Time) Item {
 }
 
 func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
-	// Behind the stream, the incident may have ended already.
+	// While the router is catching up, the incident's resolve may be still unread.
 	if t.Latest == nil || !r.current {
 		return step{}
 	}
@@ -211,12 +211,12 @@ func (r *Router) silenced(item Item, now time.Time) decision {
 // channelOf keeps an incident in the channel where it was announced, unless that refuses it.
 func (r *Router) channelOf(t *tracker, e event.Event) string {
 	switch {
-	case t.remark != "" || t.page != nil:
+	case t.remark != "" || t.group != nil:
 		return r.sink.Channel
 	case t.Sent > 0:
 		return t.Channel
-	case r.sink.ChannelFrom == t.From:
-		return cmp.Or(t.Named, r.sink.Channel)
+	case r.sink.ChannelFrom == t.ChannelLabel:
+		return cmp.Or(t.ChannelValue, r.sink.Channel)
 	}
 	return cmp.Or(named(e.About().Labels, r.sink.ChannelFrom), r.sink.Channel)
 }

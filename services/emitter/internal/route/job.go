@@ -18,7 +18,7 @@ import (
 // Job is a message to send, or none, and what to store. Its fields are in the order in which to act on them.
 type Job struct {
 	// Intents are records to store before the send.
-	Intents []Told
+	Intents []Page
 	// Claims holds the ids of the dead letters that the notice sends. If one was dropped, call Withdraw and send nothing.
 	Claims []string
 	// Notice is nil when there is only something to store.
@@ -28,7 +28,7 @@ type Job struct {
 	DeadLetters []ledger.Letter
 
 	// The rest is complete after Filed.
-	Records  []Told
+	Records  []Page
 	Finished []Finished
 	Notes    []client.Delivery
 	// Unrecorded is for the caller to set, if there was no room for some of the records.
@@ -68,11 +68,11 @@ func (r *Router) begin(job *Job, t *tracker, steps ...step) {
 	job.parts = append(job.parts, part{tracker: t, steps: steps})
 }
 
-// compose makes one message for trackers that left a line. Each is judged anew, as a silence may have begun.
+// compose makes one message for the pages whose turn has come. Each is judged anew, as a silence may have begun.
 func (r *Router) compose(c *channel, on topic, trackers []*tracker, fold bool, now time.Time) *Job {
 	job := &Job{channel: c, topic: on, began: now}
-	if trackers[0].page != nil {
-		return r.composePage(job, trackers[0], now)
+	if trackers[0].group != nil {
+		return r.composeShared(job, trackers[0], now)
 	}
 	var events []event.Event
 	for _, t := range trackers {
@@ -106,12 +106,7 @@ func (r *Router) notice(job *Job, events []event.Event) *sink.Notice {
 		n.Escalates = n.Escalates || slices.ContainsFunc(p.steps, p.tracker.escalates)
 	}
 	if len(events) > 1 {
-		n.Digest, n.DigestID, n.Handles = events, digestID(job), map[string]sink.Handle{}
-		for _, p := range job.parts {
-			if p.tracker.Handle != "" {
-				n.Handles[p.tracker.Key] = p.tracker.Handle
-			}
-		}
+		n.Action, n.Digest, n.DigestID, n.Outdated = sink.Post, events, digestID(job), outdated(job, events)
 		return n
 	}
 	t, first := job.parts[0].tracker, job.parts[0].steps[0]
@@ -119,13 +114,46 @@ func (r *Router) notice(job *Job, events []event.Event) *sink.Notice {
 	if events[0].ID == first.item.Event.ID {
 		n.Raw = first.item.Raw
 	}
-	if first.purpose == reminder {
-		n.RemindAt = t.SentAt.Add(r.sink.RemindEvery)
+	if n.Action = t.action(n.Event); first.purpose == reminder {
+		n.Action, n.RemindAt = sink.Remind, t.SentAt.Add(r.sink.RemindEvery)
 	}
 	if first.item.inferred {
 		n.Remark = cmp.Or(n.Remark, "This incident is no longer open. The event that said how it ended was lost.")
 	}
 	return n
+}
+
+// action is what an event does to the page.
+func (t *tracker) action(e event.Event) sink.Action {
+	switch {
+	case e.Incident == nil:
+		return sink.Post
+	case e.Type == event.TypeResolved:
+		return sink.Resolve
+	case t.Sent > 0:
+		return sink.Edit
+	}
+	return sink.Open
+}
+
+// outdated returns an edit for each page whose first message a digest makes wrong, by an end or a critical update.
+func outdated(job *Job, digest []event.Event) (edits []sink.Outdated) {
+	handles := map[string]sink.Handle{}
+	for _, p := range job.parts {
+		if p.tracker.Handle != "" {
+			handles[p.tracker.Key] = p.tracker.Handle
+		}
+	}
+	for _, e := range digest {
+		switch handle := handles[e.IncidentID()]; {
+		case handle == "":
+		case e.Type == event.TypeResolved:
+			edits = append(edits, sink.Outdated{Action: sink.Resolve, Event: e, Handle: handle})
+		case e.Type == event.TypeUpdated && e.Incident.Severity == event.Critical:
+			edits = append(edits, sink.Outdated{Action: sink.Edit, Event: e, Handle: handle})
+		}
+	}
+	return edits
 }
 
 // escalates reports whether a step tells of something worse than the sink last heard.

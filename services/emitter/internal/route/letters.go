@@ -94,7 +94,7 @@ func (r *Router) settleRefused(job *Job, p part, filed bool, now time.Time) {
 			r.dead[t] = struct{}{}
 		}
 	}
-	// After a day of failures, what has waited as long behind this one gets no second day.
+	// FailingSince stays after a long outage, so that the events queued behind this one are not retried for another day.
 	t.attempts, t.retryAt, t.remark = 0, time.Time{}, ""
 	if t.FailingSince.IsZero() || now.Sub(t.FailingSince) < stormWindow {
 		t.stopRetrying()

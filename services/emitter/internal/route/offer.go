@@ -82,7 +82,8 @@ func (r *Router) offerTo(t *tracker, item Item, now time.Time) {
 	incident := item.Event.Incident
 	if t.Inferred && t.idle() && t.refused == nil && incident != nil && !item.resolves() && !t.hasPassed(item) {
 		// It has not ended after all, so it is announced anew.
-		t.Told = Told{Key: t.Key, Partition: t.Partition, Branch: t.Branch, From: t.From, Named: t.Named, Stream: t.Stream, Crashes: t.Crashes}
+		t.Page = Page{Key: t.Key, Partition: t.Partition, Branch: t.Branch, ChannelLabel: t.ChannelLabel, ChannelValue: t.ChannelValue}
+		t.Member = Member{ID: t.ID, Stream: t.Stream, Crashes: t.Crashes}
 	}
 	if t.repeats(item) {
 		return
@@ -116,7 +117,9 @@ func named(labels map[string]string, key string) string {
 }
 
 // takes reports whether the pods with those labels belong in the tracker's channel.
-func (t *tracker) takes(labels map[string]string) bool { return named(labels, t.From) == t.Named }
+func (t *tracker) takes(labels map[string]string) bool {
+	return named(labels, t.ChannelLabel) == t.ChannelValue
+}
 
 // followRelabelling moves an incident that has yet to be announced to the channel that all its pods name today.
 func (r *Router) followRelabelling(item Item) {
@@ -125,14 +128,14 @@ func (r *Router) followRelabelling(item Item) {
 		return
 	}
 	if t := trackers[0]; t.Latest != nil && t.idle() && !t.announced() && in.Version > t.Version {
-		t.From, t.Named = r.sink.ChannelFrom, named(in.Labels, r.sink.ChannelFrom)
+		t.ChannelLabel, t.ChannelValue = r.sink.ChannelFrom, named(in.Labels, r.sink.ChannelFrom)
 	}
 }
 
 // addTrackers starts one for each channel that the event is routed to and that has none. It returns why one is not.
 func (r *Router) addTrackers(item Item) (unrouted string) {
 	key, in := item.key(), item.Event.Incident
-	// A listed incident may have moved on since.
+	// The list of open incidents can be older than what the stream has already brought.
 	if item.Seq == 0 && in != nil && slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return t.Version > in.Version }) {
 		return ""
 	}
@@ -140,9 +143,10 @@ func (r *Router) addTrackers(item Item) (unrouted string) {
 		if slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return t.takes(labels) }) {
 			continue
 		}
-		t := &tracker{Told: Told{
-			Key: key, Partition: item.Partition, Stream: r.stream, From: r.sink.ChannelFrom, Named: named(labels, r.sink.ChannelFrom),
-		}}
+		t := &tracker{
+			Page:   Page{Key: key, Partition: item.Partition, ChannelLabel: r.sink.ChannelFrom, ChannelValue: named(labels, r.sink.ChannelFrom)},
+			Member: Member{ID: key, Stream: r.stream},
+		}
 		view, _ := item.Event.Where(t.takes)
 		if _, why := r.filter.Select(view); why != "" {
 			unrouted = why

@@ -40,7 +40,7 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
 	}
 	var ended []*tracker
 	for t := range r.allTrackers {
-		// A list that is younger than the incident has had no time to be filled again.
+		// A bucket that was recreated after the incident began may lack it only because it has not been filled again.
 		proves := !list.WholeSince.IsZero() && (list.WholeSince.Before(t.Since) || now.Sub(list.WholeSince) > missingLonger)
 		if !t.open() || listed[t.Key] || !proves || len(t.queue) > 0 {
 			t.missingSince = time.Time{}
@@ -71,18 +71,18 @@ func inferredEnd(last event.Event, now time.Time) event.Event {
 }
 
 // Forget drops what ended long ago and will not be offered again, and returns the records to remove.
-func (r *Router) Forget(done uint64, now time.Time) []Told {
+func (r *Router) Forget(done uint64, now time.Time) []Page {
 	return r.forget(done, now, func(t *tracker, newer int) bool {
 		return newer >= maxEnded || now.Sub(t.ClosedAt) > rememberFor || !t.announced() && now.Sub(t.ClosedAt) > rememberUnannounced
 	})
 }
 
 // MakeRoom is Forget for a full bucket, however lately they ended.
-func (r *Router) MakeRoom(done uint64, now time.Time) []Told {
+func (r *Router) MakeRoom(done uint64, now time.Time) []Page {
 	return r.forget(done, now, func(*tracker, int) bool { return true })
 }
 
-func (r *Router) forget(done uint64, now time.Time, due func(t *tracker, newer int) bool) (gone []Told) {
+func (r *Router) forget(done uint64, now time.Time, due func(t *tracker, newer int) bool) (gone []Page) {
 	var ended []*tracker
 	for t := range r.allTrackers {
 		if t.over(done, now) {
@@ -101,7 +101,7 @@ func (r *Router) forget(done uint64, now time.Time, due func(t *tracker, newer i
 		if r.trackers[t.Key] = slices.DeleteFunc(r.trackers[t.Key], func(other *tracker) bool { return other == t }); len(r.trackers[t.Key]) == 0 {
 			delete(r.trackers, t.Key)
 		}
-		gone = append(gone, t.Told)
+		gone = append(gone, t.Page)
 	}
 	r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool { return c.unused(now) })
 	return gone

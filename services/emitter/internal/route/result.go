@@ -22,7 +22,7 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// slowness carries over to a slow sink's next notices how long it takes, or each would time out once and arrive twice.
+// slowness remembers how long a slow sink takes to answer. Without it, each notice would time out once and arrive twice.
 type slowness struct {
 	timeouts int
 	// tooShort is the shortest wait that ran out.
@@ -40,8 +40,8 @@ func (p *slowness) learn(job *Job, failure *sink.Error, now time.Time) {
 	}
 }
 
-// probablyArrived is true for news that the sink has had without answering. A program must get every event, so it is
-// given each twice.
+// probablyArrived is true if the event was sent and got no answer in time. A program must get every event, so for
+// a webhook that takes two such attempts.
 func (r *Router) probablyArrived(t *tracker, item Item) bool {
 	if r.traits.Class == sink.Raw {
 		return t.timedOut == item.Event.ID && t.timeouts > 1
@@ -66,13 +66,13 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 	}
 	for i := range job.parts {
 		p := &job.parts[i]
-		t, before := p.tracker, p.tracker.Told
-		if len(job.Notice.Digest) == 0 && job.Notice.Event.Incident != nil && (failure == nil || handle != "") {
+		t, before, wasUnsure := p.tracker, p.tracker.Page, p.tracker.Unsure
+		if job.Notice.Action != sink.Post && t.group == nil && (failure == nil || handle != "") {
 			t.Handle = handle
 		}
 		switch {
-		case t.page != nil:
-			r.pageSent(job, t, failure, now)
+		case t.group != nil:
+			r.sharedSent(job, t, failure, now)
 		case failure == nil:
 			r.delivered(job, *p, now)
 		case failure.BadChannel && c.name != r.sink.Channel:
@@ -82,7 +82,7 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 		default:
 			r.failed(job, p, failure, now)
 		}
-		changed := !t.FailingSince.Equal(before.FailingSince) || t.Unsure != before.Unsure || t.Handle != before.Handle
+		changed := !t.FailingSince.Equal(before.FailingSince) || t.Unsure != wasUnsure || t.Handle != before.Handle
 		if p.refusal == "" && (changed || failure == nil && !job.Repeats()) {
 			job.Records = append(job.Records, t.record())
 		}

@@ -302,8 +302,28 @@ func TestADigestCarriesTheHandlesOfWhatItResolves(t *testing.T) {
 		s.publish(ev.Resolved(fmt.Sprint("w", 19-i), 2))
 	}
 	s.wait(5 * time.Minute)
-	if last := s.sent[len(s.sent)-1]; len(last.Digest) != 19 || len(last.Handles) != 1 || last.Handles["w0"] != "handle" {
-		t.Errorf("sent %v, the last with the handles %v", s.sent, last.Handles)
+	if last := s.sent[len(s.sent)-1]; len(last.Digest) != 19 || len(last.Outdated) != 1 ||
+		last.Outdated[0].Action != sink.Resolve || last.Outdated[0].Event.IncidentID() != "w0" || last.Outdated[0].Handle != "handle" {
+		t.Errorf("sent %v, the last outdating %v", s.sent, last.Outdated)
+	}
+}
+
+func TestADigestOutdatesAFirstMessageOnlyForACriticalUpdate(t *testing.T) {
+	s := newSim(t, slack)
+	graded := func(severity event.Severity) func(*event.Incident) {
+		return func(in *event.Incident) { in.Severity = severity }
+	}
+	for _, name := range []string{"worse", "same"} {
+		s.publish(ev.Opened(name, graded(event.Warning)))
+		s.wait(time.Second)
+	}
+	for i := range 20 {
+		s.publish(ev.Opened(fmt.Sprint("w", i)))
+	}
+	s.publish(ev.Updated("worse", 2, graded(event.Critical)), ev.Updated("same", 2, graded(event.Warning)))
+	s.wait(time.Minute)
+	if last := s.sent[len(s.sent)-1]; len(last.Outdated) != 1 || last.Outdated[0].Action != sink.Edit || last.Outdated[0].Event.ID != "worse-2" {
+		t.Errorf("sent %v, the last outdating %v", s.sent, last.Outdated)
 	}
 }
 
@@ -318,9 +338,9 @@ func TestAnEndedIncidentIsForgottenOnlyBehindTheCursor(t *testing.T) {
 }
 
 func TestPastTheLimitTheIncidentsThatEndedFirstAreForgotten(t *testing.T) {
-	records := []Told{{Key: "open"}, {Key: "unlisted", Latest: new(ev.Opened("unlisted")), ClosedAt: start.Add(-time.Minute)}}
+	records := []Page{lone(Member{ID: "open"}), lone(Member{ID: "unlisted", Latest: new(ev.Opened("unlisted")), ClosedAt: start.Add(-time.Minute)})}
 	for i := range maxEnded + 1 {
-		records = append(records, Told{Key: fmt.Sprint(i), ClosedAt: start.Add(time.Duration(i) * time.Millisecond)})
+		records = append(records, lone(Member{ID: fmt.Sprint(i), ClosedAt: start.Add(time.Duration(i) * time.Millisecond)}))
 	}
 	r := New(webhook, start, "")
 	r.Restore(records)

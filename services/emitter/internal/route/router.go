@@ -34,10 +34,10 @@ type Router struct {
 	// current is true once the stream has been read to its end.
 	current bool
 
-	// trackers holds each incident's, one for each channel that its pods name.
+	// trackers holds each incident's pages, one for each channel that its pods name.
 	trackers map[string][]*tracker
-	// pages holds the tracker of each cluster's shared page.
-	pages map[string]*tracker
+	// shared holds the tracker of each cluster's shared page.
+	shared map[string]*tracker
 	// restored holds the places of the incidents that Restore was given.
 	restored map[place]bool
 	// active holds the trackers with items that are queued or not yet saved.
@@ -83,7 +83,7 @@ func New(s policy.Sink, stream time.Time, settings string) *Router {
 	}
 	r := &Router{
 		sink: s, traits: sink.TraitsOf(s), filter: Of(s).Compile(), podFilter: podFilter.Compile(), interval: Interval(s), stream: stream,
-		settings: settings, silences: map[string]*ledger.Mute{}, trackers: map[string][]*tracker{}, pages: map[string]*tracker{},
+		settings: settings, silences: map[string]*ledger.Mute{}, trackers: map[string][]*tracker{}, shared: map[string]*tracker{},
 		restored: map[place]bool{}, active: map[*tracker]struct{}{}, dead: map[*tracker]struct{}{},
 	}
 	// A sink that is told to be unlimited never falls behind.
@@ -118,7 +118,7 @@ func (r *Router) allTrackers(yield func(*tracker) bool) {
 			}
 		}
 	}
-	for _, t := range r.pages {
+	for _, t := range r.shared {
 		if !yield(t) {
 			return
 		}
@@ -142,7 +142,7 @@ func byKey(a, b *tracker) int {
 	return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Branch, b.Branch))
 }
 
-// review moves a tracker on: to a job that only saves, into its channel's line, or to sleep.
+// review finds what a page needs next. It starts a job that only saves, queues the page for its channel, or sets its alarm.
 func (r *Router) review(t *tracker, now time.Time) {
 	if t.busy || t.inLine {
 		return
@@ -163,12 +163,12 @@ func (r *Router) review(t *tracker, now time.Time) {
 		job.Notes = append(job.Notes, r.note(t, next.item.Event, next.decision, now))
 	}
 	t.mutedBy = next.decision.silences
-	r.updatePage(t, next, now)
+	r.updateMembership(t, next, now)
 	switch {
 	case len(job.Notes) > 0:
 		r.save(job, t)
 	case !next.sends():
-		// Behind the stream, the event that was failing may be yet to come again.
+		// While the router is catching up, the event whose send was failing may still be offered again.
 		if r.current {
 			t.stopRetrying()
 		}
@@ -184,7 +184,7 @@ func (r *Router) review(t *tracker, now time.Time) {
 // save starts a job that sends nothing.
 func (r *Router) save(job *Job, t *tracker) {
 	r.begin(job, t)
-	job.Records = []Told{t.record()}
+	job.Records = []Page{t.record()}
 	r.jobs = append(r.jobs, job)
 }
 
@@ -259,8 +259,8 @@ type Progress struct {
 // Progress takes time in proportion to the incidents with work in hand.
 func (r *Router) Progress() Progress {
 	p := Progress{Waiting: r.waiting}
-	for _, t := range r.pages {
-		if t.Version > 0 && len(t.page.members) == 0 {
+	for _, t := range r.shared {
+		if t.Revision > 0 && len(t.group.members) == 0 {
 			p.Waiting++
 		}
 	}
@@ -281,8 +281,8 @@ func (r *Router) Progress() Progress {
 
 // Gathering reports whether a message is still to go out without any further event, other than one that is held back.
 func (r *Router) Gathering() bool {
-	for _, t := range r.pages {
-		if t.inLine || len(t.page.waiting) > 0 {
+	for _, t := range r.shared {
+		if t.inLine || len(t.group.waiting) > 0 {
 			return true
 		}
 	}

@@ -76,7 +76,7 @@ func TestARefusedPageIsTriedUntilItIsTaken(t *testing.T) {
 func TestRecordsThatWereHeldBackArePagedOnce(t *testing.T) {
 	s := newSim(t, pager)
 	for _, name := range []string{"a", "b"} {
-		s.store([]Told{{Key: name, Version: 1, Latest: new(ev.Opened(name, old)), Since: start.Add(-time.Hour), Baseline: event.Critical}})
+		s.store([]Page{lone(Member{ID: name, Version: 1, Latest: new(ev.Opened(name, old)), Since: start.Add(-time.Hour), Baseline: event.Critical})})
 	}
 	for range 2 {
 		s.restart()

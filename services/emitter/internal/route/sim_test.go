@@ -84,14 +84,14 @@ func newSim(t failer, config policy.Sink) *sim {
 // restart reads the whole stream again, which is the worst that a lost cursor can do.
 func (s *sim) restart() {
 	s.router, s.down = New(s.config, start, s.settings), false
-	var records []Told
+	var records []Page
 	for _, key := range slices.Sorted(maps.Keys(s.stored)) {
-		told, err := ToldKind.Decode(s.stored[key])
+		page, err := PageKind.Decode(s.stored[key])
 		if err != nil {
 			s.t.Fatalf("%v", err)
 		}
-		if s.router.Needs(told, 0, s.now) {
-			records = append(records, *told)
+		if s.router.Needs(page, 0, s.now) {
+			records = append(records, *page)
 		} else {
 			delete(s.stored, key)
 		}
@@ -204,10 +204,10 @@ func (s *sim) do(job *Job) {
 	s.router.Saved(job, s.now)
 }
 
-func (s *sim) store(records []Told) {
-	for _, told := range records {
+func (s *sim) store(records []Page) {
+	for _, page := range records {
 		if !s.noRecords {
-			s.stored[told.Name()], _ = ToldKind.Encode(&told)
+			s.stored[page.Name()], _ = PageKind.Encode(&page)
 		}
 	}
 }
@@ -227,3 +227,5 @@ func (s *sim) expectNote(outcome client.Outcome, reason string) {
 		s.t.Fatalf("no note is %s for %q: %+v", outcome, reason, s.notes)
 	}
 }
+
+func lone(m Member) Page { return Page{Key: m.ID, Members: []Member{m}} }

@@ -19,9 +19,12 @@ const (
 	rememberedCrashes = 64
 )
 
-// tracker is one incident in one channel of a sink. Its items go out one at a time, in order.
+// tracker is the router's working state of one page. Its items go out one at a time, in order.
 type tracker struct {
-	Told
+	// Page has no Members here: record puts them together from Member and group.
+	Page
+	// Member is the page's own incident. It is zero in a shared page.
+	Member
 	queue []Item
 	// busy is set from the start of a job until that is saved, and unsaved is the first sequence that its record lacks.
 	busy    bool
@@ -53,8 +56,8 @@ type tracker struct {
 	revived  bool
 	revivals int
 
-	// page is set in the tracker of a shared page, and memberOf in those of the incidents that it names.
-	page     *page
+	// group is set in the tracker of a shared page, and memberOf in those of the incidents that it names.
+	group    *group
 	memberOf *tracker
 
 	wakeAt    time.Time
@@ -118,16 +121,20 @@ func (t *tracker) settle(now time.Time) {
 }
 
 // record returns what to store, without an ended incident's last event unless a resend may need it.
-func (t *tracker) record() Told {
+func (t *tracker) record() Page {
 	if t.Latest != nil && t.Latest.Type == event.TypeResolved && (t.DiedAt.IsZero() || t.Sent >= t.Version) {
 		t.Latest, t.Handle = nil, ""
 	}
-	told := t.Told
-	if t.page != nil {
-		told.Members = t.page.memberKeys()
+	page := t.Page
+	if t.group != nil {
+		for _, member := range t.group.sortedMembers() {
+			page.Members = append(page.Members, Member{ID: member.ID})
+		}
+		return page
 	}
-	told.Crashes = slices.Clone(told.Crashes)
-	return told
+	page.Members = []Member{t.Member}
+	page.Members[0].Crashes = slices.Clone(t.Crashes)
+	return page
 }
 
 // over reports whether only a repeat can refer to the tracker any more, once the stream is done up to that sequence.

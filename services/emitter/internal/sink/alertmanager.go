@@ -80,7 +80,7 @@ func (a *alertmanager) Send(ctx context.Context, n Notice) (Handle, error) {
 	}
 	own := a.alertOf(n, state.Labels, now)
 	var alerts []alert
-	if n.resolves() {
+	if n.Action == Resolve {
 		for _, outage := range state.opened(n) {
 			alerts = append(alerts, own.ofOutage(outage).endedAt(earlier(cmp.Or(n.Event.Incident.ResolvedAt, now), now)))
 		}
@@ -127,7 +127,7 @@ func (a *alertmanager) post(ctx context.Context, n Notice, alerts []alert) error
 			retryable = max(mayPass, 0)
 		}
 		return failures[retryable]
-	case n.resolves() && mayPass >= 0 && time.Since(n.Event.Incident.ResolvedAt) < resolveEverywhere:
+	case n.Action == Resolve && mayPass >= 0 && time.Since(n.Event.Incident.ResolvedAt) < resolveEverywhere:
 		failureOf(failures[mayPass]).Permanent = false
 		return fmt.Errorf("urls[%d] has yet to take the resolve: %w", mayPass, failures[mayPass])
 	}

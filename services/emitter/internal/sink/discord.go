@@ -70,7 +70,7 @@ func (d *discord) Send(ctx context.Context, n Notice) (Handle, error) {
 		}
 		return "", withWait(err, reply.RetryAfter)
 	}
-	if n.Event.Incident == nil {
+	if n.Action == Post {
 		return n.Handle, nil
 	}
 	if n.Escalates && n.Handle != "" {

@@ -34,7 +34,7 @@ func (e *email) Send(ctx context.Context, n Notice) (Handle, error) {
 	id := e.messageID(n.id())
 	first, subject, _ := strings.Cut(string(n.Handle), " ")
 	switch {
-	case e.titled, n.Event.Incident == nil && subject == "":
+	case e.titled, n.Action == Post && subject == "":
 		subject = m.Title
 	case subject == "":
 		// Gmail threads only mails with one subject, so it says nothing that the end would make untrue.
@@ -62,7 +62,7 @@ func (e *email) Send(ctx context.Context, n Notice) (Handle, error) {
 	if err := errors.Join(letter.From(e.from), letter.To(e.to...)); err != nil {
 		return "", permanent("%v", err)
 	}
-	if err := e.server.deliver(ctx, n, letter); err != nil || n.Event.Incident == nil {
+	if err := e.server.deliver(ctx, n, letter); err != nil || n.Action == Post {
 		return n.Handle, err
 	}
 	return Handle(cmp.Or(first, id) + " " + subject), nil

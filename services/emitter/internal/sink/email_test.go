@@ -210,7 +210,7 @@ func TestMailThatIsNotConfirmed(t *testing.T) {
 	sender := senderOf(t, "%s, tls: none, to: oncall@example.com, timeout: 50ms", keys)
 	// On a busy machine the first attempts may end before the mail is out.
 	for n := (Notice{Event: opened}); ; n.Timeouts++ {
-		if _, err := sender.Send(t.Context(), n); failureOf(err).TimedOut {
+		if _, err := sender.Send(t.Context(), withAction(n)); failureOf(err).TimedOut {
 			break
 		} else if n.Timeouts == 7 {
 			t.Fatalf("got %#v", err)

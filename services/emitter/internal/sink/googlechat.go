@@ -32,7 +32,7 @@ func (g *googleChat) Send(ctx context.Context, n Notice) (Handle, error) {
 	post := googleChatMessage{Text: googleChatText(g.compose(n, googleChatLimit))}
 	to := withQuery(g.url, "requestId", n.id())
 	// A webhook can neither edit a message nor broadcast a reply, so what the whole space must see stays out of the thread.
-	if key := n.incidentKey(); key != "" && n.RemindAt.IsZero() && !n.Escalates {
+	if key := n.incidentKey(); key != "" && n.Action != Remind && !n.Escalates {
 		post.Thread.Key = key
 		to = withQuery(to, "messageReplyOption", "REPLY_MESSAGE_FALLBACK_TO_NEW_THREAD")
 	}

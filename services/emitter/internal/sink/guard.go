@@ -99,11 +99,15 @@ func (g *guard) refusal(n Notice) error {
 		return permanent("this type of sink takes no digests")
 	case n.Shared != nil && !g.traits.SharedPages:
 		return permanent("this type of sink takes no shared pages")
+	case n.Shared != nil && len(n.Shared.Open) == 0 && n.Action != Resolve:
+		return permanent("the shared page has no member")
 	case len(n.Digest) > 0, n.Shared != nil:
 	case n.Event.Incident == nil && n.Event.Crash == nil:
 		return permanent("the notice holds no event")
 	case g.traits.Class == Pager && n.Event.Incident == nil:
 		return permanent("this type of sink takes only incidents")
+	case n.Action != Post && n.Event.Incident == nil:
+		return permanent("only an incident can have a page")
 	}
 	return nil
 }

@@ -149,7 +149,7 @@ func TestOnlyARequestThatWasSentMayHaveArrived(t *testing.T) {
 	sender := senderOf(t, "type: webhook, timeout: 20ms, url: '%s'", server.URL)
 	// On a busy machine the first attempts may end before the request is out.
 	for n := (Notice{Event: opened}); ; n.Timeouts++ {
-		_, err := sender.Send(t.Context(), n)
+		_, err := sender.Send(t.Context(), withAction(n))
 		if failureOf(err).TimedOut && strings.Contains(err.Error(), "may have arrived") {
 			break
 		} else if n.Timeouts == 8 {

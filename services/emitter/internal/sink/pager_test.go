@@ -67,7 +67,7 @@ func TestAlertKeepsItsLabelsWithAReplicaDown(t *testing.T) {
 	up := newStandIn(t, accept)
 	down := newStandIn(t, func(w http.ResponseWriter, _ received) { w.WriteHeader(http.StatusServiceUnavailable) })
 	sender := senderOf(t, "type: alertmanager, urls: ['%s', '%s/prefix/'], labels: {team: shop}", down.URL, up.URL)
-	if _, err := sender.Send(t.Context(), Notice{Event: resolved}); err == nil || IsPermanent(err) || !strings.Contains(err.Error(), "urls[0]") {
+	if _, err := sender.Send(t.Context(), Notice{Action: Resolve, Event: resolved}); err == nil || IsPermanent(err) || !strings.Contains(err.Error(), "urls[0]") {
 		t.Errorf("a fresh resolve that one replica missed gave %v", err)
 	}
 	resolved.Incident.ResolvedAt = time.Now().Add(-resolveEverywhere)
@@ -165,7 +165,7 @@ func TestPagerDutySharedPage(t *testing.T) {
 			t.Errorf("%.2000s", server.last().body)
 		}
 	}
-	send(t, sender, Notice{Shared: &SharedPage{Key: "old"}, Handle: handle})
+	send(t, sender, Notice{Action: Resolve, Shared: &SharedPage{Key: "old"}, Handle: handle})
 	if open, paged := openAlerts(server); len(open) != 0 || paged != 1 {
 		t.Errorf("paged %d times, and %v are open", paged, open)
 	}
@@ -226,7 +226,21 @@ func TestOneReplicasRefusalIsReported(t *testing.T) {
 	if send(t, sender, Notice{Event: opened, Warn: warned.add}); warned.String() != "urls[1] did not take the alert: HTTP 401 Unauthorized: [secret]" {
 		t.Errorf("warned of %q", warned)
 	}
-	if _, err := sender.Send(t.Context(), Notice{Event: resolved}); err == nil || IsPermanent(err) {
+	if _, err := sender.Send(t.Context(), Notice{Action: Resolve, Event: resolved}); err == nil || IsPermanent(err) {
 		t.Errorf("a fresh resolve gave %#v", err)
+	}
+}
+
+func TestTheActionDecidesAndNotTheEvent(t *testing.T) {
+	opened, resolved := sample()
+	server := newStandIn(t, pagerDutyRules)
+	sender := senderOf(t, "type: pagerduty, routingKey: the-key, url: '%s'", server.URL)
+	handle := send(t, sender, Notice{Event: opened})
+	send(t, sender, Notice{Action: Resolve, Event: opened, Handle: handle})
+	if open, paged := openAlerts(server); len(open) != 0 || paged != 1 {
+		t.Errorf("paged %d times, and %v are open", paged, open)
+	}
+	if _, err := sender.Send(t.Context(), Notice{Action: Edit, Shared: &SharedPage{Key: resolved.IncidentID()}}); !IsPermanent(err) {
+		t.Errorf("a page with no member gave %v", err)
 	}
 }

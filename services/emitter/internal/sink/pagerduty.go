@@ -69,15 +69,15 @@ type pagerDutyLink struct {
 
 func (p *pagerDuty) Send(ctx context.Context, n Notice) (Handle, error) {
 	switch {
-	case n.Shared != nil && len(n.Shared.Open) == 0:
+	case n.Shared != nil && n.Action == Resolve:
 		return "", p.resolve(ctx, n, 0)
 	case n.Shared != nil:
 		return "", p.trigger(ctx, n, 0)
-	case n.Handle == resolvedHandle && !n.resolves():
+	case n.Handle == resolvedHandle && n.Action != Resolve:
 		return resolvedHandle, nil
 	}
 	state := pagerStateOf(n.Handle)
-	if n.resolves() {
+	if n.Action == Resolve {
 		for _, outage := range state.opened(n) {
 			if err := p.resolve(ctx, n, outage); err != nil {
 				return "", err

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -23,13 +24,32 @@ type Sender interface {
 // Handle is what a sender must remember about an incident, such as its thread. It is opaque, small and often empty.
 type Handle string
 
-// Notice is one event, a reminder or a digest.
+// Action is what a notice does to its page: the alert, thread or series of messages that a service has for it.
+// The router decides that. A sender takes only the words from the event.
+type Action int
+
+// The actions.
+const (
+	// Open starts a page. The service may have it already, if an earlier attempt got no answer.
+	Open Action = iota
+	// Edit brings an open page up to date, or keeps it from lapsing.
+	Edit
+	// Remind repeats an open page, so that people see it again.
+	Remind
+	// Resolve ends a page.
+	Resolve
+	// Post is a message that neither starts, changes nor ends a page: a crash or a digest.
+	Post
+)
+
+// Notice is one thing for a sender to do.
 type Notice struct {
+	Action Action
 	// Event is the news. For a reminder it is the incident's latest event, and for a digest it is unset.
 	Event event.Event
 	// Raw is Event as it was published, if at hand. A webhook posts it without encoding the event again.
 	Raw []byte
-	// RemindAt makes the notice a reminder, due then. A retry passes the same time.
+	// RemindAt is when a reminder was due. A retry passes the same time.
 	RemindAt time.Time
 	// Digest holds the events that one message stands for, of any mix of types. It needs Traits.Digests.
 	Digest []event.Event
@@ -39,8 +59,8 @@ type Notice struct {
 	Handle Handle
 	// Told is true when the sink has taken an earlier notice of this incident.
 	Told bool
-	// Handles is the same for a digest, by incident id. An incident without one is left out.
-	Handles map[string]Handle
+	// Outdated goes with a digest, for a sender that can edit its earlier messages.
+	Outdated []Outdated
 	// DigestID is the same for every attempt at one digest, and for no other.
 	DigestID string
 	// Shared, in place of Event, is one page for several incidents. It needs Traits.SharedPages.
@@ -60,11 +80,18 @@ type Notice struct {
 	wait time.Duration
 }
 
+// Outdated is a page whose first message a digest has made wrong. Its Action is Edit or Resolve.
+type Outdated struct {
+	Action Action
+	Event  event.Event
+	Handle Handle
+}
+
 // SharedPage is the one page for the incidents that were open before crashfeed first looked.
 type SharedPage struct {
 	// Key is the same from its first notice to its last.
 	Key string
-	// Open holds the latest event of each member that still fails. With none, the page ends.
+	// Open holds the latest event of each member that still fails.
 	Open []event.Event
 }
 
@@ -80,7 +107,7 @@ func (n Notice) id() string {
 			fmt.Fprintln(sum, e.ID)
 		}
 		id = fmt.Sprintf("digest-%.16x", sum.Sum(nil))
-	case !n.RemindAt.IsZero():
+	case n.Action == Remind:
 		id = fmt.Sprintf("%s-reminder-%d", id, n.RemindAt.Unix())
 	}
 	return n.apart(id)
@@ -105,8 +132,6 @@ func (n Notice) apart(key string) string {
 	return key
 }
 
-func (n Notice) resolves() bool { return n.Event.Type == event.TypeResolved }
-
 func (n Notice) news() message.News {
 	return message.News{Event: n.Event, RemindAt: n.RemindAt, Escalates: n.Escalates}
 }
@@ -126,6 +151,10 @@ func (n Notice) withEvents(change func(event.Event) event.Event) Notice {
 		return changed
 	}
 	n.Event, n.Raw, n.Digest = change(n.Event), nil, all(n.Digest)
+	n.Outdated = slices.Clone(n.Outdated)
+	for i, page := range n.Outdated {
+		n.Outdated[i].Event = change(page.Event)
+	}
 	if n.Shared != nil {
 		n.Shared = &SharedPage{Key: n.Shared.Key, Open: all(n.Shared.Open)}
 	}

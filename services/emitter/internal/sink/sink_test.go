@@ -42,7 +42,7 @@ func configOf(t *testing.T, keys string) policy.Sink {
 
 func send(t *testing.T, s Sender, n Notice) Handle {
 	t.Helper()
-	handle, err := s.Send(t.Context(), n)
+	handle, err := s.Send(t.Context(), withAction(n))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -268,4 +268,20 @@ func TestRateOverridesTheTypes(t *testing.T) {
 	if own.Rate.Interval() != 12*time.Second || set.Rate.Interval() != 0 || !set.Digests {
 		t.Errorf("%+v, %+v", own, set)
 	}
+}
+
+// withAction gives a notice that names no action the one that the router would.
+func withAction(n Notice) Notice {
+	switch {
+	case n.Action != Open || n.Shared != nil:
+	case n.Event.Incident == nil:
+		n.Action = Post
+	case n.Event.Type == event.TypeResolved:
+		n.Action = Resolve
+	case !n.RemindAt.IsZero():
+		n.Action = Remind
+	case n.Told:
+		n.Action = Edit
+	}
+	return n
 }

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
 // maxDigestEdits keeps a storm's three digests a minute under the 50 edits that Slack takes in that time.
@@ -69,7 +67,7 @@ func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
 	post.Channel = cmp.Or(n.Channel, s.channel)
 	reply, err := s.call(ctx, n.wait, "chat.postMessage", post)
 	// Only an incident's own message can head its thread, as it is edited later.
-	if err != nil || n.Event.Incident == nil || reply.TS == "" {
+	if err != nil || n.Action == Post || reply.TS == "" {
 		return n.Handle, err
 	}
 	return Handle(cmp.Or(reply.Channel, post.Channel) + " " + reply.TS), nil
@@ -77,8 +75,8 @@ func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
 
 // answer posts in the thread of an incident's first message. It reports whether that, or its channel, is gone.
 func (s *slackBot) answer(ctx context.Context, n Notice, post slackMessage, channel, first string) (gone bool, err error) {
-	post.Channel, post.ThreadTS, post.Broadcast = channel, first, n.Escalates || !n.RemindAt.IsZero()
-	if n.resolves() || n.Escalates && n.Event.Incident != nil {
+	post.Channel, post.ThreadTS, post.Broadcast = channel, first, n.Escalates || n.Action == Remind
+	if n.Action == Resolve || n.Escalates && n.Action != Post {
 		// The edit is safe to repeat and the reply is not, so the reply comes last and alone decides the outcome.
 		reply, err := s.edit(ctx, n, channel, first)
 		switch {
@@ -99,19 +97,18 @@ func (s *slackBot) answer(ctx context.Context, n Notice, post slackMessage, chan
 	return failureOf(err).BadChannel, err
 }
 
-// editDigested edits the first messages of the incidents that a digest reports as ended or critical. The digest is the
+// editDigested edits the first messages that a digest has made wrong. The digest is the
 // news, so it waits for only so many edits and outlasts their failure.
 func (s *slackBot) editDigested(ctx context.Context, n Notice) {
 	ctx, cancel := context.WithTimeout(ctx, editTime)
 	defer cancel()
 	edits := 0
-	for _, e := range n.Digest {
-		channel, first, threaded := strings.Cut(string(n.Handles[e.IncidentID()]), " ")
-		outdates := e.Type == event.TypeResolved || e.Type == event.TypeUpdated && e.Incident.Severity == event.Critical
-		if !threaded || !outdates {
+	for _, page := range n.Outdated {
+		channel, first, threaded := strings.Cut(string(page.Handle), " ")
+		if !threaded {
 			continue
 		}
-		_, err := s.edit(ctx, Notice{Event: e, Demo: n.Demo, wait: n.wait}, channel, first)
+		_, err := s.edit(ctx, Notice{Action: page.Action, Event: page.Event, Demo: n.Demo, wait: n.wait}, channel, first)
 		if edits++; edits == maxDigestEdits || err != nil && !IsPermanent(err) {
 			return
 		}

@@ -53,7 +53,7 @@ func TestSlackTellsOfARecoveryOnce(t *testing.T) {
 		n := Notice{Event: resolved, Handle: send(t, bot, Notice{Event: opened})}
 		slack.FailNext(c.method, c.code)
 		for range c.attempts - 1 {
-			if _, err := bot.Send(t.Context(), n); err == nil || IsPermanent(err) {
+			if _, err := bot.Send(t.Context(), withAction(n)); err == nil || IsPermanent(err) {
 				t.Fatalf("%+v: %#v", c, err)
 			}
 		}
@@ -69,7 +69,7 @@ func TestSlackEditsTheFirstMessageOfARecoveryInADigest(t *testing.T) {
 	slack := slacktest.New(t)
 	bot := senderOf(t, "type: slack, url: '%s', token: %s, channel: '#ops', logs: off", slack.APIURL(), slacktest.Token)
 	opened, resolved := sample()
-	digest := Notice{Digest: []event.Event{resolved}, Handles: map[string]Handle{opened.Incident.ID: send(t, bot, Notice{Event: opened})}}
+	digest := Notice{Digest: []event.Event{resolved}, Outdated: []Outdated{{Resolve, resolved, send(t, bot, Notice{Event: opened})}}}
 	slack.FailNext("chat.update", "ratelimited")
 	send(t, bot, digest)
 	send(t, bot, digest)
@@ -124,7 +124,7 @@ func TestSlackShowsAnEscalationInTheChannel(t *testing.T) {
 func TestSlackEditsTheFirstMessageOfAnEscalationInADigest(t *testing.T) {
 	slack, bot := slackBotOf(t)
 	opened, _ := sample()
-	send(t, bot, Notice{Digest: []event.Event{worsened(opened)}, Handles: map[string]Handle{opened.Incident.ID: send(t, bot, Notice{Event: opened})}})
+	send(t, bot, Notice{Digest: []event.Event{worsened(opened)}, Outdated: []Outdated{{Edit, worsened(opened), send(t, bot, Notice{Event: opened})}}})
 	if got := slack.Messages(); !strings.Contains(got[0].Text, "critical") {
 		t.Errorf("%+v", got)
 	}
@@ -161,7 +161,7 @@ func TestSlackMovesOnFromAChannelThatRefuses(t *testing.T) {
 	opened, resolved := sample()
 	n := Notice{Event: resolved, Channel: "#shop", Handle: send(t, bot, Notice{Event: opened, Channel: "#shop"})}
 	slack.Refuse("#shop", "is_archived")
-	if _, err := bot.Send(t.Context(), n); !IsPermanent(err) || !failureOf(err).BadChannel {
+	if _, err := bot.Send(t.Context(), withAction(n)); !IsPermanent(err) || !failureOf(err).BadChannel {
 		t.Fatalf("an archived channel gave %#v", err)
 	}
 	n.Channel = "#ops"

@@ -94,7 +94,7 @@ func (t *telegram) Send(ctx context.Context, n Notice) (Handle, error) {
 		reply, err = t.call(ctx, n.wait, "sendMessage", post)
 	}
 	switch {
-	case err != nil || n.Event.Incident == nil:
+	case err != nil || n.Action == Post:
 		return n.Handle, err
 	case post.ReplyTo.Message == 0:
 		return Handle(post.Chat + " " + strconv.FormatInt(reply.Result.Message, 10)), nil

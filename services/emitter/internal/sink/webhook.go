@@ -74,7 +74,7 @@ func (w *webhook) Send(ctx context.Context, n Notice) (Handle, error) {
 	maps.Copy(header, w.header)
 	header.Set(standardwebhooks.HeaderWebhookID, id)
 	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	if !n.RemindAt.IsZero() {
+	if n.Action == Remind {
 		header.Set("Crashfeed-Reminder", "true")
 	}
 	if n.Demo {

@@ -41,7 +41,7 @@ func (w writer) composeFirst(n Notice, limit message.Limit) message.Message {
 		opened := n.Event
 		opened.Type = event.TypeOpened
 		m := w.composer.ComposeNews(message.News{Event: opened})
-		if n.resolves() {
+		if n.Action == Resolve {
 			end := w.composer.ComposeNews(n.news())
 			m.Title, m.Severity, m.Recovered, m.Commands = end.Title, end.Severity, end.Recovered, nil
 		}

@@ -1,0 +1,137 @@
+package route
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
+)
+
+// Page is what the emitter delivers and stores: one alert, thread or series of messages in one channel of a sink.
+//
+// Every incident that a sink matches has a page under its own id, and is that page's first member. A page that also
+// speaks for other incidents lists them by id alone. Their progress stays in their own pages, so that a page of a
+// thousand members is small, and one member's event writes one record.
+//
+// A page holds only what is settled: an event that still waits is found again in the stream.
+type Page struct {
+	Key       string `json:"key"`
+	Partition int    `json:"partition"`
+	// Branch numbers the pages of an incident whose pods name several channels. Each has only the pods whose
+	// label ChannelLabel has the value ChannelValue.
+	Branch       int    `json:"branch,omitempty"`
+	ChannelLabel string `json:"channelLabel,omitempty"`
+	ChannelValue string `json:"channelValue,omitempty"`
+
+	// Channel is where the page was announced, and Handle is how its sender finds it there again.
+	Channel string      `json:"channel,omitempty"`
+	Handle  sink.Handle `json:"handle,omitempty"`
+	// SentAt starts the wait for the next reminder.
+	SentAt       time.Time `json:"sentAt,omitzero"`
+	FailingSince time.Time `json:"failingSince,omitzero"`
+
+	// SharedKey is set in a page that is no one incident's, and names it at the service. Its Revision rises as members
+	// join, and SentRevision is the last that was delivered. Both are zero once it has ended.
+	SharedKey    string `json:"sharedKey,omitempty"`
+	Revision     int    `json:"revision,omitempty"`
+	SentRevision int    `json:"sentRevision,omitempty"`
+
+	Members []Member `json:"members"`
+}
+
+// Member is one incident on a page, and how far the sink has come with its events.
+type Member struct {
+	// ID is the incident's. A crash that opened none has an id of its own.
+	ID string `json:"id"`
+	// Seq is the last settled event, published at SeqAt in the stream that was created at Stream.
+	Seq    uint64    `json:"seq,omitempty"`
+	SeqAt  time.Time `json:"seqAt,omitzero"`
+	Stream time.Time `json:"stream,omitzero"`
+	// These are versions of the incident. Version is the highest settled, Sent the highest delivered, Dead the highest
+	// given up on, and Dropped the highest whose dead letter somebody dropped.
+	Version int `json:"version,omitempty"`
+	Sent    int `json:"sent,omitempty"`
+	Dead    int `json:"dead,omitempty"`
+	Dropped int `json:"dropped,omitempty"`
+	// Unsure is set once an announcement may have arrived, although its send failed.
+	Unsure bool `json:"unsure,omitempty"`
+	// Crashes holds the ids of the latest settled crashes.
+	Crashes []string `json:"crashes,omitempty"`
+	// Latest is kept for as long as it may yet be sent. Narrowed says that it lacks the pods of other channels, and
+	// Inferred that it stands in for a resolve that the stream lost.
+	Latest   *event.Event `json:"latest,omitempty"`
+	Narrowed bool         `json:"narrowed,omitempty"`
+	Inferred bool         `json:"inferred,omitempty"`
+	// Since starts the `for` wait. A preexisting incident is paged by itself once it is worse than the baselines.
+	Since             time.Time      `json:"since,omitzero"`
+	Baseline          event.Severity `json:"baseline,omitempty"`
+	BaselineDownAgain int            `json:"baselineDownAgain,omitempty"`
+
+	// Severity, DownAgain and News are those of the last message.
+	Severity  event.Severity `json:"severity,omitempty"`
+	DownAgain int            `json:"downAgain,omitempty"`
+	News      string         `json:"news,omitempty"`
+	// DiedAt is when an event was last given up on, and Settings are the sink's at that time. Unfiled says that there was
+	// no room for the dead letter.
+	DiedAt   time.Time `json:"diedAt,omitzero"`
+	Settings string    `json:"settings,omitempty"`
+	Unfiled  bool      `json:"unfiled,omitempty"`
+	// ClosedAt is zero while the incident is open.
+	ClosedAt time.Time `json:"closedAt,omitzero"`
+}
+
+// Name is different for each of a sink's pages.
+func (p *Page) Name() string { return p.Key + p.suffix() }
+
+func (p *Page) suffix() string {
+	if p.Branch == 0 {
+		return ""
+	}
+	return "/" + strconv.Itoa(p.Branch)
+}
+
+func (p *Page) letterID(sink, eventID string) string {
+	return ledger.DeadLetterID(sink, eventID+p.suffix())
+}
+
+// owner returns the incident under whose id the page is stored. It is zero for a shared page.
+func (p *Page) owner() Member {
+	if p.SharedKey != "" || len(p.Members) == 0 {
+		return Member{}
+	}
+	return p.Members[0]
+}
+
+// Overtakes reports whether this record of a page goes further than another.
+func (p *Page) Overtakes(other *Page) bool {
+	a, b := p.owner(), other.owner()
+	return p.Revision > other.Revision || p.SentRevision > other.SentRevision ||
+		a.Version > b.Version || a.Sent > b.Sent || a.Stream.Equal(b.Stream) && a.Seq > b.Seq
+}
+
+// Finished reports whether the sink is owed nothing more, so that the page serves only to know a repeat.
+func (p *Page) Finished() bool {
+	owner := p.owner()
+	return p.SharedKey == "" && owner.Latest == nil && owner.DiedAt.IsZero()
+}
+
+func (m *Member) announced() bool { return m.Sent > 0 || m.Unsure }
+
+func (m *Member) open() bool { return m.Latest != nil && m.ClosedAt.IsZero() }
+
+// hasPassed goes by time too, since a stream that lost its tail uses sequences again.
+func (m *Member) hasPassed(item Item) bool {
+	return item.Seq != 0 && item.Seq <= m.Seq && (m.SeqAt.IsZero() || !item.published.After(m.SeqAt))
+}
+
+// latestIsLetter reports whether Latest has a dead letter, unless somebody dropped it.
+func (m *Member) latestIsLetter(now time.Time) bool {
+	return m.Version == m.Dead && m.Version > m.Sent && !m.Unfiled && now.Sub(m.DiedAt) < ledger.KeepDeadLetters
+}
+
+// noteSent notes what a message said of the incident.
+func (m *Member) noteSent(in *event.Incident) {
+	m.Severity, m.DownAgain, m.News = in.Severity, in.DownAgain, newsOf(in)
+}
