@@ -111,3 +111,28 @@ func TestAlertOutlastsARotationAndARestart(t *testing.T) {
 		t.Errorf("opened with %v, resolved with %v", opened, resolved)
 	}
 }
+
+func TestWhatWasDownBeforeIsOnePageAcrossARestart(t *testing.T) {
+	t.Parallel()
+	type page struct {
+		Action string `json:"event_action"`
+		Key    string `json:"dedup_key"`
+	}
+	r, pager := newRig(t), newRecordingService[page](t, "")
+	config := fmt.Sprintf("sinks: [{name: pager, type: pagerduty, url: '%s', routingKey: key}]", pager.url)
+	old := func(in *event.Incident) { in.Severity, in.Preexisting = event.Critical, true }
+	first := r.start(config)
+	r.publish(eventtest.Opened("cart", old), eventtest.Opened("db", old))
+	r.awaitOutcome("cart", client.Digested)
+	r.awaitOutcome("db", client.Digested)
+	first.stop()
+
+	r.start(config)
+	r.publish(eventtest.Resolved("cart", 2, old), eventtest.Opened("new"))
+	pager.await(t, "the page that follows the first member's end", func(p page) bool { return p.Key == "new" })
+	r.publish(eventtest.Resolved("db", 2, old))
+	got := pager.await(t, "the resolve", func(p page) bool { return p.Action == "resolve" })
+	if !slices.Equal(got, []page{{"trigger", got[0].Key}, {"trigger", "new"}, {"resolve", got[0].Key}}) {
+		t.Errorf("got %v", got)
+	}
+}
