@@ -142,3 +142,26 @@ func TestARebuildUnderAClockThatIsAheadRaisesNothingEarly(t *testing.T) {
 		}
 	}
 }
+
+func TestARebuildDoesNotDelayWhatComesIntoSightLater(t *testing.T) {
+	t.Parallel()
+	s := story.Unseen()
+	s.Namespaces = []string{"other"}
+	s.Workload("Deployment", "image", 1).Pod("image-a").WaitFor("ImagePullBackOff", "")
+	s.Restart()
+	s.List() // The one that the rebuild asks for.
+	s.Wait(time.Hour)
+	s.Namespaces = nil
+	s.Restart()
+	s.Wait(2 * minute)
+
+	e := engine.New(policy.Default(), engine.Options{})
+	e.BeginRebuild()
+	run(e, s.Snapshots[:1])
+	e.FinishRebuild()
+	want := classify(s.Snapshots)
+	if len(want) == 0 {
+		t.Fatal("nothing opens, even with no rebuild")
+	}
+	wantSame(t, "an engine that was once rebuilt", want, run(e, s.Snapshots[1:]))
+}

@@ -12,6 +12,8 @@ func (e *Engine) observeSynced(src *state.Source, s *snapshot.Snapshot) {
 		src.Gap = true // Part of the list was lost.
 		return
 	}
+	// A rebuild's caution lasts through the list that it asked for. What later lists bring has had no incident.
+	src.Rebuilt = src.Rebuilt && (!src.EverSynced || src.CatchingUp)
 	src.Synced, src.Gap, src.CatchingUp, src.Listing = true, false, false, false
 	coverageChanged := src.TakeCoverage(s.Synced)
 	src.Context = explain.QuotedContext(s.Synced.Context)

@@ -20,7 +20,8 @@ type Source struct {
 	Gap    bool `json:"gap,omitempty"`
 	// CatchingUp means that the hole is in our own memory. The list that fills it comes after a backlog of old ticks.
 	CatchingUp bool `json:"catchingUp,omitempty"`
-	// EverSynced is true once a whole list has been judged. Rebuilt means that a lost memory had seen one.
+	// EverSynced is true once a whole list has been judged. Rebuilt means that a lost memory had seen one,
+	// and lasts until the list after the one that replaces that memory.
 	EverSynced bool      `json:"primed,omitempty"`
 	Rebuilt    bool      `json:"rebuilt,omitempty"`
 	FirstSeen  time.Time `json:"firstSeen,omitzero"`
