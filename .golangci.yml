@@ -60,7 +60,8 @@ linters:
           files: ["**/services/classifier/internal/**", "!**/internal/worker/**", "!**/internal/story/**", "!$test"]
           deny:
             - {pkg: os, desc: the engine does no I/O}
-            - {pkg: net, desc: the engine does no I/O}
+            - {pkg: net$, desc: the engine does no I/O}
+            - {pkg: net/http, desc: the engine does no I/O}
             - {pkg: log, desc: the engine does no I/O}
             - {pkg: syscall, desc: the engine does no I/O}
             - {pkg: math/rand, desc: the same input gives the same events}
@@ -104,7 +105,7 @@ linters:
       forbid:
         - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: the engine takes its time from the stream}
         - {pattern: '\.(HoldUntil|WellSince)$', msg: only package incident changes a phase}
-        - {pattern: '\.(Schedule|WakePod|WakeWorkload)$', msg: a rule returns its deadline}
+        - {pattern: '\.(WakePod|WakeWorkload)$', msg: a rule returns its deadline}
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:

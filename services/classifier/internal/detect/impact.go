@@ -54,6 +54,6 @@ func Active(w *state.Workload) bool {
 	case w.LongRunning():
 		return w.Count.Failed > 0 && w.Count.Ready < w.Wanted()
 	default:
-		return inc.Fatal && !w.SucceededSince(state.Latest(inc.Born, w.FailedRunAt()))
+		return inc.Fatal && !w.SucceededSince(state.Latest(inc.PodCreated, w.FailedRunAt()))
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
 )
 
-// podOutcome is what became of a pod that has ended, or that the kubelet is ending.
-type podOutcome struct {
+// PodOutcome is what became of a pod that has ended, or that the kubelet is ending.
+type PodOutcome struct {
 	At time.Time
 	// Termination is set if the kubelet failed the pod, and else crash if a container's crash did. With neither, nothing counts.
 	Termination *Finding
@@ -22,13 +22,13 @@ type podOutcome struct {
 
 // PodEnd is false for a pod that has not ended, and for one whose end has been judged: a failed pod may lie
 // for weeks, and must not reopen anything.
-func PodEnd(in Input, p *state.Pod) (podOutcome, bool) {
+func PodEnd(in Input, p *state.Pod) (PodOutcome, bool) {
 	f := p.Snapshot
 	d, terminal := p.TerminationIn(f), f != nil && f.Terminal()
 	if p.EndJudged || d == nil && !terminal || terminal && p.HasPending() {
-		return podOutcome{}, false
+		return PodOutcome{}, false
 	}
-	ended, crash := podOutcome{At: endedAt(p, d)}, p.LastCrash()
+	ended, crash := PodOutcome{At: endedAt(p, d)}, p.LastCrash()
 	switch grace := graceUntil(in, p); {
 	case d == nil && crash == nil:
 		ended.Clean = true
@@ -36,7 +36,7 @@ func PodEnd(in Input, p *state.Pod) (podOutcome, bool) {
 	case d == nil && (f.Phase == "Succeeded" && crash.Cause != event.OOMKilled || state.StopRequest(f) != ""):
 	case d != nil && d.Cause == event.Rejected && state.StopRequest(f) != "":
 	case p.Present && !grace.IsZero():
-		return podOutcome{WaitUntil: grace}, true
+		return PodOutcome{WaitUntil: grace}, true
 	case d == nil:
 		ended.Crash = crash
 	default:

@@ -10,8 +10,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
 )
 
-// health is how a workload with an open incident stands. With nothing set it cannot be told, and the incident stays as it is.
-type health struct {
+// Health is how a workload with an open incident stands. With nothing set it cannot be told, and the incident stays as it is.
+type Health struct {
 	// Ended is set if the incident is over at once, with no wait for a recovery.
 	Ended        event.Resolution
 	Well, Unwell bool
@@ -20,7 +20,7 @@ type health struct {
 
 // Recovery says whether a workload has got over its open incident.
 // Nothing ends while the source has a hole, or while the pods cannot be listed.
-func Recovery(in Input, w *state.Workload) (r health) {
+func Recovery(in Input, w *state.Workload) (r Health) {
 	inc, count := w.Open, w.Count
 	if inc.Cause == event.MonitorBlind {
 		return r
@@ -35,16 +35,16 @@ func Recovery(in Input, w *state.Workload) (r health) {
 	unseenSince := failureUnseenSince(w)
 	switch {
 	case w.IgnoredBy() != "" && !failing:
-		return health{Ended: event.Ignored}
+		return Health{Ended: event.Ignored}
 	case w.ScaledAway() && count.Stuck == 0 && (w.Ref.Kind != state.KindNode || unseenSince.IsZero()), w.IsBare() && count.Present == 0:
-		return health{Ended: event.Deleted}
+		return Health{Ended: event.Deleted}
 	case !unseenSince.IsZero():
 		if r.Unwell = true; !failing && r.passed(w, unseenSince.Add(in.Limits.ExpireAfter)) {
-			return health{Ended: event.Unwatched}
+			return Health{Ended: event.Unwatched}
 		}
 		return r
-	case (w.IsBatch() || w.IsBare()) && !failing && w.SucceededSince(state.Latest(inc.Born, w.FailedRunAt())):
-		return health{Ended: event.Recovered}
+	case (w.IsBatch() || w.IsBare()) && !failing && w.SucceededSince(state.Latest(inc.PodCreated, w.FailedRunAt())):
+		return Health{Ended: event.Recovered}
 	}
 
 	// Without the owner's object, only the lasting absence of its pods says that it is gone.
@@ -52,12 +52,12 @@ func Recovery(in Input, w *state.Workload) (r health) {
 	// That says nothing of a CronJob, which has none between its runs, or of a Job that failed with none left.
 	unattended = unattended && (w.UnlistedSince().IsZero() || !w.IsBatch() || w.Ref.Kind == state.KindJob && podsFailed && count.Present == 0)
 	if in.lasting(&w.Since.Unattended, unattended, time.Time{}) && r.passed(w, w.Since.Unattended.Add(in.Limits.RecoverAfter)) {
-		return health{Ended: event.Deleted}
+		return Health{Ended: event.Deleted}
 	}
 	awaitsSuccess := w.IsBatch() && (inc.Fatal || inc.CrashCount > 0) || !w.LongRunning() && count.Failed > 0
 	idle := !failing && count.Live == 0 && (w.Spec == nil || w.Spec.Suspended || w.Ref.Kind == state.KindJob) && ownsPods
 	if (idle || awaitsSuccess && !failing && w.Spec == nil) && r.passed(w, inc.LastFailure.Add(in.Limits.ExpireAfter)) {
-		return health{Ended: event.Expired}
+		return Health{Ended: event.Expired}
 	}
 
 	needed := 0

@@ -131,7 +131,7 @@ func adoptIncident(mem *state.Memory, w *state.Workload, told *event.Incident) {
 }
 
 func adoptFailure(mem *state.Memory, w *state.Workload, inc *incident.Incident, f *event.Failure, labels map[string]string) {
-	inc.LastFailure, inc.Born = state.Latest(inc.LastFailure, f.At), state.Latest(inc.Born, f.At)
+	inc.LastFailure, inc.PodCreated = state.Latest(inc.LastFailure, f.At), state.Latest(inc.PodCreated, f.At)
 	// A run that failed with no crash is over only when another succeeds.
 	inc.Fatal = inc.Fatal || w.IsBatch() && (f.Pod == "" && f.Cause == event.AbnormalExit || incident.EndsWholePod(f.Cause))
 	p := mem.Pod(w.Cluster, f.PodUID)
@@ -199,9 +199,9 @@ func (e *Engine) adoptCrash(w *state.Workload, crash *recalledCrash, announced b
 		}
 	}
 	inc.LastFailure = state.Latest(inc.LastFailure, fail.At)
-	if p.Created.IsZero() || inc.Born.Before(p.Created) {
+	if p.Created.IsZero() || inc.PodCreated.Before(p.Created) {
 		// Only a success after this crash is a recovery.
-		inc.Born = state.Latest(inc.Born, cmp.Or(p.Created, fail.At))
+		inc.PodCreated = state.Latest(inc.PodCreated, cmp.Or(p.Created, fail.At))
 	}
 	if news {
 		m.History.LastCrash = fail

@@ -21,7 +21,7 @@ func (e *Engine) raisePod(p *state.Pod, f *incident.Failure) bool {
 		return false
 	}
 	f.Pod, f.PodUID, f.InstanceIndex = p.Name, p.UID, p.Index
-	f.Revision, f.Born = p.Revision, p.Created
+	f.Revision, f.PodCreated = p.Revision, p.Created
 	f.Events = p.Evidence(f.Container)
 	f.Labels, f.FirstSight = p.LabelsFor(f), p.FirstSight
 	if !e.raise(w, f) {

@@ -22,7 +22,7 @@ type Failure struct {
 
 	// The rest is filled in each time that it is raised.
 	Revision   string            `json:"-"`
-	Born       time.Time         `json:"-"`
+	PodCreated time.Time         `json:"-"`
 	Events     []event.KubeEvent `json:"-"`
 	CausedBy   *event.Ref        `json:"-"`
 	Severity   event.Severity    `json:"-"`

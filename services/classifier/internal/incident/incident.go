@@ -31,8 +31,8 @@ type Incident struct {
 	Needed      int       `json:"needed,omitempty"`
 	WellSince   time.Time `json:"wellSince,omitzero"`
 	LastFailure time.Time `json:"lastFailure,omitzero"`
-	// Born is when the newest pod that failed was created.
-	Born time.Time `json:"born,omitzero"`
+	// PodCreated is when the newest pod that failed was created.
+	PodCreated time.Time `json:"born,omitzero"`
 	// Fatal is true once a pod or Job has failed for good.
 	Fatal     bool     `json:"fatal,omitempty"`
 	Revisions []string `json:"revisions,omitempty"`

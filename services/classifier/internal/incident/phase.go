@@ -47,7 +47,7 @@ func Open(id string, about event.About, needed int, now time.Time) *Incident {
 // Entering the same failure again changes nothing.
 func (inc *Incident) Fail(f *Failure, now time.Time, commands func() []string) (parts []*Part, listed bool) {
 	parts = inc.partsFor(f)
-	inc.Born, inc.Severity = later(inc.Born, f.Born), higher(inc.Severity, f.Severity)
+	inc.PodCreated, inc.Severity = later(inc.PodCreated, f.PodCreated), higher(inc.Severity, f.Severity)
 	if f.Revision != "" && !slices.Contains(inc.Revisions, f.Revision) {
 		inc.Revisions = KeepLast(inc.Revisions, f.Revision, MaxRevisions)
 	}

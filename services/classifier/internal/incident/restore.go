@@ -18,7 +18,7 @@ func (inc *Incident) Reopen(id string) { inc.ID, inc.Version, inc.Published = id
 
 // FromPublished makes the record of an incident that is known only from its last event.
 func FromPublished(published *event.Incident) *Incident {
-	inc := &Incident{Incident: *published, Needed: published.Pods.Total, Born: published.OpenedAt, Explained: true}
+	inc := &Incident{Incident: *published, Needed: published.Pods.Total, PodCreated: published.OpenedAt, Explained: true}
 	inc.split()
 	inc.Published = inc.headline()
 	return inc

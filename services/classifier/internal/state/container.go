@@ -56,7 +56,7 @@ type History struct {
 	// Unreported counts missed restarts that wait for a crash to report them.
 	Unreported int          `json:"owed,omitempty"`
 	Pending    []End        `json:"pending,omitempty"`
-	Kills      []kill       `json:"kills,omitempty"`
+	Kills      []Kill       `json:"kills,omitempty"`
 	LastKill   *killPattern `json:"lastKill,omitempty"`
 	QuickExits int          `json:"quickExits,omitempty"`
 	// LastCrash is its last crash, until it is ready again or has finished its work.

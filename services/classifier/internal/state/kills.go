@@ -30,8 +30,8 @@ const (
 	ForStop killKind = "stop"
 )
 
-// kill is a Killing Event. Each rise of its count explains one end.
-type kill struct {
+// Kill is a Killing Event. Each rise of its count explains one end.
+type Kill struct {
 	UID    string    `json:"uid"`
 	Kind   killKind  `json:"kind"`
 	Count  int       `json:"count"`
@@ -77,7 +77,7 @@ func killKindOf(message string) killKind {
 
 func (m *Container) observeKill(ev *snapshot.Event) {
 	past := m.history()
-	i := slices.IndexFunc(past.Kills, func(k kill) bool { return k.UID == ev.UID })
+	i := slices.IndexFunc(past.Kills, func(k Kill) bool { return k.UID == ev.UID })
 	if i >= 0 && ev.Count <= past.Kills[i].Count {
 		return
 	}
@@ -86,13 +86,13 @@ func (m *Container) observeKill(ev *snapshot.Event) {
 	}
 	// One that comes after its end was judged must not be held against the next run.
 	late := len(past.Pending) == 0 && !ev.Last.IsZero() && !ev.Last.After(past.LastFinished)
-	k := kill{UID: ev.UID, Kind: killKindOf(ev.Message), Count: ev.Count, At: ev.Last, Unused: !late}
+	k := Kill{UID: ev.UID, Kind: killKindOf(ev.Message), Count: ev.Count, At: ev.Last, Unused: !late}
 	past.Kills = incident.KeepLast(past.Kills, k, rememberedKills)
 }
 
 // KillFor returns the Killing Event that belongs to an end. The two are stamped by the same kubelet.
-func (h *History) KillFor(x *End) *kill {
-	var found *kill
+func (h *History) KillFor(x *End) *Kill {
+	var found *Kill
 	for i := range h.Kills {
 		k := &h.Kills[i]
 		early := !k.At.IsZero() && k.At.Before(x.StartedAt)
@@ -105,7 +105,7 @@ func (h *History) KillFor(x *End) *kill {
 }
 
 // retireKills uses up every Killing Event that cannot belong to a later end than this one.
-func (h *History) retireKills(x *End, used *kill) {
+func (h *History) retireKills(x *End, used *Kill) {
 	for i := range h.Kills {
 		if k := &h.Kills[i]; k == used || !k.At.After(x.FinishedAt) {
 			k.Unused = false

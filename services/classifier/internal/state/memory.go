@@ -27,7 +27,7 @@ type Memory struct {
 	Nodes     map[string]*Node
 	Counters  map[string]*CrashCounter
 
-	dirty   dirty
+	dirty   Dirty
 	unsaved bool
 }
 
@@ -40,14 +40,14 @@ func New(unsaved bool) *Memory {
 }
 
 // TakeDirty returns what has changed, and forgets that it did.
-func (mem *Memory) TakeDirty() dirty {
+func (mem *Memory) TakeDirty() Dirty {
 	d := mem.dirty
-	mem.dirty = dirty{}
+	mem.dirty = Dirty{}
 	return d
 }
 
-// dirty holds the keys of what changed. A key whose object is gone is a deletion.
-type dirty struct {
+// Dirty holds the keys of what changed. A key whose object is gone is a deletion.
+type Dirty struct {
 	Sources, Workloads, Nodes, Counters, Closed map[string]struct{}
 	Pods                                        map[PodKey]struct{}
 	Verdicts                                    map[string]struct{}

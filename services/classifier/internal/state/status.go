@@ -12,7 +12,7 @@ const (
 	// IsFailing has a cause now. IsSuspect has a timer that runs toward one.
 	IsFailing
 	IsSuspect
-	// IsUnrecovered failed in the open incident and is not ready yet. IsDead has failed for good in it.
+	// IsUnrecovered failed in the open incident and is not ready yet. IsFailed has failed for good in it.
 	IsUnrecovered
 	IsFailed
 	// IsStranded sits on a lost node. IsOnDownNode belongs to a node that is down, and nothing will replace it.

@@ -208,8 +208,8 @@ func (w *Workload) MayLackPods() bool {
 }
 
 // SucceededSince reports whether a run succeeded after a failure of a pod created at that time.
-func (w *Workload) SucceededSince(born time.Time) bool {
-	return !w.LastSuccess.IsZero() && (w.Ref.Kind == KindJob && w.Spec != nil || w.LastSuccess.After(born))
+func (w *Workload) SucceededSince(podCreated time.Time) bool {
+	return !w.LastSuccess.IsZero() && (w.Ref.Kind == KindJob && w.Spec != nil || w.LastSuccess.After(podCreated))
 }
 
 // About names the workload in an event.

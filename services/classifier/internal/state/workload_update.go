@@ -33,7 +33,7 @@ func (w *Workload) Update(s *snapshot.Snapshot, spec *snapshot.Workload, replace
 // setSpec keeps the time of a failed run that the new Spec lacks, or an earlier success would pass for a recovery.
 func (w *Workload) setSpec(spec *snapshot.Workload) {
 	if w.Open != nil && (spec == nil || spec.FailedRun == nil) {
-		w.Open.Born = Latest(w.Open.Born, w.FailedRunAt())
+		w.Open.PodCreated = Latest(w.Open.PodCreated, w.FailedRunAt())
 	}
 	w.Spec = spec
 }

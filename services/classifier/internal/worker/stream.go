@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
@@ -26,15 +27,8 @@ type StreamWatch struct {
 
 // Run polls until ctx ends.
 func (s *StreamWatch) Run(ctx context.Context, b *bus.Bus) {
-	ticker := time.NewTicker(streamPoll)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			s.poll(ctx, b)
-		}
+	for await.Sleep(ctx, streamPoll) {
+		s.poll(ctx, b)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package worker is the shell around one partition's engine: it reads snapshots, commits what they change
+// Package worker runs one partition's engine: it reads snapshots, commits what they change
 // together with the events that they yield, and then publishes those.
 package worker
 
