@@ -82,8 +82,15 @@ func FuzzRead(f *testing.F) {
 	for _, language := range []string{"go", "java", "python", "node", "rust"} {
 		f.Add(saved(f, language+"-again"))
 	}
+	for _, e := range examples(f) {
+		f.Add(e.log)
+	}
 	f.Fuzz(func(t *testing.T, log string) {
-		line, fingerprint := read(log)
+		root := Read(log)
+		if !hostCharacters.MatchString(root.Address.Host) || root.Address.Port > 65535 || len(root.Path) > maxMessage {
+			t.Errorf("got %+v", root)
+		}
+		line, fingerprint := root.Line, root.Fingerprint
 		if len(line) > maxLine || !utf8.ValidString(line) || strings.ContainsAny(line, "\n\x1b") || line != "" && fingerprint == "" {
 			t.Errorf("got %q, %q", line, fingerprint)
 		}

@@ -11,7 +11,7 @@ type RootError struct {
 	Line string
 	// Fingerprint is the same for the same bug in any pod and build.
 	Fingerprint string
-	// Kind is empty for an error of no known kind.
+	// Kind is empty for an error of no known kind, and for one that the process outlived.
 	Kind Kind
 	// Unhandled is true if the process ended with a stack trace.
 	Unhandled bool
@@ -19,6 +19,10 @@ type RootError struct {
 	Address Address
 	// Path is the file, directory or command that the error is about, if the log says.
 	Path string
+	// Listening holds the ports on which the process said that it listens, other than for metrics or debugging.
+	Listening []int
+	// Resolver is the IP address of the DNS server that did not answer.
+	Resolver string
 }
 
 // Kind is a kind of error that programs in every language meet.
@@ -50,6 +54,11 @@ const (
 // Unreachable reports whether the error is a failure to connect to an address.
 func (k Kind) Unreachable() bool {
 	return k == ConnectionRefused || k == ConnectionTimedOut || k == NoRoute || k == ConnectionFailed
+}
+
+// network reports whether the error is about another server.
+func (k Kind) network() bool {
+	return k.Unreachable() || k == NoSuchHost || k == ResolverDown || k == Overloaded || k == LoginRefused || k == CertificateInvalid
 }
 
 // Address is a network address. Any part of it may be missing.
