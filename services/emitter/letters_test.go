@@ -1,10 +1,12 @@
 package emitter_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -27,7 +29,9 @@ func (r *rig) resend(eventID string, want client.Outcome) {
 	r.t.Helper()
 	id := ledger.DeadLetterID("ops", eventID)
 	must(r.t, r.ledger.ResendDeadLetter(r.t.Context(), id))
-	if got, err := r.ledger.AwaitResend(r.t.Context(), id); err != nil || got.Outcome != want {
+	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+	defer cancel()
+	if got, err := r.ledger.AwaitResend(ctx, id); err != nil || got.Outcome != want {
 		r.t.Fatalf("resending %s: got %+v, %v, want %s", eventID, got, err, want)
 	}
 }
@@ -115,4 +119,21 @@ func TestASuccessInOneLaneBringsWhatAnotherWasRefused(t *testing.T) {
 	h.answers(nil)
 	r.publish(ev.Opened("b"))
 	h.expect("a-1", "b-1")
+}
+
+// The first release stored no partition in a letter, so no lane can tell from it that the letter is its own.
+func TestAnOldLetterThatNoLaneKnowsIsAnswered(t *testing.T) {
+	t.Parallel()
+	r, h := newRig(t), refusing(t)
+	r.start(sinks(h.sink("ops")), shared)
+	r.publish(ev.Opened("known"))
+	r.awaitLetters(1)
+	for _, name := range []string{"known", "forgotten"} {
+		must(t, r.ledger.AddDeadLetter(t.Context(), ledger.Letter{Sink: "ops", Event: ev.Opened(name)}))
+	}
+	h.answers(nil)
+	for id, want := range map[string]client.Outcome{"known-1": client.Delivered, "forgotten-1": client.Skipped} {
+		r.resend(id, want)
+	}
+	h.expect("known-1")
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
@@ -79,7 +80,9 @@ func (l *lane) resend(ctx context.Context, id string) error {
 		}
 	})
 	for _, letter := range unknown {
-		if l.id.Count > 1 && (letter.Partition == nil || !l.owns(*letter.Partition)) {
+		if elsewhere, err := l.belongsToAnother(ctx, letter); err != nil {
+			return err
+		} else if elsewhere {
 			continue
 		}
 		result := client.ResendResult{Outcome: client.Skipped, Reason: "not resent: nothing is stored any more of what the sink was told, so it might follow later news"}
@@ -88,4 +91,17 @@ func (l *lane) resend(ctx context.Context, id string) error {
 		}
 	}
 	return nil
+}
+
+// belongsToAnother reports whether another lane answers for a letter whose page this one lacks. A letter of the first
+// release names no partition, so it is another's only if its page is stored somewhere.
+func (l *lane) belongsToAnother(ctx context.Context, letter ledger.Letter) (bool, error) {
+	switch {
+	case l.id.Count == 1:
+		return false, nil
+	case letter.Partition != nil:
+		return !l.owns(*letter.Partition), nil
+	}
+	pages, err := l.pages.Entries(ctx, l.Config.Name+".*."+ledger.Token(route.KeyOf(letter.Event)))
+	return len(pages) > 0, err
 }

@@ -28,13 +28,15 @@ type Item struct {
 	inferred bool
 }
 
-// key names the incident that the item belongs to. A crash without one stands alone.
-func (i Item) key() string {
-	if id := i.Event.IncidentID(); id != "" {
+// KeyOf returns the key of an event's page: its incident's id. A crash without one stands alone.
+func KeyOf(e event.Event) string {
+	if id := e.IncidentID(); id != "" {
 		return id
 	}
-	return "crash-" + i.Event.ID
+	return "crash-" + e.ID
 }
+
+func (i Item) key() string { return KeyOf(i.Event) }
 
 func (i Item) resolves() bool { return i.Event.Type == event.TypeResolved }
 
