@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
@@ -135,4 +136,27 @@ func TestWhatWasDownBeforeIsOnePageAcrossARestart(t *testing.T) {
 	if !slices.Equal(got, []page{{"trigger", got[0].Key}, {"trigger", "new"}, {"resolve", got[0].Key}}) {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestASlowWebhookMayHaveTheEventAndGetsTheResolve(t *testing.T) {
+	t.Parallel()
+	r, h := newRig(t), newHook(t)
+	// The first request is never answered while the emitter waits for it.
+	released := make(chan struct{})
+	defer close(released)
+	var stalled atomic.Bool
+	h.answers(func(event.Event) int {
+		if stalled.CompareAndSwap(false, true) {
+			<-released
+			return http.StatusServiceUnavailable
+		}
+		return http.StatusOK
+	})
+	r.start(sinks(h.sink("ops", "timeout: 2s")))
+	r.publish(eventtest.Opened("cart"))
+	if note := r.awaitOutcome("cart", client.Retrying); !note.MayHaveArrived || !strings.Contains(note.Reason, "timeout") {
+		t.Errorf("%+v", note)
+	}
+	r.publish(eventtest.Resolved("cart", 2))
+	h.expect("cart-1", "cart-2")
 }

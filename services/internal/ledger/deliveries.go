@@ -53,7 +53,7 @@ func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]clien
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(routes)) {
-		if _, why := routes[name].compile().Select(event.Event{Incident: incident}); why != "" {
+		if _, why := routes[name].policy().Compile().Select(event.Event{Incident: incident}); why != "" {
 			all = append(all, client.Delivery{
 				At: incident.OpenedAt, Sink: name, IncidentID: incident.ID, EventType: event.TypeOpened, Outcome: client.Unrouted, Reason: why,
 			})

@@ -129,7 +129,7 @@ func TestTheBacklogCountsUnreadEventsButNoRemovedSink(t *testing.T) {
 	}
 	events, err := l.js.Stream(ctx, bus.EventsStream)
 	must(t, err)
-	must(t, l.Cursors.Put(ctx, "roster", &Cursor{Sinks: []string{"kept"}}))
+	must(t, l.Cursors.Put(ctx, SinkLists+".home", &Cursor{Sinks: []string{"kept"}}))
 	for _, sink := range []string{"kept", "removed"} {
 		must(t, l.Cursors.Put(ctx, sink, &Cursor{
 			Sink: sink, Lanes: 1, Stream: events.CachedInfo().Created, Read: 3, Waiting: 1, Oldest: time.Now().Add(-time.Hour),

@@ -126,7 +126,7 @@ func StoreRoute(r policy.Route) Route {
 	return stored
 }
 
-func (r Route) compile() policy.Filter {
+func (r Route) policy() policy.Route {
 	load := func(m routeMatch) policy.Match {
 		return policy.Match{
 			Clusters: m.Clusters, Namespaces: m.Namespaces, Workloads: m.Workloads, Containers: m.Containers, Labels: m.Labels, Causes: m.Causes, Exact: m.Exact,
@@ -137,5 +137,5 @@ func (r Route) compile() policy.Filter {
 	if r.Exclude != nil {
 		route.Exclude = new(load(*r.Exclude))
 	}
-	return route.Compile()
+	return route
 }

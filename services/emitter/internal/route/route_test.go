@@ -116,6 +116,19 @@ func TestAlertmanagerHearsOfAFiringAlertEveryMinuteSilenceOrNot(t *testing.T) {
 	s.expect("a-1@0s a-1@1m0s a-1@2m0s a-2@2m30s")
 }
 
+func TestARefusedRepeatOfAnAlertIsTriedAgainAndIsNoDeadLetter(t *testing.T) {
+	s := newSim(t, policy.Sink{Name: "s", Type: policy.SinkAlertmanager})
+	s.publish(ev.Opened("a"))
+	s.fail(&sink.Error{Reason: "HTTP 401", Permanent: true})
+	s.wait(150 * time.Second)
+	s.fail(nil)
+	s.wait(time.Minute)
+	s.expect("a-1@0s a-1@3m0s")
+	if s.attempts != 4 || len(s.dead) > 0 {
+		t.Errorf("%d attempts, and the dead letters %v", s.attempts, s.dead)
+	}
+}
+
 func TestAnIncidentKeepsItsChannelAndHandle(t *testing.T) {
 	s := newSim(t, slack)
 	s.publish(ev.Opened("a", ev.Label("channel", "#shop")), ev.Opened("b"), ev.Resolved("a", 2, ev.Label("channel", "#moved")))

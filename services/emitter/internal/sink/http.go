@@ -83,7 +83,7 @@ func (p poster) send(ctx context.Context, r request, body []byte) ([]byte, error
 		return nil, fmt.Errorf("could not reach the service within the timeout of %s", r.wait)
 	}
 	defer response.Body.Close()
-	// The status is the verdict: failing for a reply that broke off would repeat what was delivered.
+	// The status alone decides: failing for a reply that broke off would repeat what was delivered.
 	reply, _ := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	status := response.StatusCode
 	if status/100 == 2 {
