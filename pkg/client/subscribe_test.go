@@ -25,13 +25,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
-type feed struct {
+type testStream struct {
 	*testing.T
 	conn *nats.Conn
 	js   jetstream.JetStream
 }
 
-func newFeed(t *testing.T) feed {
+func newTestStream(t *testing.T) testStream {
 	t.Helper()
 	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: t.TempDir()})
 	must(t, err)
@@ -47,7 +47,7 @@ func newFeed(t *testing.T) feed {
 	must(t, err)
 	_, err = js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "EVENTS", Subjects: []string{"crashfeed.events.>"}})
 	must(t, err)
-	return feed{t, conn, js}
+	return testStream{t, conn, js}
 }
 
 func incident(id, namespace string, kind event.Type, cause event.Cause, severity event.Severity) event.Event {
@@ -59,7 +59,7 @@ func opened(id string) event.Event {
 	return incident(id, "shop", event.TypeOpened, event.OOMKilled, event.Critical)
 }
 
-func (f feed) publish(events ...event.Event) {
+func (f testStream) publish(events ...event.Event) {
 	f.Helper()
 	for _, e := range events {
 		data, err := e.MarshalJSON()
@@ -70,7 +70,7 @@ func (f feed) publish(events ...event.Event) {
 }
 
 // subscribe reports the id of each event before handle, which may be nil, gets it.
-func (f feed) subscribe(s Subscription, handle Handler) (seen chan string, stop func()) {
+func (f testStream) subscribe(s Subscription, handle Handler) (seen chan string, stop func()) {
 	s.Name, s.RetryDelay, s.Log = "bot", time.Millisecond, slog.New(slog.DiscardHandler)
 	ctx, cancel := context.WithCancel(f.Context())
 	seen = make(chan string, 100)
@@ -91,7 +91,7 @@ func (f feed) subscribe(s Subscription, handle Handler) (seen chan string, stop 
 	return seen, stop
 }
 
-func (f feed) expect(seen chan string, ids ...string) {
+func (f testStream) expect(seen chan string, ids ...string) {
 	f.Helper()
 	for _, want := range ids {
 		select {
@@ -105,7 +105,7 @@ func (f feed) expect(seen chan string, ids ...string) {
 	}
 }
 
-func (f feed) awaitConsumer() {
+func (f testStream) awaitConsumer() {
 	f.Helper()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); pause(f.Context(), 5*time.Millisecond) {
 		if _, err := f.js.Consumer(f.Context(), "EVENTS", "subscriber-bot"); err == nil {
@@ -118,7 +118,7 @@ func (f feed) awaitConsumer() {
 var fromTheStart = Subscription{Since: time.Unix(1, 0)}
 
 func TestSubscriptionStartsNowAndKeepsItsPlace(t *testing.T) {
-	f := newFeed(t)
+	f := newTestStream(t)
 	f.publish(opened("old"))
 	seen, stop := f.subscribe(Subscription{}, nil)
 	f.awaitConsumer()
@@ -131,7 +131,7 @@ func TestSubscriptionStartsNowAndKeepsItsPlace(t *testing.T) {
 }
 
 func TestAFailedEventIsRetriedBeforeTheNext(t *testing.T) {
-	f := newFeed(t)
+	f := newTestStream(t)
 	f.publish(opened("a"), opened("b"))
 	failures := 2
 	seen, _ := f.subscribe(fromTheStart, func(context.Context, event.Event) error {
@@ -144,7 +144,7 @@ func TestAFailedEventIsRetriedBeforeTheNext(t *testing.T) {
 }
 
 func TestFiltersAndWhatIsNoEventAreSkipped(t *testing.T) {
-	f := newFeed(t)
+	f := newTestStream(t)
 	for _, data := range []string{"", "\xff", "null", `{"specversion":"1.0","id":"x","type":"crashfeed.later.v9","data":{}}`} {
 		_, err := f.js.Publish(t.Context(), "crashfeed.events.prod.shop.opened.0", []byte(data))
 		must(t, err)
@@ -166,7 +166,7 @@ func TestFiltersAndWhatIsNoEventAreSkipped(t *testing.T) {
 }
 
 func TestAGroupSharesTheWorkAndTakesOverWhatAWorkerLeft(t *testing.T) {
-	f := newFeed(t)
+	f := newTestStream(t)
 	group := Subscription{Since: fromTheStart.Since, InFlight: 2}
 	f.publish(opened("slow"), opened("a"), opened("b"))
 	first, stopFirst := f.subscribe(group, func(ctx context.Context, _ event.Event) error { <-ctx.Done(); return ctx.Err() })
@@ -178,7 +178,7 @@ func TestAGroupSharesTheWorkAndTakesOverWhatAWorkerLeft(t *testing.T) {
 }
 
 func TestALostConsumerIsMadeAgainWithoutAGap(t *testing.T) {
-	f := newFeed(t)
+	f := newTestStream(t)
 	seen, _ := f.subscribe(Subscription{}, nil)
 	f.awaitConsumer()
 	must(t, f.js.DeleteConsumer(t.Context(), "EVENTS", "subscriber-bot"))
@@ -187,7 +187,7 @@ func TestALostConsumerIsMadeAgainWithoutAGap(t *testing.T) {
 }
 
 func TestARecreatedStreamIsReadFromItsStart(t *testing.T) {
-	f := newFeed(t)
+	f := newTestStream(t)
 	f.publish(opened("a"), opened("b"))
 	seen, _ := f.subscribe(fromTheStart, nil)
 	f.expect(seen, "a", "b")
@@ -212,7 +212,7 @@ func TestBadSubscriptionsAreRefused(t *testing.T) {
 }
 
 func TestSubscriptionByLabelsGetsOnlyItsOwnPods(t *testing.T) {
-	f := newFeed(t)
+	f := newTestStream(t)
 	part := func(tenant string, cause event.Cause) event.Part {
 		return event.Part{Labels: map[string]string{"tenant": tenant}, Cause: cause, Causes: []event.Cause{cause}, Summary: tenant + " fails"}
 	}

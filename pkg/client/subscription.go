@@ -110,7 +110,7 @@ func tokens(names []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// view applies the rest. An incident's parts, causes and severity only grow, so once selected it is until its end.
+// view applies the filters that NATS cannot. An incident's parts, causes and severity only grow, so it stays selected until its end.
 func (s Subscription) view(e event.Event) (event.Event, bool) {
 	e, ok := e.Where(s.hasLabels)
 	return e, ok && s.hasCauseAndSeverity(e)

@@ -295,7 +295,7 @@ func TestPageShowsTenantsSilencesAndWhatIsStuck(t *testing.T) {
 	b.do(chromedp.KeyEvent("ops" + kb.Tab + "rolling back" + kb.Enter))
 	b.sees("workloads: Deployment/worker")
 	b.visit("incidents")
-	b.sees("silenced", "no longer watched")
+	b.sees("silenced", "no longer watched", "· Deployment · prod")
 	b.await("[...document.querySelectorAll('a.incident')].filter(row => row.innerText.includes('silenced')).map(row => row.hash).join() === '#/incidents/worker'")
 	b.screenshot("silenced-list")
 	b.visit("incidents/worker")

@@ -102,6 +102,8 @@ func TestWhy(t *testing.T) {
 	}
 	found := why("shop/cart").Workloads[0]
 	equal(t, "pods, deliveries and silences", []int{len(found.Pods), len(found.Incidents[0].Deliveries), len(found.Incidents[0].Silences)}, []int{1, 3, 1})
+	decode[client.Silence](t, r.do("POST silences", `{"match": {"workloads": ["old"]}, "duration": "1h", "author": "ops"}`), http.StatusCreated)
+	equal(t, "silences on an incident that ended before them", why("shop/old").Workloads[0].Incidents[0].Silences, nil)
 
 	w.source(true)
 	r = w.start(api.Config{})

@@ -89,13 +89,13 @@ func (l *launch) load() error {
 	l.makesToken = !l.API.Demo && os.Getenv("CRASHFEED_AUTH") != "proxy" &&
 		!slices.ContainsFunc(tokenVariables, func(name string) bool { return os.Getenv(name) != "" })
 	if l.makesToken {
-		// The api's settings are not valid without one, and the place of the lasting one is not known yet.
+		// The api's settings need a token to be valid. serve replaces this one once the data directory is known.
 		l.API.WriteToken = rand.Text()
 	}
 	if err := l.Load(&l.logs); err != nil {
 		return err
 	}
-	// Standard output is the news here, and the services' routine lines would bury it.
+	// The user is here to read the events, which the services' routine log lines would bury.
 	if os.Getenv("CRASHFEED_LOG_LEVEL") == "" {
 		l.logs.Level = slog.LevelWarn
 	}

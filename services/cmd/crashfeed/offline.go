@@ -13,7 +13,7 @@ import (
 
 const stdinName = "standard input"
 
-// policyFlag adds --config, and returns what gives the file's path: the flag's, or else the variable's.
+// policyFlag adds --config, and returns a function that gives the file's path: the flag's, or else the variable's.
 func policyFlag(cmd *cobra.Command) func() string {
 	path := cmd.Flags().String("config", "", "policy file (default $CRASHFEED_CONFIG)")
 	return func() string { return cmp.Or(*path, os.Getenv("CRASHFEED_CONFIG")) }

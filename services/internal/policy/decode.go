@@ -29,7 +29,7 @@ type (
 func decode(node *yaml.Node, v reflect.Value, path string) error {
 	node = resolve(node)
 	if node.ShortTag() == "!!null" {
-		// A section whose entries are all commented out is absent. A missing value is a slip.
+		// A section whose entries are all commented out counts as absent. Any other key with no value is a mistake.
 		if kind := v.Kind(); !strings.HasSuffix(path, "]") && !isLeaf(v) &&
 			(kind == reflect.Struct || kind == reflect.Slice || kind == reflect.Map || kind == reflect.Pointer) {
 			return nil

@@ -17,7 +17,7 @@ func (p *Policy) LabelRank(key string) int {
 		slices.Contains(recommendedLabels, strings.TrimPrefix(key, "app.kubernetes.io/")):
 		return 1
 	}
-	// Only a glob admits it, and a glob admits any number.
+	// Keys that only a glob allows come last, since there can be any number of them.
 	return 2
 }
 

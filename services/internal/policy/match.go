@@ -34,7 +34,7 @@ func (m Match) IsZero() bool { return m.String() == "" }
 func (m Match) Validate() error {
 	for _, field := range m.globFields() {
 		if err := field.globs.check(); err != nil && !m.Exact && (m.Stored || field.name != "workloads") {
-			// Not wrapped: its path is that of an entry, and would be taken for one below the Match.
+			// The error is not wrapped, because its key path starts at the list, and the caller would read it as starting at the Match.
 			return fmt.Errorf("%s: %s", field.name, err.Error())
 		}
 	}

@@ -78,7 +78,7 @@ func (h *Heartbeat) check() error {
 	return nil
 }
 
-// Thresholds holds every duration and count that a verdict depends on.
+// Thresholds holds every duration and count that the classifier's rules depend on.
 type Thresholds struct {
 	// RecoverAfter is how long a workload must be well before it has recovered.
 	RecoverAfter time.Duration `yaml:"recoverAfter"`

@@ -87,7 +87,7 @@ func judge(o observation, blindAfter time.Duration) client.Status {
 	return status
 }
 
-// report adds a problem unless health says that there is none, and returns health.
+// report adds a problem unless health is ok, and returns health.
 func (j *judgement) report(health client.Health, stage client.Stage, reason client.Reason, format string, args ...any) client.Health {
 	if health != client.Healthy {
 		j.problems = append(j.problems, client.Problem{Health: health, Stage: stage, Reason: reason, Message: fmt.Sprintf(format, args...)})
@@ -117,7 +117,7 @@ func (j *judgement) judgeStalls() {
 		if count > 1 {
 			others = fmt.Sprintf(" %d of its tasks are stuck in this way.", count)
 		}
-		// Whether failures pass unseen meanwhile shows in the snapshots that wait, or that no longer come.
+		// A stuck task only makes crashfeed behind. Whether it is blind too is judged from the snapshots.
 		j.report(client.Behind, longest.Stage, longest.Reason, "The %s.%s", strings.TrimSuffix(strings.TrimPrefix(longest.String(), "the "), "."), others)
 	}
 }

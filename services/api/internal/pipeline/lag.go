@@ -26,7 +26,7 @@ func (m *Monitor) readSnapshots(ctx context.Context, o *observation) error {
 		o.quiet = o.now.Sub(info.State.LastTime)
 	}
 	if m.stored.checkpoints == nil {
-		// The store has never answered. Without it, nothing that comes from here on can be classified.
+		// The store has never answered, so no checkpoint is known. Every snapshot from now on counts as waiting.
 		m.stored.checkpoints = slices.Repeat([]store.Checkpoint{{Stream: info.Created.UnixNano(), Sequence: info.State.LastSeq}}, m.Bus.Partitions)
 	}
 	partitions := make([]client.PartitionStatus, m.Bus.Partitions)
@@ -67,7 +67,7 @@ func lag(ctx context.Context, stream jetstream.Stream, partition int, checkpoint
 		return status, nil
 	}
 	status.LagSeconds, status.Pending = waited.Round(time.Millisecond).Seconds(), 1
-	// Only a consumer can count one subject from a sequence on. Without it, one is known to wait.
+	// Only a consumer can count one subject from a sequence on. If none can be made, we still know that one snapshot waits.
 	counter, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		FilterSubject: subject, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: oldest.Sequence,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Second,

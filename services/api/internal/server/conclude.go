@@ -85,7 +85,7 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 			}
 			continue
 		}
-		// That the end was skipped only follows from the reason before it.
+		// A resolve is skipped because the incident was never announced, so the delivery before it has the real reason.
 		if last.Outcome == client.Skipped && len(deliveries) > 1 {
 			last = deliveries[len(deliveries)-2]
 		}

@@ -68,7 +68,7 @@ func (s *Server) incident(r *request) (client.IncidentDetail, error) {
 		return client.IncidentDetail{}, fmt.Errorf("incident %.64q: %w", id, err)
 	}
 	var deliveries []client.Delivery
-	// They name the channels and routes of the other pods too.
+	// Deliveries are left out of a partial view, since they name the channels and routes of the other pods too.
 	if !story.Partial {
 		if deliveries, err = s.Ledger.History(r.ctx, &story.Incident); err != nil {
 			return client.IncidentDetail{}, err

@@ -345,6 +345,7 @@ components:
         severity: {$ref: '#/components/schemas/Severity'}
         causes: {type: array, items: {type: string}}
         causedBy: {$ref: '#/components/schemas/Ref'}
+        diagnosis: {$ref: '#/components/schemas/Diagnosis'}
         openedAt: {type: string, format: date-time}
         resolvedAt: {type: string, format: date-time}
         resolution: {type: string, enum: [recovered, deleted, expired, ignored, unwatched], description: Only recovered says that it is well again.}
@@ -377,6 +378,24 @@ components:
         failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
         evidence: {$ref: '#/components/schemas/Evidence'}
         notes: {type: array, items: {$ref: '#/components/schemas/Note'}}
+        diagnosis: {$ref: '#/components/schemas/Diagnosis'}
+    Diagnosis:
+      description: Why it fails. Absent when that is unknown.
+      type: object
+      required: [reason, culprit]
+      properties:
+        reason: {type: string}
+        detail: {type: string}
+        culprit: {$ref: '#/components/schemas/Culprit'}
+        summary: {type: string}
+        fromLog: {type: boolean, description: True if a log or termination message was part of the evidence.}
+    Culprit:
+      type: object
+      required: [kind]
+      properties:
+        kind: {type: string}
+        namespace: {type: string}
+        name: {type: string}
     PodCounts:
       type: object
       required: [failing, ready, total]

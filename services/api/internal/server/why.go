@@ -236,9 +236,13 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 		if err != nil {
 			return err
 		}
+		// A silence that began after an incident's end explains nothing about it.
+		touching := slices.DeleteFunc(silences.Touching(event.Event{Incident: &incident}), func(s client.Silence) bool {
+			return incident.State != event.Open && s.StartsAt.After(incident.ResolvedAt)
+		})
 		w.Incidents = append(w.Incidents, client.WhyIncident{
 			Incident: incident, Deliveries: orEmpty(deliveries),
-			Silenced: len(muting(silences, &incident)) > 0, Silences: silences.Touching(event.Event{Incident: &incident}),
+			Silenced: len(muting(silences, &incident)) > 0, Silences: touching,
 		})
 	}
 	return nil

@@ -39,7 +39,8 @@ export function incidentRows(incidents, labelSelector) {
       h('div.line', named(incident.namespace, incident.workload.name), badge(incident.cause, incident.state === 'open' ? incident.severity : 'neutral'),
         incident.silenced && badge('silenced'),
         h('span.muted.small', [
-          ending(incident) ?? incident.severity, incident.cluster, incident.flaps > 0 && 'flapping', incident.downAgain > 0 && 'went down again',
+          ending(incident) ?? incident.severity, incident.workload.kind, incident.cluster,
+          incident.flaps > 0 && 'flapping', incident.downAgain > 0 && 'went down again',
         ].filter(Boolean).join(' · '))),
       h('p.summary', incident.summary)),
     h('div.figures',

@@ -40,7 +40,7 @@ type Config struct {
 
 	// OnEvent is called with each new event. Nothing else waits for it, not even the end of Run.
 	OnEvent func(event.Event) error
-	// Announce, if set, is called once the api holds its port, and what it returns before the port is given up.
+	// Announce, if set, is called once the api holds its port. The function that it returns is called before the port is closed.
 	// The URL is empty unless the embedded NATS listens.
 	Announce func(api net.Addr, natsURL string) (withdraw func())
 	// IsFinal, if set, is asked once the watcher has ended, with its error. If no later run will go on with this data,
@@ -90,7 +90,7 @@ func runServices(ctx context.Context, config *Config, env service.Env) error {
 	if err != nil {
 		return ignoreStop(ctx, err)
 	}
-	// The other stages outlast the watcher, so that they can carry its last words.
+	// The other stages outlast the watcher, so that they can still deliver what it sent last.
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	services, running := errgroup.WithContext(lasting)
@@ -98,7 +98,7 @@ func runServices(ctx context.Context, config *Config, env service.Env) error {
 	defer stopWatching()
 	context.AfterFunc(running, stopWatching)
 
-	// Each service replaces its own, so that /readyz cannot say yes before all have started.
+	// Each service replaces its own placeholder check, so that /readyz cannot pass before all have started.
 	for _, name := range []string{"watcher", "classifier", "emitter"} {
 		env.Health.Condition(name)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
-// followEvents marks the end of the stream now, and returns what hands on every event after it.
+// followEvents notes where the stream ends now, and returns a function that passes on every later event.
 func followEvents(ctx context.Context, b *bus.Bus, handle func(event.Event) error) (func(context.Context) error, error) {
 	stream, err := b.JS.Stream(ctx, bus.EventsStream)
 	if err != nil {
@@ -37,7 +37,7 @@ func followEvents(ctx context.Context, b *bus.Bus, handle func(event.Event) erro
 			}
 			way.Pause()
 			var e event.Event
-			// The consumer mends itself after an error, and the emitter reports what cannot be read.
+			// Errors need no handling here: the consumer recovers by itself, and the emitter reports unreadable events.
 			if err != nil || e.UnmarshalJSON(msg.Data()) != nil {
 				continue
 			}

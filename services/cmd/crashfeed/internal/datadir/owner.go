@@ -80,7 +80,7 @@ func (o Owner) save(dir string) error {
 	return nil
 }
 
-// ownerOf reads the owner of a directory with data. Where that is not noted, it asks the data, and notes the answer.
+// ownerOf reads the owner of a directory with data. If no file names one, it looks in the data, and writes the file.
 func ownerOf(ctx context.Context, dir string) (Owner, error) {
 	if owner, ok := readOwner(dir); ok {
 		return owner, nil

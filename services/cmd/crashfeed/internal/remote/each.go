@@ -31,7 +31,7 @@ func forEach(cmd *cobra.Command, ids []string, noun string, act func(ctx context
 		acting.Wait()
 		for i, id := range batch {
 			if errs[i] != nil {
-				failures = append(failures, fmt.Errorf("%s %s: %w", noun, id, errs[i]))
+				failures = append(failures, fmt.Errorf("%s: %w", id, errs[i]))
 			} else if _, err := fmt.Fprintln(cmd.OutOrStdout(), text.Line(noun+" "+id+" "+outcomes[i])); err != nil {
 				return err
 			}

@@ -89,7 +89,7 @@ func (s *server) locate(purpose purpose) (place, error) {
 	case len(found) > 1:
 		return place{}, instance.Refuse(running, "more than one `crashfeed run` could be meant")
 	case purpose == reading && (variable != "" || len(running) == 0):
-		// A message from an installed crashfeed can name a context too, and its reader reaches the api in the usual way.
+		// A command pasted from an installed crashfeed's message has a --context with no run here, so it uses the usual api.
 		at := usualPlace(running, variable)
 		at.remark = cmp.Or(at.remark, fmt.Sprintf("No `crashfeed run` of yours watches context %s, so this asks the default api.", s.context))
 		return at, nil

@@ -54,7 +54,7 @@ func (s *server) client(at place) (*client.Client, error) {
 	}
 	options.Token = strings.TrimSpace(options.Token)
 	if at.own.Address != "" {
-		// No proxy, and no connection that has not been shown to lead to that process.
+		// The token of a run goes only to that process: through no proxy, and only over a connection that Dial has checked.
 		options.Transport = &http.Transport{
 			DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return at.own.Dial(ctx) },
 			IdleConnTimeout: 10 * time.Second,
@@ -75,7 +75,7 @@ type runE = func(*cobra.Command, []string) error
 // read makes a RunE of an action that changes nothing.
 func (s *server) read(act action) runE { return s.run(reading, act) }
 
-// change makes a RunE of an action that must not land on an instance that the user did not mean.
+// change wraps a command that writes. It refuses to guess which crashfeed the user means.
 func (s *server) change(act action) runE { return s.run(changing, act) }
 
 // run adds to an action's errors what to do about them.
@@ -104,7 +104,7 @@ func (s *server) run(purpose purpose, act action) runE {
 	}
 }
 
-// isDemo finds one that is not registered, such as another user's. An api that does not answer fails the command itself.
+// isDemo recognises a demo that is not registered, such as another user's. An api that does not answer fails the command itself.
 func isDemo(ctx context.Context, api *client.Client) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -119,7 +119,7 @@ func narrowToOne(ctx context.Context, api *client.Client, match *client.Matcher,
 	}
 	switch {
 	case len(found) > 1:
-		return fmt.Errorf("more than one workload has that name: give %s", strings.Join(found, ", or "))
+		return fmt.Errorf("more than one workload has that name: give %s", strings.Join(slices.Sorted(slices.Values(found)), ", or "))
 	case len(found) == 1:
 		match.Workloads = found
 	case len(owners) > 0:

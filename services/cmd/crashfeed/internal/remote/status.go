@@ -52,8 +52,12 @@ func Status(unwell error) *cobra.Command {
 }
 
 func describeStatus(p *render.Printer, status client.Status) {
-	p.Line(render.Cell{Text: fmt.Sprintf("%s (sources: %d, open incidents: %d, dead letters: %d)",
-		status.Health, len(status.Sources), status.OpenIncidents, status.DeadLetters)})
+	headline := string(status.Health)
+	// Without NATS the api has no counts, and a zero would pass for good news.
+	if !slices.ContainsFunc(status.Problems, func(p client.Problem) bool { return p.Stage == client.API && p.Reason == client.NATSUnavailable }) {
+		headline += fmt.Sprintf(" (sources: %d, open incidents: %d, dead letters: %d)", len(status.Sources), status.OpenIncidents, status.DeadLetters)
+	}
+	p.Line(render.Cell{Text: headline})
 	render.Section(p, "Problems", status.Problems, problemColumns)
 	failing := slices.DeleteFunc(slices.Clone(status.Sinks), func(s client.SinkStatus) bool { return s.FailingSince.IsZero() })
 	render.Section(p, "Failing sinks", failing, []render.Column[client.SinkStatus]{

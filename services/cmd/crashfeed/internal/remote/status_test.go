@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 )
 
 func TestStatusFailsUntilThePipelineIsOK(t *testing.T) {
@@ -42,5 +43,15 @@ func TestStatusFailsUntilThePipelineIsOK(t *testing.T) {
 	}
 	if out, err := ask("--wait", "5m"); err != nil || !strings.HasPrefix(out, "ok") {
 		t.Errorf("with --wait: %q, %v", out, err)
+	}
+}
+
+func TestStatusShowsNoCountsThatItCannotKnow(t *testing.T) {
+	for stage, want := range map[client.Stage]string{client.API: "blind\n", client.Emitter: "blind (sources: 0,"} {
+		status := client.Status{Health: client.Blind, Problems: []client.Problem{{Stage: stage, Reason: client.NATSUnavailable}}}
+		var out strings.Builder
+		if err := render.Print(&out, render.Table, status, func(p *render.Printer) { describeStatus(p, status) }); err != nil || !strings.HasPrefix(out.String(), want) {
+			t.Errorf("%s: got %q (%v), want %q", stage, &out, err, want)
+		}
 	}
 }
