@@ -32,12 +32,12 @@ type cluster struct {
 	sender    *sender.Sender
 	compactor *kubecache.Compactor
 	client    *apiwatch.Client
-	// watches fill the builder, and claimWatches the annotator.
-	watches, claimWatches apiwatch.Set
-	logs                  *logtail.Fetcher
-	owners                *owners.Fetcher
-	annotator             *claims.Annotator
-	identity              *identityCheck
+	// optional holds the watches of the kinds that only diagnoses need. Nothing waits for them or reports them as unseen.
+	watches, optional apiwatch.Set
+	logs              *logtail.Fetcher
+	owners            *owners.Fetcher
+	annotator         *claims.Annotator
+	identity          *identityCheck
 	// settled is closed once each watch works or is lost.
 	settled chan struct{}
 	clock   *clock
@@ -79,19 +79,22 @@ func newCluster(ctx context.Context, config Config, env service.Env, snd *sender
 		FetchLog: func(request kubecache.LogRequest) bool { return c.logs.Start(ctx, request) },
 	}
 	if config.AnnotateClaims {
-		c.annotator = &claims.Annotator{Client: requests.Core, Log: env.Log, Users: func(namespace, claim string) (pods []string) {
-			snd.Do(func(b *kubecache.Builder, _ time.Time) { pods = b.ClaimUsers(namespace, claim) })
-			return pods
-		}}
-		options.ClaimChanged = c.annotator.Changed
-		for _, scope := range apiwatch.Claims.In(config.Namespaces) {
-			c.claimWatches = append(c.claimWatches, apiwatch.New(c.client, scope, c.annotator.Handler(scope.Namespace), env.Log))
+		use := func(namespace, claim string) (users []string, annotation string, exists bool) {
+			snd.Do(func(b *kubecache.Builder, _ time.Time) { users, annotation, exists = b.ClaimUse(namespace, claim) })
+			return users, annotation, exists
 		}
-	}
-	for _, scope := range apiwatch.Scopes(config.Namespaces) {
-		c.watches = append(c.watches, apiwatch.New(c.client, scope, scopeHandler{c, scope}, env.Log))
+		c.annotator = &claims.Annotator{Client: requests.Core, Log: env.Log, Use: use}
+		options.ClaimChanged = c.annotator.Changed
 	}
 	snd.Origin, snd.Builder = c, kubecache.New(c.compactor, options)
+	for _, scope := range apiwatch.Scopes(config.Namespaces) {
+		if w := apiwatch.New(c.client, scope, scopeHandler{c, scope}, env.Log); scope.Optional {
+			c.optional = append(c.optional, w)
+			snd.Builder.SetComplete(time.Time{}, scope.Kind, scope.Namespace, false)
+		} else {
+			c.watches = append(c.watches, w)
+		}
+	}
 	snd.Namespaces, snd.Context = config.Namespaces, cmp.Or(config.CommandContext, config.Context)
 	measureSender(env.Metrics, snd)
 	measureCluster(env.Metrics, c)
@@ -111,7 +114,8 @@ func (c *cluster) lead(ctx context.Context, names clustername.Name, entitled fun
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if c.annotator != nil {
-		work.Go(func() { c.annotator.Lead(ctx) })
+		announce := func() { c.sender.Do(func(b *kubecache.Builder, _ time.Time) { b.AnnounceClaims() }) }
+		work.Go(func() { c.annotator.Lead(ctx, announce) })
 	}
 	return c.sender.Lead(ctx, epoch, entitled)
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/owners"
@@ -28,7 +30,7 @@ func (c *cluster) follow(ctx context.Context) error {
 	defer work.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	work.Go(func() { slices.Concat(c.watches, c.claimWatches).Run(ctx) })
+	work.Go(func() { slices.Concat(c.watches, c.optional).Run(ctx) })
 	work.Go(func() { c.owners.Run(ctx) })
 	work.Go(func() { c.reportWatches(ctx) })
 	if err := c.watches.Settle(ctx); err != nil {
@@ -39,14 +41,16 @@ func (c *cluster) follow(ctx context.Context) error {
 	c.review(missed)
 	close(c.settled)
 	work.Go(func() { c.followPolicy(ctx) })
-	work.Go(func() { every(ctx, upkeep, func() { c.checkClock(ctx) }) })
+	work.Go(func() { await.Every(ctx, upkeep, func() { c.checkClock(ctx) }) })
 	work.Go(func() {
-		every(ctx, owners.RefreshEvery, func() { c.sender.Do(func(b *kubecache.Builder, _ time.Time) { b.RefetchOwners() }) })
+		for await.Sleep(ctx, owners.RefreshEvery) {
+			c.sender.Do(func(b *kubecache.Builder, _ time.Time) { b.RefetchOwners() })
+		}
 	})
 
 	task := c.env.Health.Task(client.Watcher, "building snapshots")
 	defer task.End()
-	every(ctx, upkeep, func() {
+	await.Every(ctx, upkeep, func() {
 		task.Begin()
 		c.watches.Review(time.Now())
 		c.review(missed)
@@ -55,26 +59,12 @@ func (c *cluster) follow(ctx context.Context) error {
 	return nil
 }
 
-// every calls do at that pace until ctx ends.
-func every(ctx context.Context, period time.Duration, do func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			do()
-		}
-	}
-}
-
 // review reports changes in what the watcher can see, and lets go of pods whose owners are not coming.
 func (c *cluster) review(missed map[*apiwatch.Watch]bool) {
 	watched, wait := map[string]bool{}, timeline.OwnerWait
-	for _, w := range slices.Concat(c.watches, c.claimWatches) {
+	for _, w := range c.watches {
 		state := w.State()
-		missing := state.Lost || state.Refused && w.Resource == apiwatch.Claims
+		missing := state.Lost
 		switch {
 		case missing && !missed[w]:
 			c.env.Log.Warn("going on without "+w.Scope.String(), "reason", cmp.Or(state.Problem, errSlowList))
@@ -87,6 +77,7 @@ func (c *cluster) review(missed map[*apiwatch.Watch]bool) {
 			wait = apiwatch.BrokenWait
 		}
 	}
+	c.reviewOptional(missed)
 	unlisted := c.watches.Unlisted()
 	c.sender.SetSight(sender.Sight{Unlisted: unlisted, Unseen: apiwatch.Describe(unlisted)})
 	c.sender.Do(func(b *kubecache.Builder, now time.Time) {
@@ -97,6 +88,26 @@ func (c *cluster) review(missed map[*apiwatch.Watch]bool) {
 	})
 }
 
+// reviewOptional tells the builder which optional kinds it may rely on. Lacking one is a choice, so it is no warning.
+func (c *cluster) reviewOptional(missed map[*apiwatch.Watch]bool) {
+	for _, w := range c.optional {
+		state, works := w.State(), w.Works()
+		switch {
+		case state.Refused && !missed[w]:
+			level := slog.LevelInfo
+			if c.annotator != nil && w.Kind == kubecache.KindClaim {
+				level = slog.LevelWarn
+			}
+			c.env.Log.Log(context.Background(), level, "going on without "+w.Scope.String(), "lost", w.Without, "reason", state.Problem)
+			missed[w] = true
+		case works && missed[w]:
+			c.env.Log.Info("now watching " + w.Scope.String())
+			missed[w] = false
+		}
+		c.sender.Do(func(b *kubecache.Builder, now time.Time) { b.SetComplete(now, w.Kind, w.Namespace, works) })
+	}
+}
+
 // reportWatches shows when pods are not being followed. A restart mends no API server, so /healthz fails
 // only for a watch that has no problem to tell of and still proves no life.
 func (c *cluster) reportWatches(ctx context.Context) {
@@ -104,7 +115,7 @@ func (c *cluster) reportWatches(ctx context.Context) {
 	defer task.End()
 	var proved time.Time
 	failed := false
-	every(ctx, upkeep, func() {
+	await.Every(ctx, upkeep, func() {
 		switch problem, alive := c.Problem(), c.watches.Alive(); {
 		case errors.Is(problem, apiwatch.ErrListing) && !failed:
 			// The list of a large cluster takes its time, and each page of it has a timeout.

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/clustername"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
@@ -46,7 +47,7 @@ func playRecording(ctx context.Context, config Config, env service.Env, snd *sen
 		return player.Play(ctx, snd, compactor, logs, resumed, func() {
 			group.Go(func() error { return snd.Lead(ctx, epoch, func() bool { return true }) })
 			for listing(snd, true) != nil && ctx.Err() == nil {
-				time.Sleep(listPoll)
+				await.Sleep(ctx, listPoll)
 			}
 		})
 	})

@@ -8,11 +8,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/clustername"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/lease"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/sender"
 )
@@ -36,6 +38,9 @@ func Run(ctx context.Context, config Config, env service.Env) error {
 	}
 	return nil
 }
+
+// Kinds returns what a watcher lists and watches. The rows are read-only.
+func Kinds() []*kubecache.KindInfo { return kubecache.Kinds }
 
 // Forget frees a retired cluster's name for another.
 func Forget(ctx context.Context, b *bus.Bus, cluster string) error {
@@ -118,7 +123,7 @@ func closes(ctx context.Context, done <-chan struct{}) bool {
 func reportLease(ctx context.Context, health *service.Health, elector *lease.Elector) {
 	task := health.Task(client.Watcher, "taking the Lease")
 	defer task.End()
-	every(ctx, upkeep, func() {
+	await.Every(ctx, upkeep, func() {
 		if err := elector.Problem(); err != nil {
 			task.Block(client.KubernetesUnavailable, err)
 		} else {

@@ -72,12 +72,15 @@ func ScanCluster(ctx context.Context, config *rest.Config, namespaces []string, 
 	for _, scope := range apiwatch.Scopes(namespaces) {
 		_, err := client.List(ctx, scope, s.add)
 		switch _, denied := errors.AsType[*kube.DeniedError](err); {
+		case scope.Optional:
+			s.builder.SetComplete(time.Time{}, scope.Kind, scope.Namespace, err == nil)
+			continue
 		case err == nil:
 			continue
 		case scope.Kind == kubecache.KindPod || !denied && !apiwatch.Unserved(err):
 			return nil, err
-		case !slices.Contains(s.synced.Unseen, scope.Name):
-			s.synced.Unseen, s.denied = append(s.synced.Unseen, scope.Name), append(s.denied, err)
+		case !slices.Contains(s.synced.Unseen, scope.Resource):
+			s.synced.Unseen, s.denied = append(s.synced.Unseen, scope.Resource), append(s.denied, err)
 		}
 		s.synced.Unlisted = append(s.synced.Unlisted, snapshot.Unlisted{Kind: scope.Kind, Namespace: scope.Namespace})
 	}

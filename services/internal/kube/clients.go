@@ -35,7 +35,7 @@ func newScheme() *runtime.Scheme {
 // Clients holds a client per API group, on one HTTP client. They send protobuf unless the config
 // sets a ContentType, and read JSON too.
 type Clients struct {
-	Core, Apps, Batch, Coordination, Authorization *rest.RESTClient
+	Core, Coordination, Authorization *rest.RESTClient
 }
 
 // NewClients does not limit the request rate unless the config sets QPS, which then holds for each group.
@@ -56,8 +56,6 @@ func NewClients(config *rest.Config) (*Clients, error) {
 	var c Clients
 	for version, client := range map[schema.GroupVersion]**rest.RESTClient{
 		corev1.SchemeGroupVersion:          &c.Core,
-		appsv1.SchemeGroupVersion:          &c.Apps,
-		batchv1.SchemeGroupVersion:         &c.Batch,
 		coordinationv1.SchemeGroupVersion:  &c.Coordination,
 		authorizationv1.SchemeGroupVersion: &c.Authorization,
 	} {

@@ -1,9 +1,11 @@
-// Package snapshot holds what a watcher tells a classifier: facts, redacted, with no verdict.
+// Package snapshot holds what a watcher tells a classifier: facts, redacted, with no judgement.
 // A snapshot and all that it points to are read-only once built.
 package snapshot
 
 import (
 	"hash/fnv"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -109,6 +111,11 @@ type Chain struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Ignored names the ignore rule or annotation that covers the object, if one does.
 	Ignored string `json:"ignored,omitempty"`
+}
+
+// Equal compares every field. It runs on each update of a pod, where reflection would be too slow.
+func (c *Chain) Equal(other *Chain) bool {
+	return c.Workload == other.Workload && c.Ignored == other.Ignored && slices.Equal(c.Owners, other.Owners) && maps.Equal(c.Labels, other.Labels)
 }
 
 // Event is a Kubernetes Event: any Warning, a Killing, one that a user's rule names, or a sign of

@@ -93,13 +93,3 @@ func pauseAskedBy(response *http.Response) time.Duration {
 	}
 	return time.Duration(min(max(seconds, 1), int(longestWait/time.Second))) * time.Second
 }
-
-// sleep is false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

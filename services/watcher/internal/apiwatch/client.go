@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 )
 
@@ -78,15 +77,12 @@ func (c *Client) verify(ctx context.Context) error {
 
 // get makes no retries of its own, which would look like silence.
 func (c *Client) get(scope Scope, options *metav1.ListOptions) *rest.Request {
-	group := c.Core
-	switch scope.Group {
-	case appsv1.GroupName:
-		group = c.Apps
-	case batchv1.GroupName:
-		group = c.Batch
+	root := "/apis"
+	if scope.Group == "" {
+		root = "/api"
 	}
-	return group.Get().MaxRetries(0).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").
-		Resource(scope.Name).VersionedParams(options, kube.Parameters)
+	return c.Core.Get().AbsPath(root, scope.Group, scope.Version).MaxRetries(0).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").
+		Resource(scope.Resource).VersionedParams(options, kube.Parameters)
 }
 
 // List reads a page at a time, and returns the resourceVersion that the list stands at.
@@ -95,7 +91,7 @@ func (c *Client) List(ctx context.Context, scope Scope, visit func(runtime.Objec
 	for {
 		page, err := c.page(ctx, scope, &options)
 		if err != nil {
-			return "", kube.Explain(err, "list", scope.Name, scope.Namespace)
+			return "", kube.Explain(err, "list", scope.Resource, scope.Namespace)
 		}
 		if err := meta.EachListItem(page, visit); err != nil {
 			return "", err
@@ -125,7 +121,7 @@ func (c *Client) page(ctx context.Context, scope Scope, options *metav1.ListOpti
 		if unanswered(err) && time.Since(began) < lastRetry {
 			wait = firstRetry
 		}
-		if wait == 0 || wait > failingWait || try == pageTries || !sleep(ctx, wait) {
+		if wait == 0 || wait > failingWait || try == pageTries || !await.Sleep(ctx, wait) {
 			return page, err
 		}
 	}
@@ -135,7 +131,7 @@ func (c *Client) readPage(ctx context.Context, scope Scope, options *metav1.List
 	object, err := kube.Scheme.New(scope.GroupVersion().WithKind(scope.Kind + "List"))
 	page, ok := object.(listPage)
 	if !ok {
-		return nil, fmt.Errorf("no list of %s: %w", scope.Name, err)
+		return nil, fmt.Errorf("no list of %s: %w", scope.Resource, err)
 	}
 	return page, send(ctx, func(ctx context.Context) error { return c.get(scope, options).Do(ctx).Into(page) })
 }

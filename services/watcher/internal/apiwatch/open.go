@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 )
 
@@ -30,8 +31,8 @@ func (w *Watch) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 			// The plain list that follows tells whether more is wrong than that the server cannot stream one.
 			return nil, errNoStream
 		}
-		err = w.failed(ctx, kube.Explain(err, "watch", w.Name, w.Namespace))
-		if !unanswered(err) && retryAfter(err) == 0 || !sleep(ctx, max(delay, retryAfter(err))) {
+		err = w.failed(ctx, kube.Explain(err, "watch", w.Resource, w.Namespace))
+		if !unanswered(err) && retryAfter(err) == 0 || !await.Sleep(ctx, max(delay, retryAfter(err))) {
 			return nil, err
 		}
 	}
@@ -85,7 +86,7 @@ func (w *Watch) rewoundFrom(ctx context.Context, version string) bool {
 	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
 	scope := w.Scope
-	if !scope.clustered {
+	if !scope.Clustered {
 		scope.Namespace = cmp.Or(scope.Namespace, metav1.NamespaceDefault)
 	}
 	options := metav1.ListOptions{Limit: 1, FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, "crashfeed").String()}

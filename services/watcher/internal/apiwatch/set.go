@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
@@ -47,7 +48,7 @@ func (s Set) Settle(ctx context.Context) error {
 		if s.Review(time.Now()) && !slices.ContainsFunc(s, func(w *Watch) bool { return !w.State().Lost && !w.Works() }) {
 			return nil
 		}
-		if !sleep(ctx, poll) {
+		if !await.Sleep(ctx, poll) {
 			return ctx.Err()
 		}
 	}
@@ -118,8 +119,7 @@ func (s Set) Unlisted() []snapshot.Unlisted {
 func Describe(unlisted []snapshot.Unlisted) []string {
 	var words []string
 	for _, u := range unlisted {
-		resource := resources[slices.IndexFunc(resources, func(r Resource) bool { return r.Kind == u.Kind })]
-		words = append(words, Scope{resource, u.Namespace}.String())
+		words = append(words, Scope{kubecache.KindNamed(u.Kind), u.Namespace}.String())
 	}
 	return words
 }

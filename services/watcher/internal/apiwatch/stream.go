@@ -107,7 +107,7 @@ func (s *stream) take(ctx context.Context, e watch.Event) bool {
 // goesOn takes the answer from s.rewound.
 func (s *stream) goesOn(ctx context.Context, rewound bool) bool {
 	if s.rewound = nil; rewound {
-		s.log.Warn("the API server has gone back to an earlier resourceVersion, as after a restore; listing again", "resource", s.Name)
+		s.log.Warn("the API server has gone back to an earlier resourceVersion, as after a restore; listing again", "resource", s.Resource)
 		s.fail(ctx, apierrors.NewResourceExpired("the resourceVersion lies in the future"))
 	}
 	return !rewound

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
@@ -24,8 +25,8 @@ const (
 	firstRetry   = 250 * time.Millisecond
 	lastRetry    = 4 * time.Second
 	refusedRetry = 10 * time.Second
-	// unwatchedRetry is for a kind that may be listed but not watched, where each try costs a list.
-	unwatchedRetry = time.Minute
+	// slowRetry is for a kind that may be listed but not watched, where each try costs a list, and for an optional one.
+	slowRetry = time.Minute
 	// An API server that is starting refuses for a moment what it will allow.
 	refusalsBelieved = 3
 	// That is likelier still for a watch that has worked.
@@ -123,10 +124,11 @@ func (w *Watch) Run(ctx context.Context) {
 	ctx = klog.NewContext(ctx, klog.Logger{})
 	source := &cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}
 	delay, refusals := firstRetry, 0
+	// The pauses are not await.Retry's, since the server may set them, and refusals are counted by them.
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := cache.NewReflectorWithOptions(source, nil, w.store, cache.ReflectorOptions{
-			Name: w.Name, Backoff: &wait.Backoff{Duration: firstRetry, Factor: 2, Jitter: 0.2, Steps: 10, Cap: lastRetry},
+			Name: w.Resource, Backoff: &wait.Backoff{Duration: firstRetry, Factor: 2, Jitter: 0.2, Steps: 10, Cap: lastRetry},
 		}).ListAndWatchWithContext(ctx)
 		w.change(func(s *State) { s.Listed = false })
 		if time.Since(began) > 2*lastRetry {
@@ -143,7 +145,7 @@ func (w *Watch) Run(ctx context.Context) {
 		if w.State().Refused {
 			pause = w.pauseAfterRefusal(err)
 		}
-		sleep(ctx, pause)
+		await.Sleep(ctx, pause)
 	}
 }
 
@@ -155,8 +157,8 @@ func (w *Watch) pauseAfterRefusal(err error) time.Duration {
 	switch denied, is := errors.AsType[*kube.DeniedError](err); {
 	case apierrors.IsUnauthorized(err):
 		return lastRetry
-	case is && denied.Verb == "watch" && w.Kind != kubecache.KindPod:
-		return unwatchedRetry
+	case w.Optional, is && denied.Verb == "watch" && w.Kind != kubecache.KindPod:
+		return slowRetry
 	}
 	return refusedRetry
 }
@@ -167,7 +169,7 @@ func (w *Watch) granted() {
 	w.state.worked, w.state.Problem, w.state.Refused = true, nil, false
 	if w.interrupted {
 		w.interrupted = false
-		w.log.Info("watch resumed", "resource", w.Name)
+		w.log.Info("watch resumed", "resource", w.Resource)
 	}
 }
 
@@ -177,7 +179,7 @@ func (w *Watch) failed(ctx context.Context, err error) error {
 	w.state.Problem = err
 	if ctx.Err() == nil && !w.state.Refused && (w.state.worked || !refusal(err)) && time.Since(w.warned) > warnEvery {
 		w.warned, w.interrupted = time.Now(), true
-		w.log.Warn("watch interrupted; retrying", "resource", w.Name, "error", err)
+		w.log.Warn("watch interrupted; retrying", "resource", w.Resource, "error", err)
 	}
 	return err
 }

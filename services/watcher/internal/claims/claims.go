@@ -10,19 +10,14 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/crashfeed/crashfeed/services/internal/kube"
-	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
-
-// Annotation holds the pods' names, sorted and separated by commas.
-const Annotation = "crashfeed.io/in-use-pods"
 
 const (
 	maxNames  = 500
@@ -30,21 +25,14 @@ const (
 	timeout   = 10 * time.Second
 )
 
-// Claim is what is kept of one.
-type Claim struct {
-	types.NamespacedName
-	annotation string
-}
-
 // Annotator is safe for concurrent use once its fields are set.
 type Annotator struct {
 	Client *rest.RESTClient
-	// Users returns the sorted names of a claim's pods.
-	Users func(namespace, claim string) []string
-	Log   *slog.Logger
+	// Use is kubecache.Builder.ClaimUse.
+	Use func(namespace, claim string) (users []string, annotation string, exists bool)
+	Log *slog.Logger
 
-	mu    sync.Mutex
-	known map[types.NamespacedName]string
+	mu sync.Mutex
 	// queue is nil on a standby.
 	queue  workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	denied sync.Once
@@ -59,58 +47,15 @@ func (a *Annotator) Changed(namespace, claim string) {
 	}
 }
 
-// Handler follows the claims of a namespace, or with none of all.
-func (a *Annotator) Handler(namespace string) apiwatch.Handler[Claim] { return handler{a, namespace} }
-
-type handler struct {
-	*Annotator
-	namespace string
-}
-
-func (handler) Compact(object runtime.Object) Claim {
-	claim, ok := object.(*corev1.PersistentVolumeClaim)
-	if !ok {
-		return Claim{}
-	}
-	return Claim{types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}, claim.Annotations[Annotation]}
-}
-
-func (h handler) Replace(claims []Claim) {
-	h.mu.Lock()
-	for name := range h.known {
-		if h.namespace == "" || name.Namespace == h.namespace {
-			delete(h.known, name)
-		}
-	}
-	h.mu.Unlock()
-	for _, claim := range claims {
-		h.Take(claim, false)
-	}
-}
-
-func (h handler) Take(claim Claim, deleted bool) {
-	h.mu.Lock()
-	if h.known == nil {
-		h.known = map[types.NamespacedName]string{}
-	}
-	if h.known[claim.NamespacedName] = claim.annotation; deleted {
-		delete(h.known, claim.NamespacedName)
-	}
-	h.mu.Unlock()
-	h.Changed(claim.Namespace, claim.Name)
-}
-
-// Lead corrects every claim, and keeps them right until ctx ends.
-func (a *Annotator) Lead(ctx context.Context) {
+// Lead keeps claims right until ctx ends. It begins by calling announce, which must pass every claim to Changed.
+func (a *Annotator) Lead(ctx context.Context, announce func()) {
 	queue := workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](time.Second, 10*time.Minute))
 	context.AfterFunc(ctx, queue.ShutDown)
 	a.mu.Lock()
 	a.queue = queue
-	for name := range a.known {
-		queue.Add(name)
-	}
 	a.mu.Unlock()
+	announce()
 	pace := rate.NewLimiter(perSecond, perSecond)
 	for {
 		name, closed := queue.Get()
@@ -127,11 +72,8 @@ func (a *Annotator) Lead(ctx context.Context) {
 }
 
 func (a *Annotator) annotate(ctx context.Context, name types.NamespacedName, pace *rate.Limiter) error {
-	users := a.Users(name.Namespace, name.Name)
+	users, have, exists := a.Use(name.Namespace, name.Name)
 	want := strings.Join(users[:min(len(users), maxNames)], ",")
-	a.mu.Lock()
-	have, exists := a.known[name]
-	a.mu.Unlock()
 	if !exists || have == want {
 		return nil
 	}
@@ -140,9 +82,9 @@ func (a *Annotator) annotate(ctx context.Context, name types.NamespacedName, pac
 			Annotations map[string]*string `json:"annotations"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.Annotations = map[string]*string{Annotation: nil}
+	patch.Metadata.Annotations = map[string]*string{kubecache.InUseAnnotation: nil}
 	if want != "" {
-		patch.Metadata.Annotations[Annotation] = &want
+		patch.Metadata.Annotations[kubecache.InUseAnnotation] = &want
 	}
 	body, err := json.Marshal(patch)
 	if err == nil {
@@ -151,7 +93,7 @@ func (a *Annotator) annotate(ctx context.Context, name types.NamespacedName, pac
 	if err != nil {
 		return err
 	}
-	resource := apiwatch.Claims.Name
+	resource := kubecache.KindNamed(kubecache.KindClaim).Resource
 	err = a.Client.Patch(types.MergePatchType).Namespace(name.Namespace).Resource(resource).Name(name.Name).Body(body).Timeout(timeout).Do(ctx).Error()
 	if apierrors.IsForbidden(err) {
 		a.denied.Do(func() {

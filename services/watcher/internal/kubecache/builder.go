@@ -1,4 +1,7 @@
-// Package kubecache joins Kubernetes objects into snapshots. It does no I/O and reads no clock.
+// Package kubecache keeps compact, redacted copies of a cluster's objects, and joins them into snapshots.
+// It does no I/O and reads no clock.
+//
+// Kinds lists what is kept. A Compactor cuts an object down to an Object, and a Builder takes each Object in turn.
 package kubecache
 
 import (
@@ -25,7 +28,7 @@ type Options struct {
 	FetchLog func(LogRequest) bool
 	// FetchOwner asks for a custom owner's metadata, for Builder.SetCustomOwner.
 	FetchOwner func(namespace string, ref event.Ref)
-	// ClaimChanged says that Builder.ClaimUsers has a new answer.
+	// ClaimChanged says that Builder.ClaimUse may have a new answer.
 	ClaimChanged func(namespace, claim string)
 }
 
@@ -42,6 +45,10 @@ type Builder struct {
 	spaces map[string]*space
 	nodes  map[string]*node
 	events map[Key]*kubeEvent
+	// related holds the objects of the optional kinds by name, and complete what SetComplete has said of them.
+	related  map[kindIn]map[string]Object
+	complete map[kindIn]bool
+	index    index
 	// pendingLogs holds the ids of the containers whose log was promised.
 	pendingLogs map[string]struct{}
 
@@ -72,6 +79,7 @@ func New(compactor *Compactor, options Options) *Builder {
 	return &Builder{
 		options: options, compactor: compactor,
 		spaces: map[string]*space{}, nodes: map[string]*node{}, events: map[Key]*kubeEvent{},
+		related: map[kindIn]map[string]Object{}, complete: map[kindIn]bool{}, index: newIndex(),
 		pendingLogs: map[string]struct{}{}, watched: map[string]bool{}, holding: map[*space]struct{}{},
 	}
 }
@@ -89,22 +97,7 @@ func (b *Builder) Take(now time.Time, object Object, deleted bool) {
 	}
 	b.advance(now)
 	if !b.hold(object, deleted) {
-		b.take(object, deleted)
-	}
-}
-
-func (b *Builder) take(object Object, deleted bool) {
-	switch o := object.(type) {
-	case *podObject:
-		b.takePod(o, deleted)
-	case *ownerObject:
-		b.takeOwner(o, deleted)
-	case *nodeObject:
-		b.takeNode(o, deleted)
-	case *eventObject:
-		b.takeEvent(o, deleted)
-	case *namespaceObject:
-		b.takeNamespace(o, deleted)
+		object.enter(b, deleted)
 	}
 }
 
@@ -163,76 +156,6 @@ func (b *Builder) Pods() (pods int) {
 		pods += len(s.pods)
 	}
 	return pods
-}
-
-func (b *Builder) lookup(key Key) Object {
-	s := b.spaces[key.Namespace]
-	switch key.Kind {
-	case KindEvent:
-		if e := b.events[key]; e != nil {
-			return e.eventObject
-		}
-	case KindNode:
-		if n := b.nodes[key.Name]; n != nil && n.live {
-			return n.object
-		}
-	case KindNamespace:
-		if s := b.spaces[key.Name]; s != nil && s.object != nil {
-			return s.object
-		}
-	case KindPod:
-		if s != nil && s.pods[key.Name] != nil {
-			return s.pods[key.Name].object()
-		}
-	default:
-		if o := s.find(event.Ref{Kind: key.Kind, Name: key.Name}); o != nil && o.live {
-			return o.object
-		}
-	}
-	return nil
-}
-
-func (b *Builder) each(kind string, visit func(Object)) {
-	found := func(namespace, name string) {
-		if o := b.lookup(Key{kind, namespace, name}); o != nil {
-			visit(o)
-		}
-	}
-	switch kind {
-	case KindEvent:
-		for _, e := range b.events {
-			visit(e.eventObject)
-		}
-	case KindNode:
-		for name := range b.nodes {
-			found("", name)
-		}
-	case KindNamespace:
-		for name := range b.spaces {
-			found("", name)
-		}
-	case KindPod:
-		for _, s := range b.spaces {
-			for name := range s.pods {
-				found(s.name, name)
-			}
-		}
-	default:
-		for _, s := range b.spaces {
-			for key := range s.owners {
-				if key.kind == kind && key.group == "" {
-					found(s.name, key.name)
-				}
-			}
-		}
-	}
-	for s := range b.holding {
-		for _, h := range s.held {
-			if h.object.Key().Kind == kind {
-				visit(h.object)
-			}
-		}
-	}
 }
 
 func (b *Builder) advance(now time.Time) { b.now = latest(b.now, now.UTC()) }

@@ -1,16 +1,14 @@
 package kubecache
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"strings"
 	"sync/atomic"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
@@ -39,45 +37,25 @@ func (c *Compactor) SetPolicy(p *policy.Policy) (changed bool) {
 	return old == nil || old.Policy != p
 }
 
-// Compact returns nil for an object that says nothing about failures. The result shares its label maps.
-func (c *Compactor) Compact(object runtime.Object) Object {
-	switch o := object.(type) {
-	case *corev1.Pod:
-		return c.pod(o)
-	case *corev1.Event:
-		return c.event(o)
-	case *corev1.Node:
-		return c.node(o)
-	case *corev1.Namespace:
-		return &namespaceObject{c.meta(KindNamespace, &o.ObjectMeta), o.DeletionTimestamp != nil}
-	case *appsv1.ReplicaSet:
-		return c.replicaSet(o)
-	case *appsv1.Deployment:
-		return c.deployment(o)
-	case *appsv1.StatefulSet:
-		return c.statefulSet(o)
-	case *appsv1.DaemonSet:
-		return c.daemonSet(o)
-	case *appsv1.ControllerRevision:
-		return c.controllerRevision(o)
-	case *batchv1.Job:
-		return c.job(o)
-	case *batchv1.CronJob:
-		return c.cronJob(o)
-	}
-	return nil
+func (c *Compactor) namespace(n *corev1.Namespace) Object {
+	return &namespaceObject{c.clusterMeta(KindNamespace, &n.ObjectMeta), n.DeletionTimestamp != nil}
+}
+
+// clusterMeta is for a kind that has no namespace.
+func (c *Compactor) clusterMeta(kind string, m *metav1.ObjectMeta) meta {
+	kept := c.meta(kind, m)
+	kept.key.Namespace = ""
+	return kept
+}
+
+func (c *Compactor) related(kind string, m *metav1.ObjectMeta) related {
+	return related{Key{kind, c.pool.str(short(cmp.Or(m.Namespace, metav1.NamespaceDefault))), short(m.Name)}, short(m.UID)}
 }
 
 func (c *Compactor) meta(kind string, m *metav1.ObjectMeta) meta { return c.filter("").meta(kind, m) }
 
 func (f *filter) meta(kind string, m *metav1.ObjectMeta) meta {
-	namespace := m.Namespace
-	switch {
-	case kind == KindNode || kind == KindNamespace:
-		namespace = ""
-	case namespace == "":
-		namespace = metav1.NamespaceDefault
-	}
+	namespace := cmp.Or(m.Namespace, metav1.NamespaceDefault)
 	return meta{
 		key: Key{Kind: kind, Namespace: f.pool.str(short(namespace)), Name: short(m.Name)},
 		uid: short(m.UID), rv: resourceVersion(m.ResourceVersion),
@@ -110,7 +88,7 @@ var leavingTaints = []string{
 }
 
 func (c *Compactor) node(n *corev1.Node) Object {
-	o := &nodeObject{meta: c.meta(KindNode, &n.ObjectMeta), addressed: len(n.Status.Addresses) > 0}
+	o := &nodeObject{meta: c.clusterMeta(KindNode, &n.ObjectMeta), addressed: len(n.Status.Addresses) > 0}
 	o.bare = snapshot.Node{
 		Name: o.key.Name, UID: o.uid, Known: true, Labels: o.allowed, Ignored: o.optOut(KindNode), BootID: short(n.Status.NodeInfo.BootID),
 		// A node that nobody has reported on is not down.

@@ -47,7 +47,7 @@ func (c *Compactor) event(e *corev1.Event) Object {
 			APIVersion: c.pool.str(short(about.APIVersion)), Kind: c.pool.str(short(about.Kind)), Name: short(about.Name), UID: short(about.UID),
 		},
 		Container: c.pool.str(short(containerOf(about.FieldPath))),
-		Warning:   warning, Reason: f.reason(e.Reason), Message: f.message(o.unmasked), Count: max(1, int(e.Count)),
+		Warning:   warning, Reason: c.pool.str(f.reason(e.Reason)), Message: f.message(o.unmasked), Count: max(1, int(e.Count)),
 	}
 	switch {
 	case about.Kind == KindNode:

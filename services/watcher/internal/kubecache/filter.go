@@ -66,17 +66,17 @@ func (f *filter) lastWords(s string) string {
 
 // field is for short text that many pods share.
 func (f *filter) field(s string) string {
-	redacted := func() string { return f.pool.str(short(text.Line(f.redacted(s)))) }
+	redacted := func() string { return short(text.Line(f.redacted(s))) }
 	if len(s) > maxField {
 		return redacted()
 	}
 	return remembered(f.pool, &f.pool.fields, unredacted{f.rules, f.secrets, s}, redacted)
 }
 
-// reason leaves a word as it is, since verdicts depend on it. Some kubelets put free text even in a reason.
+// reason leaves a word as it is, since the classifier's rules match on it. Some kubelets put free text even in a reason.
 func (f *filter) reason(s string) string {
 	if isWord(s) {
-		return f.pool.str(s)
+		return s
 	}
 	return f.field(s)
 }

@@ -90,7 +90,7 @@ func (b *Builder) retryHeld(s *space, overdue time.Time) {
 			s.heldKeys[h.object.Key()] = struct{}{}
 			continue
 		}
-		b.take(h.object, h.deleted)
+		h.object.enter(b, h.deleted)
 	}
 	if s.held = still; len(still) == 0 {
 		delete(b.holding, s)
@@ -99,7 +99,7 @@ func (b *Builder) retryHeld(s *space, overdue time.Time) {
 }
 
 // Release stops waiting for the owners of what has been held since the given time or longer.
-// It is to be called regularly.
+// It also resends the snapshots that carry an object which has changed, and is to be called regularly.
 func (b *Builder) Release(now, overdue time.Time) {
 	b.advance(now)
 	b.compactor.pool.expire(b.now)
@@ -110,6 +110,7 @@ func (b *Builder) Release(now, overdue time.Time) {
 	for _, s := range inOrder(waiting) {
 		b.retryHeld(s, overdue)
 	}
+	b.resendChanged()
 }
 
 // SentUpTo returns the given time, or the earlier one at which an update was observed that still waits.

@@ -20,6 +20,7 @@ type List struct {
 
 // List starts one. The first for an Output also fetches the logs of the containers that are down.
 func (b *Builder) List(partition, partitions int, first bool) *List {
+	b.resendChanged()
 	l := &List{builder: b, first: first}
 	belongs := func(s snapshot.Snapshot) bool {
 		s.Cluster = b.options.Cluster

@@ -12,21 +12,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
-// The kinds that a Builder joins.
-const (
-	KindPod                = "Pod"
-	KindEvent              = "Event"
-	KindNode               = "Node"
-	KindNamespace          = "Namespace"
-	KindReplicaSet         = "ReplicaSet"
-	KindDeployment         = "Deployment"
-	KindStatefulSet        = "StatefulSet"
-	KindDaemonSet          = "DaemonSet"
-	KindControllerRevision = "ControllerRevision"
-	KindJob                = "Job"
-	KindCronJob            = "CronJob"
-)
-
 // Key names an object.
 type Key struct{ Kind, Namespace, Name string }
 
@@ -34,6 +19,8 @@ type Key struct{ Kind, Namespace, Name string }
 type Object interface {
 	Key() Key
 	identity() *meta
+	// enter adds, replaces or deletes it in a builder, which sends what that changes.
+	enter(b *Builder, deleted bool)
 }
 
 // meta is what is kept of any object's metadata.
@@ -94,6 +81,12 @@ type eventObject struct {
 	// progress marks an Event that matters only after a Warning.
 	progress bool
 }
+
+func (o *podObject) enter(b *Builder, deleted bool)       { b.takePod(o, deleted) }
+func (o *ownerObject) enter(b *Builder, deleted bool)     { b.takeOwner(o, deleted) }
+func (o *nodeObject) enter(b *Builder, deleted bool)      { b.takeNode(o, deleted) }
+func (o *namespaceObject) enter(b *Builder, deleted bool) { b.takeNamespace(o, deleted) }
+func (o *eventObject) enter(b *Builder, deleted bool)     { b.takeEvent(o, deleted) }
 
 // builtinVersions holds the API version of each controller that Kubernetes ships.
 var builtinVersions = map[string]string{

@@ -209,6 +209,7 @@ func (b *Builder) rejoinBelow(o *owner) {
 // release forgets an owner, and then those above it, once nothing needs it.
 func (b *Builder) release(o *owner) {
 	for ; o != nil && !o.live && len(o.pods)+len(o.children) == 0; o = o.parent {
+		b.index.forget(o)
 		key := keyOf(o.ref)
 		if o.space.owners[key] = without(o.space.owners[key], o); len(o.space.owners[key]) == 0 {
 			delete(o.space.owners, key)

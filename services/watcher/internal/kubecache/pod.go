@@ -3,7 +3,6 @@ package kubecache
 import (
 	"bytes"
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -40,8 +39,7 @@ type joins struct {
 }
 
 func (j *joins) equal(other *joins) bool {
-	return j.onNode == other.onNode && j.chain.Workload == other.chain.Workload && j.chain.Ignored == other.chain.Ignored &&
-		slices.Equal(j.chain.Owners, other.chain.Owners) && maps.Equal(j.chain.Labels, other.chain.Labels)
+	return j.onNode == other.onNode && j.chain.Equal(&other.chain)
 }
 
 func (p *pod) object() *podObject {
@@ -126,6 +124,7 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 func (b *Builder) removePod(p *pod) {
 	b.sendPod(&snapshot.Snapshot{Pod: p.snapshot(), Deleted: true})
 	p.gone = true
+	b.index.forget(p)
 	delete(p.space.pods, p.name)
 	b.setClaims(p, nil)
 	b.setOwner(p, nil)
@@ -208,11 +207,18 @@ func (b *Builder) setClaims(p *pod, claims []string) {
 	}
 }
 
-// ClaimUsers returns the sorted names of the pods that use a claim. It needs Options.ClaimChanged.
-func (b *Builder) ClaimUsers(namespace, claim string) []string {
-	s := b.spaces[namespace]
-	if s == nil {
-		return nil
+// ClaimUse returns the sorted names of the pods that use a claim, and its InUseAnnotation. It needs Options.ClaimChanged.
+func (b *Builder) ClaimUse(namespace, name string) (users []string, annotation string, exists bool) {
+	if s := b.spaces[namespace]; s != nil {
+		users = slices.Compact(slices.Sorted(slices.Values(s.claims[name])))
 	}
-	return slices.Compact(slices.Sorted(slices.Values(s.claims[claim])))
+	if claim, ok := b.related[kindIn{KindClaim, namespace}][name].(*claimObject); ok {
+		return users, claim.inUse, true
+	}
+	return users, "", false
+}
+
+// AnnounceClaims calls Options.ClaimChanged for every claim.
+func (b *Builder) AnnounceClaims() {
+	relatedStore{}.keys(b, KindClaim, b.options.ClaimChanged)
 }

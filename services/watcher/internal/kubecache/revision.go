@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -79,7 +81,7 @@ func (o *owner) noteRevision(now time.Time, next *revision) {
 func (o *owner) learnHash(p *pod) (learned bool) {
 	for i := range o.templates {
 		if r := &o.templates[i]; r.hash == "" && r.generation == p.labels[generationLabel] {
-			r.hash = p.snapshot().Revision
+			r.hash = short(p.labels[appsv1.ControllerRevisionHashLabelKey])
 			return true
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 )
@@ -92,10 +93,8 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 			}
 			reported = err.Error()
 		}
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, e.Duration/looksPerTerm) {
 			return nil
-		case <-time.After(e.Duration / looksPerTerm):
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -23,7 +24,6 @@ import (
 const (
 	maxBatch   = 256
 	ackTimeout = 5 * time.Second
-	firstRetry = 50 * time.Millisecond
 	lastRetry  = time.Second
 )
 
@@ -54,9 +54,9 @@ type Publisher struct {
 	Options
 	js jetstream.JetStream
 
-	mu    sync.Mutex
-	lanes []lane
-	// queued counts what the lanes' queues hold, and saved their lastStates.
+	mu       sync.Mutex
+	backlogs []backlog
+	// queued counts what the backlogs' queues hold, and saved their lastStates.
 	queued, saved int
 	// progress is closed and replaced when snapshots were acknowledged.
 	progress chan struct{}
@@ -67,11 +67,11 @@ type Publisher struct {
 	shrinking rate.Sometimes
 }
 
-type lane struct {
+type backlog struct {
 	queue []*snapshot.Snapshot
 	last  uint64
 	wake  chan struct{}
-	// overflowed lanes rely on the builder, which has the newest state of every object. It lacks only
+	// overflowed backlogs rely on the builder, which has the newest state of every object. It lacks only
 	// pods that were deleted and steps of the clock, so lastStates keeps those.
 	overflowed bool
 	lastStates []*snapshot.Snapshot
@@ -87,10 +87,10 @@ func New(options Options) (*Publisher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open JetStream: %w", err)
 	}
-	p := &Publisher{Options: options, js: js, lanes: make([]lane, options.Bus.Partitions), progress: make(chan struct{})}
+	p := &Publisher{Options: options, js: js, backlogs: make([]backlog, options.Bus.Partitions), progress: make(chan struct{})}
 	p.shrinking.Interval = time.Minute
-	for i := range p.lanes {
-		p.lanes[i].wake = make(chan struct{}, 1)
+	for i := range p.backlogs {
+		p.backlogs[i].wake = make(chan struct{}, 1)
 	}
 	return p, nil
 }
@@ -99,32 +99,32 @@ func New(options Options) (*Publisher, error) {
 func (p *Publisher) Put(partition int, s *snapshot.Snapshot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := &p.lanes[partition]
-	if !l.overflowed && p.queued >= p.Bound && !s.Listed && s.Synced == nil {
-		l.overflowed = true
+	q := &p.backlogs[partition]
+	if !q.overflowed && p.queued >= p.Bound && !s.Listed && s.Synced == nil {
+		q.overflowed = true
 		p.Overflowed(partition)
 	}
 	switch {
-	case !l.overflowed:
-		p.enqueue(l, s)
+	case !q.overflowed:
+		p.enqueue(q, s)
 	case (s.Deleted && s.Pod != nil || s.Tick != nil && s.Tick.Stepped != 0) && p.saved < p.Bound:
-		l.lastStates = append(l.lastStates, s)
+		q.lastStates = append(q.lastStates, s)
 		p.saved++
 	case s.Tick == nil:
 		p.Metrics.Merged.Inc()
 	}
 }
 
-func (p *Publisher) enqueue(l *lane, s *snapshot.Snapshot) {
-	l.last++
-	s.Position = snapshot.Position{Epoch: p.Epoch, N: l.last}
-	l.queue = append(l.queue, s)
+func (p *Publisher) enqueue(q *backlog, s *snapshot.Snapshot) {
+	q.last++
+	s.Position = snapshot.Position{Epoch: p.Epoch, N: q.last}
+	q.queue = append(q.queue, s)
 	if p.queued++; p.queued == 1 {
 		p.Task.Begin()
 	}
 	p.Metrics.Buffered.Set(float64(p.queued))
 	select {
-	case l.wake <- struct{}{}:
+	case q.wake <- struct{}{}:
 	default:
 	}
 }
@@ -133,16 +133,16 @@ func (p *Publisher) enqueue(l *lane, s *snapshot.Snapshot) {
 func (p *Publisher) Resume(partition int) uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := &p.lanes[partition]
-	if l.overflowed {
-		l.last++
-		for _, s := range l.lastStates {
-			p.enqueue(l, s)
+	q := &p.backlogs[partition]
+	if q.overflowed {
+		q.last++
+		for _, s := range q.lastStates {
+			p.enqueue(q, s)
 		}
-		p.saved -= len(l.lastStates)
-		l.overflowed, l.lastStates = false, nil
+		p.saved -= len(q.lastStates)
+		q.overflowed, q.lastStates = false, nil
 	}
-	return l.last + 1
+	return q.last + 1
 }
 
 // AwaitRoom waits until there is so little in the buffer that more of a list delays no update for long.
@@ -171,55 +171,57 @@ func (p *Publisher) await(ctx context.Context, most int) error {
 
 // Run publishes until ctx ends.
 func (p *Publisher) Run(ctx context.Context) {
-	var lanes sync.WaitGroup
-	for partition := range p.lanes {
-		lanes.Go(func() { p.drain(ctx, partition) })
+	var work sync.WaitGroup
+	for partition := range p.backlogs {
+		work.Go(func() { p.drain(ctx, partition) })
 	}
-	lanes.Wait()
+	work.Wait()
 	p.js.CleanupPublisher()
 	p.Metrics.Buffered.Set(0)
 }
 
 func (p *Publisher) drain(ctx context.Context, partition int) {
-	l, delay, size := &p.lanes[partition], firstRetry, firstWindow
+	size := firstWindow
 	for ctx.Err() == nil && p.Entitled() {
-		p.mu.Lock()
-		batch := l.queue[:min(len(l.queue), int(size))]
-		p.mu.Unlock()
-		if len(batch) == 0 {
-			select {
-			case <-l.wake:
-			case <-ctx.Done():
-			}
-			continue
-		}
-		began := time.Now()
-		acked, err := p.send(ctx, bus.SnapshotSubject(partition), batch)
-		if ctx.Err() != nil {
-			return
-		}
-		var reason client.Reason
-		problem := err
-		if err != nil {
-			reason, problem = p.Bus.Diagnose(err)
-		}
-		p.settle(l, acked, reason, problem)
-		size = size.after(len(batch), time.Since(began), err)
-		if err == nil {
-			delay = firstRetry
-			continue
-		}
-		if errors.Is(err, jetstream.ErrNoStreamResponse) {
-			if err := p.Bus.Ensure(ctx); err != nil && ctx.Err() == nil {
-				p.Log.Error("cannot restore the stream of snapshots", "error", err)
-			}
-		}
+		// It fails only once ctx has ended.
+		_ = await.Retry(ctx, lastRetry, func() error { return p.sendBatch(ctx, partition, &size) })
+	}
+}
+
+// sendBatch sends the head of a partition's queue and adjusts the window, or waits until there is something to send.
+func (p *Publisher) sendBatch(ctx context.Context, partition int, size *window) error {
+	if !p.Entitled() {
+		return nil
+	}
+	q := &p.backlogs[partition]
+	p.mu.Lock()
+	batch := q.queue[:min(len(q.queue), int(*size))]
+	p.mu.Unlock()
+	if len(batch) == 0 {
 		select {
-		case <-time.After(delay):
+		case <-q.wake:
 		case <-ctx.Done():
 		}
-		delay = min(2*delay, lastRetry)
+		return nil
 	}
+	began := time.Now()
+	acked, err := p.send(ctx, bus.SnapshotSubject(partition), batch)
+	if ctx.Err() != nil {
+		return nil
+	}
+	var reason client.Reason
+	problem := err
+	if err != nil {
+		reason, problem = p.Bus.Diagnose(err)
+	}
+	p.settle(q, acked, reason, problem)
+	*size = size.after(len(batch), time.Since(began), err)
+	if errors.Is(err, jetstream.ErrNoStreamResponse) {
+		if err := p.Bus.Ensure(ctx); err != nil && ctx.Err() == nil {
+			p.Log.Error("cannot restore the stream of snapshots", "error", err)
+		}
+	}
+	return err
 }
 
 // send returns how many of the batch's first snapshots were acknowledged.
@@ -254,9 +256,9 @@ func (p *Publisher) send(ctx context.Context, subject string, batch []*snapshot.
 
 // report lets no partition's progress hide another's failure.
 func (p *Publisher) report() {
-	for i := range p.lanes {
-		if l := &p.lanes[i]; l.err != nil {
-			p.Task.Block(l.reason, l.err)
+	for i := range p.backlogs {
+		if q := &p.backlogs[i]; q.err != nil {
+			p.Task.Block(q.reason, q.err)
 			return
 		}
 	}
@@ -267,19 +269,19 @@ func (p *Publisher) report() {
 	}
 }
 
-func (p *Publisher) settle(l *lane, acked int, reason client.Reason, err error) {
+func (p *Publisher) settle(q *backlog, acked int, reason client.Reason, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	clear(l.queue[:acked])
-	if l.queue = l.queue[acked:]; len(l.queue) == 0 {
-		l.queue = nil
+	clear(q.queue[:acked])
+	if q.queue = q.queue[acked:]; len(q.queue) == 0 {
+		q.queue = nil
 	}
 	p.queued -= acked
 	p.Metrics.Buffered.Set(float64(p.queued))
 	p.Metrics.Published.Add(float64(acked))
 	close(p.progress)
 	p.progress = make(chan struct{})
-	l.reason, l.err = reason, err
+	q.reason, q.err = reason, err
 	p.report()
 	switch {
 	case err != nil:

@@ -2,7 +2,7 @@ package publish
 
 import "time"
 
-// window is how many snapshots a lane sends before it waits for their acknowledgements. It follows what the server
+// window is how many snapshots a partition sends before it waits for their acknowledgements. It follows what the server
 // can store in time: one that is late still stores a batch, so sending it all again would only make it later.
 type window int
 

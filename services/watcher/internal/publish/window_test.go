@@ -6,15 +6,15 @@ import (
 	"time"
 )
 
-// The server stores what all lanes send in one queue, whether or not they still wait for it.
+// The server stores what all partitions send in one queue, whether or not they still wait for it.
 func TestASlowServerIsNotSwampedWithRepeats(t *testing.T) {
-	const lanes, backlog = 16, 2000
+	const partitions, backlog = 16, 2000
 	for _, each := range []time.Duration{10 * time.Microsecond, 2 * time.Millisecond, 40 * time.Millisecond, 200 * time.Millisecond} {
 		size, sent, acked := window(maxBatch), 0, 0
 		var queued time.Duration
 		for acked < backlog && sent < 10*backlog {
 			sent += int(size)
-			queued += lanes * time.Duration(size) * each
+			queued += partitions * time.Duration(size) * each
 			took, err := queued, error(nil)
 			if took > ackTimeout {
 				took, err = ackTimeout, context.DeadlineExceeded

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
@@ -91,9 +92,9 @@ func (t *term) serveLists(ctx context.Context) {
 	for t.publisher.AwaitRoom(ctx) == nil {
 		switch partition, wait := t.lists.next(); {
 		case wait > 0:
-			sleep(ctx, wait, t.lists.wake)
+			sleepOrWake(ctx, wait, t.lists.wake)
 		case !t.Origin.Current():
-			sleep(ctx, recheck, nil)
+			await.Sleep(ctx, recheck)
 		default:
 			t.list(ctx, partition)
 		}
@@ -113,7 +114,7 @@ func (t *term) list(ctx context.Context, partition int) {
 	})
 	for sent, closed := false, false; !closed && t.publisher.AwaitRoom(ctx) == nil; {
 		if sent {
-			sleep(ctx, recheck, nil)
+			await.Sleep(ctx, recheck)
 		}
 		t.Do(func(b *kubecache.Builder, now time.Time) {
 			if t.term != t {

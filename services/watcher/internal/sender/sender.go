@@ -174,7 +174,7 @@ func (t *term) tick(ctx context.Context) {
 			next = t.ticks.Next().At
 		})
 		// The cap is for a clock that is set back.
-		sleep(ctx, min(t.Origin.Until(next), timeline.TickEvery), t.sooner)
+		sleepOrWake(ctx, min(t.Origin.Until(next), timeline.TickEvery), t.sooner)
 	}
 }
 
@@ -202,7 +202,7 @@ func (snd *Sender) StepClock(by time.Duration, move func()) {
 	})
 }
 
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+func sleepOrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) {
 	select {
 	case <-ctx.Done():
 	case <-wake:

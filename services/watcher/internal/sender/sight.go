@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
@@ -62,8 +63,7 @@ func (snd *Sender) SinceAlive() time.Duration { return snd.Origin.Now().Sub(snd.
 // A leader's ticks say the same.
 func (snd *Sender) ReportUnsynced(ctx context.Context, problem func() error) {
 	subject := bus.SnapshotSubject(snapshot.PartitionOf(snd.Cluster, "", snd.Bus.Partitions))
-	for since := time.Now(); ctx.Err() == nil; {
-		sleep(ctx, timeline.TickEvery, nil)
+	for since := time.Now(); await.Sleep(ctx, timeline.TickEvery); {
 		err := problem()
 		if err == nil {
 			since = time.Now()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crashfeed/crashfeed/services/internal/kube"
+	"github.com/crashfeed/crashfeed/services/watcher"
 )
 
 type scope int
@@ -24,14 +25,23 @@ type right struct {
 	consequence             string
 }
 
-var rights = []right{
-	{"list watch", "", "pods", watchedNamespaces, Failed, "no crash can be seen"},
-	{"list watch", "", "events", watchedNamespaces, Warning, "probe kills and failed mounts go unexplained"},
-	{"list watch", "apps", "deployments replicasets statefulsets daemonsets", watchedNamespaces, Warning, "these workloads are known only through their pods"},
-	{"list watch", "batch", "jobs cronjobs", watchedNamespaces, Warning, "these workloads are known only through their pods"},
-	{"list watch", "apps", "controllerrevisions", watchedNamespaces, Warning, "a StatefulSet's or DaemonSet's last change is not shown"},
-	{"list watch", "", "nodes", wholeCluster, Warning, "a lost node shows only through its pods"},
-	{"list watch", "", "namespaces", wholeCluster, Warning, "namespaces' labels and annotations are not read"},
+// rights holds one for each kind that the watcher follows, and then the others.
+func rights() []right {
+	var all []right
+	for _, kind := range watcher.Kinds() {
+		r := right{"list watch", kind.Group, kind.Resource, watchedNamespaces, Warning, kind.Without}
+		if kind.Clustered {
+			r.scope = wholeCluster
+		}
+		if kind.Resource == "pods" {
+			r.missing = Failed
+		}
+		all = append(all, r)
+	}
+	return append(all, otherRights...)
+}
+
+var otherRights = []right{
 	{"get", "", "pods/log", watchedNamespaces, Warning, "incidents have no log tail"},
 	{"create get patch", "", "events", watchedNamespaces, Warning, "no Kubernetes Events are written"},
 	{"create get update", "coordination.k8s.io", "leases", ownNamespace, Warning, "crashfeed-watcher cannot lead, nor can `crashfeed run` on outside servers"},
@@ -48,14 +58,19 @@ func RBAC(ctx context.Context, target *kube.Target, namespaces []string) []Findi
 		namespaces = []string{""}
 	}
 	places := map[scope][]string{watchedNamespaces: namespaces, ownNamespace: {target.Namespace}, wholeCluster: {""}}
-	for _, r := range rights {
+	for _, r := range rights() {
 		for _, namespace := range places[r.scope] {
 			denied, err := r.denied(ctx, clients, namespace)
 			if err != nil {
 				return f.add(Failed, "cannot ask %s: %v", target.Config.Host, err)
 			}
+			role := "Role"
+			if namespace == "" {
+				role = "ClusterRole"
+			}
 			for _, missing := range denied {
-				f.add(r.missing, "%v: %s", &missing, r.consequence)
+				f.add(r.missing, "%v: %s. To grant it, add {apiGroups: [%q], resources: [%s], verbs: [%s]} to a %s",
+					&missing, r.consequence, r.group, missing.Resource, strings.ReplaceAll(r.verbs, " ", ", "), role)
 			}
 		}
 	}
