@@ -8,27 +8,27 @@ import (
 // RootError is the error that a log gives for the end of its process.
 type RootError struct {
 	// Line is the line that tells most. In a log with no error, that is the last one.
-	Line string
+	Line string `json:"line,omitempty"`
 	// Fingerprint is the same for the same bug in any pod and build.
-	Fingerprint string
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Kind is empty for an error of no known kind, and for one that the process outlived.
-	Kind Kind
+	Kind Kind `json:"kind,omitempty"`
 	// Unhandled is true if the process ended with a stack trace.
-	Unhandled bool
+	Unhandled bool `json:"unhandled,omitempty"`
 	// Address is what the process tried to reach or to listen on, as far as the log says.
-	Address Address
+	Address Address `json:"address,omitzero"`
 	// Path is the file, directory or command that the error is about, if the log says.
-	Path string
+	Path string `json:"path,omitempty"`
 	// Listening holds the ports on which the process said that it listens, other than for metrics or debugging.
-	Listening []int
+	Listening []int `json:"listening,omitempty"`
 	// Resolver is the IP address of the DNS server that did not answer.
-	Resolver string
+	Resolver string `json:"resolver,omitempty"`
 }
 
 // Kind is a kind of error that programs in every language meet.
 type Kind string
 
-// The kinds.
+// The kinds. Their values are stored.
 const (
 	// ConnectionRefused, ConnectionTimedOut, NoRoute and ConnectionFailed, which gives no more exact reason, are failures to connect.
 	ConnectionRefused  Kind = "ConnectionRefused"
@@ -64,10 +64,10 @@ func (k Kind) network() bool {
 // Address is a network address. Any part of it may be missing.
 type Address struct {
 	// Host is a name if the log gives one, and else an IP address.
-	Host string
-	Port int
+	Host string `json:"host,omitempty"`
+	Port int    `json:"port,omitempty"`
 	// IP is what the name was resolved to, where the log gives both.
-	IP string
+	IP string `json:"ip,omitempty"`
 }
 
 // String is host:port, or the one of them that is known.

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -22,4 +23,12 @@ func kubectl(namespace string, arguments ...string) string {
 // on writes a command such as "describe" or "edit" for a culprit that is an object.
 func on(object event.Culprit, verb string, flags ...string) string {
 	return kubectl(object.Namespace, append([]string{verb, strings.ToLower(object.Kind) + "/" + object.Name}, flags...)...)
+}
+
+// edit returns the command that opens the workload's pod template, if it has one that can be changed.
+func (in *Input) edit() []string {
+	if !slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "CronJob"}, in.Ref.Kind) || in.Workload == nil {
+		return nil
+	}
+	return []string{on(in.workload(), "edit")}
 }

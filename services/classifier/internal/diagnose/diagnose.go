@@ -20,8 +20,27 @@ var rules = []rule{
 	// The pod is not scheduled, or lacks a volume.
 
 	// A container is not started.
+	imageNotPulled,
+	configMissing,
+	memoryTooLowToStart,
+	notStarted,
 
 	// A container fails.
+	memoryLimit,
+	onProbe(probeWrongPort),
+	onProbe(probeWrongProtocol),
+	onProbe(probeWrongPath),
+	loggedProcessError,
+	onProbe(probeTooStrict),
+
+	// What it depends on fails.
+	dependencyOverloaded,
+	dependencyUnreachable,
+	clusterDNSDown,
+	nameNotResolved,
+
+	// Nothing else explains it.
+	unhandledError,
 }
 
 // The most bytes of a diagnosis's texts. A name is at most as long as an image's can usefully be.

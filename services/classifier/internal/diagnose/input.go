@@ -13,6 +13,8 @@ import (
 type Input struct {
 	Now   time.Time
 	Cause event.Cause
+	// Message is Kubernetes' own, from the status, condition or Event that shows the failure.
+	Message string
 	// Namespace and Ref name the workload, or the node, whose failure it is.
 	Namespace string
 	Ref       event.Ref
@@ -24,6 +26,8 @@ type Input struct {
 	// Pod is nil for a failure of the workload itself, and Container for one of the whole pod.
 	Pod       *snapshot.Pod
 	Container *snapshot.Container
+	// WasReady is true if the pod has been seen ready.
+	WasReady bool
 	// End is set if the failure is the end of a run.
 	End *snapshot.End
 	// Runs holds how long the container's latest runs lasted that ended for this cause, oldest first. End's is the last.

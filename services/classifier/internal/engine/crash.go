@@ -43,6 +43,7 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 	counts := decided.Cause != event.NodeLost // The node's incident covers the others.
 	if counts {
 		h.LastCrash = new(*fail)
+		h.NoteCrash(x, fail)
 	}
 	if why, until := detect.Ignored(e.step, p); why != "" {
 		h.Unreported = 0

@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -109,7 +110,7 @@ func (e *Engine) observe(s *snapshot.Snapshot) {
 	case s.Event != nil:
 		e.observeEvent(src, s, fresh)
 	case s.Log != nil:
-		if w := e.mem.TakeLog(src.Cluster, s.Log); w != nil {
+		if w := cmp.Or(e.mem.TakeLog(src.Cluster, s.Log), diagnoseLog(e.step, e.mem, src.Cluster, s.Log)); w != nil {
 			e.touch(w)
 		}
 	case !fresh:

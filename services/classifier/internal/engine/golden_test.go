@@ -148,6 +148,9 @@ func describe(e event.Event) string {
 	add(inc.Preexisting, " preexisting")
 	add(inc.CausedBy != nil, " causedBy=node")
 	add(inc.Resolution != "", " %s", inc.Resolution)
+	if d := inc.Diagnosis; d != nil {
+		line += " why=" + string(d.Reason)
+	}
 	if e.Type == event.TypeOpened {
 		const indent = "\n         "
 		add(true, indent+"%s", strings.TrimSpace(inc.Summary+" "+inc.Evidence.Hint))

@@ -56,6 +56,7 @@ func (e *Engine) raise(w *state.Workload, f *incident.Failure) bool {
 	}
 	relapsed := w.Open.Phase() == incident.Recovering
 	parts, listed := w.Open.Fail(f, e.step.Now, func() []string { return explain.Commands(w, f) })
+	diagnoseFailure(e.step, w, f, parts)
 	if relapsed {
 		for _, pt := range parts {
 			pt.Note(e.step.Now, explain.FailingAgain(f))

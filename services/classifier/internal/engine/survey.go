@@ -21,8 +21,10 @@ type Finding struct {
 	Summary  string         `json:"summary"`
 	Severity event.Severity `json:"severity"`
 	Hint     string         `json:"hint,omitempty"`
-	Change   *event.Change  `json:"change,omitempty"`
-	Commands []string       `json:"commands,omitempty"`
+	// Diagnosis is absent when the reason is not known.
+	Diagnosis *event.Diagnosis `json:"diagnosis,omitempty"`
+	Change    *event.Change    `json:"change,omitempty"`
+	Commands  []string         `json:"commands,omitempty"`
 }
 
 // Findings reports the open incidents. A lost node stands in place of the workloads that it took down.
@@ -37,6 +39,9 @@ func (e *Engine) Findings() []Finding {
 		if inc.CausedBy != nil && inc.Cause == event.NodeLost {
 			if node := e.mem.Workloads[state.WorkloadKey(w.Cluster, "", *inc.CausedBy)]; node != nil && node.Open != nil {
 				causes, hint = causes[1:], ""
+				if inc.Diagnosis != nil && inc.Diagnosis.Reason == event.NodeDown {
+					inc.Diagnosis = nil
+				}
 			}
 		}
 		if len(causes) == 0 {
@@ -45,7 +50,7 @@ func (e *Engine) Findings() []Finding {
 		f := inc.Failures[slices.IndexFunc(inc.Failures, func(f event.Failure) bool { return f.Cause == causes[0] })]
 		findings = append(findings, Finding{
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: detect.Active(w),
-			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
+			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Diagnosis: inc.Diagnosis, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
 		})
 	}
 	return findings

@@ -161,6 +161,13 @@ func (a allowance) part(pt *event.Part) {
 		cutTo(a.text, &f.Summary)
 	})
 	a.evidence(&pt.Evidence)
+	if pt.Diagnosis != nil {
+		d := *pt.Diagnosis
+		cutName(&d.Reason)
+		cutTo(a.text, &d.Detail, &d.Summary)
+		cutTo(maxName, &d.Culprit.Kind, &d.Culprit.Namespace, &d.Culprit.Name)
+		pt.Diagnosis = &d
+	}
 }
 
 func (a allowance) evidence(e *event.Evidence) {

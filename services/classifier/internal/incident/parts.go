@@ -39,6 +39,8 @@ type Part struct {
 	LogIsMessage bool `json:"logIsMessage,omitempty"`
 	// Blamed is true if its pods failed while the incident knew of one revision only: the one that a change would name.
 	Blamed bool `json:"blamed,omitempty"`
+	// Diagnosed is where the part's diagnosis came from.
+	Diagnosed diagnosed `json:"diagnosed,omitzero"`
 }
 
 // PartWith is nil if the incident has no part with exactly those labels.
@@ -154,7 +156,7 @@ func PartsOf(inc *event.Incident) []event.Part {
 	}
 	return []event.Part{{
 		Labels: inc.Labels, Cause: inc.Cause, Causes: inc.Causes, Summary: inc.Summary, CrashCount: inc.CrashCount,
-		Examples: inc.Pods.Examples, Failures: inc.Failures, Evidence: inc.Evidence, Notes: inc.Notes,
+		Examples: inc.Pods.Examples, Failures: inc.Failures, Evidence: inc.Evidence, Diagnosis: inc.Diagnosis, Notes: inc.Notes,
 	}}
 }
 
@@ -170,6 +172,7 @@ func (inc *Incident) CurrentParts() []event.Part {
 	for i := range inc.ByLabels {
 		pt := &inc.ByLabels[i]
 		parts[i] = clonePart(pt.Part)
+		parts[i].Evidence.Commands = pt.commands()
 		if pt.Blamed {
 			parts[i].Evidence.Change = inc.Evidence.Change
 		}

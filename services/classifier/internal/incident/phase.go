@@ -122,6 +122,11 @@ func (inc *Incident) Resolve(how event.Resolution, now time.Time) {
 func (inc *Incident) FollowClock(timers, dates func(...*time.Time)) {
 	timers(&inc.HoldUntil, &inc.WellSince, &inc.LastFailure, &inc.UpSince)
 	dates(&inc.OpenedAt)
+	for i := range inc.ByLabels {
+		if from := &inc.ByLabels[i].Diagnosed; !from.Crashed {
+			timers(&from.At)
+		}
+	}
 	for _, pt := range inc.ByLabels {
 		for i := range pt.Notes {
 			dates(&pt.Notes[i].At)

@@ -39,7 +39,7 @@ func (inc *Incident) Reconcile(published *event.Incident) bool {
 	}
 	// A replay of part of the snapshots found news that nobody was told.
 	inc.Version, inc.Published = published.Version, (&Incident{Incident: *published, News: inc.News}).headline()
-	if extra > 0 {
+	if extra > 0 || inc.diagnosedOtherwise(published) {
 		inc.News++
 	}
 	return true
@@ -69,9 +69,10 @@ func (inc *Incident) split() {
 		pt.Evidence = scrubbedEvidence(pt.Evidence)
 		pt.Blamed, change = pt.Evidence.Change != nil || len(parts) == 1, cmp.Or(change, pt.Evidence.Change)
 		pt.Evidence.Change = nil
+		pt.recallDiagnosis()
 		inc.ByLabels = append(inc.ByLabels, pt)
 	}
 	inc.Causes, inc.Evidence = slices.Clone(inc.Causes), event.Evidence{Change: change}
 	inc.Labels, inc.Summary, inc.Pods.Examples, inc.Failures, inc.Notes, inc.Parts = nil, "", nil, nil, nil, nil
-	inc.AwaitedLog, inc.LogIsMessage = "", false
+	inc.AwaitedLog, inc.LogIsMessage, inc.Diagnosis = "", false, nil
 }

@@ -61,6 +61,8 @@ type History struct {
 	QuickExits int          `json:"quickExits,omitempty"`
 	// LastCrash is its last crash, until it is ready again or has finished its work.
 	LastCrash *incident.Failure `json:"down,omitempty"`
+	// Crashed is what a diagnosis needs of its last crash.
+	Crashed *CrashedRun `json:"crashed,omitempty"`
 }
 
 // End is a container's end that waits to be judged, with what only the moment of seeing it can tell.

@@ -1,0 +1,103 @@
+package diagnose
+
+import (
+	"cmp"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/crashlog"
+)
+
+// The exit codes of a process that was ended from outside.
+const (
+	exitKilled     = 137
+	exitTerminated = 143
+)
+
+// exitedByItself reports whether the last error in the log can be taken for the reason that the run ended.
+func (in *Input) exitedByItself() bool {
+	return (in.Cause == event.AbnormalExit || in.Cause == event.ExitLoop) && in.End != nil && in.End.ExitCode != exitKilled && in.End.ExitCode != exitTerminated
+}
+
+// loggedKind returns the kind of error in the log, if that is why the container failed. A process that a probe had killed
+// may have been logging harmless errors, so there only those count that no process goes on with.
+func (in *Input) loggedKind() crashlog.Kind {
+	kind := in.Log.Kind
+	killedByProbe := in.Cause == event.LivenessProbeFailed || in.Cause == event.StartupProbeFailed
+	crippling := kind == crashlog.HeapExhausted || kind == crashlog.AddressInUse || kind == crashlog.DiskFull || kind == crashlog.Overloaded
+	if in.exitedByItself() || killedByProbe && crippling {
+		return kind
+	}
+	return ""
+}
+
+// notStarted reads the runtime's error. Other files than the command can be missing or closed to it, such as a mount's.
+func notStarted(in *Input) *Result {
+	if in.Cause != event.StartFailed && in.Cause != event.ConfigInvalid {
+		return nil
+	}
+	root := crashlog.Read(in.Message)
+	ofCommand := root.Kind == crashlog.PermissionDenied && containsAny(in.Message, "exec: ", "exec ", "chdir to cwd")
+	if root.Kind == crashlog.CommandNotFound || root.Kind == crashlog.ExecFormat || ofCommand {
+		return processError(in, &root)
+	}
+	return nil
+}
+
+func loggedProcessError(in *Input) *Result {
+	if in.loggedKind() == "" {
+		return nil
+	}
+	if r := processError(in, &in.Log); r != nil {
+		return r.fromLog()
+	}
+	return nil
+}
+
+func processError(in *Input, root *crashlog.RootError) *Result {
+	self, address := in.workload(), root.Address.String()
+	switch root.Kind { //nolint:exhaustive // The others are about a dependency.
+	case crashlog.ExecFormat:
+		if in.Container == nil {
+			return nil
+		}
+		return found(event.WrongArchitecture, event.Culprit{Kind: event.KindImage, Name: in.Container.Image}, "",
+			"The node cannot execute "+cmp.Or(root.Path, "the command")+". Build the image for the node's processor, or if that is a script, start it with a #! line.",
+			showArchitectures)
+	case crashlog.CommandNotFound:
+		return found(event.CommandNotFound, self, root.Path,
+			cmp.Or(root.Path, "The command")+", or the interpreter or a library that it needs, is not in the image. Correct the command or the image.")
+	case crashlog.HeapExhausted:
+		return found(event.HeapExhausted, self, "", "The program ran out of heap. Raise its runtime's own maximum within the container's limit, or find what grows.")
+	case crashlog.AddressInUse:
+		advice := "The containers of a pod share their ports, and with hostNetwork the node's: give each its own."
+		return found(event.PortInUse, self, address, cmp.Or(prefixed("Port ", address), "Its port")+" is already in use. "+advice, in.edit()...)
+	case crashlog.ReadOnlyFileSystem:
+		return found(event.PermissionDenied, self, root.Path,
+			"It writes to a read-only file system"+prefixed(" at ", root.Path)+". Mount a writable volume there, such as an emptyDir.", in.edit()...)
+	case crashlog.PermissionDenied:
+		if address != "" {
+			return found(event.PermissionDenied, self, address, "Its user may not listen on port "+address+". Use a port above 1023.", in.edit()...)
+		}
+		return found(event.PermissionDenied, self, root.Path,
+			"It is denied access"+prefixed(" to ", root.Path)+". Check the file's owner and mode against the pod's runAsUser and fsGroup.", in.edit()...)
+	case crashlog.DiskFull:
+		return diskFull(in, root.Path)
+	case crashlog.CertificateInvalid:
+		return found(event.CertificateInvalid, self, address,
+			"A certificate was refused"+prefixed(" on the connection to ", address)+". Check its dates and names, and that its issuer is trusted.")
+	case crashlog.LoginRefused:
+		return found(event.LoginRefused, self, address, cmp.Or(address, "A server")+" refuses its login. Check the user and password that the pod is given.")
+	}
+	return nil
+}
+
+func diskFull(in *Input, path string) *Result {
+	return found(event.DiskFull, in.workload(), path, "There is no space left"+prefixed(" for ", path)+". Free some, or enlarge the volume.")
+}
+
+func unhandledError(in *Input) *Result {
+	if !in.exitedByItself() || !in.Log.Unhandled {
+		return nil
+	}
+	return found(event.UnhandledError, in.workload(), in.Log.Fingerprint, "The program ended with an error that it does not handle: "+in.Log.Line).fromLog()
+}

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/detect"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/diagnose"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+)
+
+// diagnoseFailure asks why, each time that a failure is raised. A failure that lasts is raised again with every change in
+// its pod or workload, so Events and attached facts that come late are seen.
+func diagnoseFailure(step detect.Input, w *state.Workload, f *incident.Failure, parts []*incident.Part) {
+	var p *state.Pod
+	var run *state.CrashedRun
+	if f.Pod != "" {
+		if p = step.Pod(w.Cluster, f.PodUID); p == nil {
+			return
+		}
+		if run = p.CrashedRun(f.Container); run != nil && run.Trigger != f.Trigger {
+			run = nil
+		}
+	}
+	if run == nil && (f.Crashed || f.Facts.Symptom == incident.ContainerEnded) {
+		return // It is known only from an event, or from an older release's record.
+	}
+	answer := ask(step, w, p, f, run)
+	for _, pt := range parts {
+		w.Open.Diagnose(pt, f, answer)
+	}
+}
+
+// diagnoseLog asks again once a crashed run's log has come. It returns the workload if that has an incident for it.
+func diagnoseLog(step detect.Input, mem *state.Memory, cluster string, log *snapshot.Log) *state.Workload {
+	p := mem.Pod(cluster, log.PodUID)
+	if p == nil {
+		return nil
+	}
+	run := p.CrashedRun(log.Container)
+	if run == nil || run.End.ID != log.ContainerID || !run.End.LogPending {
+		return nil
+	}
+	run.End.LogPending = false
+	run.Read(log.Text)
+	mem.SavePod(p)
+	w := p.Workload
+	if w.Open == nil || w.Open.ID != p.Incident {
+		return nil
+	}
+	pt := w.Open.PartWith(p.LastLabels())
+	if pt == nil {
+		return nil
+	}
+	f := &incident.Failure{
+		Failure:  event.Failure{Cause: run.Cause, Pod: p.Name, PodUID: p.UID, Container: log.Container, At: run.End.FinishedAt},
+		Revision: p.Revision,
+	}
+	answer := ask(step, w, p, f, run)
+	answer.Revised = log.Text != "" && p.Snapshot != nil && run.Cause != event.StartFailed
+	w.Open.Diagnose(pt, f, answer)
+	return w
+}
+
+// ask gathers what is known of a failure for the rules. The pod and the run may be nil.
+func ask(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure, run *state.CrashedRun) *incident.Answer {
+	in := &diagnose.Input{Now: step.Now, Cause: f.Cause, Message: f.Facts.Message, Namespace: w.Namespace, Ref: w.Ref, Workload: w.Spec}
+	if len(w.Nodes) > 0 {
+		in.Node = &w.Nodes[len(w.Nodes)-1].Snapshot
+	}
+	warnings := w.Warnings
+	if p != nil {
+		in.Pod, in.WasReady, warnings = p.Snapshot, p.WasReady, p.Warnings
+	}
+	if in.Pod != nil {
+		if i := slices.IndexFunc(in.Pod.Containers, func(c snapshot.Container) bool { return c.Name == f.Container }); i >= 0 {
+			in.Container = &in.Pod.Containers[i]
+		}
+	}
+	for _, warned := range warnings {
+		if step.Now.Sub(warned.Last) < state.WarningLife {
+			in.Warnings = append(in.Warnings, diagnose.Warning{
+				Reason: warned.Reason, Container: warned.Container, Message: warned.Message, Count: warned.Count, First: warned.First, Last: warned.Last,
+			})
+		}
+	}
+	answer := &incident.Answer{}
+	if run != nil {
+		in.End, in.Runs, in.Log = &run.End, run.Lengths, run.Log
+		answer.Crashed, answer.LogRead, answer.LogPending = true, run.Log.Line != "", run.End.LogPending
+	}
+	if result := diagnose.Diagnose(in); result != nil {
+		answer.Diagnosis, answer.Commands = &result.Diagnosis, result.Commands
+	}
+	return answer
+}
