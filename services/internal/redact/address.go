@@ -8,12 +8,19 @@ var addressShapes = []shape{
 	// A password that was not escaped, which is often why the program died.
 	newShape(`://[^\s:/"'@]*:(?P<secret>[^\s"@]*[^\s"@\d/][^\s"@/]*[/'][^\s"@]*)@[\w.-]+`, "@").when(notPortAndPath),
 	newShape(`\bparse "\w+://[^\s:/"@]*:(?P<secret>[^"]+)@[\w.-]+`, `parse "`).when(notPortAndPath),
+	newShape(`://[^\s:/"'@]*:(?P<secret>[^\s"@/]*[^\s"@/\d][^\s"@/]*(?: [^\s"@/]+){1,3})@[\w.-]+[:/]`, "@"),
+	newShape(`\w:?//[\w.-]+:(?P<secret>[^\s/"']+)@`, "@"),
+	// A driver that splits an address in the wrong place takes the password, or its end, for the host or the port.
+	newShape(`(?:with base 10: |For input string: |host name |server on |server host |ENOTFOUND |EAI_AGAIN |UnknownHostException: |\blookup )`+
+		`['"]?(?:[\w.-]+:)?(?P<secret>[^\s"']+)@[\w.-]`, "@"),
+	newShape(`\bauth: ['"][^\s:'"]+:(?P<secret>[^\n'"]+)['"]`, "auth: "),
+	newShape(`\blftp (?:-\w+ )*-u ['"]?[^\s,]+,(?P<secret>[^\s'"]+)`, "lftp "),
 	newShape(`invalid port ":(?P<secret>[^"]*[^"\d][^"]*)" after host`, `invalid port ":`),
 	newShape(`\bparse "\w+://[^\s:/"@]*:(?P<secret>[^"@/]*[^"@/\d][^"@/]*)": invalid port`, `parse "`),
 	newShape(`Port could not be cast to integer value as '(?P<secret>[^'\n]+)'`, "port could not be cast"),
 	newShape(`://(?P<secret>[\w-]{20,})@`, "@"),
 	newShape(`\b(?:nats|tls|https?)://(?P<secret>[\w-]+)@`, "@").when(passwordLike),
-	newShape(`(?i)\b(?:credentials?|creds|log ?in as|logging in as) ['"]?[\w.@-]+[:/](?P<secret>[^\s"']+)`, "cred", "in as ").when(passwordLike),
+	newShape(`(?i)\b(?:\w*credentials?|creds|log ?in as|logging in as)(?::? ['"]?|\[)[\w.@-]+(?:[:/]| / )(?P<secret>[^\s"'\]]+)`, "cred", "in as ").when(passwordLike),
 	newShape(`(?i)%3A%2F%2F[\w.-]*%3A(?P<secret>[^\s"'&]+)%40`, "%3a%2f%2f"),
 	newShape(`[\w.-]+:(?P<secret>[^\s"']+)@(?:(?:tcp[46]?|unix|cloudsql)?\(|/\w)`, "@tcp", "@unix(", "@cloudsql(", "@(", "@/").when(notURL),
 	newShape(`(?:^|[\s"'=(])[\w.-]+:(?P<secret>[^\s"'/@]+)@[\w.-]+(?::\d+\b|/\w)`, "@").when(notTag),

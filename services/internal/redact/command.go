@@ -19,9 +19,9 @@ var words = strings.Fields
 
 var programs = []program{
 	{names: words("redis-cli redis-benchmark valkey-cli keydb-cli"), flags: words("-a")},
-	{names: words("mysql mariadb"), glued: words("-p")},
+	{names: words("mysql mariadb 7z unrar"), glued: words("-p")},
 	{names: words("mongo sshpass cqlsh rabbitmqadmin cypher-shell couchbase-cli beeline"), flags: words("-p")},
-	{names: words("sqlcmd bcp mosquitto_ ipmitool unzip"), flags: words("-P")},
+	{names: words("sqlcmd bcp mosquitto_ ipmitool unzip zip isql"), flags: words("-P")},
 	{names: words("ldap"), flags: words("-w")},
 	{names: words("docker podman buildah skopeo helm oras crane az oc cf"), after: words("login"), flags: words("-p")},
 	{names: words("curl etcdctl"), pairs: words("-u -U --user --proxy-user")},
@@ -31,6 +31,7 @@ var programs = []program{
 	{names: words("rabbitmqctl"), after: words("add_user change_password authenticate_user"), position: 2},
 	{names: words("htpasswd"), after: words("-b -bc -cb -Bb -bB -Bbc -cbB -bBc"), position: 3},
 	{names: words("htpasswd"), after: words("-nb -bn -nbB -Bbn -bnB"), position: 2},
+	{names: words("grafana"), after: words("reset-admin-password"), position: 1},
 	{names: words("mc"), after: words("set add"), position: 4},
 	{names: words("vault"), after: words("login unseal"), position: 1},
 }
@@ -43,7 +44,7 @@ var programNames = func() (all []string) {
 }()
 
 // wholeNames are so short, or begin so many other words, that they count only alone.
-var wholeNames = words("az oc cf mc bcp http helm oras vault")
+var wholeNames = words("az oc cf mc bcp http helm oras vault zip")
 
 func (p *program) isNamed(word string) bool {
 	word = word[strings.LastIndexAny(word, `/=[("'`)+1:]
@@ -77,7 +78,7 @@ func (p *program) passwordsIn(line []string) (found []wordPart) {
 		case !active:
 			active = named && slices.Contains(p.after, word)
 		case !strings.HasPrefix(word, "-"):
-			if position++; position == p.position && !strings.Contains(word, "=") && (position > 1 || !wordy(word)) {
+			if position++; position == p.position && !strings.Contains(word, "=") && (position > 1 || !wordy(word) || strings.HasSuffix(line[i-1], "password")) {
 				found = append(found, wordPart{i, 0})
 			}
 		default:

@@ -74,6 +74,38 @@ var printed = []string{
 	`password....................«hunter2»`, `invalid value "«hunter»" for flag -db-password: parse error`, `ACL SETUSER app on >«hunter» ~*`, `nats://«hunter2»@nats:4222`,
 	`envconfig.Process: assigning DB_PASSWORD to Pass: converting '«hunter»' to type int`, `#0 /wp/load.php(1): wpdb->__construct('wp', '«hunter»', '«blog»', 'db')`,
 
+	// What drivers and tools say of an address or a setting that they cannot use.
+	`java.net.URISyntaxException: Illegal character in authority at index 7: amqp://app:«hun ter2»@mq:5672/shop`,
+	`Could not parse SQLAlchemy URL from string 'postgresql//app:«hunter2»@db/shop'`, `URI::InvalidURIError: bad URI(is not URI?): "redis://:«hun ter»@cache:6379/0"`,
+	`TypeError: Invalid URL, input: 'postgres://app:«hun#ter»@db:5432/shop'`, `cannot parse ` + "`postgres://app:«hunt@er2»@db/shop`", `smtp://app@example.com:«hunter2»@mail:587`,
+	`ValueError: invalid literal for int() with base 10: '«hunter2»@db:5432'`, `java.lang.NumberFormatException: For input string: "«hunter2»@db"`,
+	`could not translate host name "«ter2»@db" to address`, `getaddrinfo ENOTFOUND «ter2»@db`, `dial tcp: lookup app:«hunter2»@cache: no such host`,
+	`dial tcp: address app:«hunter2»@cache:6379: too many colons in address`, `jdbc:mysql://address=(host=db)(user=app)(password=«hunter»)`,
+	`DBI connect('dbname=shop;host=db','app','«hunter»') failed`, `jdbc:db2://db:50000/shop:user=app;password=«hunter»;`, `sqlserver://sa:«Hunter2!»@db?database=shop`,
+	`DefaultEndpointsProtocol=https;AccountName=shop;AccountKey=«abc+/==»;EndpointSuffix=core.windows.net`, `https://«0123456789abcdef0123456789abcdef»@sentry.example.com/7`,
+	`Error creating bean with name 'db': Could not resolve placeholder 'DB_HOST' in value "mysql://app:«hunter»@${DB_HOST}"`,
+	`Failed to bind properties under 'db.password' to int: Property: db.password Value: "«hunter»"`,
+	`DEBUG com.zaxxer.hikari.HikariConfig - dataSourceProperties............{user=app, password=«hunter»}`, `sasl.jaas.config = ScramLoginModule required username='app' password='«hunter»';`,
+	"yaml: line 3: found character that cannot start any token\n  3 |   password: «@hunter2»", `  12 | db_password = "«hunter»`, `config.py:12: DB_PASS = '«hunter»'`,
+	`  -> 12 password: «hunter2»`, `export: ` + "`DB-PASSWORD=«hunter2»': not a valid identifier",
+	`Unrecognized option: -Djavax.net.ssl.keyStorePassword=«changeit»`, `Picked up JAVA_TOOL_OPTIONS: -Xmx1g -Ddb.pwd=«hunter» -Dport=80`,
+	`mysqld: [ERROR] unknown variable 'root-password=«hunter»'`, `error: unrecognized arguments: --db-pass «hunter»`, `redis-server --requirepass «hunter» --port 6379`,
+	`*** FATAL CONFIG FILE ERROR *** >>> 'user app on >«hunter2» ~*'`, `+ wget --http-password=«hunter» http://files`, `+ kubectl create secret generic db --from-literal=password=«hunter»`,
+	`+ influx -username app -password «hunter»`, `+ clickhouse-client --password «hunter»`, `+ mysqladmin -u root password «hunter2»`, `+ lftp -u app,«hunter» files`,
+	`+ redis-cli CONFIG SET requirepass «hunter»`, `+ kcadm.sh config credentials --user admin --password «hunter»`, `+ 7z x -p«hunter2» a.7z`, `+ zip -P «hunter» a.zip a`,
+	`+ psql 'host=db password=«hunter»'`, `+ isql -U sa -P «hunter»`, `+ grafana-cli admin reset-admin-password «hunter»`, `+ amqp-declare-queue --url=amqp://app:«hunter»@mq`,
+
+	// Values that a runtime shows beside a frame or in an error's fields.
+	`    conn = connect(host='db', user='app', passwd='«hunter»', db='shop')`, `│ │ password = '«hunter»'   │ │`, `Settings(db_password=SecretStr('«hunter»'), port=80)`,
+	`  config: { user: 'app', password: '«hunter»', port: 5432 }, auth: 'app:«hunter»'`, `  _header: 'GET / HTTP/1.1\r\nAuthorization: Basic «YTpi»\r\nHost: api'`,
+	`main.Config{Addr:db:5432 User:app Password:«hunter» Pool:5}`, `&{Host:db Pass:«hunter» Port:5432}`, `#{host => "db",password => "«hunter»"}`, `#{password => <<"«hunter»">>}`,
+	`{amqp_params_network,<<"app">>,<<"«hunter»">>,<<"/">>,"mq",5672}`,
+	`ActiveRecord::ConnectionNotEstablished {"adapter"=>"postgresql", "password"=>"«hunter»"}`, `DbOptions { Host = db, Password = «hunter», Port = 5432 }`,
+	`array (\n  'password' => '«hunter»',`, `s:8:"password";s:6:"«hunter»";`, `UsernamePasswordCredentials[app:«hunter2»]`, `BasicAuth(login='app', password='«hunter»', encoding='latin1')`,
+	`{"msg":"bad config","config":"{\"password\":\"«hunter»\"}"}`, `level=fatal msg="bad config" dsn="user=app password=«hunter» host=db"`,
+	`Invalid credentials: app / «Hunter2!»`, `Login failed for user 'app', password '«hunter»'`, `Generated root password: «hunter»`,
+	`GENERATED ROOT PASSWORD: «oo7Aeth2»`, `Using generated security password: «0b5e7c1a-1111-2222-3333-444455556666»`, `Root Token: «s.a8f3k2x9q1»`, `Unseal Key 1: «a8f3k2x9q1Zz»`,
+
 	// Headers and sentences.
 	`using credentials app:«hunter2»`, `Authorization: AWS4-HMAC-SHA256 «Credential=key/20260115», Signature=«0123456789abcdef0123456789abcdef»`,
 	`> Proxy-Authorization: Basic «YTpi»`, `headers: { 'x-api-key': '«hunter»', host: 'api' }`, `http.Header{"X-Auth-Token":[]string{"«hunter»"}}`,
@@ -97,5 +129,9 @@ var errorText = []string{
 	`PASSWORD_FILE=/run/secrets/db TOKEN_TTL=3600 auth=basic cache_key=orders sort_key=created_at`, `password_encryption=scram-sha`,
 	`proxy_pass http://orders-db1:8080;`, `INSERT INTO users (name, password) VALUES ($1, $2)`, `INSERT INTO orders (id, note) VALUES (7, 'late')`,
 	"password:\n  file: /run/secrets/db", `Checking password... failed`, `no credentials for vault:8200`, `https://app@git.example.com/shop`,
+	`MountVolume.SetUp failed for volume "tls" : references non-existent secret key: tls.crt`, `references non-existent secret key: db-pass2`,
+	`couldn't find key DB_PASSWORD in Secret shop/db1-login`, `Access denied for user 'shop'@'10.0.3.9' (using password: YES)`,
+	`invalid literal for int() with base 10: 'tcp://10.96.0.4:5432'`, `For input string: "tcp://10.96.0.4:5432"`, `lookup db-0.db on 10.96.0.10:53: no such host`,
+	`see http://docs:8080 or write to ops@example.com`, `cannot clone ssh://git:22 as git@host`, `invalid literal for int() with base 10: 'eighty'`, `+ gzip -P a`,
 	`cannot read key /etc/tls/tls2.key: permission denied`, `Failed to load class org.example.PasswordEncoder2`, `$this->password->check()`,
 }

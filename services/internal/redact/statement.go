@@ -13,7 +13,11 @@ var statementShapes = []shape{
 	newShape(`\b(?:AUTH|command=auth)\b[ "',]+(?:default[ "',]+|[a-z]+[ "',]+)?(?P<secret>[^\s"',\]]*[^\s"',\]:.])`, "auth").when(passwordLike),
 	newShape(`(?i)\bname: ['"]auth['"],\s*args: \[\s*(?:['"][^'"\n]*['"],\s*)?['"](?P<secret>[^\n]+?)['"]\s*\]`, "args: ["),
 	newShape("(?i)unknown command [`']AUTH[`'], with args beginning with: (?P<secret>[^\n]+)", "unknown command"),
-	newShape(`(?i)\bacl setuser [^\n>]* >(?P<secret>[^\s"']+)`, "acl setuser"),
+	newShape(`(?i)(?:\bacl setuser|>>> 'user) [^\n>]* >(?P<secret>[^\s"']+)`, "acl setuser", ">>> 'user"),
+	// Erlang prints a record without its fields' names, and PHP a serialized array with each string's length.
+	newShape(`\{amqp_params_\w+,\s*<<"[^"\n]*">>,\s*<<"(?P<secret>[^\n]+?)">>`, "{amqp_params_"),
+	newShape(`(?i)(?:password|secret|token)\\?";s:\d+:\\?"(?P<secret>[^\n]+?)\\?";`, `";s:`),
+	newShape(`\b(?:Unseal|Recovery) Key \d+: (?P<secret>\S+)`, "unseal key", "recovery key"),
 	// The values of a row that has a password among its columns.
 	newShape(`(?i)\binsert\s+into\s+\S+\s*\([^()]*(?:passw|secret|token|api_key)[^()]*\)\s*values\s*\((?P<secret>(?:[^'()\n]|'[^'\n]*'|\([^()\n]*\))+)`, "insert into").
 		when(func(s string) bool { return strings.Contains(s, "'") }),
