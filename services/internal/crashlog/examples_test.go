@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/crashfeed/crashfeed/services/internal/redact"
 )
 
 type example struct{ name, kind, subject, line, log string }
@@ -95,5 +97,14 @@ import started at 10:30:15
 listening on 10.0.0.1`).Listening
 	if want := []int{8080, 12031, 50051, 8000}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+// Logs reach the reader redacted.
+func TestRedactionKeepsWhatAnErrorIsAbout(t *testing.T) {
+	for _, e := range examples(t) {
+		if masked := redact.New().Text(e.log); masked != e.log {
+			t.Errorf("%s has no secret, and became\n%s", e.name, masked)
+		}
 	}
 }
