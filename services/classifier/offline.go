@@ -28,10 +28,22 @@ func Replay(p *policy.Policy, feed Feed, emit func(event.Event) error) error {
 	})
 }
 
-// Survey judges one full list: what is failing in it, and what crashed no longer ago than since.
+// SurveyOptions says what counts in a survey.
+type SurveyOptions struct {
+	// Since is how long ago a crash may be.
+	Since time.Duration
+	// All waits for no threshold, and counts a crash loop that is caught while ready.
+	All bool
+}
+
+// Survey judges one full list: what is failing in it, and what crashed lately.
 // What is unproven has not lasted long enough to say.
-func Survey(p *policy.Policy, since time.Duration, feed Feed) (findings, unproven []Finding, err error) {
-	e := engine.New(p, engine.Options{Unsaved: true, Lookback: &since})
+func Survey(p *policy.Policy, options SurveyOptions, feed Feed) (findings, unproven []Finding, err error) {
+	if options.All {
+		p = new(*p)
+		p.Thresholds = p.Thresholds.WithoutWaits()
+	}
+	e := engine.New(p, engine.Options{Unsaved: true, Lookback: &options.Since, NoWaiting: options.All})
 	err = feed(func(s *snapshot.Snapshot) error {
 		e.Step(s)
 		return nil

@@ -40,8 +40,8 @@ func FuzzScan(f *testing.F) {
 		`"spec":{"nodeName":"n","containers":[{"name":"app","args":["--auth","x","-a","y"],"env":[{"name":"PW","value":"a://b:c@d"}],` +
 		`"livenessProbe":{"exec":{"command":["mysql","-px"]}}}]},"status":{"phase":"Failed","message":"x"}}`))
 	f.Fuzz(func(t *testing.T, dump []byte) {
-		if scan, err := ScanFiles([]Input{{"in", bytes.NewReader(dump)}}, "c", policy.Default()); err == nil {
-			_ = scan.List(scan.Newest(), travels(t))
+		if scan, err := ScanFiles([]Input{{Name: "in", Reader: bytes.NewReader(dump)}}, "c", policy.Default()); err == nil {
+			_ = scan.List(scan.Taken(), travels(t))
 		}
 	})
 }

@@ -31,11 +31,14 @@ func (o *offline) Send(s *snapshot.Snapshot) {
 
 func (o *offline) Ended(_ string, at time.Time) { o.ticks.Ended(0, at) }
 
-func (o *offline) list(b *kubecache.Builder, at time.Time, synced snapshot.Synced) error {
+// list sends every object. Synced must follow.
+func (o *offline) list(b *kubecache.Builder, at time.Time) {
 	o.ticks = timeline.NewTicks(at)
 	b.SetOutput(o)
 	b.List(0, 1, true).Step(at, math.MaxInt)
+}
+
+func (o *offline) synced(at time.Time, synced snapshot.Synced) {
 	synced.From = 1
 	o.Send(&snapshot.Snapshot{At: at, Synced: &synced})
-	return o.err
 }

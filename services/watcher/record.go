@@ -10,10 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/logtail"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/recorder"
 )
 
@@ -25,7 +28,9 @@ type Recording struct {
 	Policy     *policy.Policy
 	// Duration counts from when the first lists are in. Zero records until the context ends.
 	Duration time.Duration
-	Log      *slog.Logger
+	// Logs adds the tails that a watcher would have fetched.
+	Logs bool
+	Log  *slog.Logger
 }
 
 // Record writes the redacted watch streams that Replay reads.
@@ -44,6 +49,16 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 		}
 	}
 	out := recorder.New(w, options.Policy)
+	logs := &logtail.Fetcher{
+		Client: client.Core, Policy: policy.Fixed(options.Policy), Log: options.Log, Locate: out.Locate, Answer: out.Log,
+		Requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "unserved"}, []string{"outcome"}),
+	}
+	fetching, stopFetching := context.WithCancel(ctx)
+	defer logs.Wait()
+	defer stopFetching()
+	if options.Logs {
+		out.AskForLogs(func(request kubecache.LogRequest) bool { return logs.Start(fetching, request) })
+	}
 	var watches apiwatch.Set
 	for _, scope := range apiwatch.Scopes(options.Namespaces) {
 		watches = append(watches, apiwatch.New(client, scope, out.Handler(scope), options.Log))
@@ -76,6 +91,8 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 	}
 	stop()
 	work.Wait()
+	stopFetching()
+	logs.Wait()
 	return out.Close(until)
 }
 

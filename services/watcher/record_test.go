@@ -3,7 +3,9 @@ package watcher
 import (
 	"bytes"
 	"context"
+	"io"
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -77,5 +79,39 @@ func TestRecordingHoldsNoSecretYetReplaysTheChange(t *testing.T) {
 	want := []event.FieldChange{{Container: "app", Field: "env MODE", To: "changed"}}
 	if diff := cmp.Diff(want, all[0].Workload.Revisions[1].ToCurrent); diff != "" || !all[1].Listed || all[1].Pod == nil {
 		t.Errorf("the list ends with %+v; changes: %s", all[1], diff)
+	}
+}
+
+func TestRecordedLogsAreRedactedAndReplay(t *testing.T) {
+	t.Parallel()
+	api := apitest.New(t)
+	api.Mux.HandleFunc("/api/v1/namespaces/shop/pods/{pod}/log", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.PathValue("pod")+" refused hushed\n")
+	})
+	down, later := apitest.Ended(apitest.Pod("down", ""), 1), apitest.Pod("later", "")
+	down.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "DB_PASSWORD", Value: "hushed"}}
+	later.Spec = down.Spec
+	api.Put(apitest.Node(corev1.ConditionTrue), down, later)
+	var out sharedBuffer
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	go func() {
+		done <- Record(ctx, &out, Recording{Kube: api.Config, Policy: policy.Default(), Logs: true, Log: slog.New(slog.DiscardHandler)})
+	}()
+	apitest.Eventually(t, "the first log", func() bool { return out.has("down refused") })
+	api.Put(apitest.Ended(later, 1))
+	apitest.Eventually(t, "the second log", func() bool { return out.has("later refused") })
+	stop()
+	if err := <-done; err != nil || out.has("hush") {
+		t.Fatalf("%v:\n%s", err, &out.data)
+	}
+	var logs []string
+	for _, s := range replayed(t, out.data.Bytes()) {
+		if s.Log != nil {
+			logs = append(logs, s.Log.Text)
+		}
+	}
+	if diff := cmp.Diff([]string{"down refused [REDACTED]", "later refused [REDACTED]"}, logs); diff != "" {
+		t.Error(diff)
 	}
 }

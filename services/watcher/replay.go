@@ -35,7 +35,9 @@ type replay struct {
 func (r *replay) Listed(at time.Time) error {
 	r.lastChange = at
 	timeline.AwaitOwners(r.builder)
-	return r.out.list(r.builder, at, snapshot.Synced{})
+	r.out.list(r.builder, at)
+	r.out.synced(at, snapshot.Synced{})
+	return r.out.err
 }
 
 func (r *replay) Reach(at time.Time) error {

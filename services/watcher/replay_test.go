@@ -110,14 +110,14 @@ func TestScanPlacesEveryCase(t *testing.T) {
 			t.Fatal(err)
 		}
 		placed := 0
-		err = scan.List(scan.Newest(), func(s *snapshot.Snapshot) error {
+		err = scan.List(scan.Taken(), func(s *snapshot.Snapshot) error {
 			if s.Pod != nil && s.Pod.Workload.Kind != "ReplicaSet" || s.Event != nil && s.Event.Workload.Kind == "Deployment" {
 				placed++
 			}
 			return nil
 		})
-		if err != nil || placed == 0 || scan.Newest().IsZero() {
-			t.Errorf("%s: %d placed at %v: %v", name, placed, scan.Newest(), err)
+		if err != nil || placed == 0 || scan.Taken().IsZero() {
+			t.Errorf("%s: %d placed at %v: %v", name, placed, scan.Taken(), err)
 		}
 	}
 }

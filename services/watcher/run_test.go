@@ -212,7 +212,7 @@ func TestNamespaceRoleSaysWhatItCannotSee(t *testing.T) {
 	}
 
 	scan, err := ScanCluster(t.Context(), api.Config, []string{"shop"}, "c", policy.Default())
-	if err != nil || scan.builder.Pods() != 3 || len(scan.Denied()) != 2 {
+	if err != nil || scan.builder.Pods() != 3 || len(scan.Warnings()) != 2 {
 		t.Errorf("scan: %+v, %v", scan, err)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"time"
@@ -19,15 +18,10 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
+	"github.com/crashfeed/crashfeed/services/watcher/internal/bundle"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
 )
-
-// Input is saved kubectl output. Its Name is for error messages.
-type Input struct {
-	Name   string
-	Reader io.Reader
-}
 
 // Scan is a cluster's state at one moment, in compact form.
 type Scan struct {
@@ -35,29 +29,25 @@ type Scan struct {
 	Context string
 
 	cluster   string
+	policy    *policy.Policy
 	compactor *kubecache.Compactor
 	builder   *kubecache.Builder
 	newest    time.Time
 	synced    snapshot.Synced
-	denied    []error
+	warnings  []error
+	// damaged is set if part of a bundle could not be read.
+	damaged bool
+	taken   bundle.Taken
+	// heartbeats is set if a node was ready, and so had reported within minutes.
+	heartbeats bool
+	logs       scanLogs
 	// pods counts them by namespace. It has an entry for every namespace that is known to exist.
 	pods map[string]int
 }
 
 func newScan(cluster string, p *policy.Policy) *Scan {
 	compactor := kubecache.NewCompactor(p, false)
-	return &Scan{cluster: cluster, compactor: compactor, builder: kubecache.New(compactor, kubecache.Options{}), pods: map[string]int{}}
-}
-
-// ScanFiles reads objects in any order. Of two with one name, the later counts.
-func ScanFiles(inputs []Input, cluster string, p *policy.Policy) (*Scan, error) {
-	s := newScan(cluster, p)
-	for _, input := range inputs {
-		if err := (objects.Dump{Object: s.add}).Read(input.Name, input.Reader); err != nil {
-			return nil, err
-		}
-	}
-	return s, nil
+	return &Scan{cluster: cluster, policy: p, compactor: compactor, builder: kubecache.New(compactor, kubecache.Options{}), pods: map[string]int{}}
 }
 
 // ScanCluster lists the namespaces, or with none the whole cluster. Only the right to list pods is a must.
@@ -67,7 +57,7 @@ func ScanCluster(ctx context.Context, config *rest.Config, namespaces []string, 
 		return nil, err
 	}
 	s := newScan(cluster, p)
-	s.synced.Namespaces = namespaces
+	s.synced.Namespaces, s.logs.client = namespaces, client.Core
 	// Pods come first, so that their owners, which are older, cannot be missed.
 	for _, scope := range apiwatch.Scopes(namespaces) {
 		_, err := client.List(ctx, scope, s.add)
@@ -80,7 +70,7 @@ func ScanCluster(ctx context.Context, config *rest.Config, namespaces []string, 
 		case scope.Kind == kubecache.KindPod || !denied && !apiwatch.Unserved(err):
 			return nil, err
 		case !slices.Contains(s.synced.Unseen, scope.Resource):
-			s.synced.Unseen, s.denied = append(s.synced.Unseen, scope.Resource), append(s.denied, err)
+			s.synced.Unseen, s.warnings = append(s.synced.Unseen, scope.Resource), append(s.warnings, err)
 		}
 		s.synced.Unlisted = append(s.synced.Unlisted, snapshot.Unlisted{Kind: scope.Kind, Namespace: scope.Namespace})
 	}
@@ -130,6 +120,10 @@ func (s *Scan) add(object runtime.Object) error {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		s.pods[compact.Key().Namespace]++
+	case *corev1.Node:
+		s.heartbeats = s.heartbeats || slices.ContainsFunc(o.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue && !c.LastHeartbeatTime.IsZero()
+		})
 	case *corev1.Namespace:
 		s.noteNamespace(o.Name)
 	case metav1.Object:
@@ -145,16 +139,21 @@ func (s *Scan) noteNamespace(name string) {
 	}
 }
 
-// Newest returns the latest moment that the data records as past, or zero if it has none.
-func (s *Scan) Newest() time.Time { return s.newest }
+// Warnings says what the scan had to do without.
+func (s *Scan) Warnings() []error { return s.warnings }
 
-// Denied returns an error for each kind that a scan of a cluster had to do without.
-func (s *Scan) Denied() []error { return s.denied }
-
-// List emits the state as a full list of one partition, observed at the given time, and the Synced that closes it.
+// List emits the state as a full list of one partition, observed at the given time, with the logs that have been read.
+// It may be called again.
 func (s *Scan) List(at time.Time, emit func(*snapshot.Snapshot) error) error {
+	at = at.UTC()
 	out := offline{cluster: s.cluster, emit: emit}
+	s.builder.SetOutput(nil)
 	s.synced.Context = s.Context
 	s.builder.SetUnlisted(at, s.synced.Unlisted)
-	return out.list(s.builder, at.UTC(), s.synced)
+	out.list(s.builder, at)
+	// An end is judged at Synced, with its log. The log of a run that goes on needs the incident that Synced opens.
+	s.sendLogs(at, false)
+	out.synced(at, s.synced)
+	s.sendLogs(at, true)
+	return out.err
 }

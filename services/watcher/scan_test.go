@@ -2,9 +2,12 @@ package watcher
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,5 +62,38 @@ func TestAScanSaysWhatItCouldNotListAndWhichContextItRead(t *testing.T) {
 	})
 	if err != nil || synced.Context != "prod" || !slices.Equal(synced.Unlisted, []snapshot.Unlisted{{Kind: "StatefulSet", Namespace: "shop"}}) {
 		t.Errorf("%+v: %v", synced, err)
+	}
+}
+
+func TestAScanReadsTheLogOfTheRunThatEndedOrSaysWhyNot(t *testing.T) {
+	t.Parallel()
+	api := apitest.New(t)
+	api.Mux.HandleFunc("/api/v1/namespaces/shop/pods/{pod}/log", func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.PathValue("pod") == "refused":
+			w.WriteHeader(http.StatusForbidden)
+		case r.URL.Query().Has("previous"):
+			_, _ = io.WriteString(w, "2026-01-15T10:00:30.000000000Z bye\n")
+		default:
+			_, _ = io.WriteString(w, "2026-01-15T10:05:00.000000000Z started again since the list\n")
+		}
+	})
+	pod := apitest.Ended(apitest.Pod("a", ""), 1)
+	ended := pod.Status.ContainerStatuses[0].State.Terminated
+	ended.StartedAt, ended.FinishedAt = metav1.Date(2026, 1, 15, 10, 0, 0, 0, time.UTC), metav1.Date(2026, 1, 15, 10, 0, 30, 0, time.UTC)
+	api.Put(pod, apitest.Ended(apitest.Pod("refused", ""), 1))
+	scan, err := ScanCluster(t.Context(), api.Config, nil, "c", policy.Default())
+	if err != nil || !scan.FetchLogs(t.Context(), []Container{{"shop", "a", "app"}, {"shop", "refused", ""}}) {
+		t.Fatalf("no logs: %v", err)
+	}
+	var logs []string
+	err = scan.List(time.Unix(1, 0), func(s *snapshot.Snapshot) error {
+		if s.Log != nil {
+			logs = append(logs, s.Log.ContainerID+" "+s.Log.Text)
+		}
+		return nil
+	})
+	if warnings := fmt.Sprint(scan.Warnings()); err != nil || !slices.Equal(logs, []string{"a-0 bye"}) || !strings.Contains(warnings, "pods/log") {
+		t.Errorf("logs %q, warnings %s: %v", logs, warnings, err)
 	}
 }

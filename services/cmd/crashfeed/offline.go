@@ -34,7 +34,7 @@ func openInput(cmd *cobra.Command, path string) (io.ReadCloser, string, error) {
 		return io.NopCloser(cmd.InOrStdin()), stdinName, nil
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, "", fmt.Errorf("%s is a directory: name the files in it", path)
+		return nil, "", fmt.Errorf("%s is a directory, not a recording", path)
 	}
 	file, err := os.Open(path)
 	return file, path, err

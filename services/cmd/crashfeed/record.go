@@ -35,6 +35,7 @@ func recordCommand() *cobra.Command {
 	flags.BoolP("all-namespaces", "A", false, "record every namespace, as without -n")
 	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	flags.DurationVar(&options.Duration, "duration", 0, "stop after this long")
+	flags.BoolVar(&options.Logs, "logs", false, "also save the redacted end of the log of each container that crashes")
 	policyPath := policyFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if options.Duration < 0 {

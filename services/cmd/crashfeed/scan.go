@@ -29,29 +29,33 @@ const scanMemoryGoal = 350 << 20
 type scanOptions struct {
 	files, namespaces       []string
 	kubeconfig, context, at string
-	since                   time.Duration
+	classifier.SurveyOptions
 }
 
 func scanCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "scan", Args: cobra.NoArgs,
-		Short: "Show what is failing, or crashed lately, in a cluster or a saved dump",
-		Long:  "Needs no server. Exits with 0 if nothing is failing now, 1 if something is, and 2 on an error.",
+		Use:   "scan [FILE|DIRECTORY|ARCHIVE]...",
+		Short: "Show what is failing, or crashed lately, in a cluster, a saved dump or a support bundle",
+		Long: "Reads the cluster, or else kubectl's JSON or YAML, kubectl cluster-info dump, a troubleshoot.sh bundle, a must-gather\n" +
+			"or an Insights archive. Needs no server. Exits with 0 if nothing is failing now, 1 if something is, and 2 on an error.",
 		Example: `  crashfeed scan -n shop
-  kubectl get pods,events,nodes -A -o json | crashfeed scan -f -`,
+  crashfeed scan --all support-bundle.tar.gz
+  kubectl get pods,events,nodes -A -o json | crashfeed scan -`,
 	}
 	var o scanOptions
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&o.files, "filename", "f", nil, "read kubectl's JSON or YAML from this file, not the cluster; - is standard input")
+	flags.StringArrayVarP(&o.files, "filename", "f", nil, "read this file, directory or archive, as an argument does; - is standard input")
+	flags.BoolVar(&o.All, "all", false, "wait for no threshold, and count a crash loop that is caught while ready")
 	flags.StringSliceVarP(&o.namespaces, "namespace", "n", nil, "only these namespaces (default all)")
 	flags.BoolP("all-namespaces", "A", false, "every namespace, as is the default")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file")
 	flags.StringVar(&o.context, "context", "", "kubeconfig context; with -f, the one that the advised commands name")
-	flags.StringVar(&o.at, "at", "", "judge as of this RFC 3339 time (default now, or the files' newest timestamp)")
-	flags.DurationVar(&o.since, "since", time.Hour, "how long ago a crash may be and still count")
+	flags.StringVar(&o.at, "at", "", "judge as of this RFC 3339 time (default now, or when the files were made)")
+	flags.DurationVar(&o.Since, "since", time.Hour, "how long ago a crash may be and still count")
 	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	policyPath, format := policyFlag(cmd), render.Flag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o.files = append(o.files, args...)
 		p, err := loadPolicy(policyPath())
 		if err != nil {
 			return err
@@ -76,8 +80,8 @@ func scanCommand() *cobra.Command {
 
 // survey also returns what to say if there are no findings.
 func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) (findings []classifier.Finding, ifNone string, err error) {
-	if o.since < 0 {
-		return nil, "", fmt.Errorf("--since: %s is negative", o.since)
+	if o.Since < 0 {
+		return nil, "", fmt.Errorf("--since: %s is negative", o.Since)
 	}
 	var at time.Time
 	if o.at != "" {
@@ -89,35 +93,58 @@ func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) (findings []c
 	if err != nil {
 		return nil, "", err
 	}
-	for _, denied := range scan.Denied() {
-		cmd.PrintErrln("Warning:", denied)
-	}
 	if at.IsZero() && len(o.files) > 0 {
-		at = scan.Newest()
+		at = scan.Taken()
 	}
 	if at.IsZero() {
 		at = time.Now()
 	}
-	findings, unproven, err := classifier.Survey(p, o.since, func(step func(*snapshot.Snapshot) error) error { return scan.List(at, step) })
-	elsewhere := func(f classifier.Finding) bool {
-		return len(o.namespaces) > 0 && f.Namespace != "" && !slices.Contains(o.namespaces, f.Namespace)
+	findings, unproven, err := o.judge(scan, p, at)
+	// Only the findings tell which of a cluster's logs are worth reading.
+	if err == nil && scan.FetchLogs(cmd.Context(), containersOf(findings)) {
+		findings, unproven, err = o.judge(scan, p, at)
 	}
-	unproven = slices.DeleteFunc(unproven, elsewhere)
+	for _, warning := range scan.Warnings() {
+		cmd.PrintErrln("Warning:", text.Line(warning.Error()))
+	}
 	for _, f := range unproven {
 		cmd.PrintErrln(text.Line(fmt.Sprintf("Too early to say at %s: %s/%s: %s That is %s.",
 			at.UTC().Format(time.RFC3339), f.Namespace, f.Workload.Name, f.Summary, f.Hint)))
 	}
 	switch {
 	case len(unproven) > 0:
-		ifNone = "Some trouble is too young to judge. Nothing else was found."
+		ifNone = "Some trouble is too young to judge; --all shows it. Nothing else was found."
+	case scan.SawPod(o.namespaces) && scan.Damaged():
+		ifNone = "Found no failure in the files that could be read."
 	case scan.SawPod(o.namespaces):
-		ifNone = fmt.Sprintf("Nothing is failing, and nothing crashed in the last %s.", o.since)
+		ifNone = fmt.Sprintf("Nothing is failing, and nothing crashed in the last %s.", o.Since)
 	case len(o.namespaces) > 0:
 		ifNone = fmt.Sprintf("Found no pods to check in %s.", strings.Join(o.namespaces, ", "))
 	default:
 		ifNone = "Found no pods to check."
 	}
-	return slices.DeleteFunc(findings, elsewhere), ifNone, err
+	return findings, ifNone, err
+}
+
+// judge leaves out what lies in other namespaces than those asked for.
+func (o *scanOptions) judge(scan *watcher.Scan, p *policy.Policy, at time.Time) (findings, unproven []classifier.Finding, err error) {
+	findings, unproven, err = classifier.Survey(p, o.SurveyOptions, func(step func(*snapshot.Snapshot) error) error { return scan.List(at, step) })
+	elsewhere := func(f classifier.Finding) bool {
+		return len(o.namespaces) > 0 && f.Namespace != "" && !slices.Contains(o.namespaces, f.Namespace)
+	}
+	return slices.DeleteFunc(findings, elsewhere), slices.DeleteFunc(unproven, elsewhere), err
+}
+
+// containersOf puts those that are failing now first.
+func containersOf(findings []classifier.Finding) (containers []watcher.Container) {
+	for _, active := range []bool{true, false} {
+		for _, f := range findings {
+			if f.Active == active {
+				containers = append(containers, watcher.Container{Namespace: f.Namespace, Pod: f.Pod, Name: f.Container})
+			}
+		}
+	}
+	return containers
 }
 
 func (o *scanOptions) read(cmd *cobra.Command, p *policy.Policy) (*watcher.Scan, error) {
@@ -125,7 +152,7 @@ func (o *scanOptions) read(cmd *cobra.Command, p *policy.Policy) (*watcher.Scan,
 	if len(o.files) == 0 {
 		target, err := kube.Load(o.kubeconfig, cmp.Or(o.context, os.Getenv("CRASHFEED_CONTEXT")))
 		if errors.Is(err, kube.ErrNoConfig) {
-			return nil, fmt.Errorf("%w; to scan saved kubectl output, use -f FILE, or -f - for standard input", err)
+			return nil, fmt.Errorf("%w; to scan saved kubectl output, name its file, or - for standard input", err)
 		} else if err != nil {
 			return nil, err
 		}
@@ -139,6 +166,10 @@ func (o *scanOptions) read(cmd *cobra.Command, p *policy.Policy) (*watcher.Scan,
 	}
 	var inputs []watcher.Input
 	for _, path := range o.files {
+		if info, err := os.Stat(path); err == nil && info.IsDir() && path != "-" {
+			inputs = append(inputs, watcher.Input{Name: path})
+			continue
+		}
 		file, name, err := openInput(cmd, path)
 		if err != nil {
 			return nil, err
@@ -169,6 +200,9 @@ func printScan(cmd *cobra.Command, format render.Format, findings []classifier.F
 			}
 			where := strings.TrimPrefix(f.Namespace+"/"+f.Workload.Name, "/")
 			p.Line(state, render.Cell{Text: where, Colour: render.Bold}, render.Cell{Text: string(f.Cause) + ": " + f.Summary})
+			if f.LogLine != "" {
+				p.Block("Log: " + f.LogLine)
+			}
 			if f.Hint != "" {
 				p.Block(f.Hint)
 			}

@@ -15,7 +15,7 @@ type Logs struct {
 const maxLogBytes = 32 << 10
 
 func defaultLogs() Logs {
-	return Logs{Enabled: true, Lines: 50, Bytes: 8 << 10, PerSecond: 5, Burst: 20}
+	return Logs{Enabled: true, Lines: 50, Bytes: 8 << 10, PerSecond: 50, Burst: 50}
 }
 
 // Allowed reports whether logs may be read in the namespace.

@@ -123,6 +123,13 @@ func defaultThresholds() Thresholds {
 	}
 }
 
+// WithoutWaits returns the thresholds of scan --all, under which trouble counts as soon as it shows.
+func (t Thresholds) WithoutWaits() Thresholds {
+	t.StartupGrace, t.StuckAfter, t.UnschedulableAfter, t.TerminatingAfter, t.WarningAfter = 0, 0, 0, 0, 0
+	t.UnreadyAfter, t.NeverReadyAfter, t.NodeLostAfter, t.StrandedAfter = 0, 0, 0, 0
+	return t
+}
+
 func (t *Thresholds) check() error {
 	// A long recoverAfter alone is no mistake: it lifts the cap with it.
 	t.MaxRecoverAfter = max(t.MaxRecoverAfter, t.RecoverAfter)

@@ -146,6 +146,8 @@ type Log struct {
 	Container   string `json:"container"`
 	ContainerID string `json:"containerID"`
 	Text        string `json:"text,omitempty"`
+	// Running marks the log of a run that has not ended but is not ready. Only a scan sends one, unpromised.
+	Running bool `json:"running,omitempty"`
 }
 
 // Partition returns the partition of an object's snapshot. It is false for those that go to every partition.

@@ -22,6 +22,8 @@ type Input struct {
 	FirstList bool
 	// Lookback is set in a one-time survey, where ends up to that old count on first sight.
 	Lookback *time.Duration
+	// NoWaiting is set in a survey for someone who already knows that something is wrong.
+	NoWaiting bool
 
 	// Pod looks up a pod's record, which may be nil.
 	Pod func(cluster, uid string) *state.Pod

@@ -91,7 +91,7 @@ func (e *Engine) reviewCrashed(p *state.Pod) (failing bool) {
 		case h == nil || h.LastCrash == nil || !p.Is(state.IsLive):
 		case c.Role == snapshot.Init && c.Ended != nil && c.Ended.ExitCode == 0:
 			h.LastCrash = nil
-		case c.Running && c.Ready && c.Role != snapshot.Init:
+		case c.Running && c.Ready && c.Role != snapshot.Init && !detect.BetweenCrashes(e.step, c):
 			h.LastCrash = nil
 			if open := p.Workload.Open; open != nil && open.ID == p.Incident {
 				if pt := open.PartWith(p.LastLabels()); pt != nil {

@@ -27,6 +27,8 @@ type Options struct {
 	Unsaved bool
 	// Lookback, if set, makes the engine a one-time survey: ends up to that old count on first sight, and nothing resolves.
 	Lookback *time.Duration
+	// NoWaiting has a survey count a crash loop that it catches while ready.
+	NoWaiting bool
 }
 
 // Engine holds one partition's state. It is not safe for concurrent use.
@@ -46,7 +48,7 @@ type Engine struct {
 // New returns an empty engine.
 func New(p *policy.Policy, options Options) *Engine {
 	e := &Engine{options: options, mem: state.New(options.Unsaved)}
-	e.step = detect.Input{Lookback: options.Lookback, Pod: e.mem.Pod}
+	e.step = detect.Input{Lookback: options.Lookback, NoWaiting: options.NoWaiting, Pod: e.mem.Pod}
 	e.SetPolicy(p)
 	return e
 }

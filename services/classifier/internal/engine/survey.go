@@ -21,6 +21,8 @@ type Finding struct {
 	Summary  string         `json:"summary"`
 	Severity event.Severity `json:"severity"`
 	Hint     string         `json:"hint,omitempty"`
+	// LogLine is the line of the container's log that says most.
+	LogLine string `json:"logLine,omitempty"`
 	// Diagnosis is absent when the reason is not known.
 	Diagnosis *event.Diagnosis `json:"diagnosis,omitempty"`
 	Change    *event.Change    `json:"change,omitempty"`
@@ -50,7 +52,8 @@ func (e *Engine) Findings() []Finding {
 		f := inc.Failures[slices.IndexFunc(inc.Failures, func(f event.Failure) bool { return f.Cause == causes[0] })]
 		findings = append(findings, Finding{
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: detect.Active(w),
-			Summary: f.Summary, Severity: inc.Severity, Hint: hint, Diagnosis: inc.Diagnosis, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
+			Summary: f.Summary, Severity: inc.Severity, Hint: hint, LogLine: inc.Evidence.LogLine,
+			Diagnosis: inc.Diagnosis, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
 		})
 	}
 	return findings

@@ -77,6 +77,21 @@ func (inc *Incident) TakeLog(log *snapshot.Log) (awaited bool) {
 	return awaited
 }
 
+// OfferLog gives a log that was not promised to the part with those labels, if that is told by this cause and has none yet.
+func (inc *Incident) OfferLog(labels map[string]string, cause event.Cause, log *snapshot.Log) (taken bool) {
+	pt := inc.PartWith(labels)
+	if pt == nil || log.Text == "" || pt.Cause != cause || pt.AwaitedLog != "" || pt.Evidence.Log != "" && !pt.LogIsMessage {
+		return false
+	}
+	if taken = slices.ContainsFunc(pt.Failures, func(f event.Failure) bool {
+		return f.Cause == cause && f.PodUID == log.PodUID && f.Container == log.Container
+	}); taken {
+		pt.setLog(log.Text)
+		inc.addNews(pt)
+	}
+	return taken
+}
+
 func (pt *Part) setLog(log string) {
 	if log != "" {
 		pt.Evidence.Log, pt.LogIsMessage = log, false

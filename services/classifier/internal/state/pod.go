@@ -190,13 +190,30 @@ func (mem *Memory) TakeLog(cluster string, log *snapshot.Log) *Workload {
 		return nil
 	}
 	if h := p.Container(log.Container).History; h != nil {
-		if i := slices.IndexFunc(h.Pending, func(x End) bool { return x.ID == log.ContainerID }); i >= 0 {
-			h.Pending[i].Log, h.Pending[i].LogPending = log.Text, false
-			mem.SavePod(p)
+		// Where a dump names no container ids, a log is the newest end's.
+		for i := range slices.Backward(h.Pending) {
+			if x := &h.Pending[i]; x.ContainerID() == log.ContainerID && !log.Running {
+				x.Log, x.LogPending = log.Text, false
+				mem.SavePod(p)
+				break
+			}
 		}
 	}
-	if w := p.Workload; w.Open != nil && w.Open.TakeLog(log) {
+	if w := p.Workload; w.Open != nil && (w.Open.TakeLog(log) || p.offerLog(log)) {
 		return w
 	}
 	return nil
+}
+
+// offerLog places a log that was not promised. That of a run which goes on says why it is not ready, and nothing of an earlier
+// crash. Any other must be the last crash's, since the pod may have had other labels, and so other readers, before that.
+func (p *Pod) offerLog(log *snapshot.Log) bool {
+	if log.Running {
+		return p.Workload.Open.OfferLog(p.LastLabels(), event.ReadinessProbeFailed, log)
+	}
+	h := p.Container(log.Container).History
+	if h == nil || h.LastCrash == nil || h.LastCrash.Trigger != Digest(p.Workload.Cluster, p.UID, log.Container, log.ContainerID) {
+		return false
+	}
+	return p.Workload.Open.OfferLog(p.LabelsFor(h.LastCrash), h.LastCrash.Cause, log)
 }

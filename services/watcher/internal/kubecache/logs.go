@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -14,6 +15,10 @@ import (
 // LogRequest names one run of one container.
 type LogRequest struct {
 	Namespace, Pod, PodUID, Container, ContainerID, Node string
+	// Workload is the pod's, in that namespace.
+	Workload event.Ref
+	// Running is set if the run has not ended. Only a scan asks for such a log.
+	Running bool
 	// Previous is the log request's parameter that reaches that run, going by the status last seen.
 	Previous bool
 	// Secrets holds the pod's own credentials, which are to be masked in the log.
@@ -64,20 +69,58 @@ func (b *Builder) fetchLogsOfDown(n *node, s *snapshot.Pod) {
 }
 
 func (b *Builder) fetchLog(n *node, s *snapshot.Pod, c *snapshot.Container, end *snapshot.End) {
-	if _, pending := b.pendingLogs[end.ID]; pending || b.options.FetchLog == nil || !worthLog(s, c, end) || !b.reachable(n) {
+	if _, pending := b.pendingLogs[end.ID]; pending || end.ID == "" || b.options.FetchLog == nil || !worthLog(s, c, end) || !b.reachable(n) {
 		return
 	}
-	request := LogRequest{
-		Namespace: s.Namespace, Pod: s.Name, PodUID: s.UID, Container: c.Name, ContainerID: end.ID, Node: s.Node.Name,
-		Previous: end != c.Ended, Secrets: b.spaces[s.Namespace].pods[s.Name].secrets,
-	}
-	if b.options.FetchLog(request) {
+	if b.options.FetchLog(b.logRequest(s, c, end)) {
 		b.pendingLogs[end.ID] = struct{}{}
 	}
 }
 
+// logRequest is for the run that is under way if end is nil.
+func (b *Builder) logRequest(s *snapshot.Pod, c *snapshot.Container, end *snapshot.End) LogRequest {
+	request := LogRequest{
+		Namespace: s.Namespace, Pod: s.Name, PodUID: s.UID, Container: c.Name, ContainerID: c.ID, Node: s.Node.Name,
+		Workload: s.Workload, Running: end == nil, Secrets: b.spaces[s.Namespace].pods[s.Name].secrets,
+	}
+	if end != nil {
+		request.ContainerID, request.Previous = end.ID, end != c.Ended
+	}
+	return request
+}
+
+// Run is a run of a container whose log may say what is wrong.
+type Run struct {
+	LogRequest
+	StartedAt, FinishedAt time.Time
+	// Newest is set if none has started since, so that a request without Previous reaches it as well.
+	Newest bool
+	// Reachable is false if a request could not get to its node.
+	Reachable bool
+}
+
+// TellingRuns returns, for a scan, the last end of each of a pod's containers, and the runs that are under way but not ready.
+// It is false for a pod that is not known.
+func (b *Builder) TellingRuns(namespace, name string) (runs []Run, known bool) {
+	if b.spaces[namespace] == nil || b.spaces[namespace].pods[name] == nil {
+		return nil, false
+	}
+	p := b.spaces[namespace].pods[name]
+	s, reachable := p.snapshot(), b.reachable(p.node)
+	for i := range s.Containers {
+		c := &s.Containers[i]
+		if end := cmp.Or(c.Ended, c.Previous); end != nil && worthLog(s, c, end) {
+			runs = append(runs, Run{b.logRequest(s, c, end), end.StartedAt, end.FinishedAt, !c.Running, reachable})
+		}
+		if c.Running && !c.Ready && s.Ignored == "" && s.DeleteBy.IsZero() {
+			runs = append(runs, Run{LogRequest: b.logRequest(s, c, nil), StartedAt: c.StartedAt, Newest: true, Reachable: reachable})
+		}
+	}
+	return runs, true
+}
+
 func worthLog(p *snapshot.Pod, c *snapshot.Container, end *snapshot.End) bool {
-	if end.ID == "" || end.NeverRan() || p.Ignored != "" || !p.DeleteBy.IsZero() {
+	if end.NeverRan() || p.Ignored != "" || !p.DeleteBy.IsZero() {
 		return false
 	}
 	restarts := c.Role == snapshot.Sidecar ||
@@ -102,6 +145,7 @@ func (b *Builder) Log(now time.Time, request LogRequest, text string) {
 	delete(b.pendingLogs, request.ContainerID)
 	b.send(&snapshot.Snapshot{Log: &snapshot.Log{
 		Namespace: request.Namespace, PodUID: request.PodUID, Container: request.Container, ContainerID: request.ContainerID, Text: text,
+		Running: request.Running,
 	}})
 }
 

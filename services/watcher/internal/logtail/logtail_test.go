@@ -4,12 +4,14 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
@@ -67,16 +69,41 @@ func TestFetchesTheRunThatEnded(t *testing.T) {
 	}
 }
 
-func TestBudgetAndPolicyStopAFetchFromStarting(t *testing.T) {
+func TestFirstTailsWaitTheirTurnAndFurtherOnesDoNot(t *testing.T) {
 	p := policy.Default()
 	p.Logs.PerSecond, p.Logs.Burst = 0.0001, 1
-	f, fetch := fetcher(t, p)
-	if first, second := fetch("down", "a"), fetch("down", "b"); first == "not started" || second != "not started" {
-		t.Errorf("got %q, then %q", first, second)
+	f, _ := fetcher(t, p)
+	answers := make(chan string, 3)
+	f.Answer = func(r kubecache.LogRequest, text string) { answers <- r.Workload.Name + ": " + text }
+	start := func(workload, pod string) bool {
+		return f.Start(t.Context(), kubecache.LogRequest{Namespace: "shop", Pod: pod, ContainerID: pod, Workload: event.Ref{Name: workload}})
 	}
+	if !start("lost", "removed") || <-answers != "lost: " {
+		t.Fatal("the budget's one request was not made")
+	}
+	if got := []bool{start("web", "a"), start("web", "b"), start("lost", "c")}; !slices.Equal(got, []bool{true, false, true}) || len(answers) > 0 {
+		t.Fatalf("promised %v, with %d answers beyond the budget", got, len(answers))
+	}
+	f.mu.Lock()
+	f.Policy = policy.Fixed(policy.Default())
+	f.mu.Unlock()
+	got := []string{<-answers, <-answers}
+	if slices.Sort(got); !slices.Equal(got, []string{"lost: the current run", "web: the current run"}) {
+		t.Errorf("got %q", got)
+	}
+	f.Wait()
+}
+
+func TestTheDefaultBudgetGivesAThousandFirstTailsInAMinute(t *testing.T) {
+	if logs := policy.Default().Logs; 60*logs.PerSecond < 1000 || maxQueued < 1000 {
+		t.Errorf("%+v", logs)
+	}
+}
+
+func TestLogsOffStopsAFetchFromStarting(t *testing.T) {
 	off := policy.Default()
 	off.Logs.Enabled = false
-	f.Policy = policy.Fixed(off)
+	_, fetch := fetcher(t, off)
 	if got := fetch("down", "a"); got != "not started" {
 		t.Errorf("with logs off: %q", got)
 	}

@@ -11,13 +11,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
 
 // document is one object as JSON. Its bytes are only good until the next one is read.
@@ -33,32 +32,10 @@ type document struct {
 	endOfList bool
 }
 
-type apiObject interface {
-	runtime.Object
-	metav1.Object
-}
-
-var knownKinds = map[string]struct {
-	version schema.GroupVersion
-	create  func() apiObject
-}{
-	"Pod":                {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Pod{} }},
-	"Node":               {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Node{} }},
-	"Event":              {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Event{} }},
-	"Namespace":          {corev1.SchemeGroupVersion, func() apiObject { return &corev1.Namespace{} }},
-	"Deployment":         {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.Deployment{} }},
-	"ReplicaSet":         {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.ReplicaSet{} }},
-	"StatefulSet":        {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.StatefulSet{} }},
-	"DaemonSet":          {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.DaemonSet{} }},
-	"ControllerRevision": {appsv1.SchemeGroupVersion, func() apiObject { return &appsv1.ControllerRevision{} }},
-	"Job":                {batchv1.SchemeGroupVersion, func() apiObject { return &batchv1.Job{} }},
-	"CronJob":            {batchv1.SchemeGroupVersion, func() apiObject { return &batchv1.CronJob{} }},
-}
-
 // typed returns nil for a Secret.
 func (d document) typed() (runtime.Object, error) {
 	gvk := d.GroupVersionKind()
-	known, ok := knownKinds[d.Kind]
+	known := kubecache.KindNamed(d.Kind)
 	switch {
 	case d.Kind == "":
 		return nil, faultAt(d.line, errors.New("an object has no kind: the file is cut off, or is not from "+dumpCommand))
@@ -76,21 +53,21 @@ func (d document) typed() (runtime.Object, error) {
 		var status metav1.Status
 		_ = d.unmarshal(&status) // it is refused either way
 		return nil, faultAt(d.line, fmt.Errorf("this is the API server's refusal, not an object: %s", status.Message))
-	case !ok || d.APIVersion != "" && gvk.Group != known.version.Group:
+	case known == nil || d.APIVersion != "" && gvk.Group != known.Group:
 		object := &metav1.PartialObjectMetadata{}
 		err := d.unmarshal(object)
 		object.TypeMeta = d.TypeMeta
 		return object, err
 	}
-	object := known.create()
+	object := known.New()
 	if err := d.unmarshal(object); err != nil {
 		return nil, err
 	}
-	object.GetObjectKind().SetGroupVersionKind(known.version.WithKind(d.Kind))
+	object.GetObjectKind().SetGroupVersionKind(known.GroupVersionKind)
 	return object, d.checkWhole(object)
 }
 
-func (d document) checkWhole(object apiObject) error {
+func (d document) checkWhole(object kubecache.APIObject) error {
 	switch o := object.(type) {
 	case *corev1.Event:
 		return nil

@@ -37,8 +37,10 @@ var (
 	errTooManyValues = fmt.Errorf("an object has more than %d values", maxValues)
 	errLongGap       = errors.New("16 MiB of text without the end of a Kubernetes object")
 	errManyLines     = fmt.Errorf("%d lines without a Kubernetes object", maxGapLines)
-	errInflates      = fmt.Errorf("the gzip data grows to more than %d times its size, which no dump does", maxInflation)
 )
+
+// ErrInflates ends the reading of gzip data that is out of all proportion.
+var ErrInflates = fmt.Errorf("the gzip data grows to more than %d times its size, which no dump does", maxInflation)
 
 // input counts the bytes that are read through it, and keeps its first error, which bufio would report only once.
 type input struct {
@@ -70,7 +72,7 @@ func Gunzip(r io.Reader) (io.Reader, error) {
 	inflated, err := gzip.NewReader(raw)
 	return &input{Reader: inflated, limit: func(bytes int64) error {
 		if bytes > maxObjectBytes+maxInflation*(file.bytes-int64(raw.Buffered())) {
-			return errInflates
+			return ErrInflates
 		}
 		return nil
 	}}, err

@@ -98,9 +98,9 @@ func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
 
 func (d document) change() (Change, error) {
 	var line struct {
-		At     string `json:"at"`
+		At     string          `json:"at"`
 		Type   watch.EventType `json:"type"`
-		Object jsontext.Value `json:"object"`
+		Object jsontext.Value  `json:"object"`
 	}
 	if d.Kind != "" || !d.watchEvent {
 		return Change{}, faultAt(d.line, fmt.Errorf("not a watch event; record with %s, or give a dump to crashfeed scan -f", watchCommand))

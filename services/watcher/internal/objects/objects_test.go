@@ -150,11 +150,11 @@ func TestFaultsAreNamed(t *testing.T) {
 		"{\"kind\":\"Pod\",\n\"spec\":{\n\"a\" 7}}":                          "in:3: not valid JSON",
 		"items:\n- kind: Pod\n  a: b: c\nkind: List\n":                       "in:3: not valid YAML",
 		"{\x00\"\x00":                                                        "in:1: ",
-		`{"a":"` + strings.Repeat("x", maxObjectBytes) + `"}`:                       "larger than 4 MiB",
+		`{"a":"` + strings.Repeat("x", maxObjectBytes) + `"}`:                "larger than 4 MiB",
 		"a:\n" + strings.Repeat("  "+strings.Repeat("x", 1<<10)+"\n", 1<<12): "larger than 4 MiB",
-		`{"a":` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}":                                   "nested more than",
-		"a: &a [*a]":                                                         "nested more than",
-		bomb:                                                                 "aliases expanded",
+		`{"a":` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}":  "nested more than",
+		"a: &a [*a]": "nested more than",
+		bomb:         "aliases expanded",
 	} {
 		if _, err := dump(strings.NewReader(input)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q: got %v, want %q", input, err, want)

@@ -46,6 +46,8 @@ type Recorder struct {
 	subjects    subjects
 	listed      bool
 	start, last time.Time
+	// follower is nil unless logs are recorded.
+	follower *follower
 }
 
 // New starts a recording now.
@@ -60,6 +62,7 @@ func (r *Recorder) Listed() {
 	defer r.mu.Unlock()
 	r.listed = true
 	r.drain(r.start)
+	r.follower.listed()
 }
 
 // drain writes the queue, up to an Event that came after overdue and whose object is still unknown.
@@ -130,6 +133,8 @@ type Entry struct {
 	subject       subject
 	data          json.RawMessage
 	event         *corev1.Event
+	// compact is for the follower, if there is one.
+	compact kubecache.Object
 }
 
 // Handler records one scope.
@@ -159,6 +164,7 @@ func (h *handler) Compact(object runtime.Object) Entry {
 		return entry
 	}
 	var err error
+	entry.compact = h.follower.compact(object)
 	if entry.data, err = h.scrubber.encode(object, m.GetNamespace(), entry.subject.secrets); err != nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -187,6 +193,7 @@ func (h *handler) Replace(entries []Entry) {
 		for _, e := range entries {
 			h.known[e.name] = e
 			h.subjects.note(e.subject, false)
+			h.follower.take(e.compact, false)
 			if l := (line{h.start, watch.Added, e.data, e.event}); l.event != nil {
 				events = append(events, l)
 			} else {
@@ -231,6 +238,7 @@ func (h *handler) change(e Entry, deleted bool) {
 		delete(h.known, e.name)
 	}
 	h.subjects.note(e.subject, deleted)
+	h.follower.take(e.compact, deleted)
 	// An Event takes its object's credentials at once if it can, since that may be gone when its turn comes.
 	h.complete(&l, false)
 	h.queue = append(h.queue, l)

@@ -23,23 +23,23 @@ import (
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
 )
 
-type follower struct {
+type collector struct {
 	compactor *kubecache.Compactor
 	builder   *kubecache.Builder
 	sent      []*snapshot.Snapshot
 }
 
-func newFollower() *follower {
-	f := &follower{compactor: kubecache.NewCompactor(policy.Default(), false)}
+func newCollector() *collector {
+	f := &collector{compactor: kubecache.NewCompactor(policy.Default(), false)}
 	f.builder = kubecache.New(f.compactor, kubecache.Options{})
 	f.builder.SetOutput(f)
 	return f
 }
 
-func (f *follower) Send(s *snapshot.Snapshot) { f.sent = append(f.sent, s) }
-func (*follower) Ended(string, time.Time)     {}
+func (f *collector) Send(s *snapshot.Snapshot) { f.sent = append(f.sent, s) }
+func (*collector) Ended(string, time.Time)     {}
 
-func (f *follower) take(change objects.Change, object runtime.Object) {
+func (f *collector) take(change objects.Change, object runtime.Object) {
 	f.builder.Take(change.At, f.compactor.Compact(object), change.Type == watch.Deleted)
 }
 
@@ -53,7 +53,7 @@ func TestScrubbedObjectsGiveTheSameSnapshots(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s, live, replayed := newScrubber(policy.Default()), newFollower(), newFollower()
+		s, live, replayed := newScrubber(policy.Default()), newCollector(), newCollector()
 		err = objects.ReadRecording(path, bytes.NewReader(data), func(change objects.Change) error {
 			m, ok := change.Object.(metav1.Object)
 			if !ok {
@@ -132,5 +132,22 @@ func TestAnAbsurdPodLeavesTheRecordingReadable(t *testing.T) {
 	})
 	if err != nil || got == nil || got.Status.ContainerStatuses[0].State.Terminated == nil {
 		t.Errorf("the crash is lost: %v", err)
+	}
+}
+
+func TestAConfigMapKeepsItsKeysAndNoValue(t *testing.T) {
+	s := newScrubber(policy.Default())
+	scrubbed := func(mode string) string {
+		data, err := s.encode(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: "hush"}},
+			Data:       map[string]string{"mode": mode}, BinaryData: map[string][]byte{"key": []byte("hushed")},
+		}, "shop", subject{}.secrets)
+		if err != nil || bytes.Contains(data, []byte("hush")) || bytes.Contains(data, []byte("aHVzaGVk")) || !bytes.Contains(data, []byte(`"mode"`)) {
+			t.Fatalf("%v: %s", err, data)
+		}
+		return string(data)
+	}
+	if first := scrubbed("hush1"); first != scrubbed("hush1") || first == scrubbed("hush2") {
+		t.Error("the serial numbers do not follow the values")
 	}
 }

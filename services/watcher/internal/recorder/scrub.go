@@ -115,6 +115,9 @@ func (w *walk) value(v reflect.Value, field string) {
 	case reflect.Struct:
 		w.structure(v)
 	case reflect.Slice:
+		if v.Type().Elem().Kind() == reflect.Uint8 {
+			v.SetZero()
+		}
 		limit := w.items
 		if strings.Contains(field, "Container") {
 			limit = kubecache.MaxContainers
@@ -130,6 +133,8 @@ func (w *walk) value(v reflect.Value, field string) {
 	case reflect.Map:
 		if texts, ok := reflect.TypeAssert[map[string]string](v); ok {
 			w.texts(texts, field)
+		} else if v.Type() != reflect.TypeFor[corev1.ResourceList]() {
+			v.SetZero()
 		}
 	case reflect.String:
 		switch {
@@ -155,6 +160,15 @@ func (w *walk) structure(v reflect.Value) {
 	case *corev1.EnvVar:
 		part.Value = w.alias(part.Name, part.Value)
 		w.value(reflect.ValueOf(part.ValueFrom), "")
+		return
+	case *corev1.ConfigMap:
+		w.value(reflect.ValueOf(&part.ObjectMeta), "")
+		for key, value := range part.Data {
+			part.Data[key] = w.alias(key, value)
+		}
+		for key, value := range part.BinaryData {
+			part.BinaryData[key] = []byte(w.alias(key, string(value)))
+		}
 		return
 	case *corev1.HTTPGetAction:
 		path, query, found := strings.Cut(part.Path, "?")

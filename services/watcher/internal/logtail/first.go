@@ -1,0 +1,65 @@
+package logtail
+
+import (
+	"maps"
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
+)
+
+const (
+	maxQueued = 10_000
+	// tailLasts is how long a workload counts as having a tail. A crash after that may belong to a new incident.
+	tailLasts = 2 * time.Minute
+)
+
+// firstTails knows which workloads have a tail, or one on its way, and holds the first tails that wait for the budget.
+type firstTails struct {
+	claims map[workload]claim
+	swept  time.Time
+	queue  []kubecache.LogRequest
+}
+
+type workload struct{ namespace, kind, name string }
+
+// claim is the request that supplies a workload's tail.
+type claim struct {
+	containerID string
+	at          time.Time
+}
+
+func workloadOf(r kubecache.LogRequest) workload {
+	return workload{r.Namespace, r.Workload.Kind, r.Workload.Name}
+}
+
+// claim reports whether the request is its workload's first.
+func (f *firstTails) claim(request kubecache.LogRequest, now time.Time) bool {
+	if f.claims == nil {
+		f.claims = map[workload]claim{}
+	}
+	if now.Sub(f.swept) > tailLasts {
+		maps.DeleteFunc(f.claims, func(_ workload, c claim) bool { return now.Sub(c.at) > tailLasts })
+		f.swept = now
+	}
+	if now.Sub(f.claims[workloadOf(request)].at) <= tailLasts {
+		return false
+	}
+	f.claims[workloadOf(request)] = claim{request.ContainerID, now}
+	return true
+}
+
+// enqueue takes only a first tail.
+func (f *firstTails) enqueue(request kubecache.LogRequest, now time.Time) bool {
+	if len(f.queue) >= maxQueued || !f.claim(request, now) {
+		return false
+	}
+	f.queue = append(f.queue, request)
+	return true
+}
+
+// lost makes the workload's next crash its first again, if this request was to supply its tail.
+func (f *firstTails) lost(request kubecache.LogRequest) {
+	if key := workloadOf(request); f.claims[key].containerID == request.ContainerID {
+		delete(f.claims, key)
+	}
+}
