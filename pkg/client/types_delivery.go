@@ -53,6 +53,8 @@ const (
 	Delivered Outcome = "delivered"
 	// Digested was delivered as part of a digest, or of a page that several incidents share.
 	Digested Outcome = "digested"
+	// Folded started no message or page of its own, since its outage already had one.
+	Folded Outcome = "folded"
 	// Retrying failed and will be tried again.
 	Retrying Outcome = "retrying"
 	// Held waits for the sink's `for:`.
@@ -83,6 +85,8 @@ type Delivery struct {
 	Attempts int    `json:"attempts,omitempty"`
 	// MayHaveArrived is true when the sink had the event and gave no answer within its timeout.
 	MayHaveArrived bool `json:"mayHaveArrived,omitempty"`
+	// FoldedInto is the id of the incident whose message or page took this one. It is set for the outcome Folded.
+	FoldedInto string `json:"foldedInto,omitempty"`
 }
 
 // DeadLetter is an event that a sink refused for good, or for longer than crashfeed retries.

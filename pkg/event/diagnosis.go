@@ -9,6 +9,15 @@ type Diagnosis struct {
 	Summary string  `json:"summary,omitempty"`
 	// FromLog is true if a container's log or termination message was part of the evidence.
 	FromLog bool `json:"fromLog,omitempty"`
+
+	// The rest is what may tie the incident to others, as one outage.
+
+	// Image is that of the container, for UnhandledError.
+	Image string `json:"image,omitempty"`
+	// Node is the first by name of the nodes that turn the pod away, for TaintNotTolerated and NodeCordoned.
+	Node string `json:"node,omitempty"`
+	// Zone is the node's, for NodeDown.
+	Zone string `json:"zone,omitempty"`
 }
 
 // WithoutLogs returns the diagnosis in the form that may go where logs may not. Of one that came from a log, that is
@@ -44,6 +53,8 @@ const (
 	KindNode      = "Node"
 	// KindClusterDNS has no name.
 	KindClusterDNS = "ClusterDNS"
+	// KindZone is only ever the root of an outage. It is named by the nodes' label topology.kubernetes.io/zone.
+	KindZone = "Zone"
 )
 
 // IsObject reports whether the culprit is an object of the Kubernetes API.

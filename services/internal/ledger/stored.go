@@ -99,6 +99,7 @@ type storedDelivery struct {
 	Reason         string         `json:"reason,omitempty"`
 	Attempts       int            `json:"attempts,omitempty"`
 	MayHaveArrived bool           `json:"mayHaveArrived,omitempty"`
+	FoldedInto     string         `json:"foldedInto,omitempty"`
 }
 
 // Route is a sink's match and exclude as they are stored.

@@ -635,10 +635,11 @@ components:
         incidentID: {type: string}
         eventID: {type: string}
         eventType: {type: string}
-        outcome: {type: string, enum: [delivered, digested, retrying, held, silenced, unrouted, skipped, dead]}
+        outcome: {type: string, enum: [delivered, digested, folded, retrying, held, silenced, unrouted, skipped, dead]}
         reason: {type: string}
         attempts: {type: integer}
         mayHaveArrived: {type: boolean, description: The sink had the event and gave no answer within its timeout.}
+        foldedInto: {type: string, description: "For the outcome folded: the incident whose message or page took this one."}
     ResendResult:
       description: After dead or skipped the letter stays listed, and while queued too.
       type: object

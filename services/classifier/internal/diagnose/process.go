@@ -99,5 +99,9 @@ func unhandledError(in *Input) *Result {
 	if !in.exitedByItself() || !in.Log.Unhandled {
 		return nil
 	}
-	return found(event.UnhandledError, in.workload(), in.Log.Fingerprint, "The program ended with an error that it does not handle: "+in.Log.Line).fromLog()
+	r := found(event.UnhandledError, in.workload(), in.Log.Fingerprint, "The program ended with an error that it does not handle: "+in.Log.Line).fromLog()
+	if in.Container != nil {
+		r.Image = in.Container.Image
+	}
+	return r
 }

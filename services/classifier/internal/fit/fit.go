@@ -165,7 +165,7 @@ func (a allowance) part(pt *event.Part) {
 		d := *pt.Diagnosis
 		cutName(&d.Reason)
 		cutTo(a.text, &d.Detail, &d.Summary)
-		cutTo(maxName, &d.Culprit.Kind, &d.Culprit.Namespace, &d.Culprit.Name)
+		cutTo(maxName, &d.Culprit.Kind, &d.Culprit.Namespace, &d.Culprit.Name, &d.Image, &d.Node, &d.Zone)
 		pt.Diagnosis = &d
 	}
 }
