@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
@@ -53,7 +54,7 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 		Client: client.Core, Policy: policy.Fixed(options.Policy), Log: options.Log, Locate: out.Locate, Answer: out.Log,
 		Requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "unserved"}, []string{"outcome"}),
 	}
-	fetching, stopFetching := context.WithCancel(ctx)
+	fetching, stopFetching := context.WithCancel(context.WithoutCancel(ctx))
 	defer logs.Wait()
 	defer stopFetching()
 	if options.Logs {
@@ -91,26 +92,21 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 	}
 	stop()
 	work.Wait()
-	stopFetching()
+	// The log of a crash in the last moment is worth a short wait.
+	defer time.AfterFunc(options.Policy.Thresholds.LogWait, stopFetching).Stop()
 	logs.Wait()
 	return out.Close(until)
 }
 
 func keepFlushing(ctx context.Context, out *recorder.Recorder, duration time.Duration) error {
-	var over <-chan time.Time
 	if duration > 0 {
-		over = time.After(duration)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, duration)
+		defer cancel()
 	}
 	for {
-		if err := out.Flush(); err != nil {
+		if err := out.Flush(); err != nil || !await.Sleep(ctx, upkeep) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-over:
-			return nil
-		case <-time.After(upkeep):
 		}
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 // The limits of one input. Past any of them it is refused.
 const (
-	maxEntries = 500_000
+	maxEntries = 200_000
 	// maxNesting is how many archives may lie one inside another.
 	maxNesting = 3
 	// maxUnpacked and maxGrowth bound what an archive unpacks to, with its levels added up. The first freeBytes may grow by any factor.

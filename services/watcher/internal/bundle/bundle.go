@@ -130,6 +130,13 @@ func (w *walk) visit(e entry, mode fs.FileMode) error {
 	switch {
 	case at.content == containerLog && w.to.WantsLogs(at.namespace, at.pod):
 		return w.damaged(w.open(e, func(r io.Reader) error { return w.readLog(e, r, at) }))
+	case at.content == podErrors:
+		return w.damaged(w.open(e, func(r io.Reader) error {
+			if isOneOf(bufio.NewReader(r), "", "null", "{}", "[]") {
+				return nil
+			}
+			return fmt.Errorf("%s: the collector could not list every pod, and says why in this file", e.name)
+		}))
 	case at.kind != nil:
 		return w.damaged(w.open(e, func(r io.Reader) error { return w.readObjects(e, r, at) }))
 	case !known && base == "timestamp":
@@ -180,9 +187,9 @@ func (w *walk) readLoose(e entry, r io.Reader) error {
 }
 
 func (w *walk) readObjects(e entry, r io.Reader, at place) error {
-	// Collectors leave a file empty, or null, when they could not list the kind.
+	// Collectors leave a file empty when they could not list the kind. Old ones write null for a list that has no items, too.
 	content := bufio.NewReader(r)
-	if start, err := content.Peek(16); errors.Is(err, io.EOF) && slices.Contains([]string{"", "null"}, string(bytes.TrimSpace(start))) {
+	if isOneOf(content, "null") || at.kind.Optional && isOneOf(content, "") {
 		return nil
 	}
 	if err := w.readDump(entry{name: e.name}, content, at.kind.Kind); err != nil {
@@ -228,4 +235,10 @@ func (w *walk) readLog(e entry, r io.Reader, at place) error {
 	}
 	w.to.Log(logtail.Log{Namespace: at.namespace, Pod: at.pod, Container: at.container, Previous: at.previous}.WithText(tail.String()))
 	return nil
+}
+
+// isOneOf reports whether a file holds nothing but one of a few short texts. It reads nothing off r.
+func isOneOf(r *bufio.Reader, texts ...string) bool {
+	start, err := r.Peek(16)
+	return errors.Is(err, io.EOF) && slices.Contains(texts, string(bytes.TrimSpace(start)))
 }

@@ -103,7 +103,7 @@ var samples = map[string]struct {
 		files{
 			"support-bundle-2026-01-15T10_30_00/analysis.json":                                            `[{"name":"check"}]`,
 			"support-bundle-2026-01-15T10_30_00/cluster-resources/pods/shop.json":                         "[" + barePod + "]",
-			"support-bundle-2026-01-15T10_30_00/cluster-resources/pods-errors.json":                       `{"billing":"forbidden"}`,
+			"support-bundle-2026-01-15T10_30_00/cluster-resources/pods-errors.json":                       "{}",
 			"support-bundle-2026-01-15T10_30_00/cluster-resources/jobs/shop.json":                         listOf("Job", ""),
 			"support-bundle-2026-01-15T10_30_00/cluster-resources/nodes.json":                             "null",
 			"support-bundle-2026-01-15T10_30_00/cluster-resources/image-pull-secrets/shop/a.json":         "{",
@@ -208,6 +208,7 @@ func TestEveryWatchedKindIsFoundUnderItsNames(t *testing.T) {
 func TestADamagedFileIsNamedAndTheRestIsRead(t *testing.T) {
 	bundle := files{
 		"cluster-resources/jobs/shop.json": listOf("Job", "")[:30], "cluster-resources/pods/shop.json": listOf("Pod", barePod),
+		"cluster-resources/pods-errors.json": `{"billing":"forbidden"}`, "cluster-resources/pods/empty.json": "",
 		"cluster-resources/replicasets/shop.json": strings.Repeat(" ", 2000),
 	}.tar()
 	var got notes
@@ -215,7 +216,10 @@ func TestADamagedFileIsNamedAndTheRestIsRead(t *testing.T) {
 	if want := (notes{"Pod web", `every Pod in "shop"`}); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	for _, want := range []string{"in/cluster-resources/jobs/shop.json:1: the file is cut off", "in: the archive is damaged or cut off"} {
+	for _, want := range []string{
+		"in/cluster-resources/jobs/shop.json:1: the file is cut off", "in: the archive is damaged or cut off",
+		"pods-errors.json: the collector could not list every pod", "pods/empty.json:1: no Kubernetes objects",
+	} {
 		if !strings.Contains(fmt.Sprint(summary.Damaged), want) {
 			t.Errorf("%q is not in %v", want, summary.Damaged)
 		}

@@ -3,6 +3,7 @@ package bundle
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
@@ -18,6 +19,8 @@ const (
 	wholeList
 	oneObject
 	containerLog
+	// podErrors is the collector's note of the namespaces whose pods it could not list.
+	podErrors
 )
 
 // place is what a file's path says of it.
@@ -39,6 +42,7 @@ var layouts = []struct {
 	// troubleshoot.sh
 	{layout(`cluster-resources/pods/logs/*/*/*-logs-errors\.log`), other},
 	{layout(`cluster-resources/pods/logs/{namespace}/{pod}/{container}(?P<previous>-previous)?\.log`), containerLog},
+	{layout(`cluster-resources/pods-errors\.json`), podErrors},
 	{layout(`cluster-resources/{resource}\.json`), wholeList},
 	{layout(`cluster-resources/{resource}/{namespace}\.json`), wholeList},
 	{layout(`cluster-resources/.*`), other},
@@ -58,6 +62,8 @@ var layouts = []struct {
 	{layout(`insights-operator/gathers\.json`), other},
 }
 
+var topDirectories = []string{"cluster-resources/", "namespaces/", "cluster-scoped-resources/", "config/", "insights-operator/"}
+
 const apiGroup = `(?P<group>core|apps|batch|autoscaling|policy|[^/]+\.[^/]+)`
 
 // namespaceFile is where must-gather keeps a Namespace, if its two names are the same.
@@ -71,6 +77,10 @@ func layout(pattern string) *regexp.Regexp {
 
 // placeOf is false for a path that belongs to no known layout.
 func placeOf(path string) (place, bool) {
+	// The patterns are slow, and most other paths can be told without them.
+	if !slices.ContainsFunc(topDirectories, func(top string) bool { return strings.Contains(path, top) }) {
+		return place{}, false
+	}
 	for _, l := range layouts {
 		if part := match(l.pattern, path); part != nil {
 			return place{

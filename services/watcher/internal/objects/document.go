@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,8 +27,8 @@ type document struct {
 	line       int
 	json       []byte
 	watchEvent bool
-	// unsealed is set where nothing shows that the file did not go on: in the last object of YAML.
-	unsealed bool
+	// mayBeCut is set where nothing shows that the file did not go on: in the last object of YAML.
+	mayBeCut bool
 	// endOfList marks no object, but the end of a list of objects of this kind.
 	endOfList bool
 }
@@ -76,7 +77,7 @@ func (d document) checkWhole(object kubecache.APIObject) error {
 			return faultAt(d.line, fmt.Errorf("pod %s has %d containers; the limit is %d", path.Join(o.Namespace, o.Name), n, maxContainers))
 		}
 		// Every pod has a phase, and kubectl prints it after all that says how the pod is doing.
-		if d.unsealed && o.Status.Phase == "" {
+		if d.mayBeCut && o.Status.Phase == "" {
 			return faultAt(d.line, errors.New("the last pod has no status.phase: the file is cut off, or is a manifest"))
 		}
 	}
@@ -99,7 +100,7 @@ func parseTime(value []byte, into *time.Time) error {
 	written := strings.Trim(string(value), `"`)
 	t, err := time.Parse(time.RFC3339, strings.Replace(written, " ", "T", 1))
 	if err != nil {
-		return notATime(written)
+		return fmt.Errorf("%q is not a time such as 2026-01-15T10:30:00Z", written)
 	}
 	*into = t.Local()
 	return nil
@@ -115,15 +116,11 @@ func (d document) unmarshal(into any) error {
 		return faultAt(d.line, err)
 	}
 	field := strings.TrimSpace(d.Kind + " " + strings.Join(slices.Collect(wrong.JSONPointer.Tokens()), "."))
-	if err = wrong.Err; err == nil {
-		found := cmp.Or(map[jsontext.Kind]string{'{': "object", '[': "array"}[wrong.JSONKind], wrong.JSONKind.String())
+	if err = wrong.Err; err == nil || errors.Is(err, strconv.ErrSyntax) {
+		found := cmp.Or(map[jsontext.Kind]string{'{': "object", '[': "array", '0': string(wrong.JSONValue)}[wrong.JSONKind], wrong.JSONKind.String())
 		err = fmt.Errorf("found %s, want %s", found, wrong.GoType)
 	}
 	return faultAt(d.line+countLines(d.json[:min(int(wrong.ByteOffset), len(d.json))]), fmt.Errorf("%s: %w", field, err))
-}
-
-func notATime(value string) error {
-	return fmt.Errorf("%q is not a time such as 2026-01-15T10:30:00Z", value)
 }
 
 // CoreEvent returns the same Event as the core API serves it.

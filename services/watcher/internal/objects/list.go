@@ -13,8 +13,8 @@ import (
 const (
 	// maxHeldBytes bounds, compressed, the items that wait for their list's kind.
 	maxHeldBytes = 256 << 20
-	// maxHeldScraps leaves room for a custom resource that has items of its own.
-	maxHeldScraps = 10_000
+	// maxHeldTiny leaves room for a custom resource that has items of its own.
+	maxHeldTiny = 10_000
 )
 
 // list passes on the items of a list. Those of a PodList and its like have no kind of their own, and when
@@ -23,10 +23,10 @@ type list struct {
 	metav1.TypeMeta
 	emit func(document) error
 
-	held    int
-	store   bytes.Buffer
-	zipper  *flate.Writer
-	encoder *gob.Encoder
+	held       int
+	store      bytes.Buffer
+	compressor *flate.Writer
+	encoder    *gob.Encoder
 }
 
 type heldItem struct {
@@ -40,14 +40,14 @@ func (l *list) add(item document) error {
 		return l.emit(item)
 	case l.Kind != "" && l.APIVersion != "":
 		return l.emitAsListed(item)
-	case l.held >= maxHeldScraps && len(item.json) < len(`{"metadata":{"name":"a"}}`):
+	case l.held >= maxHeldTiny && len(item.json) < len(`{"metadata":{"name":"a"}}`):
 		// No kind would make it an object, so it is refused now and not after millions more.
 		return l.emit(item)
 	case l.store.Len() > maxHeldBytes:
 		return faultAt(item.line, errors.New(`too many items without a kind; put the list's "kind" and "apiVersion" before its "items"`))
 	case l.held == 0:
-		l.zipper, _ = flate.NewWriter(&l.store, flate.BestSpeed) // fails only on a wrong level
-		l.encoder = gob.NewEncoder(l.zipper)
+		l.compressor, _ = flate.NewWriter(&l.store, flate.BestSpeed) // fails only on a wrong level
+		l.encoder = gob.NewEncoder(l.compressor)
 	}
 	l.held++
 	return l.encoder.Encode(heldItem{item.line, item.json})
@@ -71,7 +71,7 @@ func (l *list) emitHeld() error {
 	if l.held == 0 {
 		return nil
 	}
-	if err := l.zipper.Close(); err != nil {
+	if err := l.compressor.Close(); err != nil {
 		return err
 	}
 	decoder := gob.NewDecoder(flate.NewReader(&l.store))

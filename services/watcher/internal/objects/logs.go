@@ -11,7 +11,7 @@ import (
 
 // kubectl cluster-info dump prints each container's current log between two marks, or else why it has none.
 var (
-	logStart  = regexp.MustCompile(`^==== START (logs for container (\S+) of pod (\S+)/(\S+) ====)$`)
+	logStart  = regexp.MustCompile(`^==== START (logs for container (\S+) of pod (\S+)/(\S+) ====)\s*$`)
 	logFailed = regexp.MustCompile(`^(?:Request log|Create log request) error: `)
 )
 
@@ -27,7 +27,7 @@ func (s *stream) readLog(start []string) error {
 		s.line += countLines(part)
 		s.sawObject()
 		// A log that lacks a final line break has the mark on its last line.
-		if last, ended := bytes.CutSuffix(bytes.TrimRight(part, "\r\n"), end); ended {
+		if last, ended := bytes.CutSuffix(bytes.TrimRight(part, " \t\r\n"), end); ended {
 			_, _ = tail.Write(last)
 			break
 		}

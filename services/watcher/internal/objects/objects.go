@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -98,7 +99,7 @@ func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
 
 func (d document) change() (Change, error) {
 	var line struct {
-		At     string          `json:"at"`
+		At     metav1.Time     `json:"at"`
 		Type   watch.EventType `json:"type"`
 		Object jsontext.Value  `json:"object"`
 	}
@@ -108,13 +109,8 @@ func (d document) change() (Change, error) {
 	if err := d.unmarshal(&line); err != nil {
 		return Change{}, err
 	}
-	change := Change{Type: line.Type}
+	change := Change{At: line.At.Time, Type: line.Type}
 	var err error
-	if line.At != "" {
-		if change.At, err = time.Parse(time.RFC3339, line.At); err != nil {
-			return change, faultAt(d.line, notATime(line.At))
-		}
-	}
 	switch line.Type {
 	case watch.Bookmark, watch.Error:
 		return change, nil
@@ -131,7 +127,7 @@ func (d document) change() (Change, error) {
 	if json.Unmarshal(line.Object, &inner.TypeMeta, lenient) != nil {
 		return change, faultAt(d.line, errors.New("the watch event has no object"))
 	}
-	if change.Object, err = inner.typed(); err == nil && line.At == "" {
+	if change.Object, err = inner.typed(); err == nil && line.At.IsZero() {
 		change.At = Newest(change.Object)
 	}
 	return change, err

@@ -149,6 +149,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		"{\"kind\":\"Pod\",\n\"spec\":{\n\"nodeName\":7}}":                   "in:3: Pod spec.nodeName: found number, want string",
 		"{\"kind\":\"Pod\",\n\"spec\":{\n\"a\" 7}}":                          "in:3: not valid JSON",
 		"items:\n- kind: Pod\n  a: b: c\nkind: List\n":                       "in:3: not valid YAML",
+		`{"kind":"Pod","metadata":{"generation":1.0}}`:                       "found 1.0, want int64",
 		"{\x00\"\x00":                                                        "in:1: ",
 		`{"a":"` + strings.Repeat("x", maxObjectBytes) + `"}`:                "larger than 4 MiB",
 		"a:\n" + strings.Repeat("  "+strings.Repeat("x", 1<<10)+"\n", 1<<12): "larger than 4 MiB",
@@ -215,7 +216,7 @@ func TestRecordingTimes(t *testing.T) {
 {"type":"ERROR","object":{"kind":"Status","code":410}}
 {"type":"ADDED","object":{"kind":"Pod","metadata":{"name":"b","creationTimestamp":"2026-01-15T09:00:00Z"}}}
 {"type":"MODIFIED","object":{"kind":"Pod","metadata":{"name":"b","deletionTimestamp":"2026-01-15T10:05:30Z","deletionGracePeriodSeconds":30}}}
-{"at":"2026-01-15T11:00:00Z","type":"BOOKMARK"}
+{"at":"2026-01-15 11:00:00Z","type":"BOOKMARK"}
 `
 	var got []string
 	note := func(c Change) error {
@@ -253,7 +254,7 @@ func FuzzReaders(f *testing.F) {
 
 func TestAClusterInfoDumpGivesItsListsAndLogs(t *testing.T) {
 	logOf := func(pod, text string) string {
-		return fmt.Sprintf("==== START logs for container app of pod shop/%s ====\n%s==== END logs for container app of pod shop/%[1]s ====\n", pod, text)
+		return fmt.Sprintf("==== START logs for container app of pod shop/%s ==== \n%s==== END logs for container app of pod shop/%[1]s ==== \n", pod, text)
 	}
 	const services = `{"kind":"ServiceList","apiVersion":"v1","items":[]}`
 	logs := logOf("a", "{\"kind\":\"Pod\"}\nno line break") + logOf("b", "Request log error: the server rejected it\n")

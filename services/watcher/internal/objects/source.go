@@ -85,9 +85,9 @@ type stream struct {
 	// command is what messages suggest as the way to make such input.
 	command   string
 	documents int
-	// skipped counts the lines of prose above the data, and complaint is kubectl's first error among them.
-	skipped   int
-	complaint error
+	// skipped counts the lines of prose above the data, and kubectlError is kubectl's first error among them.
+	skipped      int
+	kubectlError error
 }
 
 const (
@@ -121,8 +121,8 @@ func (s *stream) readAll(emit func(document) error) error {
 			return faultAt(s.line, errManyLines)
 		case len(ahead) == 0 && !errors.Is(err, io.EOF):
 			return s.failed(err)
-		case len(ahead) == 0 && objects == 0 && s.complaint != nil:
-			return s.complaint
+		case len(ahead) == 0 && objects == 0 && s.kubectlError != nil:
+			return s.kubectlError
 		case len(ahead) == 0 && s.documents == 0:
 			return faultAt(1, errors.New("no Kubernetes objects: the input is empty, or not from "+s.command))
 		case len(ahead) == 0:
@@ -170,8 +170,8 @@ func (s *stream) skipLine() error {
 	case strings.Contains(line, "\x00"):
 		return faultAt(at, errors.New("not text in UTF-8, or in UTF-16 with a byte order mark"))
 	case refusal.MatchString(line):
-		if s.complaint == nil {
-			s.complaint = faultAt(at, errors.New("no objects, as kubectl failed: "+line))
+		if s.kubectlError == nil {
+			s.kubectlError = faultAt(at, errors.New("no objects, as kubectl failed: "+line))
 		}
 	case text.Pasted(line):
 	case table.MatchString(line):

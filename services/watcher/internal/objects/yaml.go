@@ -175,7 +175,7 @@ func (r *yamlReader) emitPiece(p piece, last bool, emit func(document) error) er
 	r.converted.line = p.line
 	return r.converted.readDocument(func(doc document) error {
 		r.sawObject()
-		doc.unsealed = last
+		doc.mayBeCut = last
 		return emit(doc)
 	})
 }

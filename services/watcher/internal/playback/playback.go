@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
@@ -120,7 +121,7 @@ func (p *Player) Problem() error { return nil }
 // Play returns at the recording's end. What was due before it was called is applied unpublished; then it calls
 // lead, once, which must return when the sender has listed it.
 func (p *Player) Play(ctx context.Context, f *sender.Sender, compactor *kubecache.Compactor, logs *timeline.Logs, resumed bool, lead func()) error {
-	s := &show{Player: p, ctx: ctx, sender: f, logs: logs, lead: lead}
+	s := &run{Player: p, ctx: ctx, sender: f, logs: logs, lead: lead}
 	if resumed {
 		s.past = p.clock()
 	}
@@ -133,20 +134,23 @@ func (p *Player) Play(ctx context.Context, f *sender.Sender, compactor *kubecach
 	}
 	p.upTo.Store(nil)
 	s.do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now) })
-	s.goLive()
+	s.startSending()
 	return nil
 }
 
-type show struct {
+// run is one call of Play, as the timeline's listener.
+type run struct {
 	*Player
 	ctx    context.Context
 	sender *sender.Sender
 	logs   *timeline.Logs
-	past   time.Time
-	lead   func()
+	// past is how far an earlier process had played.
+	past time.Time
+	// lead is nil once it has been called.
+	lead func()
 }
 
-func (s *show) goLive() {
+func (s *run) startSending() {
 	if s.lead != nil {
 		s.sender.Do(func(b *kubecache.Builder, _ time.Time) { timeline.AwaitOwners(b) })
 		s.lead()
@@ -154,29 +158,28 @@ func (s *show) goLive() {
 	}
 }
 
-func (s *show) Listed(time.Time) error { return nil }
+func (s *run) Listed(time.Time) error { return nil }
 
-func (s *show) Reach(at time.Time) error {
+func (s *run) Reach(at time.Time) error {
 	if at.After(s.past) {
-		s.goLive()
+		s.startSending()
 	}
 	s.upTo.Store(&at)
-	for s.clock().Before(at) && s.ctx.Err() == nil {
-		select {
-		case <-s.ctx.Done():
-		case <-time.After(s.Until(at)):
+	for s.clock().Before(at) {
+		if !await.Sleep(s.ctx, s.Until(at)) {
+			break
 		}
 	}
 	s.do(func(b *kubecache.Builder, now time.Time) { b.Release(now, now.Add(-timeline.OwnerWait)) })
 	return s.ctx.Err()
 }
 
-func (s *show) Take(_ time.Time, object kubecache.Object, deleted bool) {
+func (s *run) Take(_ time.Time, object kubecache.Object, deleted bool) {
 	s.do(func(b *kubecache.Builder, now time.Time) { b.Take(now, object, deleted) })
 }
 
 // do changes the builder, and then gives it the logs that are due.
-func (s *show) do(change func(*kubecache.Builder, time.Time)) {
+func (s *run) do(change func(*kubecache.Builder, time.Time)) {
 	s.sender.Do(func(b *kubecache.Builder, now time.Time) {
 		change(b, now)
 		s.logs.Answer(b, now)

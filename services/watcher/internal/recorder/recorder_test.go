@@ -151,3 +151,21 @@ func TestAConfigMapKeepsItsKeysAndNoValue(t *testing.T) {
 		t.Error("the serial numbers do not follow the values")
 	}
 }
+
+func TestNoValueOfACommandLineOrVariableIsRecorded(t *testing.T) {
+	pod := apitest.Pod("a", "")
+	pod.Annotations = map[string]string{"kubernetes.io/change-cause": "kubectl set env MODE=hush"}
+	app := &pod.Spec.Containers[0]
+	app.Command = []string{"hush", "-uhush", "--level=hush", "KEY=hush", "-Dx=hush", "--", "hush"}
+	app.Args = []string{"--mode", "hush", "-x", "hush", "-hush9hush", "sh -c 'a --b hush'"}
+	app.Env, app.WorkingDir = []corev1.EnvVar{{Name: "MODE", Value: "hush"}}, "/hush"
+	app.LivenessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: app.Command}}}
+	app.Lifecycle = &corev1.Lifecycle{
+		PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: app.Args}},
+		PreStop:   &corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/x?token=hush"}},
+	}
+	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon(*app)}}
+	if out := record(t, policy.Default(), pod); strings.Contains(out, "hush") || !strings.Contains(out, `"--mode"`) {
+		t.Error(out)
+	}
+}

@@ -13,8 +13,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/watcher/internal/objects"
 )
 
-// Audience follows a recording.
-type Audience interface {
+// Listener follows a recording.
+type Listener interface {
 	// Listed says that the objects which predate the recording have all been given.
 	Listed(at time.Time) error
 	// Reach comes before each change after that, and after the last. Its times never decrease.
@@ -24,9 +24,9 @@ type Audience interface {
 }
 
 // Walk reads a recording with all its times moved by shift, and returns the time of its last line.
-// It reads logWait ahead of the audience, so that logs can tell which of them are coming.
-func Walk(name string, r io.Reader, shift time.Duration, compactor *kubecache.Compactor, logs *Logs, audience Audience) (time.Time, error) {
-	w := walk{audience: audience, logs: logs}
+// It reads logWait ahead of the listener, so that logs can tell which of them are coming.
+func Walk(name string, r io.Reader, shift time.Duration, compactor *kubecache.Compactor, logs *Logs, listener Listener) (time.Time, error) {
+	w := walk{listener: listener, logs: logs}
 	var start time.Time
 	listing := true
 	readErr := objects.ReadRecording(name, r, func(change objects.Change) error {
@@ -70,7 +70,7 @@ type line struct {
 }
 
 type walk struct {
-	audience Audience
+	listener Listener
 	logs     *Logs
 	// ahead holds the lines that have been read and not yet played.
 	ahead  []line
@@ -92,7 +92,7 @@ func (w *walk) playBefore(limit time.Time) error {
 		}
 		w.now = l.at
 		w.logs.reach(l.at, l.log)
-		w.audience.Take(l.at, l.object, l.deleted)
+		w.listener.Take(l.at, l.object, l.deleted)
 	}
 	return nil
 }
@@ -100,11 +100,11 @@ func (w *walk) playBefore(limit time.Time) error {
 func (w *walk) reach(at time.Time) error {
 	if !w.synced {
 		w.synced = true
-		if err := w.audience.Listed(w.now); err != nil {
+		if err := w.listener.Listed(w.now); err != nil {
 			return err
 		}
 	}
-	return w.audience.Reach(at)
+	return w.listener.Reach(at)
 }
 
 // predates tells an object that a watch began with from one whose creation it saw.
