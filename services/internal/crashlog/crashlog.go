@@ -87,7 +87,10 @@ func lastFailure(lines []string, entries []entry) failure {
 // rootOf goes back from an error that does not say why to the one that does.
 func rootOf(f failure, lines []string, entries []entry) failure {
 	for range maxSteps {
-		echo := isEcho(f.line) || isOutcome(f.line)
+		if first := firstOfCascade(f, entries); first.end > 0 {
+			return first
+		}
+		echo := isEcho(f.line) || isOutcome(f.line) || isAftermath(f, lines)
 		if f.kind != "" && f.kind != ConnectionFailed || !echo && !isBare(f.line) && f.kind == "" {
 			break
 		}

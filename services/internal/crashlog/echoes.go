@@ -11,6 +11,7 @@ var echoes = []string{
 	"npm err!", "npm error", "error command failed", "elifecycle", "make: ***", "]: *** [", "bundler: failed to load", "rake aborted", "rails aborted",
 	"worker failed to boot", "exited with code", "exited with status", "exited with exit code", "app crashed", "gave up: ", "returned non-zero exit status",
 	"kernel pid terminated", "crash dump is being written", "a complete log of this run", "(core dumped)",
+	"could not create the java virtual machine", "program will exit", "detected by the java runtime", "an error report file", "may contain more information",
 	// Pointers to the log itself.
 	"did not exit normally", "check the logs", "check server logs", "see previous", "see above", "see the log", "for more information", "background on this error",
 	// Servers that are going down.
@@ -43,3 +44,26 @@ func isOutcome(line string) bool { return outcome.MatchString(strings.ToLower(li
 var bare = regexp.MustCompile(`^(?:panic:|FATAL:?|ERROR:?|Error:) (?:[a-z]+ ?){1,3}$|nil pointer dereference`)
 
 func isBare(line string) bool { return bare.MatchString(line) }
+
+// isAftermath reports whether a trace comes from the code that cleans up after another failure.
+func isAftermath(f failure, lines []string) bool {
+	intro := lines[f.start]
+	if above := lastIndex(lines[:f.start], func(line string) bool { return line != "" }); above >= 0 {
+		intro += lines[above]
+	}
+	return f.traced && containsAny(strings.ToLower(intro), "exception ignored in", "atexit", "shutdownhook", "shutdown hook", "destroy method", "during shutdown")
+}
+
+// firstOfCascade reads a server that logs an error in each layer and then aborts. It returns the one that the system gave it, if any.
+func firstOfCascade(last failure, entries []entry) failure {
+	if last.kind != "" || last.traced || last.end == len(entries) || !isEcho(entries[last.end].text) || entries[last.start].level != failed {
+		return failure{}
+	}
+	for i := last.start - 1; i >= max(0, last.start-maxSteps) && entries[i].level >= failed; i-- {
+		f := entries[i].failure(i)
+		if f.explain(); f.kind != "" && !f.kind.network() {
+			return f
+		}
+	}
+	return failure{}
+}

@@ -34,8 +34,11 @@ var (
 	klogLevel = regexp.MustCompile(`^[IWEF]\d{4} `)
 	// otherFrame matches the frames of Ruby, PHP, C and Go's loggers, and Python's pointers into a line.
 	otherFrame = regexp.MustCompile("^\\s*(?:(?:from )?\\S+:\\d+:in [`'][^']*'$|#\\d+ |\\d+: 0x|\\S+\\.go:\\d+(?: \\+0x.*)?$|File \"|goroutine \\d|[\\w./-]+\\.[\\w.()*]+(?:\\(.*\\))?$)")
-	// clientSession is how PostgreSQL logs that it has turned a client away. Its FATAL ends that session only.
-	clientSession = regexp.MustCompile(`^\[\d+\] (?:\S+ )?FATAL:  (?:password auth|no pg_hba|role "|database "|sorry, too many|remaining connection|connection to client)`)
+	// erlangFrame is a frame or an empty line of a report, of which each line has the logger's prefix.
+	erlangFrame = regexp.MustCompile(`<\d+\.\d+\.\d+>(?: +=+| {3,}\S.*)?$`)
+	// clientSession is how PostgreSQL and nginx log an error that ends one client's session, and not the server.
+	clientSession = regexp.MustCompile(`^\[\d+\] (?:\S+ )?FATAL:  (?:password auth|no pg_hba|role "|database "|sorry, too many|remaining connection|connection to client)|` +
+		`^\[(?:error|crit)\] \d+#\d+: \*\d+ `)
 	// dotnetHeading stands on a line of its own, above its message.
 	dotnetHeading = regexp.MustCompile(`^(?:info|warn|fail|crit|dbug): \S+\[\d+\]$`)
 	usageHeading  = regexp.MustCompile(`(?i)^(?:usage\b|(?:global |available )?(?:flags|options|commands|examples|aliases):$|(?:try|use|run|see) .*(?:--help|-h)\b)`)
@@ -89,7 +92,7 @@ func levelOf(line, text string) level {
 		return l
 	}
 	switch lower := strings.ToLower(text); {
-	case containsAny(lower, "segmentation fault", "fatal error", "terminate called"):
+	case containsAny(lower, "segmentation fault", "fatal error", "terminate called", ") at pc=0x"):
 		return fatal
 	case containsAny(lower, "warning:", " 0 failed", " 0 errors"):
 		return warning
@@ -101,7 +104,9 @@ func levelOf(line, text string) level {
 	return plain
 }
 
-func isFrame(line string) bool { return inTrace(line) || otherFrame.MatchString(line) }
+func isFrame(line string) bool {
+	return inTrace(line) || otherFrame.MatchString(line) || strings.Contains(line, "] <") && erlangFrame.MatchString(line)
+}
 
 // classify returns an entry for each line.
 func classify(lines []string) []entry {
@@ -109,6 +114,8 @@ func classify(lines []string) []entry {
 	for i := 0; i < len(lines); i++ {
 		line := lines[i]
 		indented := isIndented(line) && !hasAnyPrefix(strings.TrimSpace(line), "** (", "what():", "[", "WARN ", "INFO ", "ERROR ")
+		// Some frameworks set an error off with an empty line and an indent.
+		indented = indented && (i == 0 || lines[i-1] != "" || kindOf(strings.ToLower(line)) == "")
 		if indented || !strings.ContainsFunc(line, isWordRune) || isFrame(line) || usageHeading.MatchString(line) {
 			continue
 		}
@@ -185,7 +192,7 @@ func outlived(after []entry) bool {
 		switch {
 		case farewell.MatchString(lower) || isEcho(e.text):
 			continue
-		case e.level <= calm && lifeSign.MatchString(lower):
+		case isLifeSign(e):
 			return true
 		case e.level == calm:
 			ordinary++
@@ -227,8 +234,10 @@ func lastError(entries []entry, from int) failure {
 	return entries[best].failure(best)
 }
 
+// isLifeSign passes over advice, which uses the same words.
 func isLifeSign(e entry) bool {
-	return e.level <= calm && lifeSign.MatchString(strings.ToLower(e.text))
+	lower := strings.ToLower(e.text)
+	return e.level <= calm && lifeSign.MatchString(lower) && !containsAny(lower, "make sure", "ensure", "check ", "verify ", "is the server", " not ")
 }
 
 // lastWarning returns the last of the entries if it warns of a known kind of error.

@@ -57,16 +57,18 @@ var wordings = []wording{
 	{kind: LoginRefused, phrases: []string{"does not exist"}, pattern: regexp.MustCompile(`(?:fatal|28000): +role "`)},
 	{kind: ResolverDown, phrases: []string{":53"}, pattern: regexp.MustCompile(`lookup \S+ on \S+:53: .*(?:i/o timeout|connection refused|no route to host)`)},
 	{kind: NoSuchHost, phrases: []string{
-		"no such host", "enotfound ", "eai_again", "unknownhostexception", "name or service not known", "failure in name resolution", "could not translate host name",
+		"no such host", "eai_again", "unknownhostexception", "name or service not known", "failure in name resolution", "could not translate host name",
 		"host not found", "could not resolve host", "could not resolve address", "name does not resolve", "nodename nor servname", "no address associated with",
 		"getaddrinfo failed", "unknown mysql server host", "unknown server host", "nxdomain", "bad address '", "failed to lookup address", "server misbehaving",
 		"dns resolution failed", "unresolvedaddressexception", "no resolvable bootstrap urls", "unable to resolve host", "produced zero addresses",
-	}, unless: []string{"modulenotfound", "filenotfound"}},
+	}},
+	{kind: NoSuchHost, phrases: []string{"enotfound"}, pattern: regexp.MustCompile(`\benotfound\b`)},
 	{kind: ConnectionRefused, phrases: []string{"connection refused", "econnrefused", "connectionrefused", "actively refused"}},
 	{kind: ConnectionRefused, phrases: []string{" refused"}, pattern: regexp.MustCompile(`connection to \S+ refused`)},
 	{kind: NoRoute, phrases: []string{"no route to host", "ehostunreach", "enetunreach", "network is unreachable", "host is unreachable"}},
 	{kind: ConnectionTimedOut, phrases: []string{
 		"connect timed out", "connection timed out", "connect etimedout", "connecttimeout", "connect timeout", "timed out waiting for connection to", "net::opentimeout",
+		"timeout occurred after waiting",
 	}},
 	{kind: ConnectionTimedOut, phrases: []string{"timeout", "timed out"}, pattern: regexp.MustCompile(
 		`dial tcp \S+ (?:i/o timeout|connect: operation timed out)|connection to server .* timeout expired|can't connect to .*\(timed out\)|timeout connecting to`)},
@@ -74,15 +76,18 @@ var wordings = []wording{
 	{kind: CommandNotFound, phrases: []string{"not found", "no such file"}, pattern: regexp.MustCompile(
 		`(?:^|\] )exec \S+(?: failed)?: no such file|exec user process caused:? "?no such file|exec: "[^"]+": stat |executable file \S+ not found|` +
 			`exec container process .*no such file|^\S*sh: (?:(?:line )?\d+: )?(?:exec: )?(?:line \d+: )?\S+: (?:cannot execute: required file )?not found$|^\S*env: .*no such file`)},
-	{kind: ReadOnlyFileSystem, phrases: []string{"read-only file system", "erofs"}},
+	{kind: ReadOnlyFileSystem, phrases: []string{"read-only file system"}},
+	{kind: ReadOnlyFileSystem, phrases: []string{"erofs"}, pattern: regexp.MustCompile(`\berofs\b`)},
+	{kind: PermissionDenied, phrases: []string{"eacces"}, pattern: regexp.MustCompile(`\beacces\b`)},
 	{
-		kind: PermissionDenied, phrases: []string{"permission denied", "eacces", "operation not permitted", "file.accessdeniedexception", "access to the path"},
+		kind: PermissionDenied, phrases: []string{"permission denied", "operation not permitted", "file.accessdeniedexception", "access to the path"},
 		// Databases and APIs use these words for their own rights.
 		unless: []string{"permission denied for", "permission denied to", "rpc error", " 403", "statuscode.", "permission_denied"},
 	},
 	{kind: ConnectionFailed, phrases: []string{
 		"communications link failure", "nobrokersavailable", "no reachable servers", "run out of available brokers", "failed to connect to all addresses",
-		"broker may not be available", "couldn't connect to server", "none of the specified endpoints were reachable", "it was not possible to connect to the redis",
+		"broker may not be available", "couldn't connect to server", "can't reach database server",
+		"none of the specified endpoints were reachable", "it was not possible to connect to the redis",
 	}},
 	// These words count only with an address, and with no reason after it.
 	{kind: ConnectionFailed, phrases: []string{"connect to"}, pattern: regexp.MustCompile(

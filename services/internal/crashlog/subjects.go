@@ -90,7 +90,8 @@ func port(digits string) int {
 var documentation = regexp.MustCompile(`(?i)\b(?:see|visit|refer to|error at|read more at):? \(?https?://.*`)
 
 func remoteAddress(message string) Address {
-	message = documentation.ReplaceAllLiteralString(message, "")
+	// gRPC puts the family before an address.
+	message = strings.NewReplacer("ipv4:", "", "ipv6:", "").Replace(documentation.ReplaceAllLiteralString(message, ""))
 	tried, url := findAddress(message, dialled), findAddress(message, urlAddress)
 	if isIP(tried.Host) && url.Port == tried.Port && !isIP(url.Host) && !strings.Contains(message, "proxyconnect") {
 		url.IP = tried.Host

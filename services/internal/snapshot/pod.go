@@ -99,6 +99,8 @@ type Container struct {
 	StartupSettings   ProbeSettings `json:"startupSettings,omitzero"`
 	// Ports holds the first 32 that it declares. A process may listen on others too.
 	Ports []Port `json:"ports,omitempty"`
+	// ClaimMounts holds the places where it can write to a PersistentVolumeClaim. It is set once a run has ended.
+	ClaimMounts []ClaimMount `json:"claimMounts,omitempty"`
 	// ProbeDelay is the startup probe's whole allowance plus the readiness probe's initial delay.
 	ProbeDelay time.Duration `json:"probeDelay,omitempty"`
 	PostStart  bool          `json:"postStart,omitempty"`
@@ -129,6 +131,12 @@ type Port struct {
 	Number int32  `json:"number"`
 	// Protocol is empty for TCP.
 	Protocol string `json:"protocol,omitempty"`
+}
+
+// ClaimMount is a claim, and the path at which a container has it.
+type ClaimMount struct {
+	Path  string `json:"path"`
+	Claim string `json:"claim"`
 }
 
 // Waiting is why a container does not run.

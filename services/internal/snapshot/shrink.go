@@ -80,7 +80,7 @@ func (b budget) pod(p *Pod) {
 	for i := range p.Containers {
 		c := &p.Containers[i]
 		b.texts(&c.Image, &c.ResizeKey, &c.MemoryLimit, &c.Liveness, &c.Readiness, &c.Startup)
-		c.Ports = first(c.Ports, b.items)
+		c.Ports, c.ClaimMounts = first(c.Ports, b.items), first(c.ClaimMounts, b.items)
 		if c.Waiting != nil {
 			b.texts(&c.Waiting.Reason, &c.Waiting.Message)
 		}

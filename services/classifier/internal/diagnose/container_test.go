@@ -216,3 +216,15 @@ func TestLoggedErrors(t *testing.T) {
 	wantDiagnosis(t, "a panic", in, "UnhandledError, "+self+", "+in.Log.Fingerprint)
 	wantDiagnosis(t, "a trace before a kill", failingContainer(event.LivenessProbeFailed, ran(2, time.Hour), bug), "")
 }
+
+func TestAFullDiskBlamesTheClaimThatHoldsThePath(t *testing.T) {
+	mounts := func(in *Input) {
+		in.Container.ClaimMounts = []snapshot.ClaimMount{{Path: "/data", Claim: "data"}, {Path: "/data/wal/", Claim: "wal"}}
+	}
+	for path, culprit := range map[string]string{
+		"/data/a": "PersistentVolumeClaim shop/data", "/data/wal/1": "PersistentVolumeClaim shop/wal", "/database/a": "Deployment shop/web", "./a": "Deployment shop/web",
+	} {
+		in := failingContainer(event.AbnormalExit, ran(1, time.Hour), mounts, logged("write "+path+": no space left on device"))
+		wantDiagnosis(t, path, in, "DiskFull, "+culprit+", "+path)
+	}
+}

@@ -2,9 +2,11 @@ package diagnose
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/crashlog"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
 // The exit codes of a process that was ended from outside.
@@ -91,8 +93,21 @@ func processError(in *Input, root *crashlog.RootError) *Result {
 	return nil
 }
 
+// diskFull blames a claim only if the path lies in it. A relative path may lie anywhere.
 func diskFull(in *Input, path string) *Result {
-	return found(event.DiskFull, in.workload(), path, "There is no space left"+prefixed(" for ", path)+". Free some, or enlarge the volume.")
+	var holder snapshot.ClaimMount
+	if in.Container != nil {
+		for _, mount := range in.Container.ClaimMounts {
+			if strings.HasPrefix(path+"/", strings.TrimSuffix(mount.Path, "/")+"/") && len(mount.Path) > len(holder.Path) {
+				holder = mount
+			}
+		}
+	}
+	if holder.Claim == "" {
+		return found(event.DiskFull, in.workload(), path, "There is no space left"+prefixed(" for ", path)+". Free some, or enlarge the volume.")
+	}
+	claim := in.object("PersistentVolumeClaim", holder.Claim)
+	return found(event.DiskFull, claim, path, "Claim "+claim.Name+" has no space left for "+path+". Free some, or raise its storage request.", on(claim, "edit"))
 }
 
 func unhandledError(in *Input) *Result {

@@ -53,6 +53,7 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	f.messageLimit = min(maxMessage, maxContainerMessages/max(1, len(p.Status.InitContainerStatuses)+len(p.Status.ContainerStatuses)))
 	s.Containers = f.containers(s.Containers, p.Spec.InitContainers, p.Status.InitContainerStatuses, snapshot.Init)
 	s.Containers = f.containers(s.Containers, p.Spec.Containers, p.Status.ContainerStatuses, snapshot.Regular)
+	addClaimMounts(s.Containers, p)
 	if !slices.ContainsFunc(p.Status.Conditions, func(cond corev1.PodCondition) bool { return cond.Type == corev1.PodReady }) {
 		// As in a trimmed dump.
 		s.ContainersReady = len(s.Containers) > 0 && !slices.ContainsFunc(s.Containers, func(c snapshot.Container) bool { return c.Role != snapshot.Init && !c.Ready })
