@@ -108,3 +108,19 @@ func TestRedactionKeepsWhatAnErrorIsAbout(t *testing.T) {
 		}
 	}
 }
+
+// Each of these repeats what makes the reader look back or ahead, up to the limits of what it reads.
+func BenchmarkHostileLogs(b *testing.B) {
+	for name, unit := range map[string]string{
+		"farewells": "ERROR failed to start\n" + strings.Repeat("stopping now\n", 40), "addresses": "connection refused a.go:1 ",
+		"nesting": `{"error":`, "tracebacks": "Traceback (most recent call last):\n  File \"a\", line 1\nOSError: connection refused\nThe above exception was\n",
+		"headers": "Caused by: a.Error: connection refused " + strings.Repeat("A:1 ", 400) + "\n\tat a.b(c)\n", "pairs": "level=a ",
+	} {
+		log := strings.Repeat(unit, maxLogBytes/len(unit))
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				Read(log)
+			}
+		})
+	}
+}

@@ -34,7 +34,7 @@ var wordings = []wording{
 		unless: []string{"watch", "inotify", "shared memory", "semaphore", "/dev/shm"},
 	},
 	{kind: AddressInUse, phrases: []string{"address already in use", "address in use", "addrinuse", "address is already in use"}},
-	{kind: AddressInUse, phrases: []string{"in use"}, pattern: regexp.MustCompile(`\bport \d+ (?:is |was )?(?:already )?in use`)},
+	{kind: AddressInUse, phrases: []string{"in use"}, pattern: regexp.MustCompile(`\bport \d+ (?:is |was )?(?:already )?in use|port may already be in use`)},
 	{kind: Overloaded, phrases: []string{
 		"too many connections", "too many clients", "remaining connection slots are reserved", "max number of clients reached", "max_user_connections",
 		"no more connections allowed", "maximum connections exceeded", "ora-12516", "ora-00020",

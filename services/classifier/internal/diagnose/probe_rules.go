@@ -11,7 +11,7 @@ import (
 )
 
 func probeWrongPort(f *probeFailure) *Result {
-	if f.protocol != "exec" && f.port == 0 {
+	if f.protocol != "exec" && f.port == 0 && f.says(`"`+f.portName+`"`) {
 		return f.found(event.ProbeWrongPort, "names the port "+f.portName+", which the container does not declare. Correct the name.")
 	}
 	if f.port == 0 || !f.unanswered() || f.provedRight() || f.passing(f.samePort) != nil || slices.Contains(f.Log.Listening, f.port) {
@@ -42,7 +42,7 @@ func probeWrongProtocol(f *probeFailure) *Result {
 		return nil
 	}
 	wrong := func(but string) *Result {
-		return f.found(event.ProbeWrongProtocol, fmt.Sprintf("speaks %s to port %d, %s. Use a probe of the server's protocol, or tcpSocket.", f.protocol, f.port, but))
+		return f.found(event.ProbeWrongProtocol, fmt.Sprintf("speaks %s to port %s, %s. Use the server's protocol, or tcpSocket.", f.protocol, f.portName, but))
 	}
 	switch {
 	case f.says("server gave HTTP response to HTTPS client"):
@@ -93,7 +93,8 @@ const (
 )
 
 func probeTooStrict(f *probeFailure) *Result {
-	if f.Period == 0 || !f.unanswered() && !f.timedOut() {
+	// What refuses a command's connection may be another server.
+	if f.Period == 0 || !f.timedOut() && (!f.unanswered() || f.protocol == "exec") {
 		return nil
 	}
 	if f.name == "readiness" {
@@ -127,8 +128,11 @@ func probeTooStrict(f *probeFailure) *Result {
 
 // neverStarted reports whether every run was killed while it was still starting, with no error to say what held it up.
 func (f *probeFailure) neverStarted(longest time.Duration) bool {
-	if f.wasReady() || f.passing(f.samePort) != nil || f.Log.Kind != "" || f.Log.Unhandled || slices.Contains(f.Log.Listening, f.port) ||
-		len(f.Runs) > 0 && slices.Max(f.Runs) > longest {
+	// A run that ignores SIGTERM can finish starting after the verdict. So that it was up counts for nothing if the probe found the port closed.
+	wasUp := f.wasReady() || f.passing(f.samePort) != nil || slices.Contains(f.Log.Listening, f.port)
+	otherProtocol := slices.ContainsFunc(f.others, func(o probe) bool { return f.samePort(&o) && o.protocol != f.protocol })
+	closed := f.says("connection refused") || f.unanswered() && !otherProtocol && f.Container.RestartCount >= 2
+	if wasUp && !closed || f.Log.Kind != "" || f.Log.Unhandled || len(f.Runs) > 0 && slices.Max(f.Runs) > longest {
 		return false
 	}
 	// Runs that we did not see were short too if they and their back-offs account for the pod's age, less a slow pull.

@@ -76,6 +76,11 @@ func TestProbes(t *testing.T) {
 		"unwell":                 {killed(http, status+"503", web), ""},
 
 		"killed while starting":      {killed(http, refused, web), "ProbeTooStrict" + liveness},
+		"up just too late":           {killed(http, refused, web, logged("listening on :8080")), "ProbeTooStrict" + liveness},
+		"up, and hung":               {killed(http, slow, web, logged("listening on :8080")), ""},
+		"gRPC to an open port":       {killed("grpc :8080", noGRPC, web, readiness("tcp :8080"), wasReady), ""},
+		"a command that is refused":  {killed("exec", "db:5432: connection refused"), ""},
+		"ports that are not known":   {unready("GET :http/", refused), ""},
 		"next to no time":            {killed("grpc :8080", noGRPC, timed(1, 1, 1, 1), ran(137, 8*time.Second)), "ProbeTooStrict" + liveness},
 		"one slow answer kills":      {killed(http, slow, web, timed(60, 1, 2, 1), ran(143, time.Hour)), "ProbeTooStrict" + liveness},
 		"a shorter timeout":          {unready(http, slow, live(http), timed(0, 5, 10, 3)), "ProbeTooStrict" + ready},
