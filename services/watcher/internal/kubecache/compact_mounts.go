@@ -16,7 +16,9 @@ func addClaimMounts(containers []snapshot.Container, p *corev1.Pod) {
 	volumes := first(p.Spec.Volumes, maxMounts)
 	for _, specs := range [][]corev1.Container{p.Spec.InitContainers, p.Spec.Containers} {
 		for i := range specs {
-			at := slices.IndexFunc(containers, func(c snapshot.Container) bool { return (c.Ended != nil || c.Previous != nil) && c.Name == specs[i].Name })
+			at := slices.IndexFunc(containers, func(c snapshot.Container) bool {
+				return (c.Ended != nil || c.Previous != nil) && c.Name == specs[i].Name
+			})
 			if at < 0 {
 				continue
 			}
