@@ -36,7 +36,7 @@ var allFaults = []fault{
 	{name: "nats-disk-full", breaks: []part{natsServers}, stopsNATS: true, inject: fillDisk},
 	{name: "incidents-full", breaks: []part{natsServers}, inject: fillBucket("INCIDENTS")},
 	// A send that could not be recorded is repeated by the next emitter, so none is killed meanwhile.
-	{name: "told-full", breaks: []part{emitters, natsServers}, inject: fillBucket("TOLD")},
+	{name: "told-full", breaks: []part{emitters, natsServers}, inject: fillTold},
 	{name: "garbage", breaks: []part{natsServers}, inject: plantGarbage},
 
 	{name: "redis-restarted", breaks: []part{redisServer}, inject: restartRedis},

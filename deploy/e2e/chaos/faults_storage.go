@@ -59,6 +59,12 @@ func fillBucket(bucket string) func(*rig, *rand.Rand) {
 	}
 }
 
+// fillTold lasts until the emitters have had time to record what they sent meanwhile. They look for room every 5 s.
+func fillTold(r *rig, random *rand.Rand) {
+	fillBucket("TOLD")(r, random)
+	r.t.sleep(10 * time.Second)
+}
+
 // loseAcks lets one publish of each kind reach NATS, and breaks the connection in place of its acknowledgement.
 func loseAcks(r *rig, _ *rand.Rand) {
 	for _, marker := range []string{"PUB crashfeed.snapshots.", "PUB crashfeed.events.", listedWarning} {
