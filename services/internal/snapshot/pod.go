@@ -156,6 +156,8 @@ type End struct {
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
 	// LogPending promises a Log for this end.
 	LogPending bool `json:"logPending,omitempty"`
+	// Dependency is that of Message. It is set only when the end is first shown, and in a full list.
+	Dependency *Dependency `json:"dependency,omitempty"`
 }
 
 // Interrupted reports whether the end is the runtime's placeholder for a container that it lost in a restart.

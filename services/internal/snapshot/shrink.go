@@ -60,7 +60,7 @@ func (b budget) trim(s *Snapshot) {
 		cutRef(&s.Event.Object)
 		b.texts(&s.Event.Reason, &s.Event.Message, &s.Event.Container)
 	case s.Log != nil:
-		s.Log.Text = text.Tail(s.Log.Text, b.items, b.bytes)
+		s.Log.Text, s.Log.Dependency = text.Tail(s.Log.Text, b.items, b.bytes), nil
 	case s.Tick != nil:
 		b.texts(&s.Tick.Problem)
 	case s.Synced != nil:
@@ -87,6 +87,7 @@ func (b budget) pod(p *Pod) {
 		for _, end := range []*End{c.Ended, c.Previous} {
 			if end != nil {
 				b.texts(&end.Reason, &end.Message)
+				end.Dependency = nil
 			}
 		}
 	}
@@ -121,6 +122,7 @@ func (c *Container) trouble() (points int) {
 func (b budget) workload(w *Workload) {
 	b.chain(&w.Chain)
 	b.conditions(w.CreateFailure)
+	w.Services = nil
 	if w.FailedRun != nil {
 		b.texts(&w.FailedRun.Reason, &w.FailedRun.Message)
 	}

@@ -146,6 +146,8 @@ type Log struct {
 	Container   string `json:"container"`
 	ContainerID string `json:"containerID"`
 	Text        string `json:"text,omitempty"`
+	// Dependency is set if the root error is about an address that the watcher knows something of.
+	Dependency *Dependency `json:"dependency,omitempty"`
 	// Running marks the log of a run that has not ended but is not ready. Only a scan sends one, unpromised.
 	Running bool `json:"running,omitempty"`
 }

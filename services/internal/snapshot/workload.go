@@ -29,6 +29,9 @@ type Workload struct {
 
 	// Revisions holds the current revision, then up to three earlier ones, newest first.
 	Revisions []Revision `json:"revisions,omitempty"`
+
+	// Services holds those that select it or may be meant for it. Only a scan sets it.
+	Services []Service `json:"services,omitempty"`
 }
 
 // FailedRun is a Job that gave up, with its condition's reason, message and time.

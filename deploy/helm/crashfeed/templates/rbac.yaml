@@ -2,6 +2,7 @@
 - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
 {{- if not .Values.namespaces }}
 - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}
 - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}

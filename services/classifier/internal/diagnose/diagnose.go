@@ -34,6 +34,10 @@ var rules = []rule{
 	onProbe(probeTooStrict),
 
 	// What it depends on fails.
+	portNotOffered,
+	serviceMisconfigured,
+	dependencyDown,
+	workloadOverloaded,
 	dependencyOverloaded,
 	dependencyUnreachable,
 	clusterDNSDown,

@@ -67,7 +67,7 @@ func nameNotResolved(in *Input) *Result {
 	if in.Log.Kind == crashlog.ResolverDown {
 		summary += " is not resolved, since the resolver at " + in.Log.Resolver + " does not answer. Check the pod's dnsPolicy and dnsConfig."
 	} else {
-		summary += " does not resolve. Check its spelling; a Service of another namespace is NAME.NAMESPACE."
+		summary += " does not resolve" + in.nameAdvice()
 	}
 	return found(event.NameNotResolved, in.workload(), in.Log.Address.String(), summary, kubectl(in.Namespace, "get", "services")).fromLog()
 }

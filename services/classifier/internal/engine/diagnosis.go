@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -45,6 +46,7 @@ func diagnoseLog(step detect.Input, mem *state.Memory, cluster string, log *snap
 	}
 	run.End.LogPending = false
 	run.Read(log.Text)
+	run.End.Dependency = cmp.Or(log.Dependency, run.End.Dependency)
 	mem.SavePod(p)
 	w := p.Workload
 	if w.Open == nil || w.Open.ID != p.Incident {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -193,7 +194,7 @@ func (mem *Memory) TakeLog(cluster string, log *snapshot.Log) *Workload {
 		// Where a dump names no container ids, a log is the newest end's.
 		for i := range slices.Backward(h.Pending) {
 			if x := &h.Pending[i]; x.ContainerID() == log.ContainerID && !log.Running {
-				x.Log, x.LogPending = log.Text, false
+				x.Log, x.LogPending, x.Dependency = log.Text, false, cmp.Or(log.Dependency, x.Dependency)
 				mem.SavePod(p)
 				break
 			}

@@ -49,6 +49,7 @@ type Builder struct {
 	related  map[kindIn]map[string]Object
 	complete map[kindIn]bool
 	index    index
+	services services
 	// pendingLogs holds the ids of the containers whose log was promised.
 	pendingLogs map[string]struct{}
 
@@ -79,7 +80,7 @@ func New(compactor *Compactor, options Options) *Builder {
 	return &Builder{
 		options: options, compactor: compactor,
 		spaces: map[string]*space{}, nodes: map[string]*node{}, events: map[Key]*kubeEvent{},
-		related: map[kindIn]map[string]Object{}, complete: map[kindIn]bool{}, index: newIndex(),
+		related: map[kindIn]map[string]Object{}, complete: map[kindIn]bool{}, index: newIndex(), services: newServices(),
 		pendingLogs: map[string]struct{}{}, watched: map[string]bool{}, holding: map[*space]struct{}{},
 	}
 }

@@ -70,6 +70,8 @@ var Kinds = []*KindInfo{
 
 	row(corev1.SchemeGroupVersion, (*Compactor).claim, KindInfo{
 		Resource: "persistentvolumeclaims", Optional: true, store: relatedStore{}, Without: "no diagnosis says why a claim is unbound or its volume not attached"}),
+	row(corev1.SchemeGroupVersion, (*Compactor).service, KindInfo{
+		Resource: "services", Optional: true, store: relatedStore{}, Without: "an address in a log is not traced to the workload behind it"}),
 }
 
 // row completes a kind with its Go type, whose name is the kind's.

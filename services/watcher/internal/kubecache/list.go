@@ -97,6 +97,7 @@ func (b *Builder) listPod(p *pod, first bool) {
 		return
 	}
 	s := p.snapshot()
+	b.resolveLastWords(s)
 	if first {
 		b.fetchLogsOfDown(p.node, s)
 	}

@@ -47,6 +47,7 @@ func (b *Builder) noteEnds(p *pod, packed packedPod, s *snapshot.Pod, deleted bo
 			}
 			ended = true
 			if !deleted {
+				end.Dependency = b.dependency(s.Namespace, end.Message)
 				b.fetchLog(p.node, s, c, end)
 			}
 		}
@@ -145,7 +146,8 @@ func (b *Builder) Log(now time.Time, request LogRequest, text string) {
 	delete(b.pendingLogs, request.ContainerID)
 	b.send(&snapshot.Snapshot{Log: &snapshot.Log{
 		Namespace: request.Namespace, PodUID: request.PodUID, Container: request.Container, ContainerID: request.ContainerID, Text: text,
-		Running: request.Running,
+		Dependency: b.dependency(request.Namespace, text),
+		Running:    request.Running,
 	}})
 }
 

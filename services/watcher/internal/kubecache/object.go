@@ -59,6 +59,9 @@ type ownerObject struct {
 	workload snapshot.Workload
 	created  time.Time
 	revision *revision
+	// podLabels holds those of its pod template, and reportsReady is true if its status counts a ready pod.
+	podLabels    map[string]string
+	reportsReady bool
 }
 
 type nodeObject struct {

@@ -29,6 +29,7 @@ type pod struct {
 	node     *node
 	// ownerSlot and nodeSlot are its places in those two's lists, so that it leaves them in constant time.
 	ownerSlot, nodeSlot int32
+	readiness           readiness
 	warned, gone        bool
 }
 
@@ -93,6 +94,7 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 	b.setNode(p, next.Node.Name)
 	p.bare, p.rv, p.joins = o.bare, o.rv, b.join(p)
 	p.complete(next)
+	p.readiness = readinessOf(next)
 	if next.Terminal() {
 		// As in Kubernetes' own claim protection, a pod that has ended uses none.
 		b.setClaims(p, nil)

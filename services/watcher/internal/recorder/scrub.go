@@ -28,10 +28,10 @@ import (
 var (
 	keptFields = strings.Fields(`APIGroup APIVersion Kind Name Namespace ResourceVersion Finalizers Type FieldPath Component ReportingController
 		Image ContainerID StrVal NodeName NominatedNodeName ServiceAccountName SchedulerName PriorityClassName StorageClassName
-		ClaimName SecretName ContainerName Resource Key Values TopologyKey HostIP PodIP Address BootID KubeletVersion
+		ClaimName SecretName ContainerName Resource Key Values TopologyKey HostIP PodIP Address BootID KubeletVersion ClusterIP ClusterIPs
 		UpdateRevision CurrentRevision Schedule TimeZone`)
-	redactedFields = strings.Fields(`Message Reason Host Service`)
-	labelFields    = strings.Fields(`Labels MatchLabels NodeSelector`)
+	redactedFields = strings.Fields(`Message Reason Host Service ExternalName`)
+	labelFields    = strings.Fields(`Labels MatchLabels NodeSelector Selector`)
 	droppedFields  = strings.Fields(`ManagedFields Images`)
 )
 
