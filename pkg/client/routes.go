@@ -35,7 +35,9 @@ func (s Scope) values() url.Values {
 // Filter selects incidents, crashes or events.
 type Filter struct {
 	Scope
-	Cause       event.Cause
+	Cause event.Cause
+	// Reason is that of the diagnosis. The api refuses one that it does not know.
+	Reason      event.Reason
 	MinSeverity event.Severity
 	// Since is an RFC 3339 time, or an age such as "1h" or "7d".
 	Since string
@@ -44,18 +46,21 @@ type Filter struct {
 func (f Filter) values() url.Values {
 	v := f.Scope.values()
 	v.Set("cause", string(f.Cause))
+	v.Set("reason", string(f.Reason))
 	v.Set("severity", string(f.MinSeverity))
 	v.Set("since", f.Since)
 	return v
 }
 
-// HistoryQuery selects incidents or crashes.
+// HistoryQuery selects incidents, outages or crashes.
 type HistoryQuery struct {
 	Filter
 	State       event.State
 	Fingerprint string
 	// Until is written like Since.
 	Until string
+	// Outage is for incidents only: the id of any member of one, or NoOutage.
+	Outage string
 }
 
 func (q HistoryQuery) values() url.Values {
@@ -63,6 +68,7 @@ func (q HistoryQuery) values() url.Values {
 	v.Set("state", string(q.State))
 	v.Set("fingerprint", q.Fingerprint)
 	v.Set("until", q.Until)
+	v.Set("outage", q.Outage)
 	return v
 }
 
@@ -109,7 +115,7 @@ func (c *Client) Incidents(ctx context.Context, query HistoryQuery, page Page) (
 	return list[event.Incident](ctx, c, "incidents", query.values(), page)
 }
 
-// IncidentsWithSilences is Incidents, and also says which are silenced.
+// IncidentsWithSilences is Incidents, and also says which are silenced and which are in an outage.
 func (c *Client) IncidentsWithSilences(ctx context.Context, query HistoryQuery, page Page) (List[Incident], error) {
 	return list[Incident](ctx, c, "incidents", query.values(), page)
 }
@@ -122,6 +128,16 @@ func (c *Client) Incident(ctx context.Context, id string) (IncidentDetail, error
 // IncidentWhere is Incident with only what came from the pods that a label selector selects.
 func (c *Client) IncidentWhere(ctx context.Context, id, labelSelector string) (IncidentDetail, error) {
 	return fetch[IncidentDetail](ctx, c, request{path: item("incidents", id), query: url.Values{"labelSelector": {labelSelector}}})
+}
+
+// Outages lists the outages of which any member matches, newest first. The query's State is the outage's own.
+func (c *Client) Outages(ctx context.Context, query HistoryQuery, page Page) (List[Outage], error) {
+	return list[Outage](ctx, c, "outages", query.values(), page)
+}
+
+// Outage returns the outage that an incident is a member of, among the pods that a label selector selects. That may be empty.
+func (c *Client) Outage(ctx context.Context, memberID, labelSelector string) (Outage, error) {
+	return fetch[Outage](ctx, c, request{path: item("outages", memberID), query: url.Values{"labelSelector": {labelSelector}}})
 }
 
 // Crashes lists crashes, newest first.

@@ -39,6 +39,8 @@ type Crash struct {
 // Incident is an incident with what the api knows about it.
 type Incident struct {
 	event.Incident
+	// Outage is absent for an incident that stands alone.
+	Outage *OutageLink `json:"outage,omitempty"`
 	// Silenced is true while it is open and silences mute all of it.
 	Silenced bool `json:"silenced,omitempty"`
 }
@@ -46,6 +48,8 @@ type Incident struct {
 // IncidentDetail is an incident with its history.
 type IncidentDetail struct {
 	event.Incident
+	// Outage is absent for an incident that stands alone.
+	Outage *OutageLink `json:"outage,omitempty"`
 	// Silenced is true while it is open and silences mute all of it. Silences then holds those.
 	Silenced bool      `json:"silenced,omitempty"`
 	Silences []Silence `json:"silences,omitempty"`
@@ -139,7 +143,9 @@ type WhyWorkload struct {
 // WhyIncident is an incident with what each sink did about it.
 type WhyIncident struct {
 	event.Incident
-	Deliveries []Delivery `json:"deliveries"`
+	// Outage is absent for an incident that stands alone.
+	Outage     *OutageLink `json:"outage,omitempty"`
+	Deliveries []Delivery  `json:"deliveries"`
 	// Silenced is true while it is open and silences mute all of it. Silences holds the active ones that cover any of it.
 	Silenced bool      `json:"silenced,omitempty"`
 	Silences []Silence `json:"silences,omitempty"`

@@ -41,3 +41,13 @@ type OutageMember struct {
 	// IsRoot is true for an incident of the root itself.
 	IsRoot bool `json:"isRoot,omitempty"`
 }
+
+// OutageLink names the outage that an incident is a member of.
+type OutageLink struct {
+	ID    string        `json:"id"`
+	Root  event.Culprit `json:"root"`
+	Title string        `json:"title"`
+}
+
+// NoOutage, as HistoryQuery.Outage, selects the incidents that stand alone.
+const NoOutage = "none"

@@ -57,6 +57,11 @@ const (
 	KindZone = "Zone"
 )
 
+// AsCulprit is how a diagnosis names the workload or node itself.
+func (a About) AsCulprit() Culprit {
+	return Culprit{Kind: a.Workload.Kind, Namespace: a.Namespace, Name: a.Workload.Name}
+}
+
 // IsObject reports whether the culprit is an object of the Kubernetes API.
 func (c Culprit) IsObject() bool { return c.Namespace != "" || c.Kind == KindNode }
 

@@ -189,7 +189,8 @@ func TestOpenAPIDescribesEveryField(t *testing.T) {
 	}
 	for name, typ := range map[string]reflect.Type{
 		"IncidentList": reflect.TypeFor[client.List[client.Incident]](), "IncidentDetail": reflect.TypeFor[client.IncidentDetail](),
-		"CrashList": reflect.TypeFor[client.List[client.Crash]](), "Stats": reflect.TypeFor[client.Stats](),
+		"OutageList": reflect.TypeFor[client.List[client.Outage]](),
+		"CrashList":  reflect.TypeFor[client.List[client.Crash]](), "Stats": reflect.TypeFor[client.Stats](),
 		"PodList": reflect.TypeFor[client.List[client.Pod]](), "ClaimList": reflect.TypeFor[client.List[client.Claim]](),
 		"SilenceList": reflect.TypeFor[client.List[client.Silence]](), "SilenceRequest": reflect.TypeFor[client.SilenceRequest](),
 		"DeadLetterList": reflect.TypeFor[client.List[client.DeadLetter]](), "Why": reflect.TypeFor[client.Why](),

@@ -165,7 +165,7 @@ func TestPageFitsDesktopAndPhoneInBothThemes(t *testing.T) {
 		} {
 			b.visit(view[0])
 			b.sees(view[1:]...)
-			b.await("[...document.querySelectorAll('header *, main *')].every(e => e.getBoundingClientRect().right <= innerWidth)")
+			b.await(fitsTheScreen)
 			b.screenshot(screen.name + "-" + strings.ReplaceAll(cmp.Or(view[0], "overview"), "/", "-"))
 		}
 	}
@@ -333,4 +333,79 @@ func TestPageEventSourceOutlastsARestartOfNATS(t *testing.T) {
 	eventually(t, "JetStream is back", func() bool { return r.do("GET incidents", "").status == http.StatusOK })
 	after := w.crash(cart, "a", 0)
 	b.await(fmt.Sprintf("early.join() === %q && late.join() === %q", before.ID+","+after.ID, after.ID))
+}
+
+const fitsTheScreen = "[...document.querySelectorAll('header *, main *')].every(e => e.getBoundingClientRect().right <= innerWidth)"
+
+func TestPageOpensOnOutagesAndThenWhatStandsAlone(t *testing.T) {
+	w := newWorld(t)
+	w.source(false)
+	members := w.databaseOutage()
+	r, b := w.start(api.Config{}), openBrowser(t)
+	b.do(chromedp.Navigate(r.url))
+	b.sees("1 outage and 1 other incident", "are down because data/db is", "5 workloads in 3 namespaces", "rollout undo", "Standing alone")
+	b.await("[...document.querySelectorAll('a.incident')].map(row => row.hash).join() === '#/incidents/thumbs'")
+	b.await(`document.querySelector('.chain > li > [href$="/db"] + ul > li > [href$="/checkout"] + ul > li > [href$="/ledger"]')`)
+	for _, width := range []int64{1280, 800, 375} {
+		b.do(chromedp.EmulateViewport(width, 800))
+		for _, theme := range []string{"light", "dark"} {
+			b.await(fmt.Sprintf("(document.documentElement.dataset.theme = %q)", theme))
+			b.await(fitsTheScreen)
+			b.screenshot(fmt.Sprint("outage-", width, "-", theme))
+		}
+	}
+
+	b.do(chromedp.EmulateViewport(1280, 800))
+	b.press(".chain [href$='/ledger']")
+	b.sees("DependencyDown", "It cannot reach shop/checkout.", "Part of an outage")
+	b.screenshot("outage-member")
+	b.press(".member-of a")
+	b.sees("Members", "5 incidents")
+	b.await("(document.querySelector('.chain [href$=\"/invoices\"]').focus(), true)")
+	w.resolve(members["cart"], 0)
+	b.sees("4 still failing of 5 workloads")
+	b.await("document.activeElement.hash === '#/incidents/invoices'")
+	b.screenshot("outage-members")
+
+	b.visit("incidents")
+	b.await("(e => (e?.focus(), e))(document.querySelector('select[name=reason]'))")
+	b.do(chromedp.KeyEvent("U"))
+	b.await("location.hash.includes('reason=UnhandledError') && document.querySelectorAll('a.incident').length === 1")
+	b.visit("outages/thumbs")
+	b.sees("no outage has a member with that id")
+}
+
+func TestPageStaysSmallForAThousandMembersWithHostileText(t *testing.T) {
+	const hostile = `<img src=x onerror="window.ran=1">`
+	w := newWorld(t)
+	w.source(false)
+	root := event.Culprit{Kind: event.KindEndpoint, Name: hostile + strings.Repeat("w", 200) + ".example.com:5432"}
+	var last *event.Incident
+	for n := range 1000 {
+		member := incident(fmt.Sprintf("team-%d/service-%d", n%50, n), event.AbnormalExit, time.Hour-time.Duration(n)*time.Second)
+		member.Diagnosis = &event.Diagnosis{Reason: event.DependencyUnreachable, Culprit: root, Summary: hostile}
+		if n >= 500 {
+			member.Diagnosis.Culprit = last.AsCulprit()
+		}
+		last = member
+		w.open(member)
+	}
+	r, b := w.start(api.Config{}), openBrowser(t)
+	b.do(chromedp.Navigate(r.url))
+	for _, width := range []int64{1280, 375} {
+		b.do(chromedp.EmulateViewport(width, 800))
+		b.sees("1,000 workloads in 50 namespaces", "495 more", "498 more", hostile)
+		b.await("document.querySelectorAll('.box').length < 20 && !window.ran && !document.querySelector('main img') && " + fitsTheScreen)
+		b.screenshot(fmt.Sprint("thousand-", width))
+	}
+	b.press(".box.more")
+	b.sees("50 of 1,000 incidents")
+	b.press("footer a")
+	b.sees("First page", "service-949")
+	b.do(chromedp.KeyEvent("/"))
+	b.retype("namespace", "team-7")
+	b.sees("20 incidents")
+	b.visit("outages")
+	b.sees("Newest first", "1,000 workloads")
+	b.await(fitsTheScreen)
 }

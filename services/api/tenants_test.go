@@ -17,7 +17,11 @@ func tenantsPart(tenant string, cause event.Cause) event.Part {
 		Labels: map[string]string{"app": "worker", "tenant": tenant}, Cause: cause, Causes: []event.Cause{cause}, Summary: tenant + " fails.",
 		CrashCount: 1, Examples: []string{tenant + "-0"}, Failures: []event.Failure{{Cause: cause, Pod: tenant + "-0", Summary: tenant + " failed."}},
 		Evidence: event.Evidence{Log: tenant + " log", LogLine: tenant + " log", Fingerprint: tenant + "-bug"},
-		Notes:    []event.Note{{At: ago(time.Minute), Text: tenant + " runs again."}},
+		Diagnosis: &event.Diagnosis{
+			Reason:  map[string]event.Reason{"acme": event.SecretMissing, "globex": event.ConfigMapMissing}[tenant],
+			Culprit: event.Culprit{Kind: "Secret", Namespace: "saas", Name: tenant}, Summary: tenant + " lacks its key.",
+		},
+		Notes: []event.Note{{At: ago(time.Minute), Text: tenant + " runs again."}},
 	}
 }
 
@@ -67,6 +71,9 @@ func TestEachTenantsFilterFindsItsOwnAndNothingElse(t *testing.T) {
 		{"labelSelector=tenant%3Dacme&fingerprint=acme-bug", "worker", "acme-0"},
 		{"labelSelector=tenant%3Dacme&fingerprint=globex-bug", "", ""},
 		{"labelSelector=tenant%3Dacme&namespace=shop", "", ""},
+		{"labelSelector=tenant%3Dacme&reason=SecretMissing", "worker", "acme-0"},
+		{"labelSelector=tenant%3Dacme&reason=ConfigMapMissing", "", ""},
+		{"reason=SecretMissing", "worker", "acme-0"},
 		{"fingerprint=acme-bug", "worker", "acme-0"},
 	} {
 		equal(t, "incidents?"+c.query, incidentIDs(r, c.query), strings.Fields(c.incidents))

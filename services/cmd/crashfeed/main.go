@@ -85,7 +85,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(runCommand(), demoCommand(), scanCommand(), replayCommand(), clusterCommand())
 	root.AddCommand(configCommand(), sinkCommand())
-	root.AddCommand(remote.Incidents(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters(exitStatus(1)))
+	root.AddCommand(remote.Incidents(), remote.Outages(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters(exitStatus(1)))
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(recordCommand())
 	root.AddCommand(remote.Status(exitStatus(1)), remote.Token(), createSecretCommand())

@@ -19,7 +19,7 @@ var helpGroups = []struct {
 	commands []string
 }{
 	{"Run:", []string{"run", "demo"}},
-	{"Ask a running crashfeed:", []string{"status", "incidents", "pods", "tail", "why", "silence", "dead-letters", "token"}},
+	{"Ask a running crashfeed:", []string{"status", "outages", "incidents", "pods", "tail", "why", "silence", "dead-letters", "token"}},
 	{"Look at a cluster, with no server:", []string{"scan", "probe", "record", "replay"}},
 	{"Set up and maintain:", []string{"doctor", "config", "sink", "cluster"}},
 }

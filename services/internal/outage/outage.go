@@ -114,6 +114,11 @@ func (o *Outage) WithoutLogs() *Outage {
 	return bare
 }
 
+// Link returns what its members say of it. It needs no member's summary or evidence.
+func (o *Outage) Link() client.OutageLink {
+	return client.OutageLink{ID: o.ID(), Root: o.Root.Culprit, Title: o.Title()}
+}
+
 // Public returns the outage as the api, the CLI and replay give it.
 func (o *Outage) Public() client.Outage {
 	public := client.Outage{

@@ -18,7 +18,7 @@ type Root struct {
 
 // itself is an incident's own workload or node as a root.
 func itself(inc *event.Incident) Root {
-	own := Root{Culprit: event.Culprit{Kind: inc.Workload.Kind, Namespace: inc.Namespace, Name: inc.Workload.Name}, Cluster: inc.Cluster}
+	own := Root{Culprit: inc.AsCulprit(), Cluster: inc.Cluster}
 	if inc.Namespace == "" && inc.Workload.Kind != event.KindNode {
 		own.Qualifier = inc.Source
 	}

@@ -86,7 +86,7 @@ func (h *History) bodies(ctx context.Context, incidents []incident) ([]event.Inc
 		if body == nil && err == nil && storeAnswered {
 			h.change(func() {
 				if known := h.incidents[i.id]; known != nil && known.entries == 0 {
-					delete(h.incidents, i.id)
+					h.forget(i.id)
 				}
 			})
 		}
@@ -142,7 +142,7 @@ func (h *History) current(ctx context.Context, incidents []incident) (bodies map
 	defer h.mu.Unlock()
 	for id, body := range bodies {
 		if i := h.incidents[id]; i != nil && i.version <= body.Version {
-			i.learnEvidence(body)
+			h.learnEvidence(i, body)
 		}
 	}
 	return bodies, true

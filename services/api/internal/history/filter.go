@@ -23,13 +23,16 @@ type Filter struct {
 	// Cause selects an incident that has had it, and MinSeverity one that is at least so bad.
 	Cause       event.Cause
 	MinSeverity event.Severity
-	// A crash has the State of its incident, and the Fingerprint that this has for pods with its labels.
+	// A crash has the State of its incident, and the Fingerprint and Reason that this has for pods with its labels.
 	State       event.State
 	Fingerprint string
+	Reason      event.Reason
 	// An incident matches if it was open at any time from Since to Until.
 	Since, Until time.Time
 	// Incident and Pod are for crashes.
 	Incident, Pod string
+	// IDs is for incidents. If it is set, it selects them by id.
+	IDs func(id string) bool
 }
 
 // selects is the test for event.Where.
@@ -77,14 +80,15 @@ func (m *matcher) labelsOf(handle unique.Handle[subject]) map[string]string {
 
 func (m *matcher) incident(i *incident) bool {
 	if i.version == 0 || !is(m.State, i.state) || i.severity.Rank() < m.MinSeverity.Rank() ||
-		!m.Since.IsZero() && i.state != event.Open && i.resolvedAt < m.since || !m.Until.IsZero() && i.openedAt > m.until {
+		!m.Since.IsZero() && i.state != event.Open && i.resolvedAt < m.since || !m.Until.IsZero() && i.openedAt > m.until ||
+		m.IDs != nil && !m.IDs(i.id) {
 		return false
 	}
 	if i.outline == nil {
-		return is(m.Fingerprint, i.fingerprint) && m.anyCause(i.causes...) && m.subject(i.subject)
+		return is(m.Fingerprint, i.fingerprint) && is(m.Reason, i.ties.Value().diagnosis.Reason) && m.anyCause(i.causes...) && m.subject(i.subject)
 	}
 	view, ok := i.outline.Where(m.selects)
-	return ok && m.workload(i.subject.Value()) && m.anyCause(causesOf(view)...) && (is(m.Fingerprint, view.Evidence.Fingerprint) ||
+	return ok && m.workload(i.subject.Value()) && m.anyCause(causesOf(view)...) && m.anyReason(view) && (is(m.Fingerprint, view.Evidence.Fingerprint) ||
 		slices.ContainsFunc(view.Parts, func(p event.Part) bool { return p.Evidence.Fingerprint == m.Fingerprint }))
 }
 
@@ -97,22 +101,49 @@ func (m *matcher) crash(e *entry) bool {
 		of = &incident{}
 	}
 	return is(m.Incident, of.id) && is(m.State, of.state) && is(m.Pod, e.pod.Value()) && int(e.severity) >= m.MinSeverity.Rank() &&
-		m.anyCause(e.cause.Value()) && m.subject(e.subject) && (m.Fingerprint == "" || m.Fingerprint == m.fingerprintOf(e))
+		m.anyCause(e.cause.Value()) && m.subject(e.subject) && m.evidence(e)
 }
 
-// fingerprintOf returns a crash's, which never comes from a pod that the filter does not select.
-func (m *matcher) fingerprintOf(crash *entry) string {
+func (m *matcher) evidence(crash *entry) bool {
+	if m.Fingerprint == "" && m.Reason == "" {
+		return true
+	}
+	has := m.evidenceOf(crash)
+	return is(m.Fingerprint, has.fingerprint) && is(m.Reason, has.reason)
+}
+
+// crashEvidence is what a crash takes from its incident.
+type crashEvidence struct {
+	fingerprint string
+	reason      event.Reason
+}
+
+// evidenceOf never returns what came from a pod that the filter does not select.
+func (m *matcher) evidenceOf(crash *entry) crashEvidence {
 	switch of := crash.incident; {
 	case of == nil || of.version == 0:
 	case of.outline != nil:
 		own := m.labelsOf(crash.subject)
 		if view, ok := of.outline.Where(func(set map[string]string) bool { return maps.Equal(set, own) }); ok {
-			return view.Evidence.Fingerprint
+			return crashEvidence{view.Evidence.Fingerprint, reasonOf(view.Diagnosis)}
 		}
 	case m.subject(of.subject):
-		return of.fingerprint
+		return crashEvidence{of.fingerprint, of.ties.Value().diagnosis.Reason}
 	}
-	return ""
+	return crashEvidence{}
+}
+
+// anyReason judges an incident by its own diagnosis and those of its parts. A nil one, as of a crash event, has none.
+func (m *matcher) anyReason(inc *event.Incident) bool {
+	return m.Reason == "" || inc != nil && (reasonOf(inc.Diagnosis) == m.Reason ||
+		slices.ContainsFunc(inc.Parts, func(p event.Part) bool { return reasonOf(p.Diagnosis) == m.Reason }))
+}
+
+func reasonOf(d *event.Diagnosis) event.Reason {
+	if d == nil {
+		return ""
+	}
+	return d.Reason
 }
 
 // View returns an event as the filter lets it be seen, judged by what it says itself. It is false if the filter does not select it.
@@ -129,7 +160,8 @@ func (f Filter) View(e event.Event) (event.Event, bool) {
 		causes, severity = causesOf(e.Incident), e.Incident.Severity
 	}
 	m := f.matcher()
-	return e, m.covers(nanos(e.Time)) && m.anyCause(causes...) && severity.Rank() >= f.MinSeverity.Rank() && m.workload(subjectOf(e.About()).Value())
+	return e, m.covers(nanos(e.Time)) && m.anyCause(causes...) && m.anyReason(e.Incident) &&
+		severity.Rank() >= f.MinSeverity.Rank() && m.workload(subjectOf(e.About()).Value())
 }
 
 func (m *matcher) covers(at int64) bool {

@@ -156,7 +156,7 @@ func (h *History) startRound(ctx context.Context, stream jetstream.Stream, recon
 		return Position{}, fmt.Errorf("read bucket %s: %w", bus.IncidentsBucket, err)
 	}
 	err = h.readStore(ctx, func(body *event.Incident, partition int) {
-		fresh.incident(body.ID, partition).learn(body, body.OpenedAt)
+		fresh.learn(body, partition, body.OpenedAt)
 	})
 	if fresh.lacksStore = err != nil; fresh.lacksStore {
 		h.log.Warn("listing open incidents from NATS alone until the store answers", "error", err)

@@ -56,7 +56,8 @@ type incident struct {
 	subject     unique.Handle[subject]
 	causes      []event.Cause
 	fingerprint string
-	// outline is set only for one with parts. It has their labels, causes and fingerprints, and no text.
+	ties        unique.Handle[ties]
+	// outline is set only for one with parts. It has their labels, causes, fingerprints and diagnoses, and no sentences.
 	outline              *event.Incident
 	openedAt, resolvedAt int64
 	// entries counts those that point here.
@@ -71,6 +72,8 @@ type index struct {
 	incidents map[string]*incident
 	// lacksStore is true until the store's open incidents have been read.
 	lacksStore bool
+	// grouping gives the outages among all incidents. It is nil from a change in any of them until someone asks.
+	grouping func() *Grouping
 }
 
 func newIndex() index { return index{incidents: map[string]*incident{}} }
@@ -88,7 +91,7 @@ func (x *index) add(e event.Event, sequence uint64, partition int) {
 		added.incident = x.incident(id, partition)
 		added.incident.entries++
 	}
-	if e.Incident != nil && added.incident.learn(e.Incident, e.Time) {
+	if e.Incident != nil && x.learn(e.Incident, partition, e.Time) {
 		added.incident.latest = added.location
 	}
 	x.entries = append(x.entries, added)
@@ -101,30 +104,37 @@ func (x *index) incident(id string, partition int) *incident {
 	return x.incidents[id]
 }
 
-// learn takes over a version of the incident from that time, unless a later one is known.
-func (i *incident) learn(data *event.Incident, at time.Time) bool {
+// learn takes over a version of an incident from that time, unless a later one is known.
+func (x *index) learn(data *event.Incident, partition int, at time.Time) bool {
+	i := x.incident(data.ID, partition)
 	if data.Version < i.version {
 		return false
 	}
 	i.version, i.state, i.severity = data.Version, data.State, data.Severity
 	i.subject, i.causes = subjectOf(data.About), causesOf(data)
 	i.openedAt, i.resolvedAt = nanos(data.OpenedAt, at), nanos(data.ResolvedAt, at)
-	i.learnEvidence(data)
+	x.learnEvidence(i, data)
+	x.grouping = nil
 	return true
 }
 
 // learnEvidence takes over what can change without an event.
-func (i *incident) learnEvidence(data *event.Incident) {
+func (x *index) learnEvidence(i *incident, data *event.Incident) {
+	if now := tiesOf(data); now != i.ties {
+		i.ties, x.grouping = now, nil
+	}
 	i.fingerprint, i.outline = cmp.Or(data.Evidence.Fingerprint, i.fingerprint), nil
 	if len(data.Parts) == 0 {
 		return
 	}
 	i.outline = &event.Incident{
 		About: event.About{Cause: data.Cause}, Causes: data.Causes, Evidence: event.Evidence{Fingerprint: data.Evidence.Fingerprint},
+		Diagnosis: withoutSummary(data.Diagnosis),
 	}
 	for _, p := range data.Parts {
 		i.outline.Parts = append(i.outline.Parts, event.Part{
 			Labels: p.Labels, Cause: p.Cause, Causes: p.Causes, Evidence: event.Evidence{Fingerprint: p.Evidence.Fingerprint},
+			Diagnosis: withoutSummary(p.Diagnosis),
 		})
 	}
 }
@@ -140,12 +150,17 @@ func (x *index) trim(firstSequence uint64, limit int) {
 	for len(x.entries) > limit || len(x.entries) > 0 && x.entries[0].sequence < firstSequence {
 		if i := x.entries[0].incident; i != nil {
 			if i.entries--; i.entries == 0 && i.state != event.Open {
-				delete(x.incidents, i.id)
+				x.forget(i.id)
 			}
 		}
 		x.entries[0] = entry{}
 		x.entries = x.entries[1:]
 	}
+}
+
+func (x *index) forget(id string) {
+	delete(x.incidents, id)
+	x.grouping = nil
 }
 
 // nanos returns the first of the times that is set, or 0.

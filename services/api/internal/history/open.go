@@ -21,7 +21,7 @@ const scanTimeout = 5 * time.Second
 func (h *History) readBucket(ctx context.Context, bucket jetstream.KeyValue) (index, error) {
 	fresh := newIndex()
 	err := eventstream.ListIncidents(ctx, bucket, func(open eventstream.Listed) {
-		fresh.incident(open.Event.Incident.ID, open.Partition).learn(open.Event.Incident, open.Event.Time)
+		fresh.learn(open.Event.Incident, open.Partition, open.Event.Time)
 	}, func(key string, err error) {
 		h.log.Warn("skipped an unreadable open incident", "key", key, "error", err)
 	})
@@ -54,7 +54,7 @@ func (h *History) awaitStore(round context.Context) {
 		err := h.readStore(round, func(body *event.Incident, partition int) {
 			h.change(func() {
 				if round.Err() == nil {
-					h.incident(body.ID, partition).learn(body, body.OpenedAt)
+					h.learn(body, partition, body.OpenedAt)
 				}
 			})
 		})

@@ -3,10 +3,8 @@ package history
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -21,34 +19,19 @@ type Page struct {
 	Continue string
 }
 
-func newestFirst(a, b *incident) int {
-	return cmp.Or(cmp.Compare(b.openedAt, a.openedAt), strings.Compare(a.id, b.id))
-}
-
 // Incidents lists the matching incidents, newest first.
 func (h *History) Incidents(ctx context.Context, f Filter, page Page) (client.List[event.Incident], error) {
 	var list client.List[event.Incident]
-	var after *incident
-	if page.Continue != "" {
-		opened, id, _ := strings.Cut(page.Continue, ".")
-		at, err := strconv.ParseInt(opened, 10, 64)
-		if err != nil || id == "" {
-			return list, ErrBadCursor
-		}
-		after = &incident{id: id, openedAt: at}
+	after, err := parseCursor(page.Continue)
+	if err != nil {
+		return list, err
 	}
 	if err := h.lockFor(ctx, f); err != nil {
 		return list, err
 	}
 	matches := h.matching(f)
 	list.Total = len(matches)
-	matches = slices.DeleteFunc(matches, func(i *incident) bool { return after != nil && newestFirst(i, after) <= 0 })
-	slices.SortFunc(matches, newestFirst)
-	if len(matches) > page.Limit {
-		matches = matches[:page.Limit]
-		last := matches[page.Limit-1]
-		list.Continue = fmt.Sprintf("%d.%s", last.openedAt, last.id)
-	}
+	matches, list.Continue = cut(matches, (*incident).cursor, after, page.Limit)
 	chosen := copies(matches)
 	h.mu.Unlock()
 
@@ -63,9 +46,9 @@ func (h *History) Incidents(ctx context.Context, f Filter, page Page) (client.Li
 	return list, err
 }
 
-// lockFor locks an index that can answer the filter: for a fingerprint, one that knows the open incidents' latest.
+// lockFor locks an index that can answer the filter: for a fingerprint or reason, one that knows the open incidents' latest.
 func (h *History) lockFor(ctx context.Context, f Filter) error {
-	if f.Fingerprint != "" {
+	if f.Fingerprint != "" || f.Reason != "" {
 		if err := h.lock(ctx); err != nil {
 			return err
 		}
@@ -122,7 +105,7 @@ func (h *History) Crashes(ctx context.Context, f Filter, page Page) (client.List
 		case len(chosen) == page.Limit:
 			list.Continue = strconv.FormatUint(chosen[page.Limit-1].sequence, 10)
 		default:
-			chosen = append(chosen, choice{e.location, m.fingerprintOf(&e)})
+			chosen = append(chosen, choice{e.location, m.evidenceOf(&e).fingerprint})
 		}
 	}
 	h.mu.Unlock()
@@ -198,7 +181,7 @@ func (h *History) Workloads(ctx context.Context, cluster string, w selector.Work
 	}
 	defer h.mu.Unlock()
 	matches := h.matching(Filter{Cluster: cluster, Workload: selector.Selector{w}})
-	slices.SortFunc(matches, newestFirst)
+	slices.SortFunc(matches, func(a, b *incident) int { return newestFirst(a.cursor(), b.cursor()) })
 	found := make([]selector.Workload, len(matches))
 	for n, i := range matches {
 		s := i.subject.Value()

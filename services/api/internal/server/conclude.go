@@ -42,15 +42,27 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 	ignored := slices.IndexFunc(w.Pods, func(pod client.Pod) bool { return pod.Ignored != "" })
 	switch {
 	case incident != nil && incident.State == event.Open:
-		return fmt.Sprintf("An incident is open for %s. %s%s", incident.Cause, whoWasTold(incident, anySink), whatMutes(incident))
+		return fmt.Sprintf("An incident is open for %s. %s%s", failure(incident), whoWasTold(incident, anySink), whatMutes(incident))
 	case ignored >= 0:
 		return fmt.Sprintf("Nobody is told, because it is ignored by %s.", w.Pods[ignored].Ignored)
 	case incident != nil && (verdict == nil || !verdict.At.After(incident.ResolvedAt)):
-		return fmt.Sprintf("Its last incident, for %s, ended as %s. %s", incident.Cause, incident.Resolution, whoWasTold(incident, anySink))
+		return fmt.Sprintf("Its last incident, for %s, ended as %s. %s", failure(incident), incident.Resolution, whoWasTold(incident, anySink))
 	case verdict != nil:
 		return fmt.Sprintf("No incident is open. Last seen: %s. Rule: %s.", strings.TrimSuffix(verdict.Seen, "."), strings.TrimSuffix(verdict.Rule, "."))
 	}
 	return "Nothing has happened to it that counts as a failure."
+}
+
+// failure leads with the diagnosis, and names the culprit if that is not the workload itself.
+func failure(incident *client.WhyIncident) string {
+	d := incident.Diagnosis
+	if d == nil {
+		return string(incident.Cause)
+	}
+	if d.Culprit == incident.AsCulprit() {
+		return fmt.Sprintf("%s (%s)", d.Reason, incident.Cause)
+	}
+	return fmt.Sprintf("%s of %s (%s)", d.Reason, d.Culprit, incident.Cause)
 }
 
 func whatMutes(incident *client.WhyIncident) string {
@@ -69,7 +81,8 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 	for _, d := range incident.Deliveries {
 		bySink[d.Sink] = append(bySink[d.Sink], d)
 	}
-	var told, sentences []string
+	var told, folded, sentences []string
+	var foldedInto string
 	for _, sink := range slices.Sorted(maps.Keys(bySink)) {
 		deliveries := bySink[sink]
 		// A crash that got through does not say that the incident did.
@@ -77,6 +90,10 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 			deliveries = news
 		}
 		last := deliveries[len(deliveries)-1]
+		if fold := foldOf(deliveries); fold != nil {
+			folded, foldedInto = append(folded, sink), fold.FoldedInto
+			continue
+		}
 		if slices.ContainsFunc(deliveries, arrived) {
 			told = append(told, sink)
 			if last.EventType == event.TypeResolved && (last.Outcome == client.Retrying || last.Outcome == client.Dead) {
@@ -91,6 +108,9 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 		}
 		sentences = append(sentences, notTold("", last, deliveries))
 	}
+	if len(folded) > 0 {
+		sentences = slices.Insert(sentences, 0, notPaged(folded, incident.Outage, foldedInto))
+	}
 	if len(told) > 0 {
 		sentences = slices.Insert(sentences, 0, "Told: "+strings.Join(told, ", ")+".")
 	}
@@ -101,6 +121,36 @@ func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 		return "No sink has recorded a decision on it."
 	}
 	return "Nobody was told, because no sink is set up."
+}
+
+// foldOf returns the delivery by which one sink folded the incident. It is nil if the sink announced it by itself, before or since.
+func foldOf(deliveries []client.Delivery) *client.Delivery {
+	var fold *client.Delivery
+	for _, d := range deliveries {
+		switch {
+		case d.Outcome == client.Folded:
+			fold = &d
+		case arrived(d) && d.EventType != event.TypeResolved:
+			return nil
+		case (d.Outcome == client.Retrying || d.Outcome == client.Dead) && d.EventType != event.TypeResolved:
+			fold = nil
+		}
+	}
+	return fold
+}
+
+// notPaged can do without the outage, which is gone once the incident proves to have another root or the other members have expired.
+func notPaged(sinks []string, outage *client.OutageLink, page string) string {
+	sentence := "No page or message of its own at " + strings.Join(sinks, ", ") + ", because it "
+	if outage == nil {
+		sentence += "was part of an outage."
+	} else {
+		sentence += "is part of the outage of " + outage.Root.String() + "."
+	}
+	if page != "" {
+		sentence += " It was folded into the one for incident " + page + "."
+	}
+	return sentence
 }
 
 func isOfCrash(d client.Delivery) bool { return d.EventType == event.TypeCrash }

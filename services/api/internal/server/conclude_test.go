@@ -37,3 +37,24 @@ func TestSendThatTimedOutMayHaveArrived(t *testing.T) {
 		t.Errorf("after a retry that was answered: got %q", got)
 	}
 }
+
+func TestAFoldedIncidentIsPartOfItsOutageUntilItIsAnnouncedByItself(t *testing.T) {
+	folded := client.Delivery{Sink: "pager", EventType: event.TypeOpened, Outcome: client.Folded, FoldedInto: "first"}
+	then := func(kind event.Type, outcome client.Outcome) []client.Delivery {
+		return []client.Delivery{folded, {Sink: "pager", EventType: kind, Outcome: outcome}}
+	}
+	const part = "No page or message of its own at pager, because it was part of an outage. It was folded into the one for incident first."
+	for _, c := range []struct {
+		deliveries []client.Delivery
+		want       string
+	}{
+		{then(event.TypeResolved, client.Delivered), part},
+		{then(event.TypeResolved, client.Skipped), part},
+		{then(event.TypeUpdated, client.Delivered), "Told: pager."},
+		{then(event.TypeUpdated, client.Dead), "Not told: pager (dead)."},
+	} {
+		if got := whoWasTold(&client.WhyIncident{Deliveries: c.deliveries}, true); got != c.want {
+			t.Errorf("%+v: got %q", c.deliveries, got)
+		}
+	}
+}

@@ -21,6 +21,13 @@ func (s *Server) incidents(r *request) (client.List[client.Incident], error) {
 	if r.err != nil {
 		return client.List[client.Incident]{}, r.err
 	}
+	outages, err := s.History.Grouping(r.ctx, filter.Labels)
+	if err != nil {
+		return client.List[client.Incident]{}, err
+	}
+	if member := r.text("outage"); member != "" {
+		filter.IDs = outages.Selects(member)
+	}
 	found, err := s.History.Incidents(r.ctx, filter, page)
 	var silences ledger.SilenceSet
 	if slices.ContainsFunc(found.Items, func(i event.Incident) bool { return i.State == event.Open }) {
@@ -28,7 +35,7 @@ func (s *Server) incidents(r *request) (client.List[client.Incident], error) {
 	}
 	list := client.List[client.Incident]{Items: make([]client.Incident, len(found.Items)), Total: found.Total, Continue: found.Continue}
 	for n, incident := range found.Items {
-		list.Items[n] = client.Incident{Incident: incident, Silenced: len(muting(silences, &incident)) > 0}
+		list.Items[n] = client.Incident{Incident: incident, Outage: outages.Link(incident.ID), Silenced: len(muting(silences, &incident)) > 0}
 	}
 	return list, err
 }
@@ -74,7 +81,12 @@ func (s *Server) incident(r *request) (client.IncidentDetail, error) {
 			return client.IncidentDetail{}, err
 		}
 	}
+	outages, err := s.History.Grouping(r.ctx, filter.Labels)
+	if err != nil {
+		return client.IncidentDetail{}, err
+	}
 	answer := detail(story, deliveries)
+	answer.Outage = outages.Link(id)
 	answer.Silences = muting(s.activeSilences(r), &story.Incident)
 	answer.Silenced = len(answer.Silences) > 0
 	return answer, nil

@@ -21,11 +21,13 @@ paths:
         - $ref: '#/components/parameters/workload'
         - $ref: '#/components/parameters/labelSelector'
         - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/reason'
         - $ref: '#/components/parameters/severity'
         - $ref: '#/components/parameters/state'
         - $ref: '#/components/parameters/fingerprint'
         - $ref: '#/components/parameters/since'
         - $ref: '#/components/parameters/until'
+        - {name: outage, in: query, description: 'The id of any member of an outage, for all its members; or none, for the incidents that stand alone.', schema: {type: string}}
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/continue'
       responses:
@@ -39,16 +41,47 @@ paths:
       responses:
         '200': {description: The incident., content: {application/json: {schema: {$ref: '#/components/schemas/IncidentDetail'}}}}
         default: {$ref: '#/components/responses/Error'}
-  /crashes:
+  /outages:
     get:
-      operationId: listCrashes
-      summary: Crashes, the last published first. A crash has the state and fingerprint of its incident.
+      operationId: listOutages
+      summary: Outages, newest first. The filters select those of which any member matches; state is the outage's own.
+      description: Incidents that labelSelector hides are left out before grouping.
       parameters:
         - $ref: '#/components/parameters/cluster'
         - $ref: '#/components/parameters/namespace'
         - $ref: '#/components/parameters/workload'
         - $ref: '#/components/parameters/labelSelector'
         - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/reason'
+        - $ref: '#/components/parameters/severity'
+        - $ref: '#/components/parameters/state'
+        - $ref: '#/components/parameters/fingerprint'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/continue'
+      responses:
+        '200': {description: A page., content: {application/json: {schema: {$ref: '#/components/schemas/OutageList'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /outages/{id}:
+    get:
+      operationId: getOutage
+      summary: One outage, by the id of any of its members.
+      parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/labelSelector'}]
+      responses:
+        '200': {description: The outage., content: {application/json: {schema: {$ref: '#/components/schemas/Outage'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /crashes:
+    get:
+      operationId: listCrashes
+      summary: Crashes, the last published first. A crash has the state, fingerprint and reason of its incident.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - $ref: '#/components/parameters/workload'
+        - $ref: '#/components/parameters/labelSelector'
+        - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/reason'
         - $ref: '#/components/parameters/severity'
         - $ref: '#/components/parameters/state'
         - $ref: '#/components/parameters/fingerprint'
@@ -72,6 +105,7 @@ paths:
         - $ref: '#/components/parameters/workload'
         - $ref: '#/components/parameters/labelSelector'
         - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/reason'
         - $ref: '#/components/parameters/severity'
         - $ref: '#/components/parameters/since'
         - $ref: '#/components/parameters/until'
@@ -90,6 +124,7 @@ paths:
         - $ref: '#/components/parameters/workload'
         - $ref: '#/components/parameters/labelSelector'
         - $ref: '#/components/parameters/cause'
+        - $ref: '#/components/parameters/reason'
         - $ref: '#/components/parameters/severity'
         - $ref: '#/components/parameters/since'
         - {name: kind, in: query, explode: false, schema: {type: array, items: {type: string, enum: [crash, opened, updated, resolved]}}}
@@ -253,6 +288,7 @@ components:
     workload: {name: workload, in: query, description: 'A workload selector: NAME, NAMESPACE/NAME, KIND/NAME or NAMESPACE/KIND/NAME. Except for pods, each part may be a glob.', schema: {type: string}}
     labelSelector: {name: labelSelector, in: query, description: A Kubernetes label selector. Events carry only the allow-listed labels. Of an incident it leaves only what came from the pods that it selects., schema: {type: string}}
     cause: {name: cause, in: query, description: An incident matches any cause that it has had., schema: {type: string}}
+    reason: {name: reason, in: query, description: 'That of the diagnosis, such as DependencyDown. An unknown one is refused, with a list of those that are known.', schema: {type: string}}
     severity: {name: severity, in: query, description: The least severity., schema: {$ref: '#/components/schemas/Severity'}}
     state: {name: state, in: query, schema: {type: string, enum: [open, resolved]}}
     fingerprint: {name: fingerprint, in: query, schema: {type: string}}
@@ -284,6 +320,12 @@ components:
       required: [items]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/ListedIncident'}}
+    OutageList:
+      allOf: [{$ref: '#/components/schemas/Page'}]
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Outage'}}
     CrashList:
       allOf: [{$ref: '#/components/schemas/Page'}]
       type: object
@@ -364,6 +406,7 @@ components:
       type: object
       properties:
         silenced: {type: boolean, description: True while it is open and silences mute all of it.}
+        outage: {$ref: '#/components/schemas/OutageLink'}
     Part:
       description: What an incident says of those of its pods that had the same labels when they failed.
       type: object
@@ -389,6 +432,9 @@ components:
         culprit: {$ref: '#/components/schemas/Culprit'}
         summary: {type: string}
         fromLog: {type: boolean, description: True if a log or termination message was part of the evidence.}
+        image: {type: string, description: "For UnhandledError: the container's image."}
+        node: {type: string, description: 'For TaintNotTolerated and NodeCordoned: the first by name of the nodes that turn the pod away.'}
+        zone: {type: string, description: "For NodeDown: the node's zone."}
     Culprit:
       type: object
       required: [kind]
@@ -396,6 +442,43 @@ components:
         kind: {type: string}
         namespace: {type: string}
         name: {type: string}
+    Outage:
+      description: The incidents of two or more workloads that have one root.
+      type: object
+      required: [id, state, severity, root, title, why, summary, members]
+      properties:
+        id: {type: string, description: That of the earliest member. It can change.}
+        state: {type: string, enum: [open, resolved], description: Open while any member is.}
+        severity: {$ref: '#/components/schemas/Severity'}
+        root: {$ref: '#/components/schemas/Culprit'}
+        title: {type: string, description: Who fails because of what.}
+        why: {type: string, description: What is wrong with the root.}
+        summary: {type: string, description: 'The title, why, and how far it has spread.'}
+        commands: {type: array, items: {type: string}}
+        openedAt: {type: string, format: date-time}
+        resolvedAt: {type: string, format: date-time}
+        members: {type: array, items: {$ref: '#/components/schemas/OutageMember'}, description: 'The earliest first, with those that have ended.'}
+    OutageMember:
+      type: object
+      required: [incidentID, cluster, workload, state, cause]
+      properties:
+        incidentID: {type: string}
+        cluster: {type: string}
+        namespace: {type: string}
+        workload: {$ref: '#/components/schemas/Ref'}
+        state: {type: string, enum: [open, resolved]}
+        cause: {type: string}
+        reason: {type: string}
+        via: {type: string, description: The id of the member that this one blames.}
+        isRoot: {type: boolean, description: True for an incident of the root itself.}
+    OutageLink:
+      description: The outage that an incident is a member of.
+      type: object
+      required: [id, root, title]
+      properties:
+        id: {type: string}
+        root: {$ref: '#/components/schemas/Culprit'}
+        title: {type: string}
     PodCounts:
       type: object
       required: [failing, ready, total]

@@ -103,6 +103,23 @@ func (r *request) checkChoice(name, value string, choices []string) {
 	}
 }
 
+// reason takes any case, as cause does. Unlike causes, reasons are a closed list, so a typo need not pass for good news.
+func (r *request) reason() event.Reason {
+	value := r.text("reason")
+	if value == "" {
+		return ""
+	}
+	var known []string
+	for _, reason := range event.Reasons() {
+		if strings.EqualFold(value, string(reason)) {
+			return reason
+		}
+		known = append(known, string(reason))
+	}
+	r.refuse("reason", "%.64q is unknown%s; the reasons are %s", value, text.Nearest(value, known), strings.Join(known, ", "))
+	return ""
+}
+
 func (r *request) number(name string, otherwise, most int) int {
 	if r.text(name) == "" {
 		return otherwise
@@ -146,7 +163,8 @@ func (r *request) page() history.Page {
 func (s *Server) filter(r *request) history.Filter {
 	f := history.Filter{
 		Cluster: r.text("cluster"), Namespace: r.namespace(), Workload: s.workload(r),
-		Cause: event.Cause(r.text("cause")), Fingerprint: r.text("fingerprint"), Incident: r.text("incident"), Pod: r.text("pod"),
+		Cause: event.Cause(r.text("cause")), Reason: r.reason(),
+		Fingerprint: r.text("fingerprint"), Incident: r.text("incident"), Pod: r.text("pod"),
 		State:       event.State(r.oneOf("state", string(event.Open), string(event.Resolved))),
 		MinSeverity: event.Severity(r.oneOf("severity", string(event.Info), string(event.Warning), string(event.Critical))),
 		Since:       r.time("since"), Until: r.time("until"),

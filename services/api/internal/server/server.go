@@ -63,13 +63,15 @@ type route struct {
 func (s *Server) routes() []route {
 	var (
 		paging  = []string{"limit", "continue"}
-		about   = []string{"cluster", "namespace", "workload", "labelSelector", "cause", "severity", "since"}
+		about   = []string{"cluster", "namespace", "workload", "labelSelector", "cause", "reason", "severity", "since"}
 		listing = slices.Concat(about, paging, []string{"until", "state", "fingerprint"})
 	)
 	with := func(some []string, more ...string) []string { return slices.Concat(some, more) }
 	return []route{
-		{http.MethodGet, "incidents", access.Read, listing, answer(s.incidents)},
+		{http.MethodGet, "incidents", access.Read, with(listing, "outage"), answer(s.incidents)},
 		{http.MethodGet, "incidents/{id}", access.Read, []string{"labelSelector"}, answer(s.incident)},
+		{http.MethodGet, "outages", access.Read, listing, answer(s.outages)},
+		{http.MethodGet, "outages/{id}", access.Read, []string{"labelSelector"}, answer(s.outage)},
 		{http.MethodGet, "crashes", access.Read, with(listing, "incident", "pod"), answer(s.crashes)},
 		{http.MethodGet, "stats", access.Read, with(about, "until", "buckets"), answer(s.stats)},
 		{http.MethodGet, "stream", access.Health, with(about, "kind", access.KeyParameter), s.stream},
@@ -165,7 +167,7 @@ func explain(err error) *client.Error {
 	switch {
 	case errors.Is(err, history.ErrBadCursor):
 		return httperr.Parameter("continue", "%v", err)
-	case errors.Is(err, history.ErrNotFound), errors.Is(err, ledger.ErrNotFound):
+	case errors.Is(err, history.ErrNotFound), errors.Is(err, history.ErrNoOutage), errors.Is(err, ledger.ErrNotFound):
 		return httperr.New(http.StatusNotFound, "%.200v", err)
 	case errors.Is(err, ledger.ErrConflict):
 		return httperr.New(http.StatusConflict, "%.500v", err)

@@ -22,7 +22,7 @@ func detail(story history.Story, deliveries []client.Delivery) client.IncidentDe
 			entry.Text = crashText(e.Crash)
 			crashes++
 		} else {
-			entry.Text = incidentText(e, previous)
+			entry.Text = incidentText(e, previous) + diagnosisText(e.Incident, previous)
 			previous = e.Incident
 		}
 		timeline = append(timeline, entry)
@@ -88,9 +88,19 @@ func incidentText(e event.Event, previous *event.Incident) string {
 	return "Updated. " + now.Summary
 }
 
+// diagnosisText is empty unless the reason or the culprit is new.
+func diagnosisText(now, previous *event.Incident) string {
+	d := now.Diagnosis
+	if d == nil || previous != nil && previous.Diagnosis != nil && previous.Diagnosis.Reason == d.Reason && previous.Diagnosis.Culprit == d.Culprit {
+		return ""
+	}
+	return fmt.Sprintf(" Diagnosed as %s of %s.", d.Reason, d.Culprit)
+}
+
 var deliveryPhrases = map[client.Outcome]string{
 	client.Delivered: "Sent %s to %s",
 	client.Digested:  "Sent %s to %s in a digest",
+	client.Folded:    "Folded %s into its outage at %s",
 	client.Retrying:  "Could not yet send %s to %s",
 	client.Held:      "Held %s back from %s",
 	client.Silenced:  "Silenced %s for %s",

@@ -231,6 +231,10 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 	if err != nil {
 		return err
 	}
+	outages, err := q.History.Grouping(ctx, nil)
+	if err != nil {
+		return err
+	}
 	for _, incident := range incidents.Items {
 		deliveries, err := q.Ledger.History(ctx, &incident)
 		if err != nil {
@@ -241,7 +245,7 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 			return incident.State != event.Open && s.StartsAt.After(incident.ResolvedAt)
 		})
 		w.Incidents = append(w.Incidents, client.WhyIncident{
-			Incident: incident, Deliveries: orEmpty(deliveries),
+			Incident: incident, Outage: outages.Link(incident.ID), Deliveries: orEmpty(deliveries),
 			Silenced: len(muting(silences, &incident)) > 0, Silences: touching,
 		})
 	}

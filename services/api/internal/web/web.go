@@ -3,8 +3,12 @@ package web
 
 import (
 	"embed"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"path"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
 //go:embed static
@@ -24,11 +28,20 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	if name == "/" {
 		name = "/index.html"
 	}
-	body, err := files.ReadFile("static" + name)
+	body, err := read(name)
 	if err != nil {
 		http.NotFound(w, r)
 		return
 	}
 	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)])
 	_, _ = w.Write(body) // A failure means that the browser has gone.
+}
+
+// read also gives the one script that is no file: the reasons that the page offers as a filter, which pkg/event lists.
+func read(name string) ([]byte, error) {
+	if name != "/reasons.js" {
+		return files.ReadFile("static" + name)
+	}
+	reasons, err := json.Marshal(event.Reasons())
+	return fmt.Appendf(nil, "export const reasons = %s;\n", reasons), err
 }

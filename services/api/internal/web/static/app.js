@@ -6,6 +6,7 @@ import { empty } from './parts.js';
 import { deadLetters } from './views/dead-letters.js';
 import { incident } from './views/incident.js';
 import { incidents } from './views/incidents.js';
+import { outage, outages } from './views/outages.js';
 import { overview } from './views/overview.js';
 import { pipeline } from './views/pipeline.js';
 import { pods } from './views/pods.js';
@@ -14,7 +15,7 @@ import { silences } from './views/silences.js';
 
 const pollMillis = 5000;
 const settleMillis = 400;
-const views = new Map(Object.entries({ '': overview, incidents, pods, silences, 'dead-letters': deadLetters, pipeline }));
+const views = new Map(Object.entries({ '': overview, outages, incidents, pods, silences, 'dead-letters': deadLetters, pipeline }));
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector('main');
 
@@ -33,6 +34,7 @@ let wanted = false;
 function chooseView(page, id, query) {
   if (session.access === 'none' || page === 'sign-in') return signIn(start, linkProblem);
   if (page === 'incidents' && id) return incident(id, query);
+  if (page === 'outages' && id) return outage(id, query);
   return views.get(page)?.(query) ?? { title: 'Not found', content: empty('There is no such page') };
 }
 

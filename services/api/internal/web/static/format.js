@@ -39,3 +39,4 @@ export function clock(at, seconds = true) {
 // The api takes this for one kind of workload, where a name alone may be several.
 export const kindAndName = ({ kind, name }) => `${kind}/${name}`;
 export const path = (namespace, name) => (namespace ? `${namespace}/${name}` : name);
+export const culpritName = ({ kind, namespace, name }) => (name ? `${kind} ${path(namespace, name)}` : kind);

@@ -1,10 +1,12 @@
 // Pieces that several views share.
 import { call, get, session, withQuery } from './api.js';
 import { h, region, toast } from './dom.js';
-import { count, when } from './format.js';
+import { count, culpritName, when } from './format.js';
+import { reasons } from './reasons.js';
 
 export const link = (page, parameters) => withQuery(`#/${page}`, parameters);
 export const incidentLink = (id, labelSelector) => link(`incidents/${encodeURIComponent(id)}`, { labelSelector });
+export const outageLink = (id, labelSelector) => link(`outages/${encodeURIComponent(id)}`, { labelSelector });
 
 // A tone is good, warning, critical, info or neutral.
 export const badge = (text, tone = 'neutral') => h('span.badge', { 'data-tone': tone }, text);
@@ -12,6 +14,12 @@ export const state = (text, tone) => h('span.state', { 'data-tone': tone }, text
 export function toneOf(incident) {
   if (incident.state === 'open') return incident.severity;
   return incident.resolution === 'recovered' ? 'good' : 'neutral';
+}
+
+// verdict leads with why it fails, where that is known, and then says what happened.
+export function verdict(incident) {
+  const tone = incident.state === 'open' ? incident.severity : 'neutral';
+  return incident.diagnosis ? [badge(incident.diagnosis.reason, tone), badge(incident.cause)] : badge(incident.cause, tone);
 }
 
 export const ending = ({ resolution }) => (resolution === 'unwatched' ? 'no longer watched' : resolution);
@@ -33,16 +41,17 @@ export function table(items, columns) {
 export const facts = (pairs) => h('dl.facts', Object.entries(pairs).map(([name, value]) => value && [h('dt', name), h('dd', value)]));
 
 // A row that was found by labels leads to the incident as those labels see it.
-export function incidentRows(incidents, labelSelector) {
+export function incidentRows(incidents, labelSelector, { markOutage = true } = {}) {
   return h('ul.rows', incidents.map((incident) => h('li', h('a.incident', { href: incidentLink(incident.id, labelSelector), 'data-tone': toneOf(incident) },
     h('div.what',
-      h('div.line', named(incident.namespace, incident.workload.name), badge(incident.cause, incident.state === 'open' ? incident.severity : 'neutral'),
+      h('div.line', named(incident.namespace, incident.workload.name), verdict(incident),
         incident.silenced && badge('silenced'),
         h('span.muted.small', [
           ending(incident) ?? incident.severity, incident.workload.kind, incident.cluster,
           incident.flaps > 0 && 'flapping', incident.downAgain > 0 && 'went down again',
+          markOutage && incident.outage && `in the outage of ${culpritName(incident.outage.root)}`,
         ].filter(Boolean).join(' · '))),
-      h('p.summary', incident.summary)),
+      h('p.summary', incident.diagnosis?.summary ?? incident.summary)),
     h('div.figures',
       h('span', incident.pods.total > 0 && `${incident.pods.ready}/${incident.pods.total} ready`),
       h('span', incident.crashCount > 0 && count(incident.crashCount, 'crash', 'crashes')),
@@ -54,6 +63,19 @@ export const field = (label, control) => h('label', h('span', label), control);
 export function select(name, value, options) {
   return h('select', { name }, options.map(([key, text]) => h('option', { value: key, selected: key === value }, text)));
 }
+
+// historyFields are the filters of incidents and outages, each as [label, placeholder or choices].
+export const historyFields = {
+  namespace: ['Namespace', 'any'],
+  workload: ['Workload', 'any'],
+  reason: ['Reason', [['', 'Any'], ...reasons.toSorted().map((reason) => [reason, reason])]],
+  cause: ['Cause', 'any'],
+  cluster: ['Cluster', 'any'],
+  fingerprint: ['Fingerprint', 'any'],
+  labelSelector: ['Labels', 'key=value'],
+  state: ['State', [['', 'Any'], ['open', 'Open'], ['resolved', 'Resolved']]],
+  since: ['Period', [['', 'Any'], ['1h', 'Last hour'], ['24h', 'Last day'], ['7d', 'Last week']]],
+};
 
 // filters keeps its values in the address, so that a filtered list can be shared.
 export function filters(page, query, fields) {
@@ -70,7 +92,8 @@ export function filters(page, query, fields) {
 }
 
 // pagedList shows one page of an api list, with links to the next and the first.
-export function pagedList(page, query, noun, draw, nothing, parameters = query) {
+export function pagedList(route, query, noun, draw, nothing, parameters = query) {
+  const [page] = location.hash.slice(2).split('?');
   const element = region((list) => (list.items.length === 0 && !query.continue ? nothing : [
     draw(list.items),
     h('footer', h('span.muted', list.items.length < list.total && `${list.items.length} of `, count(list.total, noun)),
@@ -78,7 +101,7 @@ export function pagedList(page, query, noun, draw, nothing, parameters = query) 
       list.continue && h('a', { href: link(page, { ...query, continue: list.continue }) }, 'Next page')),
   ]));
   element.classList.add('card');
-  element.refresh = async () => element.show(await get(page, { limit: 50, ...parameters }));
+  element.refresh = async () => element.show(await get(route, { limit: 50, ...parameters }));
   return element;
 }
 

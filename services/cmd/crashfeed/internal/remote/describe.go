@@ -16,18 +16,24 @@ import (
 // describeIncident says what, where and how bad; then why; then what to do.
 func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	incident, evidence := detail.Incident, detail.Evidence
-	p.Line(render.Cell{Text: incident.Path(), Colour: render.Bold}, render.Cell{Text: string(incident.Cause), Colour: incidentColour(incident)},
+	p.Line(render.Cell{Text: incident.Path(), Colour: render.Bold}, render.Cell{Text: headline(incident.Cause, incident.Diagnosis), Colour: incidentColour(incident)},
 		render.Cell{Text: fmt.Sprintf("· %s · %d/%d ready", incident.Cluster, incident.Pods.Ready, incident.Pods.Total)})
+	if why := diagnosisOf(incident).Summary; why != "" {
+		p.Line(render.Cell{Text: why})
+	}
 	p.Line(render.Cell{Text: incident.Summary})
+	if detail.Outage != nil {
+		p.Line(render.Cell{Text: memberOf(detail.Outage)})
+	}
 	p.Heading("Incident " + incident.ID)
 	p.Fields(incidentFields(incident)...)
 	render.Section(p, "Silenced by", detail.Silences, silenceColumns(p.Wide))
 	render.Section(p, "Failing pods, by their labels", incident.Parts, []render.Column[event.Part]{
 		{Title: "LABELS", Text: func(part event.Part) string { return render.OrNone(ownLabels(part, incident.Labels)) }},
 		{Title: "PODS", Text: func(part event.Part) string { return render.OrNone(strings.Join(part.Examples, ",")) }},
-		{Title: "CAUSE", Text: func(part event.Part) string { return string(part.Cause) }},
+		{Title: "CAUSE", Text: func(part event.Part) string { return headline(part.Cause, part.Diagnosis) }},
 		{Title: "CRASHES", Text: func(part event.Part) string { return strconv.Itoa(part.CrashCount) }},
-		{Title: "SUMMARY", Text: func(part event.Part) string { return part.Summary }},
+		{Title: "SUMMARY", Text: func(part event.Part) string { return explanation(part.Summary, part.Diagnosis) }},
 	})
 
 	if change := evidence.Change; change != nil {
@@ -66,9 +72,14 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	}
 }
 
+func memberOf(o *client.OutageLink) string {
+	return fmt.Sprintf("Part of an outage: %s. See: crashfeed outages %s", o.Title, o.ID)
+}
+
 func incidentFields(i event.Incident) []render.Field {
 	fields := []render.Field{
 		{Name: "Workload", Value: refName(i.Workload)},
+		{Name: "Culprit", Value: diagnosisOf(i).Culprit.String()},
 		{Name: "State", Value: incidentState(i) + ", " + string(i.Severity)},
 		{Name: "Opened", Value: moment(i.OpenedAt)},
 		{Name: "Resolved", Value: moment(i.ResolvedAt)},

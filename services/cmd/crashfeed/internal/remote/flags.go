@@ -31,10 +31,29 @@ func filterFlags(cmd *cobra.Command, filter *client.Filter) {
 	scopeFlags(cmd, &filter.Scope)
 	flags := cmd.Flags()
 	flags.StringVar((*string)(&filter.Cause), "cause", "", "only this cause, such as OOMKilled")
+	flags.StringVar((*string)(&filter.Reason), "reason", "", "only this reason of a diagnosis, such as DependencyDown")
 	flags.StringVar((*string)(&filter.MinSeverity), "severity", "", "at least this severity: info, warning or critical")
 	flags.StringVar(&filter.Since, "since", "", "start at this `time`: RFC 3339, or an age such as 1h or 7d")
 	render.Complete(cmd, "cause", event.Causes()...)
+	render.Complete(cmd, "reason", event.Reasons()...)
 	render.Complete(cmd, "severity", event.Info, event.Warning, event.Critical)
+}
+
+// historyFlags returns a function that applies --state to the query, and returns what to say if that finds nothing.
+func historyFlags(cmd *cobra.Command, query *client.HistoryQuery, plural string) func() (none string) {
+	const anyState = "all"
+	filterFlags(cmd, &query.Filter)
+	state := cmd.Flags().String("state", string(event.Open), "open, resolved or all")
+	cmd.Flags().StringVar(&query.Until, "until", "", "end at this `time`, written like --since")
+	cmd.Flags().StringVar(&query.Fingerprint, "fingerprint", "", "only "+plural+" with this bug")
+	render.Complete(cmd, "state", event.Open, event.Resolved, anyState)
+	return func() string {
+		if *state == anyState {
+			return "No " + plural + " found."
+		}
+		query.State = event.State(*state)
+		return fmt.Sprintf("No %s %s found. See the others with --state all.", *state, plural)
+	}
 }
 
 func limitFlag(cmd *cobra.Command) func() int {

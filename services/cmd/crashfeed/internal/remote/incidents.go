@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,8 +15,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
-const anyState = "all"
-
 // Incidents is "crashfeed incidents".
 func Incidents() *cobra.Command {
 	cmd := &cobra.Command{
@@ -26,11 +25,8 @@ func Incidents() *cobra.Command {
 	}
 	var query client.HistoryQuery
 	server, format, limit := serverFlags(cmd), render.Flag(cmd), limitFlag(cmd)
-	filterFlags(cmd, &query.Filter)
-	state := cmd.Flags().String("state", string(event.Open), "open, resolved or all")
-	cmd.Flags().StringVar(&query.Until, "until", "", "end at this `time`, written like --since")
-	cmd.Flags().StringVar(&query.Fingerprint, "fingerprint", "", "only incidents with this bug")
-	render.Complete(cmd, "state", event.Open, event.Resolved, anyState)
+	chooseState := historyFlags(cmd, &query, "incidents")
+	cmd.Flags().StringVar(&query.Outage, "outage", "", "only the members of the outage with this `id`, or with none those that stand alone")
 
 	cmd.ValidArgsFunction = completeIDs(server, func(cmd *cobra.Command, api *client.Client) (client.List[event.Incident], error) {
 		return api.Incidents(cmd.Context(), client.HistoryQuery{}, client.Page{})
@@ -44,10 +40,7 @@ func Incidents() *cobra.Command {
 			}
 			return render.Print(cmd.OutOrStdout(), *format, detail, func(p *render.Printer) { describeIncident(p, detail) })
 		}
-		none := "No incidents found."
-		if *state != anyState {
-			query.State, none = event.State(*state), fmt.Sprintf("No %s incidents found. See the others with --state all.", *state)
-		}
+		none := chooseState()
 		incidents, err := client.Collect(limit(), func(page client.Page) (client.List[client.Incident], error) {
 			return api.IncidentsWithSilences(cmd.Context(), query, page)
 		})
@@ -72,19 +65,42 @@ func incidentColumns(items []client.Incident, query client.HistoryQuery, wide bo
 	type row = client.Incident
 	colour := func(i row) render.Colour { return incidentColour(i.Incident) }
 	cluster := func(i row) string { return i.Cluster }
+	diagnosed := func(i row) bool { return i.Diagnosis != nil }
+	grouped := func(i row) bool { return i.Outage != nil }
 	return []render.Column[row]{
 		{Title: "ID", Text: func(i row) string { return i.ID }},
 		{Title: "CLUSTER", Text: cluster, Hidden: !wide && allSame(items, cluster)},
 		{Title: "NAMESPACE", Text: func(i row) string { return render.OrNone(i.Namespace) }, Hidden: query.Namespace != ""},
 		{Title: "WORKLOAD", Text: func(i row) string { return refName(i.Workload) }},
+		{Title: "REASON", Text: func(i row) string { return render.OrNone(string(diagnosisOf(i.Incident).Reason)) }, Hidden: !wide && !slices.ContainsFunc(items, diagnosed)},
 		{Title: "CAUSE", Text: func(i row) string { return string(i.Cause) }},
 		{Title: "SEVERITY", Text: func(i row) string { return string(i.Severity) }, Colour: colour},
 		{Title: "STATE", Text: func(i row) string { return stateOf(i.Incident, i.Silenced) }, Colour: colour},
 		{Title: "READY", Text: func(i row) string { return fmt.Sprintf("%d/%d", i.Pods.Ready, i.Pods.Total) }},
 		{Title: "CRASHES", Text: func(i row) string { return strconv.Itoa(i.CrashCount) }},
 		{Title: "AGE", Text: func(i row) string { return render.Age(i.OpenedAt) }},
-		{Title: "SUMMARY", Text: func(i row) string { return i.Summary }, Hidden: !wide},
+		{Title: "OUTAGE", Text: func(i row) string { return render.OrNone(cmp.Or(i.Outage, &client.OutageLink{}).Root.String()) }, Hidden: !slices.ContainsFunc(items, grouped)},
+		{Title: "SUMMARY", Text: func(i row) string { return explanation(i.Summary, i.Diagnosis) }, Hidden: !wide},
 	}
+}
+
+// diagnosisOf is zero if there is none.
+func diagnosisOf(i event.Incident) *event.Diagnosis { return cmp.Or(i.Diagnosis, &event.Diagnosis{}) }
+
+// headline is such as "MemoryLimitTooLow (OOMKilled)", or the cause alone if the reason is not known.
+func headline(cause event.Cause, d *event.Diagnosis) string {
+	if d == nil {
+		return string(cause)
+	}
+	return fmt.Sprintf("%s (%s)", d.Reason, cause)
+}
+
+// explanation says why it fails if that is known, and else what happened.
+func explanation(summary string, d *event.Diagnosis) string {
+	if d == nil || d.Summary == "" {
+		return summary
+	}
+	return d.Summary
 }
 
 func refName(ref event.Ref) string { return strings.ToLower(ref.Kind) + "/" + ref.Name }
@@ -106,5 +122,5 @@ func incidentColour(i event.Incident) render.Colour {
 	case i.State == event.Resolved: // It ended, and the workload may be no better.
 		return ""
 	}
-	return map[event.Severity]render.Colour{event.Critical: render.Red, event.Warning: render.Yellow}[i.Severity]
+	return render.SeverityColour(i.Severity)
 }

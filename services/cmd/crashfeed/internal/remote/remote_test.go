@@ -37,6 +37,19 @@ func routes() http.Handler {
 	answer(mux, "/api/v1/status", client.Status{Problems: []client.Problem{{Message: "prod is unseen"}}})
 	answer(mux, "/api/v1/incidents", client.List[client.Incident]{Items: []client.Incident{{Incident: incident, Silenced: true}}})
 	answer(mux, "/api/v1/incidents/i1", client.IncidentDetail{Incident: incident, Timeline: []client.TimelineEntry{{Kind: "note", Text: "running again"}}})
+	victim := incident
+	victim.Diagnosis = &event.Diagnosis{Reason: event.DependencyDown, Culprit: event.Culprit{Kind: "StatefulSet", Namespace: "data", Name: "db"}, Summary: "It needs " + hostile}
+	answer(mux, "/api/v1/incidents/victim", client.IncidentDetail{Incident: victim, Outage: &client.OutageLink{ID: "o1", Title: "web is down"}})
+	member := func(name, via string) client.OutageMember {
+		return client.OutageMember{IncidentID: name, Namespace: "shop", Workload: event.Ref{Name: name}, State: event.Open, Via: via}
+	}
+	outage := client.Outage{
+		ID: "o1", State: event.Open, Severity: event.Critical, Root: victim.Diagnosis.Culprit, Title: "web is down", Why: hostile, Commands: []string{"kubectl undo"},
+		Members: []client.OutageMember{member("edge", "web"), member("cart", "db"), member("web", "db"), member("db", "")},
+	}
+	outage.Members[1].State = event.Resolved
+	answer(mux, "/api/v1/outages", client.List[client.Outage]{Items: []client.Outage{outage}})
+	answer(mux, "/api/v1/outages/web", outage)
 	answer(mux, "/api/v1/why", client.Why{Answer: "It was silenced.", Workloads: []client.WhyWorkload{
 		{Cluster: "prod", Namespace: "shop", Workload: event.Ref{Kind: "Deployment", Name: "search"}},
 		{Cluster: "test", Namespace: "shop", Workload: event.Ref{Kind: "StatefulSet", Name: "search"}}, {
@@ -89,7 +102,7 @@ func execute(t *testing.T, line string) string {
 	t.Setenv("CRASHFEED_SERVER", server.URL)
 	t.Setenv("CRASHFEED_TOKEN", "secret")
 	root := &cobra.Command{Use: "crashfeed", SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(Incidents(), Pods(), Tail(), Why(), Silence(), DeadLetters(errors.New("undelivered")))
+	root.AddCommand(Incidents(), Outages(), Pods(), Tail(), Why(), Silence(), DeadLetters(errors.New("undelivered")))
 	var printed, asked strings.Builder
 	root.SetOut(&printed)
 	root.SetErr(&printed)
@@ -112,6 +125,10 @@ func TestCommands(t *testing.T) {
 		"incidents i1":                                      {"shop/web OOMKilled · prod · 0/0 ready", "Log\n  first\n  boom", "running again"},
 		"incidents ../status":                               {"incidents/%2E%2E%2Fstatus", "404"},
 		"incidents --token wrong":                           {"401", "set --token"},
+		"incidents victim":                                  {"shop/web DependencyDown (OOMKilled) · prod · 0/0 ready\nIt needs boom", "web is down. See: crashfeed outages o1", "StatefulSet data/db"},
+		"incidents --reason diskfull --outage none":         {"outage=none&reason=diskfull"},
+		"outages -n shop -o wide":                           {"namespace=shop&state=open", "Warning: prod is unseen", "o1   StatefulSet data/db   critical   open    3/4", "web is down   boom"},
+		"outages web -l a=b":                                {"outages/web?labelSelector=a%3Db", "\n  shop/db ", "db\n  › shop/cart ", "cart\n  › shop/web ", "web\n  › › shop/edge ", "Next\n  kubectl undo"},
 		"pods -n shop":                                      {"NAME    READY   STATUS   RESTARTS   AGE\nweb-1   0/1     Error    3", "\nweb-2"},
 		"pods --limit 1":                                    {"limit=1 ", "Showing 1 of 2."},
 		"tail --kind opened,crash":                          {"kind=opened%2Ccrash", "opened shop/web OOMKilled: boom", "reconnecting"},
@@ -152,7 +169,8 @@ func TestCommands(t *testing.T) {
 
 func TestAnEndedIncidentSaysHowAndAdvisesNoRollback(t *testing.T) {
 	ended := event.Incident{
-		About: event.About{Cause: event.OOMKilled}, State: event.Resolved, Resolution: event.Deleted,
+		Diagnosis: &event.Diagnosis{Reason: event.MemoryLimitTooLow},
+		About:     event.About{Cause: event.OOMKilled}, State: event.Resolved, Resolution: event.Deleted,
 		Evidence: event.Evidence{Commands: []string{"kubectl rollout undo"}},
 	}
 	var out strings.Builder
@@ -160,7 +178,7 @@ func TestAnEndedIncidentSaysHowAndAdvisesNoRollback(t *testing.T) {
 		printEvent(p, event.Event{Type: event.TypeResolved, Incident: &ended})
 		describeIncident(p, client.IncidentDetail{Incident: ended})
 	})
-	if got := out.String(); err != nil || !strings.Contains(got, "deleted, was OOMKilled") || strings.Contains(got, "undo") {
+	if got := out.String(); err != nil || !strings.Contains(got, "deleted, was MemoryLimitTooLow (OOMKilled)") || strings.Contains(got, "undo") {
 		t.Errorf("%v:\n%s", err, got)
 	}
 }

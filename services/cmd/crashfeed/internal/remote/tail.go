@@ -36,12 +36,13 @@ func Tail() *cobra.Command {
 
 func printEvent(p *render.Printer, e event.Event) {
 	about, kind := e.About(), render.Cell{Text: e.Type.Kind()}
+	var diagnosis *event.Diagnosis
 	if e.Incident != nil {
-		kind.Colour = incidentColour(*e.Incident)
+		kind.Colour, diagnosis = incidentColour(*e.Incident), e.Incident.Diagnosis
 	}
-	what := string(about.Cause) + ": " + about.Summary
+	what := headline(about.Cause, diagnosis) + ": " + explanation(about.Summary, diagnosis)
 	if e.Type == event.TypeResolved {
-		what = incidentState(*e.Incident) + ", was " + string(about.Cause)
+		what = incidentState(*e.Incident) + ", was " + headline(about.Cause, diagnosis)
 		if e.Incident.Resolution == event.Unwatched {
 			what += ", and may still be failing"
 		}

@@ -58,8 +58,13 @@ func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool)
 		{Title: "RULE", Text: func(v client.Verdict) string { return v.Rule }},
 	})
 	for _, incident := range w.Incidents {
-		p.Heading(fmt.Sprintf("Incident %s: %s, %s, %s", incident.ID, incident.Cause, incident.Severity, stateOf(incident.Incident, incident.Silenced)))
+		p.Heading(fmt.Sprintf("Incident %s: %s, %s, %s", incident.ID, headline(incident.Cause, incident.Diagnosis), incident.Severity,
+			stateOf(incident.Incident, incident.Silenced)))
+		p.Block(diagnosisOf(incident.Incident).Summary)
 		p.Block(incident.Summary)
+		if incident.Outage != nil {
+			p.Block(memberOf(incident.Outage))
+		}
 		render.Section(p, "Silences on it", incident.Silences, silenceColumns(p.Wide))
 		render.Section(p, "Its deliveries", incident.Deliveries, []render.Column[client.Delivery]{
 			{Title: "TIME", Text: func(d client.Delivery) string { return render.Time(d.At) }},
@@ -67,6 +72,9 @@ func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool)
 			{Title: "EVENT", Text: func(d client.Delivery) string { return render.OrNone(d.EventType.Kind()) }},
 			{Title: "OUTCOME", Text: func(d client.Delivery) string { return string(d.Outcome) }},
 			{Title: "REASON", Text: func(d client.Delivery) string {
+				if d.FoldedInto != "" {
+					return "(into " + d.FoldedInto + ") " + d.Reason
+				}
 				if d.MayHaveArrived {
 					return "(it may have arrived) " + d.Reason
 				}

@@ -1,10 +1,10 @@
 import { get } from '../api.js';
 import { h, region } from '../dom.js';
-import { clock, count, duration, kindAndName, path, when } from '../format.js';
-import { badge, card, chips, command, empty, ending, facts, incidentLink, link, named, state, table, toneOf } from '../parts.js';
+import { clock, count, culpritName, duration, kindAndName, path, when } from '../format.js';
+import { badge, card, chips, command, empty, ending, facts, incidentLink, link, named, outageLink, state, table, toneOf, verdict } from '../parts.js';
 
 const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning' };
-const outcomeTones = { delivered: 'good', digested: 'good', retrying: 'warning', dead: 'critical' };
+const outcomeTones = { delivered: 'good', digested: 'good', folded: 'good', retrying: 'warning', dead: 'critical' };
 
 function head(incident, labelSelector) {
   const { cluster, namespace, workload } = incident;
@@ -15,14 +15,19 @@ function head(incident, labelSelector) {
   };
   return h('div.heading',
     h('div',
-      h('div.line', h('h1', named(namespace, workload.name)), badge(incident.cause, incident.state === 'open' ? incident.severity : 'neutral'),
+      h('div.line', h('h1', named(namespace, workload.name)), verdict(incident),
         state(ending(incident) ?? `open, ${incident.severity}`, toneOf(incident)), incident.silenced && badge('silenced')),
-      h('p.lead', incident.summary),
+      incident.diagnosis?.summary ? [h('p.lead', incident.diagnosis.summary), h('p.muted', incident.summary)] : h('p.lead', incident.summary),
       incident.resolution === 'unwatched' && h('p.muted', 'crashfeed was told to stop watching it. It may still be failing.'),
       incident.partial && h('p.muted', 'Only the pods with ', h('code', labelSelector), ' are shown. ', h('a', { href: incidentLink(incident.id) }, 'Show all pods'))),
     h('div.line',
       onPods && h('a.button', { href: link('pods', pods) }, 'Pods'),
       h('a.button', { href: link('silences', only) }, 'Silence')));
+}
+
+function memberOf(incident, labelSelector) {
+  const { id, title } = incident.outage;
+  return h('p.member-of', { 'data-tone': toneOf(incident) }, h('strong', 'Part of an outage:'), h('a', { href: outageLink(id, labelSelector) }, title));
 }
 
 function change(c) {
@@ -48,9 +53,9 @@ function parts(incident) {
   const own = (labels = {}) => Object.fromEntries(Object.entries(labels).filter(([key]) => !Object.hasOwn(incident.labels ?? {}, key)));
   return card('Pods by their labels', table(incident.parts, {
     Labels: (part) => (Object.keys(own(part.labels)).length > 0 ? chips(own(part.labels)) : 'No other labels'),
-    Cause: (part) => h('span.whole', part.cause),
+    Cause: (part) => [part.diagnosis && h('p.whole', part.diagnosis.reason), h('p.whole', part.cause)],
     Crashes: (part) => part.crashCount.toLocaleString(),
-    Seen: (part) => [part.summary, part.evidence.logLine && h('p', h('code', part.evidence.logLine))],
+    Seen: (part) => [part.diagnosis?.summary ?? part.summary, part.evidence.logLine && h('p', h('code', part.evidence.logLine))],
   }));
 }
 
@@ -88,9 +93,11 @@ function timeline(incident) {
 }
 
 function details(incident, labelSelector) {
-  const { pods, evidence: { fingerprint } } = incident;
+  const { pods, diagnosis, evidence: { fingerprint } } = incident;
   const ref = (r) => `${r.kind} ${r.name}`;
   return card('Details', facts({
+    Reason: diagnosis && h('a', { href: link('incidents', { reason: diagnosis.reason, labelSelector }), title: 'Incidents with the same reason' }, diagnosis.reason),
+    Culprit: diagnosis && culpritName(diagnosis.culprit),
     Cluster: incident.cluster,
     Workload: ref(incident.workload),
     Owners: incident.owners?.map(ref).join(', '),
@@ -113,6 +120,7 @@ function deliveries(all) {
   const latest = [...new Map(all.map((d) => [`${d.sink} ${d.channel}`, d])).values()];
   return card('Notifications', latest.length === 0 ? empty('No sink has handled it') : h('ul.rows', latest.map((d) => h('li.pad',
     h('div.line.apart', h('span.name', d.sink, d.channel && h('span.muted', ` ${d.channel}`)), state(d.outcome, outcomeTones[d.outcome] ?? 'neutral')),
+    d.foldedInto && h('p.small', h('a', { href: incidentLink(d.foldedInto) }, 'The incident whose page took it')),
     d.reason && h('p.muted.small', d.reason), d.mayHaveArrived && h('p.muted.small', 'It may have arrived all the same.')))));
 }
 
@@ -123,6 +131,7 @@ function draw(incident, labelSelector) {
   const commands = incident.state === 'resolved' ? [] : [...new Set([undo, ...evidence.commands ?? []])].filter(Boolean);
   return [
     head(incident, labelSelector),
+    incident.outage && memberOf(incident, labelSelector),
     h('div.columns',
       h('div.stack',
         (evidence.hint || commands.length > 0) && card('What to do', h('div.pad.steps', evidence.hint && h('p', evidence.hint), commands.map(command))),
@@ -149,7 +158,7 @@ export function incident(id, { labelSelector }) {
     async refresh() {
       const detail = await get(`incidents/${id}`, { labelSelector });
       content.show(detail);
-      if (content.isConnected) document.title = `${path(detail.namespace, detail.workload.name)} ${detail.cause} · crashfeed`;
+      if (content.isConnected) document.title = `${path(detail.namespace, detail.workload.name)} ${detail.diagnosis?.reason ?? detail.cause} · crashfeed`;
     },
   };
 }

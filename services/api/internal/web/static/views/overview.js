@@ -2,12 +2,14 @@ import { get } from '../api.js';
 import { chart } from '../chart.js';
 import { h, region } from '../dom.js';
 import { count, kindAndName } from '../format.js';
+import { outageCard } from '../outage-card.js';
 import { card, empty, heading, incidentLink, incidentRows, link, named } from '../parts.js';
 
 // Each period divides into buckets of a round length.
 const periods = new Map([['1h', [60, 'hour']], ['6h', [72, '6 hours']], ['24h', [48, '24 hours']], ['7d', [56, '7 days']]]);
 const rank = { critical: 0, warning: 1, info: 2 };
-const shown = 20;
+const shownIncidents = 20;
+const shownOutages = 5;
 
 function worstWorkloads(workloads) {
   if (workloads.length === 0) return empty('None crashed');
@@ -17,20 +19,40 @@ function worstWorkloads(workloads) {
       h('span.meter', h('span', { style: { width: `${(100 * workload.crashes) / workloads[0].crashes}%` } }))))));
 }
 
-function openIncidents({ items, total }) {
-  if (total === 0) return empty('No open incidents', 'New ones appear here as they happen.');
+// worstOpen gets the first of a list, with the critical ones before all others however old they are.
+async function worstOpen(route, limit, filter) {
+  const [all, critical] = await Promise.all([undefined, 'critical'].map((severity) => get(route, { ...filter, state: 'open', severity, limit })));
+  const items = [...new Map([...critical.items, ...all.items].map((item) => [item.id, item])).values()]
+    .sort((a, b) => rank[a.severity] - rank[b.severity]).slice(0, limit);
+  return { items, total: all.total, critical: critical.total };
+}
+
+function headline({ outages, alone }) {
+  if (outages === 0) return alone === 0 ? 'No open incidents' : count(alone, 'open incident');
+  return count(outages, 'outage') + (alone > 0 ? ` and ${count(alone, 'other incident')}` : '');
+}
+
+function openOutages({ items, total }) {
   return [
-    incidentRows(items),
-    total > items.length && h('footer', h('a', { href: link('incidents', { state: 'open' }) }, `All ${count(total, 'open incident')}`)),
+    items.map((item) => outageCard(item)),
+    total > items.length && h('a', { href: link('outages', { state: 'open' }) }, `All ${count(total, 'open outage')}`),
   ];
+}
+
+function openIncidents({ items, total, besideOutages }) {
+  if (total === 0) return !besideOutages && card('Open now', empty('No open incidents', 'New ones appear here as they happen.'));
+  return card(besideOutages ? 'Standing alone' : 'Open now', [
+    incidentRows(items),
+    total > items.length && h('footer', h('span.muted', `${items.length} of ${total.toLocaleString()}`), h('a', { href: link('incidents', { state: 'open' }) }, 'All open incidents')),
+  ]);
 }
 
 export function overview(query) {
   const since = periods.has(query.period) ? query.period : '1h';
   const [buckets, period] = periods.get(since);
-  const head = region(({ open, critical, crashes }) => heading(
-    open === 0 ? 'No open incidents' : count(open, 'open incident'),
-    `${critical > 0 ? `${critical.toLocaleString()} critical · ` : ''}${count(crashes, 'crash', 'crashes')} in the last ${period}`));
+  const head = region((counts) => heading(headline(counts),
+    `${counts.critical > 0 ? `${counts.critical.toLocaleString()} critical · ` : ''}${count(counts.crashes, 'crash', 'crashes')} in the last ${period}`));
+  const grouped = region(openOutages);
   const crashes = region(chart);
   const worst = region(worstWorkloads);
   const open = region(openIncidents);
@@ -38,18 +60,16 @@ export function overview(query) {
     [...periods.keys()].map((key) => h('a', { href: link('', { period: key }), name: key, 'aria-current': key === since && 'true' }, key)));
   return {
     title: 'Overview',
-    content: [head, h('div.columns.trends', card('Crashes', crashes, choice), card('Worst workloads', worst)), card('Open now', open)],
+    content: [head, grouped, open, h('div.columns', card('Crashes', crashes, choice), card('Worst workloads', worst))],
     async refresh() {
-      const [all, critical, stats] = await Promise.all([
-        get('incidents', { state: 'open', limit: shown }),
-        get('incidents', { state: 'open', severity: 'critical', limit: shown }),
+      const [outages, alone, stats] = await Promise.all([
+        worstOpen('outages', shownOutages),
+        worstOpen('incidents', shownIncidents, { outage: 'none' }),
         get('stats', { since, buckets }),
       ]);
-      // Critical ones come first, however old.
-      const items = [...new Map([...critical.items, ...all.items].map((item) => [item.id, item])).values()]
-        .sort((a, b) => rank[a.severity] - rank[b.severity]).slice(0, shown);
-      head.show({ open: all.total, critical: critical.total, crashes: stats.total });
-      open.show({ items, total: all.total });
+      head.show({ outages: outages.total, alone: alone.total, critical: outages.critical + alone.critical, crashes: stats.total });
+      grouped.show(outages);
+      open.show({ ...alone, besideOutages: outages.total > 0 });
       crashes.show(stats);
       worst.show(stats.workloads);
     },
