@@ -40,8 +40,7 @@ type SurveyOptions struct {
 // What is unproven has not lasted long enough to say.
 func Survey(p *policy.Policy, options SurveyOptions, feed Feed) (findings, unproven []Finding, err error) {
 	if options.All {
-		p = new(*p)
-		p.Thresholds = p.Thresholds.WithoutWaits()
+		p = p.WithoutWaits()
 	}
 	e := engine.New(p, engine.Options{Unsaved: true, Lookback: &options.Since, NoWaiting: options.All})
 	err = feed(func(s *snapshot.Snapshot) error {

@@ -104,12 +104,15 @@ func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) (findings []c
 	if err == nil && scan.FetchLogs(cmd.Context(), containersOf(findings)) {
 		findings, unproven, err = o.judge(scan, p, at)
 	}
+	if err == nil && len(findings)+len(unproven) == 0 && !o.All {
+		unproven, err = o.tooYoung(scan, p, at)
+	}
 	for _, warning := range scan.Warnings() {
 		cmd.PrintErrln("Warning:", text.Line(warning.Error()))
 	}
 	for _, f := range unproven {
-		cmd.PrintErrln(text.Line(fmt.Sprintf("Too early to say at %s: %s/%s: %s That is %s.",
-			at.UTC().Format(time.RFC3339), f.Namespace, f.Workload.Name, f.Summary, f.Hint)))
+		cmd.PrintErrln(text.Line(fmt.Sprintf("Too early to say at %s: %s: %s That is %s.",
+			at.UTC().Format(time.RFC3339), strings.TrimPrefix(f.Namespace+"/"+f.Workload.Name, "/"), f.Summary, f.Hint)))
 	}
 	switch {
 	case len(unproven) > 0:
@@ -133,6 +136,15 @@ func (o *scanOptions) judge(scan *watcher.Scan, p *policy.Policy, at time.Time) 
 		return len(o.namespaces) > 0 && f.Namespace != "" && !slices.Contains(o.namespaces, f.Namespace)
 	}
 	return slices.DeleteFunc(findings, elsewhere), slices.DeleteFunc(unproven, elsewhere), err
+}
+
+// tooYoung finds what is left when nothing seems wrong: states that a routine start passes through as well, such as not being ready.
+func (o *scanOptions) tooYoung(scan *watcher.Scan, p *policy.Policy, at time.Time) ([]classifier.Finding, error) {
+	findings, _, err := o.judge(scan, p.WithoutWaits(), at)
+	for i := range findings {
+		findings[i].Hint = string(findings[i].Cause) + " if it lasts"
+	}
+	return findings, err
 }
 
 // containersOf puts those that are failing now first.

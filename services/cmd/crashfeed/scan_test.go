@@ -20,6 +20,7 @@ func TestScanSaysNothingIsFailingOnlyOfPodsThatItSawWell(t *testing.T) {
 		{wellPod, "shop", "Nothing is failing"},
 		{wellPod + emptyNamespace, "billing", "Found no pods to check in billing."},
 		{emptyNamespace, "", "Found no pods to check."},
+		{startedPod("a", false, runningSince("10:00:00")), "", "Some trouble is too young"},
 		{youngPod, "", "Some trouble is too young"},
 	} {
 		if out, err := execute(t, c.dump, "scan", "-f", "-", "-n", c.namespace); err != nil || !strings.HasPrefix(out, c.want) {

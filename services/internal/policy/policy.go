@@ -123,11 +123,13 @@ func defaultThresholds() Thresholds {
 	}
 }
 
-// WithoutWaits returns the thresholds of scan --all, under which trouble counts as soon as it shows.
-func (t Thresholds) WithoutWaits() Thresholds {
+// WithoutWaits returns a copy under which trouble counts as soon as it shows, as in scan --all.
+func (p *Policy) WithoutWaits() *Policy {
+	p = new(*p)
+	t := &p.Thresholds
 	t.StartupGrace, t.StuckAfter, t.UnschedulableAfter, t.TerminatingAfter, t.WarningAfter = 0, 0, 0, 0, 0
 	t.UnreadyAfter, t.NeverReadyAfter, t.NodeLostAfter, t.StrandedAfter = 0, 0, 0, 0
-	return t
+	return p
 }
 
 func (t *Thresholds) check() error {
