@@ -130,9 +130,11 @@ type Failure struct {
 // Evidence is what was observed. All of its text is redacted, and none of it is safe as markup.
 type Evidence struct {
 	// Log is the tail of the run that crashed, and LogLine the line of it that tells most.
-	Log     string      `json:"log,omitempty"`
-	LogLine string      `json:"logLine,omitempty"`
-	Events  []KubeEvent `json:"events,omitempty"`
+	Log     string `json:"log,omitempty"`
+	LogLine string `json:"logLine,omitempty"`
+	// LogPending is true when the event went out before a log that had been asked for.
+	LogPending bool        `json:"logPending,omitempty"`
+	Events     []KubeEvent `json:"events,omitempty"`
 	// Fingerprint is the same for the same bug in any pod.
 	Fingerprint string  `json:"fingerprint,omitempty"`
 	Hint        string  `json:"hint,omitempty"`

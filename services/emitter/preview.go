@@ -110,6 +110,9 @@ func (r *simulation) step(now time.Time) {
 func (r *simulation) tell(notice sink.Notice) {
 	n := Notification{At: r.now, Sink: r.config.Name, Channel: notice.Channel, Outcome: client.Delivered, Kind: notice.Event.Type.Kind()}
 	var m message.Message
+	if r.config.HidesLogs() {
+		notice = notice.WithoutLogs()
+	}
 	events := notice.Digest
 	switch {
 	case notice.Shared != nil && notice.Action == sink.Resolve:
@@ -121,7 +124,7 @@ func (r *simulation) tell(notice sink.Notice) {
 		n.Outcome, n.Kind, m = client.Digested, "digest", message.Digest(events, message.Limit{Size: previewBytes})
 	default:
 		events = []event.Event{notice.Event}
-		m = r.compose(message.News{Event: notice.Event, RemindAt: notice.RemindAt, Escalates: notice.Escalates})
+		m = r.compose(message.News{Event: notice.Event, RemindAt: notice.RemindAt, Escalates: notice.Escalates, First: notice.Action == sink.Open})
 	}
 	n.EventIDs = make([]string, len(events))
 	for i, e := range events {

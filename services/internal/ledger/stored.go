@@ -111,6 +111,7 @@ type Route struct {
 type routeMatch struct {
 	storedMatch
 	MinSeverity event.Severity `json:"minSeverity,omitempty"`
+	Reasons     []event.Reason `json:"reasons,omitempty"`
 }
 
 // StoreRoute returns a route in the form that a sink list holds.
@@ -118,7 +119,7 @@ func StoreRoute(r policy.Route) Route {
 	store := func(m policy.Match) routeMatch {
 		return routeMatch{storedMatch{
 			Clusters: m.Clusters, Namespaces: m.Namespaces, Workloads: m.Workloads, Containers: m.Containers, Labels: m.Labels, Causes: m.Causes, Exact: m.Exact,
-		}, m.MinSeverity}
+		}, m.MinSeverity, m.Reasons}
 	}
 	stored := Route{Match: store(r.Match)}
 	if r.Exclude != nil {
@@ -131,7 +132,7 @@ func (r Route) policy() policy.Route {
 	load := func(m routeMatch) policy.Match {
 		return policy.Match{
 			Clusters: m.Clusters, Namespaces: m.Namespaces, Workloads: m.Workloads, Containers: m.Containers, Labels: m.Labels, Causes: m.Causes, Exact: m.Exact,
-			MinSeverity: m.MinSeverity,
+			MinSeverity: m.MinSeverity, Reasons: m.Reasons,
 		}
 	}
 	route := policy.Route{Match: load(r.Match)}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -19,7 +20,9 @@ type Match struct {
 	// Labels is a Kubernetes label selector over the event's allow-listed labels.
 	Labels string `yaml:"labels" json:"labels,omitempty"`
 	// Causes holds for an incident that has had any of them.
-	Causes      []event.Cause  `yaml:"causes" json:"causes,omitempty"`
+	Causes []event.Cause `yaml:"causes" json:"causes,omitempty"`
+	// Reasons holds for an incident whose diagnosis now has one of them. A crash has none. Only sinks have it.
+	Reasons     []event.Reason `yaml:"reasons" json:"reasons,omitempty"`
 	MinSeverity event.Severity `yaml:"minSeverity" json:"minSeverity,omitempty"`
 	// Exact takes the names as they are and not as globs, and no Namespaces to mean that there is none. Only silences have it.
 	Exact bool `yaml:"-" json:"exact,omitempty"`
@@ -52,6 +55,11 @@ func (m Match) Validate() error {
 			}
 		}
 	}
+	for _, reason := range m.Reasons {
+		if !slices.Contains(event.Reasons(), reason) {
+			return fmt.Errorf("reasons: %q is not the reason of any diagnosis%s", reason, nearest(string(reason), words(event.Reasons())))
+		}
+	}
 	if m.MinSeverity != "" && m.MinSeverity.Rank() == 0 {
 		return fmt.Errorf("minSeverity: %q is not info, warning or critical", m.MinSeverity)
 	}
@@ -79,16 +87,23 @@ func (m Match) String() string {
 		parts = append(parts, fmt.Sprintf("labels=%q", m.Labels))
 	}
 	if len(m.Causes) > 0 {
-		names := make([]string, len(m.Causes))
-		for i, cause := range m.Causes {
-			names[i] = string(cause)
-		}
-		parts = append(parts, "causes="+strings.Join(names, ","))
+		parts = append(parts, "causes="+strings.Join(words(m.Causes), ","))
+	}
+	if len(m.Reasons) > 0 {
+		parts = append(parts, "reasons="+strings.Join(words(m.Reasons), ","))
 	}
 	if m.MinSeverity != "" {
 		parts = append(parts, "minSeverity="+string(m.MinSeverity))
 	}
 	return strings.Join(parts, " ")
+}
+
+func words[T ~string](values []T) []string {
+	all := make([]string, len(values))
+	for i, value := range values {
+		all[i] = string(value)
+	}
+	return all
 }
 
 type globField struct {

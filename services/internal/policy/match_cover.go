@@ -11,17 +11,20 @@ type failure struct {
 	labels    map[string]string
 	cause     event.Cause
 	container string
+	// reason is that of its pods' diagnosis, and explained says that the diagnosis is sure to be about this failure.
+	reason    event.Reason
+	explained bool
 }
 
 // failuresOf returns at least one.
 func failuresOf(e event.Event) []failure {
 	switch in := e.Incident; {
 	case e.Crash != nil:
-		return []failure{{e.Crash.Labels, e.Crash.Cause, e.Crash.Container}}
+		return []failure{{labels: e.Crash.Labels, cause: e.Crash.Cause, container: e.Crash.Container}}
 	case in == nil:
 		return []failure{{}}
 	case len(in.Parts) == 0:
-		return failuresIn(event.Part{Labels: in.Labels, Cause: in.Cause, Causes: in.Causes, Failures: in.Failures})
+		return failuresIn(event.Part{Labels: in.Labels, Cause: in.Cause, Causes: in.Causes, Failures: in.Failures, Diagnosis: in.Diagnosis})
 	}
 	var all []failure
 	for _, part := range e.Incident.Parts {
@@ -36,7 +39,7 @@ func failuresIn(part event.Part) (all []failure) {
 			f.Cause = part.Cause
 		}
 		if !slices.ContainsFunc(all, func(old failure) bool { return old.cause == f.Cause && old.container == f.Container }) {
-			all = append(all, failure{part.Labels, f.Cause, f.Container})
+			all = append(all, failure{labels: part.Labels, cause: f.Cause, container: f.Container})
 		}
 	}
 	for _, cause := range append([]event.Cause{part.Cause}, part.Causes...) {
@@ -44,7 +47,19 @@ func failuresIn(part event.Part) (all []failure) {
 			all = append(all, failure{labels: part.Labels, cause: cause})
 		}
 	}
+	if part.Diagnosis != nil {
+		// Pods have one diagnosis, which does not say of which container.
+		oneContainer := len(containersOf(all)) <= 1
+		for i := range all {
+			all[i].reason, all[i].explained = part.Diagnosis.Reason, oneContainer && diagnosable(all[i].cause)
+		}
+	}
 	return all
+}
+
+// diagnosable is false for the causes that no diagnosis is about, and that leave an earlier one standing.
+func diagnosable(cause event.Cause) bool {
+	return cause != event.StuckTerminating && cause != event.WarningPersisted && slices.Contains(event.Causes(), cause)
 }
 
 // Concerns reports whether the event's workload and severity are selected, whatever failed in it.
@@ -54,7 +69,8 @@ func (m *Matcher) Concerns(e event.Event) bool {
 }
 
 func (m *Matcher) covers(f failure) bool {
-	return m.isCause(f.cause) && m.anyName(m.Containers, f.container) && m.selects(f.labels)
+	return m.isCause(f.cause) && m.anyName(m.Containers, f.container) && m.selects(f.labels) &&
+		(len(m.Reasons) == 0 || f.explained && m.isReason(f.reason))
 }
 
 // Covering says whether silences and excludes mute an event. They do only if each cause, in each container and in each

@@ -56,6 +56,8 @@ func (m *Matcher) Select(e event.Event) (view event.Event, why string) {
 		why = notAmong("container", m.Containers, containersOf(failures)...)
 	case !slices.ContainsFunc(failures, func(f failure) bool { return m.isCause(f.cause) }):
 		why = fmt.Sprintf("cause %s is not among %v", about.Cause, m.Causes)
+	case !slices.ContainsFunc(failures, func(f failure) bool { return m.isReason(f.reason) }):
+		why = notAmong("reason", words(m.Reasons), reasonsOf(failures)...)
 	case !m.isSevere(view):
 		why = fmt.Sprintf("severity %s is below %s", severityOf(view), m.MinSeverity)
 	case !seen:
@@ -109,6 +111,10 @@ func (m *Matcher) isCause(cause event.Cause) bool {
 	return len(m.Causes) == 0 || slices.Contains(m.Causes, cause)
 }
 
+func (m *Matcher) isReason(reason event.Reason) bool {
+	return len(m.Reasons) == 0 || slices.Contains(m.Reasons, reason)
+}
+
 func (m *Matcher) isSevere(e event.Event) bool {
 	return max(severityOf(e).Rank(), event.Info.Rank()) >= m.MinSeverity.Rank()
 }
@@ -127,6 +133,15 @@ func containersOf(failures []failure) (names []string) {
 	for _, f := range failures {
 		if f.container != "" && !slices.Contains(names, f.container) {
 			names = append(names, f.container)
+		}
+	}
+	return names
+}
+
+func reasonsOf(failures []failure) (names []string) {
+	for _, f := range failures {
+		if f.reason != "" && !slices.Contains(names, string(f.reason)) {
+			names = append(names, string(f.reason))
 		}
 	}
 	return names

@@ -69,6 +69,9 @@ type Sink struct {
 	For time.Duration `yaml:"for"`
 	// RemindEvery is zero for no reminders.
 	RemindEvery time.Duration `yaml:"remindEvery"`
+	// Group is nil for on: incidents with one root then share a page. GroupWait is nil for a minute.
+	Group     *Switch        `yaml:"group"`
+	GroupWait *time.Duration `yaml:"groupWait"`
 	// Rate is nil for the type's own pace.
 	Rate *Rate `yaml:"rate"`
 
@@ -120,6 +123,19 @@ func (s *Sink) Wants(class EventClass) bool {
 
 // HidesLogs reports whether what containers logged is kept from the sink.
 func (s *Sink) HidesLogs() bool { return s.Logs != nil && !bool(*s.Logs) }
+
+// Groups reports whether the sink is told which incidents have one root. A program gets each incident as it is.
+func (s *Sink) Groups() bool {
+	return s.Type != SinkWebhook && s.Type != SinkStdout && s.Wants(IncidentEvents) && (s.Group == nil || bool(*s.Group))
+}
+
+// LogWait is the longest that a new incident waits for its log while an outage is growing.
+func (s *Sink) LogWait() time.Duration {
+	if s.GroupWait == nil {
+		return defaultGroupWait
+	}
+	return *s.GroupWait
+}
 
 // Files lists the files that the sink's secrets and certificates are read from, in a fixed order.
 func (s *Sink) Files() []string {

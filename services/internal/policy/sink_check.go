@@ -21,6 +21,9 @@ const (
 	maxLinks       = 5
 	minRemindEvery = time.Second
 	maxSinkTimeout = time.Minute
+
+	defaultGroupWait = time.Minute
+	maxGroupWait     = 10 * time.Minute
 )
 
 var (
@@ -39,22 +42,23 @@ var (
 
 // sinkKeys lists, by type, the keys that it needs and those that it may have besides everySinkKey.
 var sinkKeys = map[SinkType]struct{ required, optional string }{
-	SinkAlertmanager: {"", "url urls headers labels" + httpSinkKeys},
-	SinkDiscord:      {"url", httpSinkKeys},
-	SinkEmail:        {"host from to", "port tls username password auth helo caFile timeout"},
-	SinkGoogleChat:   {"url", httpSinkKeys},
-	SinkMattermost:   {"url", "channel channelFrom" + httpSinkKeys},
-	SinkPagerDuty:    {"routingKey", "url" + httpSinkKeys},
-	SinkSlack:        {"", "url token channel channelFrom" + httpSinkKeys},
+	SinkAlertmanager: {"", "url urls headers labels group" + httpSinkKeys},
+	SinkDiscord:      {"url", httpSinkKeys + groupKeys},
+	SinkEmail:        {"host from to", "port tls username password auth helo caFile timeout" + groupKeys},
+	SinkGoogleChat:   {"url", httpSinkKeys + groupKeys},
+	SinkMattermost:   {"url", "channel channelFrom" + httpSinkKeys + groupKeys},
+	SinkPagerDuty:    {"routingKey", "url" + httpSinkKeys + groupKeys},
+	SinkSlack:        {"", "url token channel channelFrom" + httpSinkKeys + groupKeys},
 	SinkStdout:       {},
-	SinkTeams:        {"url", httpSinkKeys},
-	SinkTelegram:     {"token channel", "url channelFrom topic" + httpSinkKeys},
+	SinkTeams:        {"url", httpSinkKeys + groupKeys},
+	SinkTelegram:     {"token channel", "url channelFrom topic" + httpSinkKeys + groupKeys},
 	SinkWebhook:      {"url", "secret headers body" + httpSinkKeys},
 }
 
 const (
 	everySinkKey = "name type match exclude events for remindEvery rate logs template links"
 	httpSinkKeys = " proxy caFile timeout"
+	groupKeys    = " group groupWait"
 )
 
 // checkSinks covers what no sink can tell alone.
@@ -124,6 +128,10 @@ func (s *Sink) checkRouting() error {
 		return errAt("events", "type %s takes only incidents: nothing would resolve a crash", s.Type)
 	case s.For < 0:
 		return errAt("for", "must not be negative")
+	case s.LogWait() < 0 || s.LogWait() > maxGroupWait:
+		return errAt("groupWait", "must be between 0s and %s", maxGroupWait)
+	case s.GroupWait != nil && !s.Groups():
+		return errAt("groupWait", "has no effect, as this sink groups no incidents")
 	case s.RemindEvery != 0 && s.RemindEvery < minRemindEvery:
 		return errAt("remindEvery", "must be at least %s", minRemindEvery)
 	}

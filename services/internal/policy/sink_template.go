@@ -46,6 +46,8 @@ type TemplateData struct {
 	// Since is when the incident opened or the crashed run began, and Time when the event happened.
 	Since time.Time
 	Time  time.Time
+	// Diagnosis is the incident's, and zero if it has none.
+	Diagnosis event.Diagnosis
 	// Title and Text are the built-in message.
 	Title    string
 	Text     string
@@ -100,7 +102,7 @@ func (t Template) check() error {
 		return err
 	}
 	incident := event.Incident{
-		Causes: []event.Cause{event.OOMKilled}, CausedBy: &event.Ref{}, Pods: event.Pods{Examples: []string{""}},
+		Causes: []event.Cause{event.OOMKilled}, CausedBy: &event.Ref{}, Diagnosis: &event.Diagnosis{}, Pods: event.Pods{Examples: []string{""}},
 		Failures: []event.Failure{{}}, Affected: []string{""}, Notes: []event.Note{{}},
 		Evidence: event.Evidence{
 			Events: []event.KubeEvent{{}}, Commands: []string{""}, Change: &event.Change{Fields: []event.FieldChange{{}}},
@@ -108,6 +110,7 @@ func (t Template) check() error {
 	}
 	incident.Parts = []event.Part{{
 		Causes: incident.Causes, Examples: []string{""}, Failures: incident.Failures, Evidence: incident.Evidence, Notes: incident.Notes,
+		Diagnosis: incident.Diagnosis,
 	}}
 	// Long enough for a template that shortens an id with slice.
 	id := strings.Repeat("0", 64)

@@ -172,6 +172,7 @@ func (inc *Incident) CurrentParts() []event.Part {
 	for i := range inc.ByLabels {
 		pt := &inc.ByLabels[i]
 		parts[i] = clonePart(pt.Part)
+		parts[i].Evidence.LogPending = pt.AwaitedLog != ""
 		parts[i].Evidence.Commands = pt.commands()
 		if pt.Blamed {
 			parts[i].Evidence.Change = inc.Evidence.Change

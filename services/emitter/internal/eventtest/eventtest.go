@@ -97,3 +97,31 @@ func Failing(causes ...event.Cause) Edit {
 		}
 	}
 }
+
+// Diagnosed gives an incident a diagnosis that blames its own workload.
+func Diagnosed(reason event.Reason) Edit {
+	return func(in *event.Incident) {
+		self := event.Culprit{Kind: in.Workload.Kind, Namespace: in.Namespace, Name: in.Workload.Name}
+		in.Diagnosis = &event.Diagnosis{Reason: reason, Culprit: self, Summary: "Mend " + in.Workload.Name + "."}
+	}
+}
+
+// Needs blames the Deployment of that name in the namespace shop, by what the incident logged.
+func Needs(name string) Edit {
+	return func(in *event.Incident) {
+		in.Diagnosis = &event.Diagnosis{
+			Reason: event.DependencyDown, Detail: name + ":5432", Culprit: event.Culprit{Kind: "Deployment", Namespace: "shop", Name: name},
+			Summary: "It cannot reach " + name + ":5432.", FromLog: true,
+		}
+	}
+}
+
+// Unreachable blames an address that the incident logged.
+func Unreachable(address string) Edit {
+	return func(in *event.Incident) {
+		in.Diagnosis = &event.Diagnosis{
+			Reason: event.DependencyUnreachable, Detail: address, Culprit: event.Culprit{Kind: event.KindEndpoint, Name: address},
+			Summary: "It cannot reach " + address + ".", FromLog: true,
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package kubeevents
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,21 +51,35 @@ func (a *api) write(ctx context.Context, m mark) error {
 		return errNotInDefault
 	}
 	if m.count == 1 {
-		// Whatever exists under the name counts at least as much.
+		// Whatever exists under the name counts at least as much, but it may lack the lead.
 		if err := a.create(ctx, want); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
-		return nil
+		if m.lead == nil {
+			return nil
+		}
 	}
 	var have corev1.Event
 	err = a.core.Get().Namespace(want.Namespace).Resource("events").Name(want.Name).Do(ctx).Into(&have)
 	switch {
+	case apierrors.IsNotFound(err) && m.count == 0:
+		return nil
 	case apierrors.IsNotFound(err):
 		return a.create(ctx, want)
-	case err != nil || have.Count >= want.Count:
+	case err != nil:
 		return kube.Explain(err, "get", "events", want.Namespace)
 	}
-	return a.raise(ctx, &have, want)
+	had, rest := have.Annotations[leadAnnotation], m.message
+	lead := *cmp.Or(m.lead, &had)
+	if have.Count >= want.Count {
+		if lead == had {
+			return nil
+		}
+		want.Count, want.LastTimestamp = have.Count, have.LastTimestamp
+		rest = strings.TrimSpace(strings.TrimPrefix(have.Message, had))
+	}
+	want.Message = led(lead, rest)
+	return a.raise(ctx, &have, want, lead)
 }
 
 func (a *api) create(ctx context.Context, e *corev1.Event) error {
@@ -75,9 +90,10 @@ func (a *api) create(ctx context.Context, e *corev1.Event) error {
 	return kube.Explain(err, "create", "events", e.Namespace)
 }
 
-func (a *api) raise(ctx context.Context, have, want *corev1.Event) error {
+func (a *api) raise(ctx context.Context, have, want *corev1.Event, lead string) error {
 	type metadata struct {
-		ResourceVersion string `json:"resourceVersion"`
+		ResourceVersion string            `json:"resourceVersion"`
+		Annotations     map[string]string `json:"annotations"`
 	}
 	last := want.LastTimestamp
 	if last.Before(&have.LastTimestamp) {
@@ -88,7 +104,7 @@ func (a *api) raise(ctx context.Context, have, want *corev1.Event) error {
 		Count         int32       `json:"count"`
 		Message       string      `json:"message"`
 		LastTimestamp metav1.Time `json:"lastTimestamp"`
-	}{metadata{have.ResourceVersion}, want.Count, want.Message, last})
+	}{metadata{have.ResourceVersion, map[string]string{leadAnnotation: lead}}, want.Count, want.Message, last})
 	if err != nil {
 		return err
 	}
@@ -111,6 +127,9 @@ func (a *api) object(ctx context.Context, m mark) (*corev1.Event, error) {
 	}
 	if m.incident != "" {
 		e.Annotations = map[string]string{incidentAnnotation: m.incident}
+		if lead := *cmp.Or(m.lead, new("")); lead != "" {
+			e.Message, e.Annotations[leadAnnotation] = led(lead, m.message), lead
+		}
 	}
 	// kubectl finds the Events of a cluster-scoped object only if they name no namespace for it.
 	clusterScoped, err := a.isClusterScoped(ctx, m.target)

@@ -18,9 +18,11 @@ const (
 	component          = "crashfeed"
 	instanceIndexLabel = "crashfeed.io/instance-index"
 	incidentAnnotation = "crashfeed.io/incident"
-	recovered          = "Recovered"
-	maxMessageBytes    = 1024
-	maxNamePrefix      = 200
+	// leadAnnotation holds the words with which an Event's message starts, so that they can be replaced.
+	leadAnnotation  = "crashfeed.io/diagnosis"
+	recovered       = "Recovered"
+	maxMessageBytes = 1024
+	maxNamePrefix   = 200
 )
 
 // mark is the state that one Kubernetes Event should reach. It is absolute, so writing it twice changes nothing.
@@ -34,8 +36,24 @@ type mark struct {
 	kind      string
 	reason    string
 	message   string
-	count     int
-	at        time.Time
+	// lead is the diagnosis that goes before the message. It is nil if that is not known, and the Event then keeps its own.
+	lead *string
+	// count is zero in a mark that only changes the lead, and so creates no Event.
+	count int
+	at    time.Time
+}
+
+// after returns the mark that stands for an earlier one and this.
+func (m mark) after(earlier mark) mark {
+	lead := earlier.lead
+	if m.lead != nil && (lead == nil || *lead != *m.lead) {
+		lead = m.lead
+	}
+	if m.count <= earlier.count {
+		m = earlier
+	}
+	m.lead = lead
+	return m
 }
 
 func (m mark) name() string {
@@ -55,7 +73,7 @@ func (m mark) name() string {
 }
 
 func (m mark) on(target event.Ref, count int) mark {
-	m.target, m.count = target, max(count, 1)
+	m.target, m.count = target, count
 	return m
 }
 
@@ -79,20 +97,22 @@ func podRef(about event.About, name, uid string) event.Ref {
 	return event.Ref{APIVersion: "v1", Kind: "Pod", Name: name, UID: uid}
 }
 
-// warnings returns the marks of a crash, or of an open incident's failures that no crash reports.
-func warnings(e event.Event) []mark {
+// warnings returns the marks of a crash, or of an open incident's failures that no crash reports. Before holds the
+// incident's leads as they were. A crash comes before its diagnosis, so a new lead is also a mark for each listed crash.
+func warnings(e event.Event, before leads) []mark {
 	about := e.About()
 	base := mark{series: e.IncidentID(), incident: e.IncidentID(), namespace: about.Namespace, kind: corev1.EventTypeWarning}
 	var marks []mark
-	add := func(f event.Failure, podCount, instanceCount int) {
+	add := func(f event.Failure, podCount, instanceCount int, lead *string) {
 		m := base
+		m.lead = lead
 		m.instance, m.reason, m.at = f.InstanceIndex, string(f.Cause), cmp.Or(f.At, e.Time)
-		m.message = message(f.Summary)
+		m.message = fitted(f.Summary)
 		pod := podRef(about, f.Pod, f.PodUID)
 		if f.Pod != "" && about.Namespace != "" {
 			marks = append(marks, m.on(pod, podCount))
 			if !strings.Contains(f.Summary, f.Pod) {
-				m.message = message("Pod " + f.Pod + ": " + f.Summary)
+				m.message = fitted("Pod " + f.Pod + ": " + f.Summary)
 			}
 		}
 		for _, target := range above(about) {
@@ -108,16 +128,22 @@ func warnings(e event.Event) []mark {
 		}
 		add(event.Failure{
 			Cause: c.Cause, Pod: c.Pod, PodUID: c.PodUID, InstanceIndex: c.InstanceIndex, Summary: c.Summary, At: c.FinishedAt,
-		}, podCount, c.InstanceCount)
+		}, max(podCount, 1), max(c.InstanceCount, 1), before.of(c.Labels))
 		return marks
 	}
-	for _, f := range e.Incident.Failures {
-		if !f.Crashed {
-			add(f, 1, 1)
+	for _, part := range partsOf(e.Incident) {
+		lead, was := leadOf(about, part), before.of(part.Labels)
+		for _, f := range part.Failures {
+			switch {
+			case !f.Crashed:
+				add(f, 1, 1, &lead)
+			case lead != *cmp.Or(was, new("")):
+				add(f, 0, 0, &lead)
+			}
 		}
 	}
 	if len(e.Incident.Failures) == 0 && e.Incident.CrashCount == 0 {
-		add(event.Failure{Cause: about.Cause, Summary: about.Summary, At: e.Incident.OpenedAt}, 1, 1)
+		add(event.Failure{Cause: about.Cause, Summary: about.Summary, At: e.Incident.OpenedAt}, 1, 1, leadsOf(e.Incident).of(about.Labels))
 	}
 	return marks
 }
@@ -173,7 +199,7 @@ func recoveryMessage(incident *event.Incident, cause event.Cause) string {
 	if !incident.OpenedAt.IsZero() && incident.ResolvedAt.After(incident.OpenedAt) {
 		s += fmt.Sprintf(" after %s", incident.ResolvedAt.Sub(incident.OpenedAt).Round(time.Second))
 	}
-	return message(s + ".")
+	return fitted(s + ".")
 }
 
-func message(s string) string { return text.Cut(text.Line(s), maxMessageBytes) }
+func fitted(s string) string { return text.Cut(text.Line(s), maxMessageBytes) }

@@ -9,10 +9,14 @@ import (
 )
 
 func TestAPodsEventsSayNothingOfAnotherTenantsPod(t *testing.T) {
-	acmeExits := func(in *event.Incident) { in.Failures[1].Cause = event.AbnormalExit }
+	acmeExits := func(in *event.Incident) {
+		in.Failures[1].Cause, in.Parts[1].Failures[0].Cause = event.AbnormalExit, event.AbnormalExit
+		in.Parts[0].Diagnosis = &event.Diagnosis{Reason: event.MemoryLimitTooLow, Summary: "globex needs more."}
+		in.Diagnosis = in.Parts[0].Diagnosis
+	}
 	both := ev.Tenants("globex", "acme")
 	found := 0
-	for _, m := range append(warnings(ev.Opened("a", both, acmeExits)), recoveries(ev.Resolved("a", 2, both, acmeExits), nil)...) {
+	for _, m := range append(warnings(ev.Opened("a", both, acmeExits), nil), recoveries(ev.Resolved("a", 2, both, acmeExits), nil)...) {
 		if m.target.Name != "acme" {
 			continue
 		}

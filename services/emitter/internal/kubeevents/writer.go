@@ -153,6 +153,8 @@ type backlog struct {
 	// warned holds, by incident, the pods that may be missing from its own list of failures.
 	warned      map[string]map[event.Ref]*int
 	warnedCount int
+	// leads holds the diagnoses of each open incident, for the Events of its later crashes.
+	leads map[string]leads
 }
 
 type pending struct {
@@ -165,6 +167,7 @@ type pending struct {
 func newBacklog(w *Writer, task *service.Task) *backlog {
 	return &backlog{
 		Writer: w, task: task, freed: make(chan struct{}, 1), pending: map[string]*pending{}, warned: map[string]map[event.Ref]*int{},
+		leads: map[string]leads{},
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](settle, 10*time.Second)),
 	}
 }
@@ -206,9 +209,7 @@ func (b *backlog) add(m cursor.Message) (hadRoom bool) {
 		name := mark.name()
 		if p := b.pending[name]; p != nil {
 			b.writes.WithLabelValues("coalesced").Inc()
-			if mark.count > p.count {
-				p.mark = mark
-			}
+			p.mark = mark.after(p.mark)
 			continue
 		}
 		b.pending[name] = &pending{mark: mark, seq: m.Seq, since: m.At}
@@ -221,7 +222,10 @@ func (b *backlog) add(m cursor.Message) (hadRoom bool) {
 func (b *backlog) marks(e event.Event) []mark {
 	id := e.IncidentID()
 	if e.Type != event.TypeResolved {
-		marks := warnings(e)
+		marks := warnings(e, b.leads[id])
+		if _, known := b.leads[id]; e.Incident != nil && (known || len(b.leads) < maxWarned) {
+			b.leads[id] = leadsOf(e.Incident)
+		}
 		for _, m := range marks {
 			if _, known := b.warned[id][m.target]; known || id == "" || m.target.Kind != "Pod" || b.warnedCount >= maxWarned {
 				continue
@@ -236,6 +240,7 @@ func (b *backlog) marks(e event.Event) []mark {
 	}
 	warned := b.warned[id]
 	delete(b.warned, id)
+	delete(b.leads, id)
 	b.warnedCount -= len(warned)
 	if e.Incident.Resolution != event.Recovered {
 		return nil
@@ -285,7 +290,7 @@ func (b *backlog) writeNext(ctx context.Context) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.task.Advance()
-	if result == "written" && b.pending[name].count > taken.count {
+	if result == "written" && (b.pending[name].count > taken.count || b.pending[name].lead != taken.lead) {
 		b.queue.AddAfter(name, settle)
 		return true
 	}

@@ -293,3 +293,36 @@ func TestAMissingRightIsNamedBeforeAnyWrite(t *testing.T) {
 		}
 	})
 }
+
+func TestTheDiagnosisLeadsEveryEventAndBringsNoLog(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *cluster) {
+		expect := func(want string) {
+			t.Helper()
+			c.change(func() {
+				for _, e := range c.events {
+					if e.Message != want && e.Message != strings.Replace(want, "Container", "Pod a-0: Container", 1) {
+						t.Errorf("on the %s: %q, want %q", e.InvolvedObject.Kind, e.Message, want)
+					}
+				}
+			})
+		}
+		const crash = "Container app was OOM-killed."
+		c.report(time.Minute, eventtest.Crash("a", 1), eventtest.Crash("a", 2), eventtest.Opened("a"))
+		expect(crash)
+		c.report(time.Minute, eventtest.Updated("a", 2, eventtest.Unreachable("secret.example.com:5432")))
+		expect("DependencyUnreachable (Endpoint). " + crash)
+		c.report(time.Minute, eventtest.Updated("a", 3, eventtest.Needs("db")))
+		expect("DependencyDown (Deployment shop/db). " + crash)
+		c.expect("shop shop/Pod/a-0[] OOMKilled x2", "shop shop/Deployment/a[] OOMKilled x2")
+
+		// A writer that has just started knows no diagnosis, and leaves the one that is there.
+		clear(c.backlog.leads)
+		c.report(time.Minute, eventtest.Crash("a", 3))
+		expect("DependencyDown (Deployment shop/db). " + crash)
+		c.report(time.Minute, eventtest.Updated("a", 4, eventtest.Diagnosed(event.MemoryLimitTooLow)))
+		expect("MemoryLimitTooLow: Mend a. " + crash)
+		c.report(time.Minute, eventtest.Updated("a", 5))
+		expect(crash)
+		c.expect("shop shop/Pod/a-0[] OOMKilled x3", "shop shop/Deployment/a[] OOMKilled x3")
+	})
+}

@@ -49,6 +49,8 @@ type News struct {
 	RemindAt time.Time
 	// Escalates is true when things are worse than the readers were last told.
 	Escalates bool
+	// First is true when the readers have not heard of the incident, although its event may be an update.
+	First bool
 }
 
 // Compose words an event, or with a remindAt a reminder of it.
@@ -107,6 +109,9 @@ func TemplateData(news News, m Message) policy.TemplateData {
 	}
 	in := e.Incident
 	data.Incident, data.Severity, data.Since = *in, in.Severity, in.OpenedAt
+	if in.Diagnosis != nil {
+		data.Diagnosis = *in.Diagnosis
+	}
 	if i := slices.IndexFunc(in.Failures, func(f event.Failure) bool { return f.Cause == in.Cause }); i >= 0 {
 		data.Pod, data.Container = in.Failures[i].Pod, in.Failures[i].Container
 	}

@@ -41,6 +41,8 @@ type groupKey struct {
 	state   state
 	cluster string
 	cause   event.Cause
+	// verdict is the diagnosis in short, if there is one.
+	verdict string
 }
 
 type group struct {
@@ -98,7 +100,11 @@ func summaries(events []event.Event) []string {
 	var lines []string
 	for _, e := range latest(events) {
 		if e.Incident != nil && e.Type != event.TypeResolved && e.Incident.Summary != "" {
-			lines = append(lines, text.Cut(text.Line(subject(e.About())+": "+sentence(e.Incident.Summary)), maxTitleBytes))
+			why := e.Incident.Summary
+			if d := e.Incident.Diagnosis; d != nil {
+				why = cmp.Or(d.Summary, why)
+			}
+			lines = append(lines, text.Cut(text.Line(subject(e.About())+": "+sentence(why)), maxTitleBytes))
 		}
 		if len(lines) > maxExplained {
 			return nil
@@ -112,7 +118,10 @@ func groupEvents(events []event.Event) []*group {
 	for _, e := range latest(events) {
 		about := e.About()
 		state, severity := classify(e)
-		key := groupKey{state, about.Cluster, about.Cause}
+		key := groupKey{state: state, cluster: about.Cluster, cause: about.Cause}
+		if e.Incident != nil {
+			key.verdict = verdict(about, e.Incident.Diagnosis)
+		}
 		if groups[key] == nil {
 			groups[key] = &group{groupKey: key}
 		}
@@ -126,6 +135,7 @@ func groupEvents(events []event.Event) []*group {
 		return cmp.Or(
 			cmp.Compare(a.state, b.state), cmp.Compare(b.severity.Rank(), a.severity.Rank()),
 			cmp.Compare(len(b.names), len(a.names)), cmp.Compare(a.cluster, b.cluster), cmp.Compare(a.cause, b.cause),
+			cmp.Compare(a.verdict, b.verdict),
 		)
 	})
 }
@@ -198,7 +208,7 @@ func digestLines(groups []*group, shown, named int) []string {
 	var lines []string
 	complete := shown == len(groups)
 	for _, g := range groups[:shown] {
-		heading := fmt.Sprintf("%s, %s", g.cause, g.state)
+		heading := joinSet(", ", g.verdict, string(g.cause), g.state.String())
 		if manyClusters {
 			heading += " in " + g.cluster
 		}

@@ -21,6 +21,10 @@ func Sample(cluster string, now time.Time) (opened, resolved event.Event) {
 		Causes: []event.Cause{event.OOMKilled}, OpenedAt: now, CrashCount: 1,
 		Pods:     event.Pods{Failing: 1, Ready: 2, Total: 3, Examples: []string{pod}},
 		Failures: []event.Failure{{Cause: event.OOMKilled, Pod: pod, Container: "app", Summary: "Container app was OOM-killed", At: now}},
+		Diagnosis: &event.Diagnosis{
+			Reason: event.MemoryLimitTooLow, Detail: "256Mi", Culprit: event.Culprit{Kind: "Deployment", Namespace: "crashfeed-test", Name: "sample"},
+			Summary: "In this test, container app is OOM-killed as it starts.",
+		},
 		Evidence: event.Evidence{
 			Log: "starting\nloading catalog cache (412000 items)", LogLine: "loading catalog cache (412000 items)",
 			Hint: "The memory limit is 256Mi.",

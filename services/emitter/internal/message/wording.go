@@ -53,6 +53,7 @@ func builtIn(news News) Message {
 	switch {
 	case !remindAt.IsZero():
 		m.Title = "Still failing" + after(e.Incident.OpenedAt, remindAt) + ": " + m.Title
+	case news.First:
 	case news.Escalates && isDownAgain(e.Incident):
 		m.Title = "Down again: " + m.Title
 	case news.Escalates && e.Type == event.TypeUpdated:
@@ -93,7 +94,7 @@ func Topic(in *event.Incident) Message {
 }
 
 func openTitle(in *event.Incident) string {
-	return headline(in.About, extent(in), string(in.Severity))
+	return headline(in.About, extent(in), string(in.Severity), reasonOf(in))
 }
 
 func extent(in *event.Incident) string {
@@ -109,7 +110,7 @@ func extent(in *event.Incident) string {
 func openMessage(in *event.Incident) Message {
 	m := Message{Title: openTitle(in), Severity: cmp.Or(in.Severity, event.Warning), Log: logLine(in.Evidence)}
 	change := in.Evidence.Change
-	m.Lines = []string{downAgainLine(in), why(in), in.Evidence.Hint, changeLine(change, in.OpenedAt), circumstances(in)}
+	m.Lines = []string{DiagnosisLine(in.About, in.Diagnosis), downAgainLine(in), why(in), in.Evidence.Hint, changeLine(change, in.OpenedAt), circumstances(in)}
 	m.Lines = append(m.Lines, otherParts(in)...)
 	if len(in.Affected) > 0 {
 		m.Lines = append(m.Lines, "Workloads on it: "+list(in.Affected)+".")
@@ -156,7 +157,7 @@ func circumstances(in *event.Incident) string {
 func otherParts(in *event.Incident) []string {
 	var lines []string
 	for _, part := range in.Parts {
-		if part.Summary == in.Summary {
+		if part.Summary == in.Summary && verdict(in.About, part.Diagnosis) == verdict(in.About, in.Diagnosis) {
 			continue
 		}
 		var own []string
@@ -166,7 +167,7 @@ func otherParts(in *event.Incident) []string {
 			}
 		}
 		which := text.Cut(cmp.Or(list(own), "other labels"), maxPartLabelBytes)
-		lines = append(lines, "Pods with "+which+": "+sentence(part.Summary))
+		lines = append(lines, "Pods with "+which+": "+joinSet(" ", DiagnosisLine(in.About, part.Diagnosis), sentence(part.Summary)))
 	}
 	if rest := len(lines) - maxOtherParts; rest > 0 {
 		lines = append(lines[:maxOtherParts], fmt.Sprintf("And pods with %d more sets of labels.", rest))
@@ -237,6 +238,9 @@ var resolutionLines = map[event.Resolution]string{
 
 func resolvedMessage(in *event.Incident) Message {
 	was := sentence(in.Summary)
+	if in.Diagnosis != nil {
+		was = joinSet(" ", "The reason was "+verdict(in.About, in.Diagnosis)+".", was)
+	}
 	if in.CrashCount > 0 {
 		was = joinSet(" ", was, count(in.CrashCount, "crash", "crashes")+" in all.")
 	}

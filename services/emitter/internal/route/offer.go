@@ -177,11 +177,14 @@ func labelSets(e event.Event, byPart bool) []map[string]string {
 func newsOf(in *event.Incident) string {
 	parts := in.Parts
 	if len(parts) == 0 {
-		parts = []event.Part{{Causes: in.Causes, Failures: in.Failures, Evidence: in.Evidence}}
+		parts = []event.Part{{Causes: in.Causes, Failures: in.Failures, Evidence: in.Evidence, Diagnosis: in.Diagnosis}}
 	}
 	words := []string{fmt.Sprint(in.Severity, in.DownAgain, in.CausedBy != nil, len(parts))}
 	for _, part := range parts {
 		words = append(words, fmt.Sprint(part.Causes, part.Evidence.Fingerprint, part.Evidence.Log != "", part.Evidence.Change != nil))
+		if d := part.Diagnosis; d != nil {
+			words = append(words, fmt.Sprint(d.Reason, d.Culprit, d.Detail))
+		}
 		for _, f := range part.Failures {
 			words = append(words, string(f.Cause)+"/"+f.Container)
 		}

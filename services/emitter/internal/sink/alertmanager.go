@@ -171,6 +171,9 @@ func (a *alertmanager) alertOf(n Notice, sinkLabels map[string]string, now time.
 		},
 		StartsAt: earlier(cmp.Or(in.OpenedAt, now), now), EndsAt: now.Add(alertLifetime),
 	}
+	if d := in.Diagnosis; d != nil {
+		out.Annotations["reason"], out.Annotations["culprit"] = string(d.Reason), text.Line(d.Culprit.String())
+	}
 	maps.Copy(out.Labels, sinkLabels)
 	maps.DeleteFunc(out.Labels, func(_, value string) bool { return value == "" })
 	out.Labels["incident_id"] = n.incidentKey()

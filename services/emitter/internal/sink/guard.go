@@ -57,8 +57,8 @@ func (g *guard) Send(ctx context.Context, n Notice) (Handle, error) {
 	if err := g.refusal(n); err != nil {
 		return n.Handle, err
 	}
-	if g.config.HidesLogs() && n.Event.Crash == nil {
-		n = n.withEvents(message.WithoutLogs)
+	if g.config.HidesLogs() {
+		n = n.WithoutLogs()
 	}
 	if n.Demo && g.traits.Class == Raw {
 		n = n.withEvents(withDemoSummary)

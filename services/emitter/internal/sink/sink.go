@@ -133,13 +133,21 @@ func (n Notice) apart(key string) string {
 }
 
 func (n Notice) news() message.News {
-	return message.News{Event: n.Event, RemindAt: n.RemindAt, Escalates: n.Escalates}
+	return message.News{Event: n.Event, RemindAt: n.RemindAt, Escalates: n.Escalates, First: n.Action == Open}
 }
 
 func (n Notice) warn(format string, args ...any) {
 	if n.Warn != nil {
 		n.Warn(fmt.Sprintf(format, args...))
 	}
+}
+
+// WithoutLogs returns the notice less what containers logged.
+func (n Notice) WithoutLogs() Notice {
+	if n.Event.Crash != nil {
+		return n
+	}
+	return n.withEvents(message.WithoutLogs)
 }
 
 // withEvents returns the notice with each of its events changed. It leaves the caller's as they are.
