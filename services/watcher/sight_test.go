@@ -163,3 +163,27 @@ func TestPodsRefusedInOneNamespaceBlindNoOther(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOptionalRightOnlyAddsFacts(t *testing.T) {
+	t.Parallel()
+	api, b, stream := shop(t)
+	api.Deny(rightsTo("persistentvolumes", "storageclasses", "resourcequotas", "serviceaccounts")...)
+	pod := apitest.Pod("db", "")
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	api.Put(pod)
+	start(t, b, Config{Kube: api.Config}, solo)
+	if _, synced := stream.listWithout(); synced.Unlisted != nil {
+		t.Errorf("it reports that it lacks %v", synced.Unlisted)
+	}
+	api.Put(&corev1.PersistentVolumeClaim{
+		ObjectMeta: apitest.Meta("data"), Spec: corev1.PersistentVolumeClaimSpec{StorageClassName: new("fast")},
+		Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending},
+	})
+	claim := stream.until("the pod with its claim", func(s *snapshot.Snapshot) bool {
+		return s.Pod != nil && s.Pod.Supply != nil && s.Pod.Supply.Claims[0].Presence == snapshot.Exists
+	}).Pod.Supply.Claims[0]
+	if claim.Class != "fast" || claim.ClassPresence != snapshot.Unknown {
+		t.Errorf("a claim whose class may not be listed: %+v", claim)
+	}
+}

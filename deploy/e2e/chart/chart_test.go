@@ -53,7 +53,9 @@ func TestDefaults(t *testing.T) {
 	want(t, "the watcher's rights", r.rights("watcher"), []string{
 		"*: get namespaces kube-system", "*: list,watch controllerrevisions", "*: list,watch cronjobs", "*: list,watch daemonsets",
 		"*: list,watch deployments", "*: list,watch events", "*: list,watch jobs", "*: list,watch namespaces", "*: list,watch nodes",
-		"*: list,watch pods", "*: list,watch replicasets", "*: list,watch statefulsets",
+		"*: list,watch persistentvolumeclaims", "*: list,watch persistentvolumes", "*: list,watch pods", "*: list,watch replicasets",
+		"*: list,watch resourcequotas", "*: list,watch serviceaccounts", "*: list,watch services", "*: list,watch statefulsets",
+		"*: list,watch storageclasses",
 		"home: create leases", "home: get namespaces home", "home: get,update leases crashfeed-watcher-default-home-crashfeed",
 	})
 	want(t, "the emitter's rights", r.rights("emitter"), []string{"*: create,get,patch events"})
@@ -153,7 +155,7 @@ func TestWithoutRBAC(t *testing.T) {
 func TestOptions(t *testing.T) {
 	t.Parallel()
 	r := render(t, valuesOf("everything"))
-	for _, right := range []string{"*: get pods/log", "*: list,watch,patch persistentvolumeclaims", "*: get rollouts"} {
+	for _, right := range []string{"*: get pods/log", "*: patch persistentvolumeclaims", "*: get rollouts"} {
 		want(t, right, slices.Contains(r.rights("watcher"), right), true)
 	}
 	want(t, "KEDA", r.names("ScaledObject"), []string{"classifier", "emitter"})

@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -16,7 +17,7 @@ import (
 )
 
 var (
-	// Scheme knows the API groups that Clients speak.
+	// Scheme knows the API groups that crashfeed reads or writes.
 	Scheme = newScheme()
 	// Codecs decodes their objects from protobuf and JSON.
 	Codecs = serializer.NewCodecFactory(Scheme)
@@ -27,7 +28,8 @@ var (
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	groups := runtime.NewSchemeBuilder(
-		corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, coordinationv1.AddToScheme, authorizationv1.AddToScheme)
+		corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, storagev1.AddToScheme,
+		coordinationv1.AddToScheme, authorizationv1.AddToScheme)
 	utilruntime.Must(groups.AddToScheme(scheme))
 	return scheme
 }

@@ -39,6 +39,9 @@ type Pod struct {
 	// Unscheduled is the PodScheduled condition while it is false; Disruption is DisruptionTarget while it is true.
 	Unscheduled *Condition `json:"unscheduled,omitempty"`
 	Disruption  *Condition `json:"disruption,omitempty"`
+	// Scheduling is set on a Pending pod that has no node.
+	Scheduling *Scheduling `json:"scheduling,omitempty"`
+	Supply     *Supply     `json:"supply,omitempty"`
 	// ClosedGates names the readiness gates that are not true.
 	ClosedGates []string `json:"closedGates,omitempty"`
 
@@ -58,6 +61,8 @@ type PodNode struct {
 	// Leaving is the Node's.
 	Leaving bool   `json:"leaving,omitempty"`
 	BootID  string `json:"bootID,omitempty"`
+	// Fault is set while the node is not Ready.
+	Fault *NodeFault `json:"fault,omitempty"`
 }
 
 // Condition is a status condition.

@@ -12,6 +12,9 @@ import (
 // nameBytes is more than the name of any object has. An owner reference can hold a longer one.
 const nameBytes = 256
 
+// Below diagnosisItems the facts that only diagnoses read go whole, since a part of them could mislead.
+const diagnosisItems = 64
+
 // Shrink returns an encoded snapshot with as little taken out as makes it fit the limit. It keeps the position, which
 // object it is, and the containers that fail. If even that is too large, it returns that all the same.
 func Shrink(data []byte, limit int) []byte {
@@ -76,6 +79,9 @@ func (b budget) pod(p *Pod) {
 	if len(p.Inventory) > b.bytes {
 		p.Inventory = nil
 	}
+	if b.items < diagnosisItems {
+		p.Scheduling, p.Supply, p.Node.Fault = nil, nil, nil
+	}
 	p.Containers = worst(p.Containers, b.items)
 	for i := range p.Containers {
 		c := &p.Containers[i]
@@ -123,6 +129,9 @@ func (b budget) workload(w *Workload) {
 	b.chain(&w.Chain)
 	b.conditions(w.CreateFailure)
 	w.Services = nil
+	if b.items < diagnosisItems {
+		w.Admission = nil
+	}
 	if w.FailedRun != nil {
 		b.texts(&w.FailedRun.Reason, &w.FailedRun.Message)
 	}

@@ -21,6 +21,7 @@ type Workload struct {
 	Lacking bool `json:"lacking,omitempty"`
 	// CreateFailure is the ReplicaFailure condition while it is true with reason FailedCreate.
 	CreateFailure *Condition `json:"createFailure,omitempty"`
+	Admission     *Admission `json:"admission,omitempty"`
 
 	// FailedRun is the Job, or the CronJob's newest Job, that has a Failed or FailureTarget condition.
 	FailedRun *FailedRun `json:"failedRun,omitempty"`
@@ -64,7 +65,9 @@ type Node struct {
 	Ignored string `json:"ignored,omitempty"`
 	// Labels is the allow-listed part of its labels and annotations.
 	Labels map[string]string `json:"labels,omitempty"`
-	Ready  Condition         `json:"ready,omitzero"`
+	// Zone is the value of its label topology.kubernetes.io/zone.
+	Zone  string    `json:"zone,omitempty"`
+	Ready Condition `json:"ready,omitzero"`
 	// Unreachable is true when Ready is Unknown.
 	Unreachable bool   `json:"unreachable,omitempty"`
 	BootID      string `json:"bootID,omitempty"`

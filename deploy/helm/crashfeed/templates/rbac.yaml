@@ -2,16 +2,17 @@
 - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
-- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services, persistentvolumeclaims, resourcequotas, serviceaccounts], verbs: [list, watch]}
 {{- if not .Values.namespaces }}
-- {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes, namespaces, persistentvolumes], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 {{- end }}
 {{- if .Values.watcher.logs }}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 {{- end }}
 {{- if .Values.watcher.annotateClaims }}
-- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch]}
 {{- end }}
 {{- range .Values.watcher.customOwners }}
 - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get]}

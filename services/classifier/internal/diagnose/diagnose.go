@@ -14,10 +14,18 @@ type rule func(*Input) *Result
 // rules is in order: the first that answers is the diagnosis. A rule stands before those whose evidence its fault can cause.
 var rules = []rule{
 	// The node.
+	nodeDown,
+	nodePressure,
 
 	// The pod is not created.
+	notCreated,
 
 	// The pod is not scheduled, or lacks a volume.
+	schedulerSilent,
+	claimMissing,
+	claimUnbound,
+	notScheduled,
+	volumeAttachFailed,
 
 	// A container is not started.
 	imageNotPulled,

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -103,7 +104,7 @@ func (s *Server) store(object Object, deleted bool) Object {
 	kinds, _, _ := kube.Scheme.ObjectKinds(object)
 	object.GetObjectKind().SetGroupVersionKind(kinds[0])
 	object.SetResourceVersion(strconv.Itoa(len(s.history) + 1))
-	c := change{watch.Modified, object, key{strings.ToLower(kinds[0].Kind) + "s", object.GetNamespace(), object.GetName()}}
+	c := change{watch.Modified, object, key{resourceOf(kinds[0]), object.GetNamespace(), object.GetName()}}
 	if s.objects[c.key] == nil {
 		c.Type = watch.Added
 	}
@@ -113,6 +114,11 @@ func (s *Server) store(object Object, deleted bool) Object {
 	}
 	s.history = append(s.history, c)
 	return object
+}
+
+func resourceOf(kind schema.GroupVersionKind) string {
+	plural, _ := meta.UnsafeGuessKindToResource(kind)
+	return plural.Resource
 }
 
 var route = regexp.MustCompile(`^/apis?/((?:\w[\w.]*/)?v1)(?:/namespaces/([^/]+))?/([a-z]+)(?:/([^/]+))?$`)
@@ -268,7 +274,7 @@ func endOfList(scope key, groupVersion string, version int) runtime.Object {
 		ResourceVersion: strconv.Itoa(version), Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"},
 	}}
 	for kind := range kube.Scheme.AllKnownTypes() {
-		if kind.GroupVersion().String() == groupVersion && strings.ToLower(kind.Kind)+"s" == scope.resource {
+		if kind.GroupVersion().String() == groupVersion && resourceOf(kind) == scope.resource {
 			bookmark.SetGroupVersionKind(kind)
 		}
 	}

@@ -46,10 +46,11 @@ type Builder struct {
 	nodes  map[string]*node
 	events map[Key]*kubeEvent
 	// related holds the objects of the optional kinds by name, and complete what SetComplete has said of them.
-	related  map[kindIn]map[string]Object
-	complete map[kindIn]bool
-	index    index
-	services services
+	related    map[kindIn]map[string]Object
+	complete   map[kindIn]bool
+	index      index
+	services   services
+	placements map[Key]*placement
 	// pendingLogs holds the ids of the containers whose log was promised.
 	pendingLogs map[string]struct{}
 
@@ -81,6 +82,7 @@ func New(compactor *Compactor, options Options) *Builder {
 		options: options, compactor: compactor,
 		spaces: map[string]*space{}, nodes: map[string]*node{}, events: map[Key]*kubeEvent{},
 		related: map[kindIn]map[string]Object{}, complete: map[kindIn]bool{}, index: newIndex(), services: newServices(),
+		placements:  map[Key]*placement{},
 		pendingLogs: map[string]struct{}{}, watched: map[string]bool{}, holding: map[*space]struct{}{},
 	}
 }

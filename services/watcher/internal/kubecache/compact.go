@@ -3,8 +3,6 @@ package kubecache
 import (
 	"cmp"
 	"hash/maphash"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -78,31 +76,4 @@ func (f *filter) condition(status corev1.ConditionStatus, reason, message string
 	return snapshot.Condition{
 		True: status == corev1.ConditionTrue, Reason: f.reason(reason), Message: f.message(message), Since: moment(since),
 	}
-}
-
-// leavingTaints are those that autoscalers, cloud controllers and termination handlers put on a node that is to go.
-var leavingTaints = []string{
-	corev1.TaintNodeUnschedulable, "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption",
-	"cloud.google.com/impending-node-termination", "aws-node-termination-handler/spot-itn",
-	"aws-node-termination-handler/asg-lifecycle-termination", "aws-node-termination-handler/scheduled-maintenance",
-}
-
-func (c *Compactor) node(n *corev1.Node) Object {
-	o := &nodeObject{meta: c.clusterMeta(KindNode, &n.ObjectMeta), addressed: len(n.Status.Addresses) > 0}
-	o.bare = snapshot.Node{
-		Name: o.key.Name, UID: o.uid, Known: true, Labels: o.allowed, Ignored: o.optOut(KindNode), BootID: short(n.Status.NodeInfo.BootID),
-		// A node that nobody has reported on is not down.
-		Ready: snapshot.Condition{True: true},
-		Leaving: n.Spec.Unschedulable || n.DeletionTimestamp != nil ||
-			slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(leavingTaints, t.Key) }),
-	}
-	o.labels = nil
-	for _, cond := range n.Status.Conditions {
-		if cond.Type == corev1.NodeReady {
-			o.bare.Ready = c.filter("").condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime)
-			o.bare.Unreachable = cond.Status == corev1.ConditionUnknown
-			o.bare.Leaving = o.bare.Leaving || strings.Contains(cond.Message, "node is shutting down")
-		}
-	}
-	return o
 }

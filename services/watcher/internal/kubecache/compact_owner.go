@@ -22,7 +22,7 @@ const (
 
 func (f *filter) owner(kind string, m *metav1.ObjectMeta, desired int32) *ownerObject {
 	return &ownerObject{
-		meta: f.meta(kind, m), created: moment(m.CreationTimestamp),
+		meta: f.meta(kind, m), created: moment(m.CreationTimestamp), account: f.pool.str(short(f.account)),
 		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil},
 	}
 }

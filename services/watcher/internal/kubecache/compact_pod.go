@@ -50,6 +50,9 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 		s.DeleteGrace = time.Duration(ptr.Deref(p.DeletionGracePeriodSeconds, 0)) * time.Second
 	}
 	f.podConditions(p, s)
+	if p.Status.Phase == corev1.PodPending {
+		o.demand = f.pending(p, s)
+	}
 	f.messageLimit = min(maxMessage, maxContainerMessages/max(1, len(p.Status.InitContainerStatuses)+len(p.Status.ContainerStatuses)))
 	s.Containers = f.containers(s.Containers, p.Spec.InitContainers, p.Status.InitContainerStatuses, snapshot.Init)
 	s.Containers = f.containers(s.Containers, p.Spec.Containers, p.Status.ContainerStatuses, snapshot.Regular)

@@ -51,6 +51,15 @@ func (b *Builder) takeEvent(o *eventObject, deleted bool) {
 	if all := s.events[o.subject()]; len(all) > maxEventsPerObject {
 		b.dropEvent(slices.MinFunc(all, byTime))
 	}
+	switch about := o.bare.Object; {
+	case about.Kind == KindClaim:
+		b.index.touch(Key{KindClaim, s.name, about.Name})
+	case o.bare.Reason == failedCreate:
+		// The workload gains its Admission ahead of the refusal.
+		if refused := s.find(about); refused != nil {
+			b.sendWorkload(refused.workload())
+		}
+	}
 	e.early = o.bare.Object.Kind == KindPod && p == nil
 	b.sendEvent(s, e, false)
 }

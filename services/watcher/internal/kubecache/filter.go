@@ -1,6 +1,7 @@
 package kubecache
 
 import (
+	"cmp"
 	"hash/maphash"
 	"strings"
 
@@ -35,6 +36,8 @@ type filter struct {
 	secrets      redact.Secrets
 	knowing      *redact.Redactor
 	messageLimit int
+	// account is the service account of the pod spec that the filter is for.
+	account string
 }
 
 func (c *Compactor) filter(secrets redact.Secrets) *filter {
@@ -44,7 +47,9 @@ func (c *Compactor) filter(secrets redact.Secrets) *filter {
 // filterFor is for a pod, or for an owner with that template.
 func (c *Compactor) filterFor(namespace string, spec *corev1.PodSpec) *filter {
 	find := func() redact.Secrets { return podspec.Secrets(namespace, spec) }
-	return c.filter(remembered(c.pool, &c.pool.secrets, podspec.Hash(c.seed, namespace, spec), find))
+	f := c.filter(remembered(c.pool, &c.pool.secrets, podspec.Hash(c.seed, namespace, spec), find))
+	f.account = cmp.Or(spec.ServiceAccountName, "default")
+	return f
 }
 
 func (f *filter) redacted(s string) string {

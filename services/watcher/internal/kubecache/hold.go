@@ -111,6 +111,7 @@ func (b *Builder) Release(now, overdue time.Time) {
 		b.retryHeld(s, overdue)
 	}
 	b.resendChanged()
+	b.dropPlacements()
 }
 
 // SentUpTo returns the given time, or the earlier one at which an update was observed that still waits.

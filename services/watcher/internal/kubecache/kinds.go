@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,6 +26,10 @@ const (
 	KindJob                = "Job"
 	KindCronJob            = "CronJob"
 	KindClaim              = "PersistentVolumeClaim"
+	KindVolume             = "PersistentVolume"
+	KindClass              = "StorageClass"
+	KindQuota              = "ResourceQuota"
+	KindAccount            = "ServiceAccount"
 )
 
 // APIObject is a Kubernetes object in its full form.
@@ -72,6 +77,17 @@ var Kinds = []*KindInfo{
 		Resource: "persistentvolumeclaims", Optional: true, store: relatedStore{}, Without: "no diagnosis says why a claim is unbound or its volume not attached"}),
 	row(corev1.SchemeGroupVersion, (*Compactor).service, KindInfo{
 		Resource: "services", Optional: true, store: relatedStore{}, Without: "an address in a log is not traced to the workload behind it"}),
+	row(corev1.SchemeGroupVersion, (*Compactor).volume, KindInfo{
+		Resource: "persistentvolumes", Clustered: true, Optional: true, store: relatedStore{}, Without: "no diagnosis says why no volume fits a claim"}),
+	row(storagev1.SchemeGroupVersion, (*Compactor).class, KindInfo{
+		Resource: "storageclasses", Clustered: true, Optional: true, store: relatedStore{},
+		Without: "a missing storage class is known only from a claim's Events, and a claim that has a class is not compared with volumes"}),
+	row(corev1.SchemeGroupVersion, (*Compactor).quota, KindInfo{
+		Resource: "resourcequotas", Optional: true, store: relatedStore{},
+		Without: "a full quota is known only from a controller's last refusal, even after the quota is raised"}),
+	row(corev1.SchemeGroupVersion, (*Compactor).account, KindInfo{
+		Resource: "serviceaccounts", Optional: true, store: relatedStore{},
+		Without: "a missing service account is known only from a controller's last refusal, even after the account is made"}),
 }
 
 // row completes a kind with its Go type, whose name is the kind's.

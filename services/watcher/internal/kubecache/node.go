@@ -58,7 +58,7 @@ func (n *node) facts() snapshot.PodNode {
 		return snapshot.PodNode{Name: n.name}
 	}
 	bare := &n.object.bare
-	return snapshot.PodNode{Name: n.name, Known: true, Down: !n.live || !bare.Ready.True, Leaving: bare.Leaving, BootID: bare.BootID}
+	return snapshot.PodNode{Name: n.name, Known: true, Down: !n.live || !bare.Ready.True, Leaving: bare.Leaving, BootID: bare.BootID, Fault: n.object.fault}
 }
 
 func (b *Builder) nodeNamed(name string) *node {
@@ -72,6 +72,18 @@ func (b *Builder) nodeNamed(name string) *node {
 
 func (b *Builder) takeNode(o *nodeObject, deleted bool) {
 	n := b.nodeNamed(o.key.Name)
+	if n.object != nil && sameFault(n.object.fault, o.fault) {
+		kept := *o
+		kept.fault, o = n.object.fault, &kept
+	}
+	var old, next *nodeObject
+	if n.live {
+		old = n.object
+	}
+	if !deleted {
+		next = o
+	}
+	b.replaceNode(old, next)
 	if n.live && !deleted && !sameUID(n.object.uid, o.uid) {
 		n.live = false
 		b.sendNode(n)

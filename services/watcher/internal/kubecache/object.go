@@ -51,6 +51,7 @@ type podObject struct {
 	// mirror is the UID under which the kubelet knows a static pod.
 	mirror string
 	claims []string
+	demand *demand
 }
 
 type ownerObject struct {
@@ -62,12 +63,17 @@ type ownerObject struct {
 	// podLabels holds those of its pod template, and reportsReady is true if its status counts a ready pod.
 	podLabels    map[string]string
 	reportsReady bool
+	// account is the service account of its pod template.
+	account string
 }
 
 type nodeObject struct {
 	meta
 	bare      snapshot.Node
 	addressed bool
+	offer     offer
+	// fault is nil while it is Ready. A builder keeps the same pointer until the fault is another.
+	fault *snapshot.NodeFault
 }
 
 type namespaceObject struct {

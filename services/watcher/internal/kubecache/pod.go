@@ -3,6 +3,7 @@ package kubecache
 import (
 	"bytes"
 	"cmp"
+	"reflect"
 	"slices"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -20,6 +21,7 @@ type pod struct {
 	marks
 	mirror  string
 	claims  []string
+	demand  *demand
 	secrets redact.Secrets
 
 	joins
@@ -37,16 +39,17 @@ type pod struct {
 type joins struct {
 	chain  snapshot.Chain
 	onNode snapshot.PodNode
+	supply *snapshot.Supply
 }
 
 func (j *joins) equal(other *joins) bool {
-	return j.onNode == other.onNode && j.chain.Equal(&other.chain)
+	return j.onNode == other.onNode && j.chain.Equal(&other.chain) && (j.supply == other.supply || reflect.DeepEqual(j.supply, other.supply))
 }
 
 func (p *pod) object() *podObject {
 	o := &podObject{
 		meta: meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid, rv: p.rv, marks: p.marks, secrets: p.secrets},
-		bare: p.bare, mirror: p.mirror, claims: p.claims,
+		bare: p.bare, mirror: p.mirror, claims: p.claims, demand: p.demand,
 	}
 	if p.owner != nil {
 		o.parent = new(p.owner.ref)
@@ -62,7 +65,7 @@ func (p *pod) ref() event.Ref {
 func (p *pod) snapshot() *snapshot.Pod { return p.complete(p.bare.unpack()) }
 
 func (p *pod) complete(bare *snapshot.Pod) *snapshot.Pod {
-	bare.ResourceVersion, bare.Chain, bare.Node = p.rv, p.chain, p.onNode
+	bare.ResourceVersion, bare.Chain, bare.Node, bare.Supply = p.rv, p.chain, p.onNode, p.supply
 	return bare
 }
 
@@ -80,7 +83,7 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 		s.pods[p.name] = p
 	}
 	oldBare, oldJoins := p.bare, p.joins
-	p.marks, p.mirror, p.uid = o.sharing(&p.marks), o.mirror, o.uid
+	p.marks, p.mirror, p.uid, p.demand = o.sharing(&p.marks), o.mirror, o.uid, o.demand
 	if p.secrets != o.secrets {
 		p.secrets = o.secrets
 	}
@@ -160,11 +163,11 @@ func removeSlot(pods []*pod, p *pod, slot func(*pod) *int32) []*pod {
 	return pods[:last]
 }
 
-// join returns the pod's present chain and node.
+// join returns the pod's present chain, node and supply.
 func (b *Builder) join(p *pod) joins {
 	self := p.ref()
 	self.UID = cmp.Or(p.mirror, self.UID)
-	j := joins{chain: b.chain(p.space, p.owner, self, &p.marks)}
+	j := joins{chain: b.chain(p.space, p.owner, self, &p.marks), supply: b.supply(p)}
 	if p.node != nil {
 		j.onNode = p.node.facts()
 	}

@@ -3,6 +3,8 @@ package kubecache
 import (
 	"reflect"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
 // related is embedded by the objects that have no snapshot of their own, and are only carried by those of others.
@@ -73,4 +75,28 @@ func (b *Builder) usable(kind, namespace string) (objects map[string]Object, com
 		return nil, false
 	}
 	return b.related[kindIn{kind, namespace}], complete
+}
+
+// find looks an object up for a carrier, which is resent when the answer changes.
+func find[T Object](b *Builder, c carrier, key Key) (T, snapshot.Presence) {
+	b.index.add(c, key)
+	objects, complete := b.usable(key.Kind, key.Namespace)
+	object, exists := objects[key.Name].(T)
+	if exists {
+		return object, snapshot.Exists
+	}
+	return object, absence(complete)
+}
+
+// findAll is usable for a carrier, which is resent when any object of the kind changes there.
+func (b *Builder) findAll(c carrier, kind, namespace string) (objects map[string]Object, complete bool) {
+	b.index.add(c, Key{Kind: kind, Namespace: namespace})
+	return b.usable(kind, namespace)
+}
+
+func absence(complete bool) snapshot.Presence {
+	if complete {
+		return snapshot.Missing
+	}
+	return snapshot.Unknown
 }

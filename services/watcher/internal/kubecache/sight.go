@@ -19,6 +19,7 @@ func (b *Builder) SetUnlisted(now time.Time, unlisted []snapshot.Unlisted) {
 	for _, u := range unlisted {
 		b.unlisted[u] = true
 	}
+	b.index.touchKind(kindPlacement)
 	for _, n := range inOrder(b.nodes) {
 		if stale := !b.sees(KindNode, ""); stale != n.stale {
 			n.stale = stale

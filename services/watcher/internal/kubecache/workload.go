@@ -34,6 +34,7 @@ func (b *Builder) knownGone(o *owner) bool {
 // workloadOf is nil for an owner that is no workload, or is gone. One that is not watched is known through
 // its ReplicaSets or Jobs.
 func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
+	b.index.forget(o)
 	seen := o.object != nil && builtin(o.ref)
 	if o.workload() != o || seen && !o.live || o.ref.Kind == KindControllerRevision {
 		return nil
@@ -64,6 +65,9 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting && b.sees(KindNamespace, "")
 	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), b.currentRevisions(o)
 	w.Services = b.services.byWorkload[o]
+	if w.Lacking {
+		w.Admission = b.admissionFacts(o)
+	}
 	return &w
 }
 

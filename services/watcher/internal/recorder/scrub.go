@@ -29,7 +29,7 @@ var (
 	keptFields = strings.Fields(`APIGroup APIVersion Kind Name Namespace ResourceVersion Finalizers Type FieldPath Component ReportingController
 		Image ContainerID StrVal NodeName NominatedNodeName ServiceAccountName SchedulerName PriorityClassName StorageClassName
 		ClaimName SecretName ContainerName Resource Key Values TopologyKey HostIP PodIP Address BootID KubeletVersion ClusterIP ClusterIPs
-		UpdateRevision CurrentRevision Schedule TimeZone`)
+		UpdateRevision CurrentRevision Schedule TimeZone VolumeName Provisioner`)
 	redactedFields = strings.Fields(`Message Reason Host Service ExternalName`)
 	labelFields    = strings.Fields(`Labels MatchLabels NodeSelector Selector`)
 	droppedFields  = strings.Fields(`ManagedFields Images`)
@@ -225,6 +225,7 @@ func isRead(key string) bool {
 	return slices.Contains([]string{
 		corev1.MirrorPodAnnotationKey, batchv1.JobCompletionIndexAnnotation, appsv1.DeprecatedTemplateGeneration, policy.IgnoreAnnotation,
 		"deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history",
+		corev1.BetaStorageClassAnnotation, kubecache.DefaultClassAnnotation,
 	}, key)
 }
 
