@@ -22,6 +22,10 @@ func (v *verdict) checkWebhook() {
 			v.violate(allDelivered, "%s %s of %s is not in the stream", delivery.Event.Type.Kind(), id, delivery.Event.About().Path())
 			continue
 		}
+		if _, again := accepted[id]; again && v.inFlightAtResume(delivery.At) {
+			v.counts.repeats++
+			continue
+		}
 		if incident != "" && sequence < passed[incident] {
 			v.violate(inOrder, "the webhook got message %d after %d, at %s", sequence, passed[incident], delivery.At.Format(clock))
 		}
@@ -55,6 +59,13 @@ func (v *verdict) inFlightAtKill(sends span) bool {
 	return slices.ContainsFunc(v.did.emitterKills, func(kill time.Time) bool {
 		// The receiver may read a request after its sender has died, and a kill is noted a moment after it happened.
 		return span{sends.from.Add(-time.Second), landed}.holds(span{kill, kill}) && kill.Before(sends.to.Add(time.Second))
+	})
+}
+
+// inFlightAtResume reports whether a paused emitter had just gone on. It cannot call back the requests that it had begun.
+func (v *verdict) inFlightAtResume(arrived time.Time) bool {
+	return slices.ContainsFunc(v.did.emitterResumes, func(resumed time.Time) bool {
+		return span{resumed, resumed.Add(time.Second)}.holds(span{arrived, arrived})
 	})
 }
 

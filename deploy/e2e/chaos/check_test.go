@@ -98,6 +98,7 @@ func TestCheckerFindsEachFlaw(t *testing.T) {
 		"delivered, but not stored":   {allDelivered, func(_ *truth, o *outcome) { o.webhook[0].Event.ID = "lost" }},
 		"a repeat with no kill":       {fewRepeats, func(d *truth, _ *outcome) { d.emitterKills = nil }},
 		"a repeat of a recorded send": {fewRepeats, func(d *truth, _ *outcome) { d.emitterKills[0] = second(48) }},
+		"a repeat long after a pause": {fewRepeats, func(d *truth, _ *outcome) { d.emitterKills, d.emitterResumes = nil, []time.Time{second(48)} }},
 		"a count too low":             {countsExact, func(_ *truth, o *outcome) { o.kubeEvents[2].Count = 1 }},
 		"a count too high":            {countsExact, func(_ *truth, o *outcome) { o.kubeEvents[0].Count = 3 }},
 		"no Recovered":                {countsExact, func(_ *truth, o *outcome) { o.kubeEvents = o.kubeEvents[:3] }},

@@ -96,6 +96,7 @@ func pauseEmitter(r *rig, random *rand.Rand) {
 	r.noteKill(harness.Emitter)
 	other.AwaitMetric(owned, all)
 	r.linger(random)
+	r.emitterResumes = append(r.emitterResumes, time.Now())
 	paused.Signal(syscall.SIGCONT)
 }
 

@@ -21,6 +21,8 @@ type truth struct {
 	faults    []injected
 	// emitterKills holds the moments at which an emitter was killed, or paused past its lease.
 	emitterKills []time.Time
+	// emitterResumes holds those at which a paused one went on.
+	emitterResumes []time.Time
 }
 
 type workloadRecord struct {

@@ -27,8 +27,8 @@ type rig struct {
 	replicas   map[string][]*harness.Program
 	// always holds the failpoints that are on in every run of every program.
 	always []string
-	// emitterKills belongs to the fault that holds the emitters.
-	emitterKills []time.Time
+	// emitterKills and emitterResumes belong to the fault that holds the emitters.
+	emitterKills, emitterResumes []time.Time
 }
 
 func newRig(t *failFast, namespaces int, failpoints []string) *rig {

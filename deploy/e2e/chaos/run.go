@@ -30,7 +30,7 @@ func run(t testing.TB, p plan) (result *verdict) {
 		did := new(truth)
 		jobs := []func(){func() {
 			did.faults = r.injectAll(p.faults, p.length, p.seed)
-			did.emitterKills = r.emitterKills
+			did.emitterKills, did.emitterResumes = r.emitterKills, r.emitterResumes
 			close(s.faultsOver)
 		}}
 		for _, a := range actors {
