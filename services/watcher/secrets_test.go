@@ -11,10 +11,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
 )
 
@@ -49,6 +51,7 @@ var alsoRecorded = strings.Fields(`
 	SecretVolumeSource.SecretName StatefulSetStatus.CurrentRevision Sysctl.Name TypedLocalObjectReference.APIGroup
 	TypedLocalObjectReference.Kind TypedLocalObjectReference.Name TypedObjectReference.APIGroup TypedObjectReference.Kind
 	TypedObjectReference.Name TypedObjectReference.Namespace Volume.Name VolumeDevice.Name VolumeMount.Name VolumeMountStatus.Name
+	FileKeySelector.VolumeName PersistentVolumeClaimSpec.VolumeName ScaleIOVolumeSource.VolumeName StorageOSVolumeSource.VolumeName
 	WorkloadPodGroupResourceClaim.Name
 
 	LabelSelector.MatchLabels LabelSelector.MatchLabels(allowed) LabelSelectorRequirement.Key LabelSelectorRequirement.Values
@@ -147,5 +150,30 @@ func TestAChangeNamesTheFlagAlikeLiveAndInAReplay(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, replayed(t, []byte(recording))[0].Workload.Revisions[1].ToCurrent); diff != "" || strings.Contains(recording, "hush") {
 		t.Errorf("replayed: %s\n%s", diff, recording)
+	}
+}
+
+func TestStorageDriversSettingsStayInTheWatcher(t *testing.T) {
+	plant := planter(func(field string) string { return "<" + field + ">" })
+	pod := apitest.Pod("a", "")
+	pod.Status, pod.Spec.Volumes = corev1.PodStatus{Phase: corev1.PodPending}, []corev1.Volume{{VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	claim := planted[corev1.PersistentVolumeClaim](plant, "data")
+	claim.Status.Phase, claim.Spec.VolumeName = corev1.ClaimPending, "disk"
+	volume := planted[corev1.PersistentVolume](plant, "disk")
+	volume.DeletionTimestamp = nil
+	objects := []runtime.Object{
+		claim, volume, planted[storagev1.StorageClass](plant, "fast"),
+		planted[corev1.ResourceQuota](plant, "small"), planted[corev1.ServiceAccount](plant, "robot"), pod,
+	}
+	recording := recorded(t, objects)
+	for name, sent := range map[string][]*snapshot.Snapshot{"live": watched(policy.Default(), objects), "replayed": replayed(t, []byte(recording))} {
+		if got := sent[0].Pod.Supply.Claims[0]; got.Nearest != "disk" || got.Class == "" {
+			t.Errorf("%s: %+v", name, got)
+		}
+		hidden := regexp.MustCompile(`StorageClass\.Parameters|\.MountOptions|\.VolumeAttributes\b|\.VolumeHandle|\.Options|Annotations\\u003e`)
+		if found := hidden.FindString(asJSON(t, sent) + recording); found != "" {
+			t.Errorf("%s: %s has left the watcher", name, found)
+		}
 	}
 }

@@ -165,7 +165,6 @@ func TestPodsRefusedInOneNamespaceBlindNoOther(t *testing.T) {
 }
 
 func TestAnOptionalRightOnlyAddsFacts(t *testing.T) {
-	t.Parallel()
 	api, b, stream := shop(t)
 	api.Deny(rightsTo("persistentvolumes", "storageclasses", "resourcequotas", "serviceaccounts")...)
 	pod := apitest.Pod("db", "")

@@ -41,6 +41,7 @@ func TestRBACNamesWhatIsMissing(t *testing.T) {
 		_ = json.NewDecoder(r.Body).Decode(&review)
 		asked := review.Spec.ResourceAttributes
 		review.Status.Allowed = asked.Namespace != "bank" || asked.Resource != "pods" || asked.Verb == "list"
+		review.Status.Allowed = review.Status.Allowed && (asked.Namespace != "lab" || asked.Resource != "resourcequotas")
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(review)
 	}))
@@ -48,6 +49,7 @@ func TestRBACNamesWhatIsMissing(t *testing.T) {
 	target := &kube.Target{Config: &rest.Config{Host: server.URL, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}, Namespace: "ops"}
 	expect(t, RBAC(t.Context(), target, nil), "ok: grants")
 	expect(t, RBAC(t.Context(), target, []string{"shop", "bank"}), "failed: watch pods in namespace bank", "warning: get pods/log in namespace bank")
+	expect(t, RBAC(t.Context(), target, []string{"lab"}), `warning: quota is raised. To grant it, add {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]} to a Role`)
 }
 
 func TestNATSIsOnlyRead(t *testing.T) {
