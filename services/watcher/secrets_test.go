@@ -52,7 +52,7 @@ var alsoRecorded = strings.Fields(`
 	TypedLocalObjectReference.Kind TypedLocalObjectReference.Name TypedObjectReference.APIGroup TypedObjectReference.Kind
 	TypedObjectReference.Name TypedObjectReference.Namespace Volume.Name VolumeDevice.Name VolumeMount.Name VolumeMountStatus.Name
 	FileKeySelector.VolumeName PersistentVolumeClaimSpec.VolumeName ScaleIOVolumeSource.VolumeName StorageOSVolumeSource.VolumeName
-	WorkloadPodGroupResourceClaim.Name
+	VolumeMount.MountPath VolumeMountStatus.MountPath WorkloadPodGroupResourceClaim.Name
 
 	LabelSelector.MatchLabels LabelSelector.MatchLabels(allowed) LabelSelectorRequirement.Key LabelSelectorRequirement.Values
 	NodeSelectorRequirement.Key NodeSelectorRequirement.Values PodAffinityTerm.TopologyKey PodSpec.NodeSelector PodSpec.NodeSelector(allowed)

@@ -75,6 +75,10 @@ func ask(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure
 	warnings := w.Warnings
 	if p != nil {
 		in.Pod, in.WasReady, warnings = p.Snapshot, p.WasReady, p.Warnings
+		if t := p.Termination; t != nil && t.Cause == f.Cause {
+			// An eviction's Event comes ahead of the pod's own status.
+			in.Message = cmp.Or(t.Message, in.Message)
+		}
 	}
 	if in.Pod != nil {
 		if i := slices.IndexFunc(in.Pod.Containers, func(c snapshot.Container) bool { return c.Name == f.Container }); i >= 0 {

@@ -29,7 +29,7 @@ var (
 	keptFields = strings.Fields(`APIGroup APIVersion Kind Name Namespace ResourceVersion Finalizers Type FieldPath Component ReportingController
 		Image ContainerID StrVal NodeName NominatedNodeName ServiceAccountName SchedulerName PriorityClassName StorageClassName
 		ClaimName SecretName ContainerName Resource Key Values TopologyKey HostIP PodIP Address BootID KubeletVersion ClusterIP ClusterIPs
-		UpdateRevision CurrentRevision Schedule TimeZone VolumeName Provisioner`)
+		UpdateRevision CurrentRevision Schedule TimeZone MountPath VolumeName Provisioner`)
 	redactedFields = strings.Fields(`Message Reason Host Service ExternalName`)
 	labelFields    = strings.Fields(`Labels MatchLabels NodeSelector Selector`)
 	droppedFields  = strings.Fields(`ManagedFields Images`)
