@@ -127,6 +127,8 @@ type Event struct {
 	// Object has the UID of the pod snapshot where it is a pod, a mirror pod included.
 	Object event.Ref `json:"object"`
 	Chain  `pack:"Chain"`
+	// Node is the pod's, on an Event that says it is evicted. The classifier keeps no snapshot of a pod that was well.
+	Node string `json:"node,omitempty"`
 	// Container comes from the field path. Events on ephemeral containers are not sent.
 	Container string `json:"container,omitempty"`
 	Warning   bool   `json:"warning,omitempty"`

@@ -26,6 +26,8 @@ type Input struct {
 	// Pod is nil for a failure of the workload itself, and Container for one of the whole pod.
 	Pod       *snapshot.Pod
 	Container *snapshot.Container
+	// EvictedFrom is the pod's node, if an Event told of its eviction. Pod may then be nil.
+	EvictedFrom string
 	// WasReady is true if the pod has been seen ready.
 	WasReady bool
 	// End is set if the failure is the end of a run.

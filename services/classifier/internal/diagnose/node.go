@@ -59,21 +59,23 @@ var (
 
 // nodePressure passes over a pod that was evicted for exceeding a limit of its own.
 func nodePressure(in *Input) *Result {
-	p := in.Pod
-	if p == nil || p.Node.Name == "" || in.Cause != event.Evicted && in.Cause != event.Rejected {
+	node, said := in.EvictedFrom, in.Message
+	if p := in.Pod; p != nil {
+		node, said = p.Node.Name, said+" "+p.Message
+		if p.Disruption != nil {
+			said += " " + p.Disruption.Message
+		}
+	}
+	if node == "" || in.Cause != event.Evicted && in.Cause != event.Rejected {
 		return nil
 	}
-	said := in.Message + " " + p.Message
-	if p.Disruption != nil {
-		said += " " + p.Disruption.Message
-	}
 	if m := lowResource.FindStringSubmatch(said); m != nil {
-		return pressedNode(p.Node.Name, m[1], "The pod was evicted. ")
+		return pressedNode(node, m[1], "The pod was evicted. ")
 	}
 	if m := nodeCondition.FindStringSubmatch(said); m != nil {
 		for _, pressure := range pressures {
 			if pressure.condition == m[1] {
-				return pressedNode(p.Node.Name, pressure.resource, "The pod was turned away. ")
+				return pressedNode(node, pressure.resource, "The pod was turned away. ")
 			}
 		}
 	}

@@ -77,7 +77,7 @@ func ask(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure
 		in.Pod, in.WasReady, warnings = p.Snapshot, p.WasReady, p.Warnings
 		if t := p.Termination; t != nil && t.Cause == f.Cause {
 			// An eviction's Event comes ahead of the pod's own status.
-			in.Message = cmp.Or(t.Message, in.Message)
+			in.Message, in.EvictedFrom = cmp.Or(t.Message, in.Message), t.Node
 		}
 	}
 	if in.Pod != nil {

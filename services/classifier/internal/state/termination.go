@@ -13,7 +13,8 @@ type Termination struct {
 	Reason  string      `json:"reason,omitempty"`
 	Message string      `json:"message,omitempty"`
 	At      time.Time   `json:"at,omitzero"`
-	// Labels are the pod's, if an Event told of it. A pod that was well has no other record of them.
+	// Node and Labels are the pod's, if an Event told of it. A pod that was well has no other record of them.
+	Node   string            `json:"node,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
 }
 

@@ -165,7 +165,8 @@ func (p *Pod) TakeEvent(s *snapshot.Snapshot, now time.Time) bool {
 		return false
 	case terminationCause(ev.Reason) != "":
 		if p.Termination == nil && !p.EndJudged && p.Present && (p.Snapshot == nil || StopRequest(p.Snapshot) == "") {
-			p.Termination = &Termination{Cause: terminationCause(ev.Reason), Reason: ev.Reason, Message: ev.Message, At: ev.Last, Labels: p.Workload.Observed(ev.Labels)}
+			p.Termination = &Termination{Cause: terminationCause(ev.Reason), Reason: ev.Reason, Message: ev.Message, At: ev.Last,
+				Node: ev.Node, Labels: p.Workload.Observed(ev.Labels)}
 			p.Set(IsReady, false)
 		}
 	default:

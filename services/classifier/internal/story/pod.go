@@ -213,7 +213,7 @@ func (p *Pod) Warn(reason, message string) *Pod { return p.Report(true, reason, 
 func (p *Pod) Report(warning bool, reason, message string) *Pod {
 	p.story.report(snapshot.Event{
 		Namespace: p.Namespace, Object: event.Ref{APIVersion: "v1", Kind: "Pod", Name: p.Name, UID: p.UID}, Chain: p.chain(),
-		Container: p.App.Name, Warning: warning, Reason: reason, Message: message,
+		Node: p.Node.Name, Container: p.App.Name, Warning: warning, Reason: reason, Message: message,
 	})
 	return p
 }

@@ -118,6 +118,9 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 			return
 		}
 		joined.Object, joined.Chain = p.ref(), p.chain
+		if joined.Reason == "Evicted" {
+			joined.Node = p.onNode.Name
+		}
 		secrets = append(secrets, p.secrets)
 	case about.Kind == KindNode:
 		// The kubelet gives the node's name as its UID.

@@ -222,3 +222,11 @@ func TestOnlyARefusedWorkloadFollowsQuotas(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAnEvictionNamesItsNode(t *testing.T) {
+	b := newBench(Options{})
+	b.put(apitest.Pod("a", ""), apitest.Warning(KindPod, "a", "Evicted"))
+	if got := b.sent[len(b.sent)-1].Event.Node; got != apitest.NodeName {
+		t.Errorf("got %q", got)
+	}
+}
