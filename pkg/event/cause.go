@@ -26,6 +26,10 @@ const (
 	StuckTerminating     Cause = "StuckTerminating"
 	ReadinessProbeFailed Cause = "ReadinessProbeFailed"
 	WarningPersisted     Cause = "WarningPersisted"
+	StartStuck           Cause = "StartStuck"
+	RolloutStuck         Cause = "RolloutStuck"
+	RunOverdue           Cause = "RunOverdue"
+	ScheduleMissed       Cause = "ScheduleMissed"
 	MonitorBlind         Cause = "MonitorBlind"
 )
 
@@ -34,7 +38,8 @@ func Causes() []Cause {
 	return []Cause{
 		NodeLost, Evicted, Rejected, DeadlineExceeded, OOMKilled, LivenessProbeFailed, StartupProbeFailed,
 		StartFailed, HookFailed, AbnormalExit, ExitLoop, Restarted, ImagePullFailed, ConfigInvalid, MountFailed,
-		SandboxFailed, CreateFailed, Unschedulable, StuckTerminating, ReadinessProbeFailed, WarningPersisted, MonitorBlind,
+		SandboxFailed, CreateFailed, Unschedulable, StuckTerminating, ReadinessProbeFailed, WarningPersisted,
+		StartStuck, RolloutStuck, RunOverdue, ScheduleMissed, MonitorBlind,
 	}
 }
 

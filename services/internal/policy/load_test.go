@@ -102,7 +102,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"ignore: [{labels: 'a b'}]":          "not a label selector",
 		"ignore:\n- labels: !team":           "needs quotes",
 		"rules: [{cause: bad name}]":         "not a valid Event reason",
-		"rules: [{cause: OOMKilled}]":        "is built in",
+		"rules: [{cause: MonitorBlind}]":     "is reserved",
 		"rules: [{cause: Mine}]":             "rules[0].match: is required",
 		"rules: [{severity: high}]":          "not info, warning or critical",
 		"heartbeat: {every: 1m}":             "heartbeat.url: is required",

@@ -92,6 +92,12 @@ type Thresholds struct {
 	// StuckAfter is for pods that cannot start or be created.
 	StuckAfter         time.Duration `yaml:"stuckAfter"`
 	UnschedulableAfter time.Duration `yaml:"unschedulableAfter"`
+	// StartStuckAfter is for a pod that does not start, or a workload that stays down, when nothing says why.
+	StartStuckAfter time.Duration `yaml:"startStuckAfter"`
+	// OverdueRuns is how many of a CronJob's starts in a row must be held up by a run, or replace one.
+	OverdueRuns int `yaml:"overdueRuns"`
+	// ScheduleMissedAfter counts from the time at which a CronJob was due.
+	ScheduleMissedAfter time.Duration `yaml:"scheduleMissedAfter"`
 	// TerminatingAfter counts from the end of the grace period.
 	TerminatingAfter time.Duration `yaml:"terminatingAfter"`
 	// UnreadyAfter is for a pod that was ready; NeverReadyAfter counts from the end of its probes' own delays.
@@ -99,6 +105,8 @@ type Thresholds struct {
 	NeverReadyAfter time.Duration `yaml:"neverReadyAfter"`
 	WarningAfter    time.Duration `yaml:"warningAfter"`
 	NodeLostAfter   time.Duration `yaml:"nodeLostAfter"`
+	// NodeJoinAfter is how long a new node that holds pods may take to become Ready.
+	NodeJoinAfter time.Duration `yaml:"nodeJoinAfter"`
 	// StrandedAfter is how long a lost node may leave a workload with no ready pod before that opens its own incident.
 	StrandedAfter time.Duration `yaml:"strandedAfter"`
 	BlindAfter    time.Duration `yaml:"blindAfter"`
@@ -119,6 +127,7 @@ func defaultThresholds() Thresholds {
 		UnreadyAfter: time.Minute, NeverReadyAfter: 5 * time.Minute, WarningAfter: 30 * time.Second,
 		NodeLostAfter: 30 * time.Second, StrandedAfter: 5 * time.Minute, BlindAfter: 2 * time.Minute,
 		ExplainWait: 3 * time.Second, LogWait: 3 * time.Second, ExitLoopCount: 3, QuickExit: 2 * time.Minute,
+		StartStuckAfter: 30 * time.Minute, OverdueRuns: 2, ScheduleMissedAfter: 5 * time.Minute, NodeJoinAfter: 10 * time.Minute,
 		ChangeWindow: 24 * time.Hour,
 	}
 }
@@ -129,6 +138,8 @@ func (p *Policy) WithoutWaits() *Policy {
 	t := &p.Thresholds
 	t.StartupGrace, t.StuckAfter, t.UnschedulableAfter, t.TerminatingAfter, t.WarningAfter = 0, 0, 0, 0, 0
 	t.UnreadyAfter, t.NeverReadyAfter, t.NodeLostAfter, t.StrandedAfter = 0, 0, 0, 0
+	// Every pod is starting, and every Job not yet created, for a moment.
+	t.StartStuckAfter, t.ScheduleMissedAfter, t.NodeJoinAfter = min(t.StartStuckAfter, time.Minute), min(t.ScheduleMissedAfter, time.Minute), 0
 	return p
 }
 
@@ -137,6 +148,9 @@ func (t *Thresholds) check() error {
 	t.MaxRecoverAfter = max(t.MaxRecoverAfter, t.RecoverAfter)
 	if t.ExitLoopCount < 1 {
 		return errAt("exitLoopCount", "must be at least 1")
+	}
+	if t.OverdueRuns < 1 {
+		return errAt("overdueRuns", "must be at least 1")
 	}
 	if t.BlindAfter == 0 {
 		return errAt("blindAfter", "must be more than 0s")

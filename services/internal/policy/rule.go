@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
-// Rule turns Kubernetes Events into a cause of the user's own.
+// Rule turns Kubernetes Events into a cause: one of the user's own, or a built-in one.
 type Rule struct {
 	Cause event.Cause `yaml:"cause"`
 	Match EventMatch  `yaml:"match"`
@@ -36,8 +35,8 @@ func (r *Rule) check() error {
 		return errAt("cause", "is required")
 	case !causeName.MatchString(string(r.Cause)):
 		return errAt("cause", "%q is not a valid Event reason: use up to 63 letters and digits in UpperCamelCase, such as RoleCheckFailed", r.Cause)
-	case r.Cause == "Recovered" || slices.Contains(event.Causes(), r.Cause):
-		return errAt("cause", "%q is built in; choose a name of your own", r.Cause)
+	case r.Cause == "Recovered" || r.Cause == event.MonitorBlind:
+		return errAt("cause", "%q is reserved for crashfeed itself; choose another name", r.Cause)
 	case r.Match.check() != nil:
 		return errAt("match", "is required")
 	}

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 )
 
@@ -22,6 +23,12 @@ type Pod struct {
 	// RestartPolicy is Always, OnFailure or Never, and never empty.
 	RestartPolicy string  `json:"restartPolicy"`
 	Node          PodNode `json:"node,omitzero"`
+	// NegativePriority is true if any pod of ordinary priority may preempt it.
+	NegativePriority bool `json:"negativePriority,omitempty"`
+	// VolumeImages holds the images of its image volumes, while it is not ready.
+	VolumeImages []string `json:"volumeImages,omitempty"`
+	// Scheduled is when it got its node, while it is Pending.
+	Scheduled time.Time `json:"scheduled,omitzero"`
 
 	Phase   string `json:"phase,omitempty"`
 	Reason  string `json:"reason,omitempty"`
@@ -52,15 +59,17 @@ type Pod struct {
 	Inventory json.RawMessage `json:"inventory,omitempty"`
 }
 
-// PodNode is what a pod's snapshot says of its node. Without the Node object only Name is set.
+// PodNode is what a pod's snapshot says of its node. Without the Node object only Name and Wiped are set.
 type PodNode struct {
 	Name  string `json:"name,omitempty"`
 	Known bool   `json:"known,omitempty"`
 	// Down is true while the node is not Ready, and once it is deleted.
 	Down bool `json:"down,omitempty"`
 	// Leaving is the Node's.
-	Leaving bool   `json:"leaving,omitempty"`
-	BootID  string `json:"bootID,omitempty"`
+	Leaving bool `json:"leaving,omitempty"`
+	// Wiped is true for a node that is not known, if the containers of several of its pods vanished together.
+	Wiped  bool   `json:"wiped,omitempty"`
+	BootID string `json:"bootID,omitempty"`
 	// Fault is set while the node is not Ready.
 	Fault *NodeFault `json:"fault,omitempty"`
 }
@@ -91,9 +100,17 @@ type Container struct {
 	Image string `json:"image,omitempty"`
 	// RestartPolicy is set where a regular container overrides the pod's.
 	RestartPolicy string `json:"restartPolicy,omitempty"`
-	// ResizeKey changes whenever a resource changes whose resize policy is RestartContainer.
-	ResizeKey   string `json:"resizeKey,omitempty"`
+	// RestartsAll is true if it has a rule with the action RestartAllContainers.
+	RestartsAll bool `json:"restartsAll,omitempty"`
+	// Main is true in a pod that runs once, if the pod says that this container does its work.
+	Main bool `json:"main,omitempty"`
+	// ResizeKey changes when the kubelet resizes a resource whose resize policy is RestartContainer.
+	// ResizeRequested is true while the spec asks for that and the kubelet has not answered.
+	ResizeKey       string `json:"resizeKey,omitempty"`
+	ResizeRequested bool   `json:"resizeRequested,omitempty"`
+	// MemoryLimit is the one in force: what the kubelet allocated to it, or with PodLimit to the pod as a whole.
 	MemoryLimit string `json:"memoryLimit,omitempty"`
+	PodLimit    bool   `json:"podLimit,omitempty"`
 	// Liveness, Readiness and Startup are the probes' targets, such as "GET :8080/healthz", "tcp :5432" or "exec".
 	Liveness  string `json:"liveness,omitempty"`
 	Readiness string `json:"readiness,omitempty"`
@@ -168,6 +185,27 @@ type End struct {
 // Interrupted reports whether the end is the runtime's placeholder for a container that it lost in a restart.
 func (e *End) Interrupted() bool {
 	return e != nil && e.Reason == "Unknown" && e.ExitCode == 255
+}
+
+// Vanished reports whether the end is the kubelet's placeholder for a container that the runtime no longer has.
+func (e *End) Vanished() bool { return e != nil && e.Reason == "ContainerStatusUnknown" }
+
+// Overwritten reports whether the end is the kubelet's placeholder for a run that ended as the whole pod was restarted.
+func (e *End) Overwritten() bool { return e != nil && e.Reason == "RestartingAllContainers" }
+
+// Joining reports whether the node is down only in that it has not yet come up.
+func (n *PodNode) Joining() bool { return n.Down && n.Fault != nil && n.Fault.Joining }
+
+// PulledImage returns the image that a container's pull error is about: one of the pod's volumes', or else its own.
+func (p *Pod) PulledImage(c *Container, message string) string {
+	image := c.Image
+	for _, other := range p.VolumeImages {
+		// The name of one image can be the start of another's.
+		if strings.Contains(message, other) && (!strings.Contains(message, image) || len(other) > len(image)) {
+			image = other
+		}
+	}
+	return image
 }
 
 // NeverRan reports whether the runtime could not start the process.

@@ -76,6 +76,7 @@ func (b budget) pod(p *Pod) {
 	b.texts(&p.Reason, &p.Message, &p.Node.BootID)
 	b.conditions(&p.Ready, p.Unscheduled, p.Disruption)
 	p.Finalizers, p.ClosedGates = first(p.Finalizers, b.items), first(p.ClosedGates, b.items)
+	p.VolumeImages = first(p.VolumeImages, b.items)
 	if len(p.Inventory) > b.bytes {
 		p.Inventory = nil
 	}
@@ -127,7 +128,8 @@ func (c *Container) trouble() (points int) {
 
 func (b budget) workload(w *Workload) {
 	b.chain(&w.Chain)
-	b.conditions(w.CreateFailure)
+	b.conditions(w.CreateFailure, w.PastDeadline)
+	w.FailureRules = first(w.FailureRules, b.items)
 	w.Services = nil
 	if b.items < diagnosisItems {
 		w.Admission = nil

@@ -135,6 +135,8 @@ type Event struct {
 	Reason    string `json:"reason"`
 	// Message has lost the "(combined from similar events): " prefix.
 	Message string `json:"message,omitempty"`
+	// Series is true for a series of events.k8s.io, which is written at its second occurrence and then only every 30 minutes.
+	Series bool `json:"series,omitempty"`
 	// Count is at least 1.
 	Count int       `json:"count"`
 	First time.Time `json:"first,omitzero"`

@@ -23,6 +23,20 @@ type Workload struct {
 	CreateFailure *Condition `json:"createFailure,omitempty"`
 	Admission     *Admission `json:"admission,omitempty"`
 
+	// Created is zero if the workload is known only by what it owns.
+	Created time.Time `json:"created,omitzero"`
+	// Paused is a Deployment's. PastDeadline is its Progressing condition while the reason is ProgressDeadlineExceeded.
+	Paused       bool       `json:"paused,omitempty"`
+	PastDeadline *Condition `json:"pastDeadline,omitempty"`
+
+	// Cron is set for a CronJob.
+	Cron *Cron `json:"cron,omitempty"`
+	// Running is the Job, or the workload's oldest Job, that has not ended. One made by hand comes last.
+	Running *Run `json:"running,omitempty"`
+	// MaxRuntime is how long a run may last by the workload's annotation, or else that Job's.
+	MaxRuntime time.Duration `json:"maxRuntime,omitempty"`
+	// FailureRules is the podFailurePolicy of the Job, or of the workload's newest.
+	FailureRules []FailureRule `json:"failureRules,omitempty"`
 	// FailedRun is the Job, or the CronJob's newest Job, that has a Failed or FailureTarget condition.
 	FailedRun *FailedRun `json:"failedRun,omitempty"`
 	// LastSuccess is when the Job, or any Job of the CronJob, last completed.
@@ -44,7 +58,7 @@ type FailedRun struct {
 	At      time.Time `json:"at,omitzero"`
 }
 
-// Revision is one pod template of a Deployment, StatefulSet or DaemonSet.
+// Revision is one pod template of a Deployment, Argo Rollout, StatefulSet or DaemonSet.
 type Revision struct {
 	// Hash equals the Revision of its pods.
 	Hash string `json:"hash"`
@@ -71,9 +85,11 @@ type Node struct {
 	// Unreachable is true when Ready is Unknown.
 	Unreachable bool   `json:"unreachable,omitempty"`
 	BootID      string `json:"bootID,omitempty"`
-	// Leaving is true for a node that is cordoned, has a deletionTimestamp, bears an autoscaler's
-	// disruption taint, or whose kubelet reports a graceful shutdown.
+	// Leaving is true for a node that is cordoned, has a deletionTimestamp, has a taint or condition
+	// that announces a planned stop, or whose kubelet reports a graceful shutdown.
 	Leaving bool `json:"leaving,omitempty"`
+	// Joining is true if it has not been Ready since it was created.
+	Joining bool `json:"joining,omitempty"`
 
 	// Pods counts the pods on it that have not ended, and NodePods those of them that are a DaemonSet's or static.
 	// Workloads lists up to 500 of theirs, sorted, as "namespace/name". On a Ready node a change in these three is sent only
@@ -84,6 +100,7 @@ type Node struct {
 	// Stranded counts the pods, ended or not, for which Pod.Stranded holds, the earliest since StrandedSince.
 	Stranded      int       `json:"stranded,omitempty"`
 	StrandedSince time.Time `json:"strandedSince,omitzero"`
-	// Interrupted is the newest finish among its pods' ends for which End.Interrupted holds.
+	// Interrupted is the newest finish among its pods' ends for which End.Interrupted holds. Where the node
+	// is not known, other signs that its pods lost their containers count too.
 	Interrupted time.Time `json:"interrupted,omitzero"`
 }

@@ -2,6 +2,7 @@ package detect
 
 import (
 	"cmp"
+	"regexp"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
@@ -12,6 +13,12 @@ import (
 
 // stopWait is how long the end of a container that the kubelet stopped waits for the pod's status to say why.
 const stopWait = time.Minute
+
+// shutdownWait is how long an end on a leaving node waits for the node to be found down, which takes its controller up to a minute.
+const shutdownWait = 90 * time.Second
+
+// wipeWait is how long a container that vanished waits for the other pods of its node to show the same.
+const wipeWait = 10 * time.Second
 
 // Decision is what a container's end turns out to be.
 type Decision struct {
@@ -44,6 +51,10 @@ func ContainerEnd(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container
 		return is("", x.Routine)
 	case x.Cause == event.NodeLost:
 		return is(x.Cause, "its node restarted or was lost; the node's incident covers it")
+	case x.Cause == "" && p.PlannedOutage && (f.Node.Down || p.Rebooted.After(x.Seen)):
+		return is("", plannedOutage)
+	case x.Cause == "" && x.Vanished() && f.Node.Wiped && ended == nil && !f.Terminal():
+		return is(event.NodeLost, "its node restarted; the node's incident covers it")
 	case ended != nil && x.Current && x.ExitCode == 0 && x.Cause == "":
 		return is("", "it stopped cleanly when the kubelet ended the pod")
 	case ended != nil && x.Current && (stopped || x.LooksStopped()):
@@ -58,23 +69,34 @@ func ContainerEnd(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container
 		return is(x.Cause, "the container's status says so")
 	case k != nil && !stopped:
 		return is(k.Kind.Cause(), "a Killing Event says so")
-	case x.LooksStopped() && c.Role != snapshot.Init && (c.Liveness != "" || c.Startup != "" || c.PostStart) && mayWait && in.Now.Before(forEvent):
+	case (c.ResizeRequested || x.LooksStopped() && c.Role != snapshot.Init && (c.Liveness != "" || c.Startup != "" || c.PostStart)) && mayWait && in.Now.Before(forEvent):
 		return Decision{WaitUntil: forEvent}
+	case f.Node.Leaving && c.Ended != nil && restartsAfter(f, c, x.ExitCode) && p.Is(state.IsLive) && mayWait && in.Now.Before(x.Seen.Add(shutdownWait)):
+		// A kubelet that lives on restarts it, or backs off, within seconds, and that ends this wait.
+		return Decision{WaitUntil: x.Seen.Add(shutdownWait)}
+	case x.Vanished() && !f.Node.Known && p.Is(state.IsLive) && mayWait && in.Now.Before(x.Seen.Add(wipeWait)):
+		return Decision{WaitUntil: x.Seen.Add(wipeWait)}
+	case causeByProbeCount(p, c, x) != "":
+		return is(causeByProbeCount(p, c, x), "its probe has failed just often enough to explain every restart")
 	case h.CauseByPattern(x) != "":
 		return is(h.CauseByPattern(x), "it ended like its last probe or hook kill")
-	case x.Unrecorded, x.Reason == "ContainerStatusUnknown":
+	case x.Unrecorded, x.Vanished():
 		return is(event.Restarted, "it is gone and no record says why")
 	case x.ExitCode != 0:
 		return is(event.AbnormalExit, "a non-zero exit that nobody asked for")
 	}
-	return cleanExit(in, f, c, x, h.QuickExits)
+	return cleanExit(in, f, c, h)
 }
 
-func cleanExit(in Input, f *snapshot.Pod, c *snapshot.Container, x *state.End, quickExits int) Decision {
+func cleanExit(in Input, f *snapshot.Pod, c *snapshot.Container, h *state.History) Decision {
+	x, quickExits := &h.Pending[0], h.QuickExits
 	if !restartsAfter(f, c, 0) || f.Terminal() {
 		return Decision{Rule: "it finished its work", Finished: true, QuickExits: quickExits}
 	}
 	if ran, timed := x.RunTime(); timed && ran >= in.Limits.QuickExit {
+		if ran < backOffReset && heldDown(in, c, x, h.CleanExits+1) {
+			return Decision{Cause: event.ExitLoop, Rule: "it exits cleanly so often that the kubelet's back-off keeps it down"}
+		}
 		return Decision{Rule: "a clean exit after a long run"}
 	}
 	quickExits += 1 + x.Missed
@@ -88,6 +110,46 @@ func cleanExit(in Input, f *snapshot.Pod, c *snapshot.Container, x *state.End, q
 	return Decision{Cause: event.ExitLoop, Rule: "it keeps exiting cleanly although it should stay up", QuickExits: quickExits}
 }
 
+// backOff matches the delay in the message of a CrashLoopBackOff.
+var backOff = regexp.MustCompile(`back-off (\w+) restarting`)
+
+// heldDown reports whether a container's clean exits have made the kubelet wait so long to restart it that it counts as down.
+func heldDown(in Input, c *snapshot.Container, x *state.End, inARow int) bool {
+	held := x.HeldBack
+	if x.Old && c.Waiting != nil && c.Waiting.Reason == "CrashLoopBackOff" {
+		inARow, held = x.Run+1, x.Seen.Sub(x.FinishedAt)
+		if said := backOff.FindStringSubmatch(c.Waiting.Message); said != nil {
+			delay, _ := time.ParseDuration(said[1]) // An unreadable one is zero.
+			held = max(held, delay)
+		}
+	}
+	return inARow >= in.Limits.ExitLoopCount && held >= in.Limits.UnreadyAfter
+}
+
+// causeByProbeCount finds a loop of probe kills whose Killing Events were dropped. Each kill takes failureThreshold failures,
+// so in such a loop the Warning's count keeps step with the restarts, but for the few that the kubelet has yet to write.
+func causeByProbeCount(p *state.Pod, c *snapshot.Container, x *state.End) event.Cause {
+	ran, timed := x.RunTime()
+	if !timed || c.RestartCount < manySpells {
+		return ""
+	}
+	for _, w := range p.Warnings {
+		cause, probe := event.LivenessProbeFailed, c.LivenessSettings
+		if w.Probe == "Startup" {
+			cause, probe = event.StartupProbeFailed, c.StartupSettings
+		} else if w.Probe != "Liveness" {
+			continue
+		}
+		perKill := int(probe.FailureThreshold)
+		soonest := (time.Duration(probe.InitialDelay) + time.Duration(perKill-1)*time.Duration(probe.Period)) * time.Second
+		inStep := 10*w.Count >= 9*perKill*c.RestartCount && w.Count <= perKill*(c.RestartCount+2)
+		if w.Container == c.Name && inStep && ran >= soonest && ran < backOffReset+soonest && x.StartedAt.Sub(w.At) < time.Hour {
+			return cause
+		}
+	}
+	return ""
+}
+
 // Crash gathers the facts of an end that ContainerEnd gave a cause. It is false for an end from before we first looked
 // that is no part of what is wrong now.
 func Crash(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End, cause event.Cause) (Finding, bool) {
@@ -97,7 +159,7 @@ func Crash(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *st
 	found := Finding{
 		Cause: cause, Pod: p, Container: c.Name, At: cmp.Or(x.FinishedAt, x.Seen), Facts: containerFacts(incident.ContainerEnded, f, c),
 		Trigger: state.Digest(p.Workload.Cluster, p.UID, c.Name, x.ID), Labels: p.Workload.Observed(f.Labels),
-		HasLog: !x.Unrecorded && cause != event.StartFailed && !incident.EndsWholePod(cause),
+		HasLog: !x.Unrecorded && !x.Overwritten() && cause != event.StartFailed && !incident.EndsWholePod(cause),
 	}
 	seen := &found.Facts
 	seen.Reason, seen.Message, seen.ExitCode, seen.Signal = x.Reason, x.Message, x.ExitCode, x.Signal

@@ -8,8 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
 )
 
-// judgeCreation finds a controller that cannot create its pods.
-
+// cannotCreate finds a controller that says that it cannot create its pods.
 func cannotCreate(in Input, w *state.Workload) (r Result) {
 	var holds bool
 	var since time.Time

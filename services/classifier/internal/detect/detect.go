@@ -107,7 +107,7 @@ func (in Input) lasting(since *time.Time, holds bool, objectTime time.Time) bool
 func containerFacts(shown incident.Symptom, f *snapshot.Pod, c *snapshot.Container) incident.Facts {
 	found := incident.Facts{Symptom: shown, Node: f.Node.Name}
 	if c != nil {
-		found.Role, found.Image, found.MemoryLimit = c.Role, c.Image, c.MemoryLimit
+		found.Role, found.Image, found.MemoryLimit, found.PodLimit = c.Role, c.Image, c.MemoryLimit, c.PodLimit
 	}
 	return found
 }

@@ -43,6 +43,9 @@ func queueEnd(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, m 
 	if !found.Old || m.Accounted > 0 {
 		found.Missed = max(found.Run-m.Accounted, 0)
 	}
+	if h := m.History; h != nil && !h.LastFinished.IsZero() && found.Missed == 0 && found.StartedAt.After(h.LastFinished) {
+		found.HeldBack = found.StartedAt.Sub(h.LastFinished)
+	}
 	found.Count, found.Seen = c.RestartCount, in.Now
 	found.Routine, found.Cause = readStatus(p, f, c, m, &found)
 	m.Accounted = max(m.Accounted, found.Run+1)

@@ -1,6 +1,8 @@
 package detect
 
 import (
+	"slices"
+
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
@@ -30,10 +32,19 @@ func Impact(w *state.Workload) incident.Impact {
 	case w.LongRunning():
 		if w.Spec != nil && !w.Gone {
 			pods.Total = max(count.Live, w.Spec.Desired)
+		} else if w.MakesOwnPods() {
+			pods.Total = max(count.Live, min(w.Size, inc.Needed))
+		}
+		stalled := w.Failing && slices.ContainsFunc(inc.Causes, func(c event.Cause) bool {
+			return c == event.StartStuck || c == event.RolloutStuck || c == event.CreateFailed
+		})
+		if stalled {
+			pods.Failing = max(pods.Failing, count.Live-count.Ready)
 		}
 		pods.Failing += max(min(count.Failed, w.Wanted()-count.Ready-pods.Failing), 0)
-		broken := count.Failing+count.Failed+count.Stranded > 0 || !w.Since.Uncreated.IsZero()
+		broken := count.Failing+count.Failed+count.Stranded > 0 || !w.Since.Uncreated.IsZero() || stalled
 		hit.LongRunning, hit.Single, hit.WatchedUntil = true, w.Wanted() <= 1, w.Source.Alive
+		hit.Unproven = hit.Single && count.Ready > 0 && count.Suspect > 0 && count.Ready == count.Live
 		if hit.Down = count.Ready == 0 && broken && !w.ScaledAway() && inc.Phase() != incident.Recovering; hit.Down {
 			hit.Severity = event.Critical
 		}
@@ -42,6 +53,9 @@ func Impact(w *state.Workload) incident.Impact {
 		if !w.IsBatch() && w.RunOnce {
 			hit.Severity = event.Info
 		}
+	}
+	if w.Expendable && inc.CrashCount == 0 {
+		hit.Severity = event.Info // It holds a place for others. One that crashes is more than a placeholder.
 	}
 	return hit
 }

@@ -8,8 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
 )
 
-// judgeFailedRun finds a Job that gave up with no pod left to say why.
-
+// failedRun finds a Job that gave up with no pod left to say why.
 func failedRun(in Input, w *state.Workload) (r Result) {
 	if w.Spec == nil || w.Spec.FailedRun == nil || w.Spec.FailedRun.UID == w.JudgedRun {
 		return r

@@ -17,7 +17,5 @@ func BetweenCrashes(in Input, c *snapshot.Container) bool {
 	if c.Previous.StartedAt.Unix() > 0 {
 		lastRun = c.Previous.FinishedAt.Sub(c.Previous.StartedAt)
 	}
-	// After a run of ten minutes the kubelet, too, no longer takes an end for part of a loop.
-	const backOffReset = 10 * time.Minute
 	return lastRun < backOffReset && in.Now.Sub(c.StartedAt) < max(2*lastRun, in.Limits.RecoverAfter)
 }

@@ -22,6 +22,8 @@ func NodeDown(in Input, n *state.Node) (r Result) {
 		shown = incident.NodeInferredDown
 	case n.Gone:
 		shown = incident.NodeDeleted
+	case n.Snapshot.Joining:
+		shown = incident.NodeNeverReady
 	case n.Snapshot.Unreachable:
 		shown = incident.NodeUnreachable
 	}
@@ -58,15 +60,20 @@ func lost(n *state.Node) bool {
 		return false
 	case !f.Known || f.Pods > f.NodePods:
 		return true
+	case f.Joining:
+		return false
 	}
 	// A node that is joining, or that was removed once empty, holds only its DaemonSets' pods.
 	return f.Pods > 0 && !n.Gone && (n.WasReady || f.Unreachable)
 }
 
-// lostAfter is longer where nothing tells a lost node from a drained one that is being removed.
+// lostAfter is longer where nothing tells a lost node from a drained one that is being removed, and for one that is joining.
 func lostAfter(in Input, n *state.Node) time.Duration {
 	if f := &n.Snapshot; !f.Known && f.Pods > 0 && f.Pods == f.NodePods {
 		return in.Limits.StrandedAfter
+	}
+	if n.Snapshot.Joining {
+		return in.Limits.NodeJoinAfter
 	}
 	return in.Limits.NodeLostAfter
 }

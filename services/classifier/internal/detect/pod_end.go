@@ -34,7 +34,8 @@ func PodEnd(in Input, p *state.Pod) (PodOutcome, bool) {
 		ended.Clean = true
 	case p.FirstSight && !podEndMatters(in, p, ended.At):
 	case d == nil && (f.Phase == "Succeeded" && crash.Cause != event.OOMKilled || state.StopRequest(f) != ""):
-	case d != nil && d.Cause == event.Rejected && state.StopRequest(f) != "":
+	case d != nil && d.Cause == event.Rejected && (state.StopRequest(f) != "" || f.Node.Leaving && f.Node.Down):
+	case Tolerated(p, f):
 	case p.Present && !grace.IsZero():
 		return PodOutcome{WaitUntil: grace}, true
 	case d == nil:

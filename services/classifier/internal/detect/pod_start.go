@@ -1,11 +1,16 @@
 package detect
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -42,6 +47,8 @@ func waitingContainers(in Input, p *state.Pod) (found []PodState) {
 			if pulled := p.WarningText(c.Name, "Failed", "InspectFailed"); !state.Vague(pulled) {
 				message = pulled
 			}
+		case c.Waiting.Reason == "CreateContainerError" && platform.CannotExecute.In(message):
+			cause, after = event.StartFailed, 0
 		case cause == event.ConfigInvalid:
 		case cause == "", c.Previous != nil, h != nil && len(h.Ends) > 0:
 			continue // Where there is a record of the end, that end is judged instead.
@@ -49,7 +56,9 @@ func waitingContainers(in Input, p *state.Pod) (found []PodState) {
 			after = 0
 		}
 		s := newPodState(cause, p, c, f.Ready.Since, after, message)
-		s.Facts.Reason = c.Waiting.Reason
+		if s.Facts.Reason = c.Waiting.Reason; cause == event.ImagePullFailed {
+			s.Facts.Image = f.PulledImage(c, c.Waiting.Message+" "+message)
+		}
 		found = append(found, s)
 	}
 	return found
@@ -78,7 +87,9 @@ func blockedSandbox(in Input, p *state.Pod) (found []PodState) {
 	for _, blocker := range blockers {
 		if warned := state.FindWarning(p.Warnings, "", blocker.reasons...); warned != nil && warned.At.After(since) && !transient(in, warned) {
 			s := newPodState(blocker.cause, p, nil, warned.First, in.Limits.StuckAfter, warned.Message)
-			s.Facts.Reason = warned.Reason
+			if s.Facts.Reason = warned.Reason; blocker.cause == event.MountFailed && awaitsDetach(p, since) {
+				s.After *= detachPatience
+			}
 			found = append(found, s)
 		}
 	}
@@ -93,5 +104,57 @@ func notBackAfterRestart(in Input, p *state.Pod) []PodState {
 	}
 	s := newPodState(event.NodeLost, p, nil, cut.FinishedAt, in.Limits.StrandedAfter, "")
 	s.Usual = true
+	return []PodState{s}
+}
+
+// detachPatience is how many times longer a pod may wait for a volume that is still on its predecessor's node.
+// That pod has first to stop, and a cloud then takes a minute or so.
+const detachPatience = 3
+
+func awaitsDetach(p *state.Pod, since time.Time) bool {
+	warned := state.FindWarning(p.Warnings, "", "FailedAttachVolume")
+	return warned != nil && warned.At.After(since) && platform.StillAttached.In(warned.Message)
+}
+
+// unanswered suspects a pod that has no node, and of which no scheduler has said anything.
+func unanswered(in Input, p *state.Pod) []PodState {
+	s := newPodState(event.Unschedulable, p, nil, time.Time{}, in.Limits.UnschedulableAfter, "")
+	s.Usual, s.episode, s.Facts.Symptom = true, "silent", incident.SchedulerSilent
+	return []PodState{s}
+}
+
+func hasStatus(c snapshot.Container) bool { return c.Running || c.Waiting != nil || c.Ended != nil }
+
+// notStarted suspects a pod that has a node, and a container that has not started. Each that does start gives the rest new time.
+func notStarted(in Input, p *state.Pod) []PodState {
+	f := p.Snapshot
+	var waiting, holding *snapshot.Container
+	since, started := state.Latest(f.Scheduled, f.Ready.Since), 0
+	for i := range f.Containers {
+		switch c := &f.Containers[i]; {
+		case c.Running:
+			since, started = state.Latest(since, c.StartedAt), started+1
+			if waiting == nil && (c.Role == snapshot.Init || c.Role == snapshot.Sidecar && c.Startup != "" && !c.Ready) {
+				holding = c
+			}
+		case c.Ended != nil:
+			since, started = state.Latest(since, c.Ended.FinishedAt), started+2
+		case c.Waiting != nil && waitingCause(c.Waiting.Reason) != "":
+			return nil
+		case waiting == nil && (c.Waiting != nil || f.Phase == "Pending"):
+			waiting = c
+		}
+	}
+	// The init container of a pod that runs once may be doing most of its work.
+	if waiting == nil || p.LastCrash() != nil || holding != nil && holding.Role == snapshot.Init && f.RestartPolicy != "Always" {
+		return nil
+	}
+	s := newPodState(event.StartStuck, p, cmp.Or(holding, waiting), since, in.Limits.StartStuckAfter, "")
+	if holding != nil {
+		s.Facts.Symptom, s.After = incident.StillInitializing, s.After+holding.ProbeDelay
+	} else if waiting.Waiting != nil {
+		s.Facts.Reason, s.Facts.Message = waiting.Waiting.Reason, waiting.Waiting.Message
+	}
+	s.Usual, s.episode = true, strconv.Itoa(started)
 	return []PodState{s}
 }

@@ -47,13 +47,19 @@ func (s *PodState) Timer(in Input) (t state.Timer, started bool) {
 		Key: key, Since: state.Began(in.Now, p.FirstSight && !w.Source.Rebuilt, since),
 		Trigger: fmt.Sprint(p.UID, "/", key, "/", p.Snapshot.ResourceVersion, "/", s.since.Unix()),
 	}
-	if i := slices.IndexFunc(w.Handover, same); i >= 0 && in.Now.Sub(w.HandoverAt) < in.Limits.StuckAfter {
-		t.Since = w.Handover[i].Since
-	}
 	if since.IsZero() && in.Lookback != nil && !s.Usual {
 		t.Since = in.Now.Add(-s.After) // A dump with no times gets no second look.
 	}
 	return t, true
+}
+
+// Began is when the state began for the workload, which counts the pods that were deleted in it. Any pod may be replaced
+// once while it starts, so a usual state counts them only when that keeps happening.
+func (s *PodState) Began(t state.Timer) time.Time {
+	if p := s.Pod; p.WasReady || !p.Is(state.IsLive) || s.Usual && p.Workload.HandoverRounds < 2 {
+		return t.Since
+	}
+	return s.Pod.Workload.Inherited(t)
 }
 
 // PodStates returns the states that a pod is in, by the snapshot that its record holds.
@@ -72,6 +78,8 @@ func PodStates(in Input, p *state.Pod) []PodState {
 		return nil
 	case f.Unscheduled != nil && f.Node.Name == "":
 		return []PodState{newPodState(event.Unschedulable, p, nil, f.Unscheduled.Since, in.Limits.UnschedulableAfter, f.Unscheduled.Message)}
+	case f.Node.Name == "" && f.Phase == "Pending" && !slices.ContainsFunc(f.Containers, hasStatus):
+		return unanswered(in, p)
 	}
 	found := append(waitingContainers(in, p), blockedSandbox(in, p)...)
 	if len(found) == 0 {
@@ -80,7 +88,7 @@ func PodStates(in Input, p *state.Pod) []PodState {
 	if len(found) > 0 || p.Is(state.IsReady) {
 		return found
 	}
-	found = unready(in, p)
+	found = append(unready(in, p), notStarted(in, p)...)
 	if warned := persistentWarning(in, p.Warnings, f.Ready.Since); warned != nil && p.LastCrash() == nil {
 		s := newPodState(event.WarningPersisted, p, nil, warned.First, 0, warned.Message)
 		s.episode, s.Facts.Reason = warned.Reason, warned.Reason
@@ -119,6 +127,8 @@ func unready(in Input, p *state.Pod) []PodState {
 	}
 	if !wasReady {
 		s.After, s.Usual = delay+in.Limits.NeverReadyAfter, true
+	} else if after := flapsAfter(in, p); after < s.After {
+		s.After, s.Facts.Symptom = after, incident.Flapping
 	}
 	return []PodState{s}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // Health is how a workload with an open incident stands. With nothing set it cannot be told, and the incident stays as it is.
@@ -32,10 +33,19 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 	failing := w.Failing || count.Failing > 0
 	podsFailed := slices.ContainsFunc(inc.ByLabels, func(pt incident.Part) bool { return len(pt.Examples) > 0 })
 	ownsPods := w.Ref.Kind != state.KindNode && (w.Spec != nil || w.SpecUnlisted || inc.Needed > 0 || inc.Fatal || podsFailed)
-	unseenSince := failureUnseenSince(w)
+	unseenSince := failureUnseenSince(in, w)
+	// A run that was overdue is made up for only by a success after that.
+	overdue, failedRun := w.IsBatch() && slices.Contains(inc.Causes, event.RunOverdue), state.Latest(inc.PodCreated, w.FailedRunAt())
+	if overdue {
+		failedRun = state.Latest(failedRun, inc.LastFailure)
+	}
+	atZero := in.lasting(&w.Since.AtZero, comesBackFromZero(in, w), time.Time{})
 	switch {
 	case w.IgnoredBy() != "" && !failing:
 		return Health{Ended: event.Ignored}
+	case atZero && !r.passed(w, w.Since.AtZero.Add(max(in.Limits.FlapWindow, 2*inc.OpenedAt.Sub(w.Last.At)))):
+		r.Unwell = true
+		return r
 	case w.ScaledAway() && count.Stuck == 0 && (w.Ref.Kind != state.KindNode || unseenSince.IsZero()), w.IsBare() && count.Present == 0:
 		return Health{Ended: event.Deleted}
 	case !unseenSince.IsZero():
@@ -43,7 +53,7 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 			return Health{Ended: event.Unwatched}
 		}
 		return r
-	case (w.IsBatch() || w.IsBare()) && !failing && w.SucceededSince(state.Latest(inc.PodCreated, w.FailedRunAt())):
+	case (w.IsBatch() || w.IsBare()) && !failing && w.SucceededSince(failedRun):
 		return Health{Ended: event.Recovered}
 	}
 
@@ -54,7 +64,7 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 	if in.lasting(&w.Since.Unattended, unattended, time.Time{}) && r.passed(w, w.Since.Unattended.Add(in.Limits.RecoverAfter)) {
 		return Health{Ended: event.Deleted}
 	}
-	awaitsSuccess := w.IsBatch() && (inc.Fatal || inc.CrashCount > 0) || !w.LongRunning() && count.Failed > 0
+	awaitsSuccess := w.IsBatch() && (inc.Fatal || inc.CrashCount > 0 || overdue) || !w.LongRunning() && count.Failed > 0
 	idle := !failing && count.Live == 0 && (w.Spec == nil || w.Spec.Suspended || w.Ref.Kind == state.KindJob) && ownsPods
 	if (idle || awaitsSuccess && !failing && w.Spec == nil) && r.passed(w, inc.LastFailure.Add(in.Limits.ExpireAfter)) {
 		return Health{Ended: event.Expired}
@@ -64,14 +74,28 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 	if ownsPods {
 		needed = min(w.Wanted(), max(inc.Needed, 1))
 	}
+	if w.MakesOwnPods() && min(w.Size, inc.Needed) > w.Wanted()+count.OnDownNode {
+		// The pod that failed has gone and not been replaced. Its owner may since want fewer, which we cannot see.
+		if needed = min(w.Size, inc.Needed); !failing && r.passed(w, inc.LastFailure.Add(in.Limits.ExpireAfter)) {
+			return Health{Ended: event.Expired}
+		}
+	}
 	lacking := w.Spec != nil && w.Spec.Lacking && slices.Contains(inc.Causes, event.CreateFailed)
 	r.Unwell = failing || lacking || awaitsSuccess || unattended || count.Unrecovered > 0 || count.Ready < needed
 	r.Well = !r.Unwell
 	return r
 }
 
+// comesBackFromZero reports whether a workload is scaled to zero while failing, and not for the first time lately.
+// That is an autoscaler at work, and the next request will bring the failure back.
+func comesBackFromZero(in Input, w *state.Workload) bool {
+	inc, last := w.Open, w.Last
+	return w.ScaledAway() && !w.Gone && w.LongRunning() && inc.Phase() != incident.Recovering &&
+		last != nil && last.How == event.Deleted && 2*inc.OpenedAt.Sub(last.At) < in.Limits.ExpireAfter
+}
+
 // failureUnseenSince is set if the open incident has a cause that pods do not show, and what does show it cannot be listed.
-func failureUnseenSince(w *state.Workload) time.Time {
+func failureUnseenSince(in Input, w *state.Workload) time.Time {
 	inc, src := w.Open, w.Source
 	if len(src.Unlisted) == 0 {
 		return time.Time{}
@@ -87,7 +111,16 @@ func failureUnseenSince(w *state.Workload) time.Time {
 			return since
 		}
 	}
-	if slices.ContainsFunc(inc.Causes, func(c event.Cause) bool { return !incident.IsBuiltIn(c) }) && inc.Phase() != incident.Recovering {
+	if inc.Phase() == incident.Recovering {
+		return time.Time{}
+	}
+	if since := w.UnlistedSince(); !since.IsZero() && (slices.Contains(inc.Causes, event.RolloutStuck) || slices.Contains(inc.Causes, event.ScheduleMissed)) {
+		return since
+	}
+	byRule := func(c event.Cause) bool {
+		return !incident.IsBuiltIn(c) || slices.ContainsFunc(in.Rules, func(r policy.Rule) bool { return r.Cause == c })
+	}
+	if slices.ContainsFunc(inc.Causes, byRule) {
 		return events
 	}
 	return time.Time{}

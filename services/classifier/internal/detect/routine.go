@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	stopMargin  = 30 * time.Second
 )
 
+const plannedOutage = "its node was cordoned or shutting down"
+
 // readStatus reads an end against the snapshot that first showed it. It returns who asked for the end,
 // or else its cause if the status alone settles that.
 func readStatus(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, m *state.Container, x *state.End) (routine string, cause event.Cause) {
@@ -24,14 +27,17 @@ func readStatus(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, m *state.C
 		return why, ""
 	}
 	switch {
-	case x.Reason == "RestartingAllContainers":
-		return "another container's restart rule restarted the whole pod", ""
-	case ofLastRun && m.Run.Spec != state.Hash(c.Image, c.ResizeKey):
+	case x.Overwritten() || x.Unrecorded && c.Previous.Overwritten():
+		if !standsForRestart(p, f, c) {
+			return "another container's restart rule restarted the whole pod", ""
+		}
+		return "", event.Restarted
+	case ofLastRun && m.Run.Spec != state.Hash(c.Image, c.ResizeKey) && (x.Reason != "OOMKilled" || x.ExitCode != 137):
 		return "its image or resources were changed", ""
-	case c.Role == snapshot.Sidecar && x.Current && outlivedMains(f, x):
+	case c.Role == snapshot.Sidecar && x.Current && outlivedMains(f, x), x.Current && stoppedAsSidecar(p, f, c, x):
 		return "a sidecar is stopped after the main containers", ""
 	case byNode(p, f, m, x) && p.PlannedOutage:
-		return "its node was cordoned or shutting down", ""
+		return plannedOutage, ""
 	case byNode(p, f, m, x):
 		return "", event.NodeLost
 	case x.Reason == "OOMKilled":
@@ -73,22 +79,19 @@ func endedBefore(x *state.End, request time.Time) bool {
 	return !x.FinishedAt.IsZero() && request.Sub(x.FinishedAt) >= margin
 }
 
-// outlivedMains reports whether the pod's work was over when a sidecar ended.
-func outlivedMains(f *snapshot.Pod, x *state.End) bool {
-	var over time.Time
-	for i := range f.Containers {
-		c := &f.Containers[i]
-		done := c.Ended != nil && !restartsAfter(f, c, c.Ended.ExitCode)
-		switch {
-		case c.Role == snapshot.Init && done && c.Ended.ExitCode != 0:
-			return !endedBefore(x, c.Ended.FinishedAt)
-		case c.Role == snapshot.Regular && done:
-			over = state.Latest(over, c.Ended.FinishedAt)
-		case c.Role == snapshot.Regular && !f.Terminal():
+// standsForRestart reports whether this container's end is the one to report for a restart of the whole pod. The kubelet
+// overwrites the end that caused it too. So unless that was seen, the first container with such a rule stands for it.
+func standsForRestart(p *state.Pod, f *snapshot.Pod, c *snapshot.Container) bool {
+	for _, m := range p.Containers {
+		if h := m.History; m.Name != c.Name && h != nil && (h.LastCrash != nil || slices.ContainsFunc(h.Pending, func(x state.End) bool { return x.Routine == "" })) {
 			return false
 		}
 	}
-	return state.TerminationOf(f) == nil && !endedBefore(x, over)
+	i := slices.IndexFunc(f.Containers, func(c snapshot.Container) bool { return c.RestartsAll && c.Role != snapshot.Init })
+	if i < 0 {
+		i = slices.IndexFunc(f.Containers, func(c snapshot.Container) bool { return c.Role == snapshot.Regular })
+	}
+	return i < 0 || f.Containers[i].Name == c.Name
 }
 
 // restartsAfter reports whether the kubelet starts a container again after that exit code.
@@ -111,9 +114,16 @@ func byNode(p *state.Pod, f *snapshot.Pod, m *state.Container, x *state.End) boo
 	if x.Interrupted() {
 		return true
 	}
-	if x.Reason == "OOMKilled" || !x.LooksStopped() && x.ExitCode != 255 {
+	ofLastRun := x.ID == m.Run.ID || x.Unrecorded
+	rebooted := ofLastRun && m.Run.Rebooted(f) && x.Seen.Sub(p.Rebooted) < state.RebootAftermath
+	switch {
+	case x.Reason == "OOMKilled":
 		return false
+	case ofLastRun && m.Run.Stranded, p.PlannedOutage && f.Node.Down:
+		return true
+	case x.Unrecorded || x.Vanished():
+		return rebooted || f.Node.Down || f.Node.Wiped && !f.Terminal()
 	}
-	rebooted := (x.ID == m.Run.ID || x.Unrecorded) && m.Run.Rebooted(f) && x.Seen.Sub(p.Rebooted) < state.RebootAftermath
-	return rebooted || f.Node.Down && x.Unrecorded
+	// A process may answer the signal of a shutdown with any code, as a Go program that is PID 1 does with 2.
+	return rebooted && (x.LooksStopped() || x.ExitCode == 255 || x.FinishedAt.Before(p.Rebooted))
 }

@@ -19,7 +19,7 @@ const endedMatchLife = 2 * time.Hour
 func MatchesRule(in Input, rule *policy.Rule, s *snapshot.Snapshot) (matches, ends bool) {
 	ev := s.Event
 	ends = rule.Until != nil && rule.Until.Matches(ev.Object.Kind, ev.Reason, ev.Message)
-	stale := s.Listed && in.Now.Sub(ev.Last) >= rule.QuietFor
+	stale := s.Listed && in.Now.Sub(ev.Last) >= rule.QuietFor && (!ev.Series || in.Now.Sub(ev.Last) >= state.SeriesSilence)
 	return !stale && (ends || rule.Match.Matches(ev.Object.Kind, ev.Reason, ev.Message)), ends
 }
 
@@ -40,7 +40,7 @@ func userRules(in Input, w *state.Workload) (r Result) {
 			}
 			unwell = !p.Is(state.IsReady)
 		}
-		a.Ended = a.Ended || !unwell && r.passed(w, a.Last.Add(rule.QuietFor))
+		a.Ended = a.Ended || !unwell && r.passed(w, a.Last.Add(a.Quiet(rule.QuietFor)))
 		if a.Ended && r.passed(w, a.Last.Add(endedMatchLife)) {
 			continue
 		}

@@ -32,7 +32,7 @@ func persistentWarning(in Input, list []state.Warning, unreadySince time.Time) *
 	for i := range list {
 		w := &list[i]
 		repeated := w.Last.Sub(state.Latest(w.First, unreadySince))
-		if repeated > 0 && repeated >= in.Limits.WarningAfter && in.Now.Sub(w.Last) < state.WarningLife && !slices.Contains(ownedReasons, w.Reason) {
+		if repeated > 0 && repeated >= in.Limits.WarningAfter && in.Now.Sub(w.Last) < w.Quiet(state.WarningLife) && !slices.Contains(ownedReasons, w.Reason) {
 			return w
 		}
 	}

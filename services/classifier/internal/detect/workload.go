@@ -12,6 +12,11 @@ var WorkloadRules = []func(Input, *state.Workload) Result{
 	stranded,
 	workloadWarnings,
 	userRules,
+	neverCreated,
+	staysDown,
+	rolloutStuck,
+	scheduleMissed, // It keeps the record that runOverdue counts in.
+	runOverdue,
 }
 
 func workloadFacts(w *state.Workload, reason, message string) incident.Facts {

@@ -64,7 +64,7 @@ func imageNotPulled(in *Input) *Result {
 	if in.Cause != event.ImagePullFailed || in.Container == nil {
 		return nil
 	}
-	name := in.Container.Image
+	name := in.Pod.PulledImage(in.Container, in.Message)
 	image, edit := event.Culprit{Kind: event.KindImage, Name: name}, in.edit()
 	var reason event.Reason
 	var said string

@@ -41,6 +41,9 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 	}
 	w, h, fail := p.Workload, p.Container(c.Name).History, explain.Failure(&found)
 	counts := decided.Cause != event.NodeLost // The node's incident covers the others.
+	if counts && detect.Tolerated(p, f) {
+		counts, decided.Rule = false, "its Job's podFailurePolicy ignores this end, so it opens no incident"
+	}
 	if counts {
 		h.LastCrash = new(*fail)
 		h.NoteCrash(x, fail)
@@ -76,7 +79,7 @@ func newCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End
 		Severity: event.Info, InstanceCount: 1, PodCount: 1,
 	}
 	crash.Labels, crash.Cause, crash.Summary = p.Workload.CompleteLabels(f.Labels), fail.Cause, fail.Summary
-	if !x.Unrecorded && x.Reason != "ContainerStatusUnknown" && !x.Interrupted() {
+	if !x.Unrecorded && !x.Vanished() && !x.Overwritten() && !x.Interrupted() {
 		crash.ExitCode, crash.Signal = new(x.ExitCode), explain.SignalName(&fail.Facts)
 	}
 	return crash

@@ -27,6 +27,7 @@ func (e *Engine) raisePod(p *state.Pod, f *incident.Failure) bool {
 	if !e.raise(w, f) {
 		return false
 	}
+	detect.NoteRaised(p, f)
 	if p.Labels = f.Labels; p.Incident != w.Open.ID {
 		p.Incident, p.Crashes = w.Open.ID, nil
 	}

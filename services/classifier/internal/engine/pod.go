@@ -46,7 +46,9 @@ func (e *Engine) observePod(src *state.Source, s *snapshot.Snapshot, fresh bool)
 
 	p.Update(f, s.Position, src.Now)
 	detect.CollectEnds(e.step, p, f, true)
+	wasReady := p.Is(state.IsReady)
 	p.UpdateStatus(s.Deleted, src.Now)
+	detect.FollowReadiness(e.step, p, wasReady)
 	if s.Deleted {
 		p.Deleted = true
 		e.mem.Tombstone(p, e.step.Now)
@@ -123,16 +125,20 @@ func (e *Engine) reviewPodState(p *state.Pod) {
 			if timers = append(timers, t); started && !s.Usual {
 				e.mem.AddVerdict(w, e.step.Now, record.Verdict{Pod: p.Name, Container: s.Container, Seen: explain.Failure(&s.Finding).Summary, Rule: explain.IfItLasts(s)})
 			}
-			if !awaitPod(p, t.Since.Add(s.After)) {
+			began := s.Began(t)
+			if !awaitPod(p, began.Add(s.After)) {
 				// Even a usual state holds a recovery back when it is what the workload failed of.
 				suspect = suspect || p.Ignored == "" && (!s.Usual || open != nil && p.Is(state.IsLive) && slices.Contains(open.Causes, s.Cause))
 				continue
 			}
-			if s.At, s.Trigger = t.Since, t.Trigger; e.raisePod(p, explain.Failure(&s.Finding)) {
+			if s.At, s.Trigger = began, t.Trigger; e.raisePod(p, explain.Failure(&s.Finding)) {
 				failing, stuck = true, stuck || s.Cause == event.StuckTerminating
 			}
 		}
 		p.Timers = timers
+	}
+	if proven := detect.ProvenAt(p); !proven.IsZero() && !awaitPod(p, proven) {
+		suspect = true
 	}
 	recheckPod(p, p.PruneWarnings(e.step.Now))
 	p.Set(state.IsFailing, failing)

@@ -77,7 +77,7 @@ func (e *Engine) Recall(ev event.Event) {
 		if open := told.open; open != nil && (open.ID == inc.ID || open.OpenedAt.Before(inc.ResolvedAt)) {
 			told.open = nil
 		}
-		told.last = &state.EndedIncident{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
+		told.last = &state.EndedIncident{ID: inc.ID, At: inc.ResolvedAt, How: inc.Resolution, Flaps: inc.Flaps}
 		told.lastHow, told.lastOrder = inc.Resolution, r.events
 		if inc.Resolution == event.Unwatched {
 			told.crashes = nil

@@ -18,7 +18,7 @@ func (e *Engine) observeWorkload(src *state.Source, s *snapshot.Snapshot) {
 		w = e.mem.Workload(src, spec.Namespace, &spec.Chain)
 	}
 	w.MoveTo(src)
-	if s.Deleted && w.Ref.Kind == state.KindCronJob && !w.UnlistedSince().IsZero() && !spec.Deleting {
+	if s.Deleted && w.KnownByJobs() && !spec.Deleting {
 		// It was known only by its Jobs, and the last of those has been cleaned up.
 		if w.DropSpec() {
 			e.touch(w)
@@ -49,10 +49,10 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	if w.Reappeared && awaitWorkload(w, w.ShownAgain.Add(state.VersionMemory)) {
 		w.Undelete() // Any cache would have caught up by now.
 	}
-	if count := w.Count; count.Present > 0 {
-		w.PodsIgnored = count.Ignored > 0 && count.LiveAndWatched+count.Failed == 0
-	}
-	w.Warnings = slices.DeleteFunc(w.Warnings, func(warned state.Warning) bool { return awaitWorkload(w, warned.Last.Add(state.WarningLife)) })
+	w.LearnFromCounts()
+	w.Warnings = slices.DeleteFunc(w.Warnings, func(warned state.Warning) bool {
+		return awaitWorkload(w, warned.Last.Add(warned.Quiet(state.WarningLife)))
+	})
 
 	// While the rules run it counts as touched, so that raising does not queue it again.
 	w.Touched, w.Failing = true, false
@@ -82,7 +82,10 @@ func (e *Engine) apply(w *state.Workload, r detect.Result) (failing bool) {
 			}
 		case f.Pod != nil:
 			e.mem.SavePod(f.Pod)
-			failing = e.raisePod(f.Pod, fail) || failing
+			before := f.Pod.Incident
+			if failing = e.raisePod(f.Pod, fail) || failing; f.Pod.Incident != before {
+				recheckPod(f.Pod, e.step.Now) // It now counts as unrecovered.
+			}
 		case !e.raise(w, fail):
 		case f.Final:
 			w.Open.Fatal = true

@@ -15,6 +15,10 @@ func oomKilled(f *detect.Finding) (summary, hint string) {
 	if limit == "" {
 		return ofContainer(f, "was OOM-killed (no memory limit)"), "It has no memory limit of its own, so the node or the pod ran out of memory."
 	}
+	if f.Facts.PodLimit {
+		return ofContainer(f, "was OOM-killed (the pod's limit "+limit+")"),
+			"The kernel killed it for lack of memory. The pod's containers share a limit of " + limit + ": raise that, or find what grows."
+	}
 	return ofContainer(f, "was OOM-killed (limit "+limit+")"), "The kernel killed it for lack of memory. Its limit is " + limit + ": raise that, or find what grows."
 }
 
@@ -53,6 +57,9 @@ func exitLoop(f *detect.Finding) (summary, hint string) {
 func restarted(f *detect.Finding) (summary, hint string) {
 	if f.Facts.Symptom == incident.PodStuck {
 		return ofContainer(f, "keeps restarting, and Kubernetes kept no record of why"), kubeletSays(f)
+	}
+	if f.Facts.Reason == "RestartingAllContainers" {
+		return ofContainer(f, "restarted with the whole pod"), "An exit matched a RestartAllContainers rule, and the kubelet overwrote its exit code."
 	}
 	return ofContainer(f, "restarted, and Kubernetes kept no record of why"), "The node's kubelet and runtime logs may still say."
 }

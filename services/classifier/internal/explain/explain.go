@@ -38,6 +38,10 @@ var wordings = map[event.Cause]wording{
 	event.StuckTerminating:     stuckTerminating,
 	event.ReadinessProbeFailed: readinessProbeFailed,
 	event.WarningPersisted:     warningPersisted,
+	event.StartStuck:           startStuck,
+	event.RolloutStuck:         rolloutStuck,
+	event.RunOverdue:           runOverdue,
+	event.ScheduleMissed:       scheduleMissed,
 	event.MonitorBlind:         monitorBlind,
 }
 

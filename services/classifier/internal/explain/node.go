@@ -7,6 +7,7 @@ import (
 
 var nodeStates = map[incident.Symptom]string{
 	incident.NodeNotReady:     "is not ready",
+	incident.NodeNeverReady:   "has not become ready since it joined",
 	incident.NodeUnreachable:  "stopped reporting",
 	incident.NodeDeleted:      "was deleted with pods still on it",
 	incident.NodeInferredDown: "is lost, by the status of its pods",

@@ -40,6 +40,9 @@ func sandboxFailed(f *detect.Finding) (summary, hint string) {
 }
 
 func unschedulable(f *detect.Finding) (summary, hint string) {
+	if f.Facts.Symptom == incident.SchedulerSilent {
+		return "No scheduler has answered for the pod.", "That happens when its schedulerName is wrong, that scheduler is down, or a ResourceClaim that it needs is missing."
+	}
 	return "The pod cannot be scheduled.", quote("The scheduler says", f.Facts.Message)
 }
 
@@ -48,8 +51,12 @@ func stuckTerminating(f *detect.Finding) (summary, hint string) {
 }
 
 func readinessProbeFailed(f *detect.Finding) (summary, hint string) {
-	if f.Container == "" {
-		return "The pod runs but is not ready.", quote("These readiness gates are not true", strings.Join(f.Facts.WaitsFor, ", "))
+	what := "runs but is not ready"
+	if f.Facts.Symptom == incident.Flapping {
+		what = "keeps turning unready"
 	}
-	return ofContainer(f, "runs but is not ready"), probeHint(f, "readiness")
+	if f.Container == "" {
+		return "The pod " + what + ".", quote("These readiness gates are not true", strings.Join(f.Facts.WaitsFor, ", "))
+	}
+	return ofContainer(f, what), probeHint(f, "readiness")
 }

@@ -6,6 +6,9 @@ import (
 )
 
 func createFailed(f *detect.Finding) (summary, hint string) {
+	if f.Facts.Reason == "" {
+		return f.Facts.Kind + " " + f.Facts.Name + " has not created the pods that it wants.", "We saw no word from its controller on why."
+	}
 	return f.Facts.Kind + " " + f.Facts.Name + " cannot create pods.", sentence("The controller says", f.Facts.Message)
 }
 

@@ -43,12 +43,17 @@ type Facts struct {
 	Role        snapshot.Role `json:"role,omitempty"`
 	Image       string        `json:"image,omitempty"`
 	MemoryLimit string        `json:"memoryLimit,omitempty"`
+	// PodLimit is true if that limit is the whole pod's.
+	PodLimit bool `json:"podLimit,omitempty"`
 	// Probe is the target of the probe that failed. Message is then its output.
 	Probe string `json:"probe,omitempty"`
 	// ExitCode, Signal and RunTime are those of a run that ended.
 	ExitCode int           `json:"exitCode,omitempty"`
 	Signal   int           `json:"signal,omitempty"`
 	RunTime  time.Duration `json:"runTime,omitempty"`
+	// Schedule is a CronJob's, and Due the time that it missed.
+	Schedule string    `json:"schedule,omitempty"`
+	Due      time.Time `json:"due,omitzero"`
 	// WaitsFor lists the finalizers of a pod that does not go, or the readiness gates of one that is not ready.
 	WaitsFor []string `json:"waitsFor,omitempty"`
 
@@ -75,12 +80,23 @@ const (
 	JobFailed    Symptom = "jobFailed"
 	// WorkloadStuck is a state of a controller that has lasted too long.
 	WorkloadStuck Symptom = "workloadStuck"
+	// Flapping is a pod that keeps turning unready, each time only briefly.
+	Flapping Symptom = "flapping"
+	// SchedulerSilent is a pod of which no scheduler has said anything.
+	SchedulerSilent Symptom = "schedulerSilent"
+	// StillInitializing is an init container or sidecar that runs, and holds up the containers after it.
+	StillInitializing Symptom = "initializing"
+	// RunTooLong is a Job that outlasts the limit in RunTime. RunBlocks holds up its CronJob's next, and RunsReplaced are ended by it.
+	RunTooLong   Symptom = "runTooLong"
+	RunBlocks    Symptom = "runBlocks"
+	RunsReplaced Symptom = "runsReplaced"
 	// RuleMatched is an Event that one of the user's rules matches.
 	RuleMatched Symptom = "rule"
 
 	NodeNotReady    Symptom = "nodeNotReady"
 	NodeUnreachable Symptom = "nodeUnreachable"
 	NodeDeleted     Symptom = "nodeDeleted"
+	NodeNeverReady  Symptom = "nodeNeverReady"
 	// NodeInferredDown is a node that cannot be listed, and whose pods say that it is down.
 	NodeInferredDown Symptom = "nodeInferredDown"
 	NodeRebooted     Symptom = "nodeRebooted"

@@ -62,12 +62,12 @@ type published struct {
 
 var builtInCauses = event.Causes()
 
-// causeRank puts the user's causes where the table has them: last but for MonitorBlind, which stands alone.
+// causeRank puts the user's causes where the table has them: after those that say why, and before those that do not.
 func causeRank(c event.Cause) int {
 	if i := slices.Index(builtInCauses, c); i >= 0 {
-		return i
+		return 2 * i
 	}
-	return len(builtInCauses)
+	return causeRank(event.StartStuck) - 1
 }
 
 func addCause(causes []event.Cause, cause event.Cause) []event.Cause {
@@ -116,6 +116,8 @@ type Impact struct {
 	Down bool
 	// Single is true if it wants one pod at most.
 	Single bool
+	// Unproven is true if that pod is ready, and has been so before only to fail again.
+	Unproven bool
 	// WatchedUntil is the time up to which its pods have been seen.
 	WatchedUntil time.Time
 }
@@ -132,6 +134,7 @@ func (inc *Incident) Grade(hit Impact, now time.Time, limits *policy.Thresholds)
 // countDownAgain counts the times that a workload goes down again, which a critical incident could not show otherwise.
 func (inc *Incident) countDownAgain(hit Impact, now time.Time, limits *policy.Thresholds) {
 	switch {
+	case hit.Unproven:
 	case hit.Pods.Ready > 0:
 		inc.UpSince = cmp.Or(inc.UpSince, now)
 	case !inc.UpSince.IsZero():

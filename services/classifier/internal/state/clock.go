@@ -53,7 +53,7 @@ func (mem *Memory) followClock(src *Source, s *snapshot.Snapshot) {
 }
 
 func (mem *Memory) stepClock(src *Source, c clockStep) {
-	c.timers(&src.Now, &src.Alive, &src.Listening)
+	c.timers(&src.Now, &src.Alive, &src.Listening, &src.Blind.From, &src.Blind.Until)
 	c.dates(&src.FirstSeen, &src.Began)
 	for i := range src.Unlisted {
 		c.timers(&src.Unlisted[i].Since)
@@ -91,6 +91,13 @@ func (mem *Memory) Redate(w *Workload, now time.Time) bool {
 func (mem *Memory) moveWorkload(w *Workload, c clockStep) {
 	since := &w.Since
 	c.timers(&w.HandoverAt, &w.ShownAgain, &since.Unready, &since.Stranded, &since.Uncreated, &since.RunFailed, &since.Unattended)
+	c.timers(&since.AtZero, &since.Lacking)
+	if w.Downtime != nil {
+		c.timers(&w.Downtime.Changed)
+	}
+	if w.Runs != nil && w.Runs.Missed.Before(w.Runs.From) {
+		w.Runs.From = c.now // A schedule goes by the true time, and what was due in between was not watched.
+	}
 	c.lists(w.Handover, w.Warnings)
 	for i := range w.RuleMatches {
 		c.timers(&w.RuleMatches[i].First, &w.RuleMatches[i].Last)
@@ -108,6 +115,9 @@ func (mem *Memory) moveWorkload(w *Workload, c clockStep) {
 	for p := range w.Pods {
 		c.timers(&p.Updated, &p.Expires, &p.Rebooted)
 		c.lists(p.Timers, p.Warnings)
+		if p.Downtime != nil {
+			c.timers(&p.Downtime.Changed)
+		}
 		for _, m := range p.Containers {
 			for i := 0; m.History != nil && i < len(m.History.Pending); i++ {
 				c.timers(&m.History.Pending[i].Seen)

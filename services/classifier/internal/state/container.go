@@ -8,6 +8,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -40,6 +41,8 @@ type run struct {
 	// StopRequested is true if it was still running after its pod was asked to go.
 	StopRequested bool `json:"dismissed,omitempty"`
 	WasReady      bool `json:"wasReady,omitempty"`
+	// Stranded is true if, when it was last seen, only its pod's status said that its node was lost.
+	Stranded bool `json:"stranded,omitempty"`
 }
 
 // Rebooted reports whether the node has booted again since the run started.
@@ -59,6 +62,8 @@ type History struct {
 	Kills      []Kill       `json:"kills,omitempty"`
 	LastKill   *killPattern `json:"lastKill,omitempty"`
 	QuickExits int          `json:"quickExits,omitempty"`
+	// CleanExits counts the exits with code 0 in a row that nobody asked for, however long their runs were.
+	CleanExits int `json:"cleanExits,omitempty"`
 	// LastCrash is its last crash, until it is ready again or has finished its work.
 	LastCrash *incident.Failure `json:"down,omitempty"`
 	// Crashed is what a diagnosis needs of its last crash.
@@ -74,6 +79,8 @@ type End struct {
 	Count      int       `json:"count"`
 	Missed     int       `json:"missed,omitempty"`
 	Seen       time.Time `json:"seen"`
+	// HeldBack is how long the container was down before this run.
+	HeldBack time.Duration `json:"heldBack,omitempty"`
 	// Old is from before we first saw the container. Current is its state, not yet followed by another run.
 	Old     bool `json:"history,omitempty"`
 	Current bool `json:"current,omitempty"`
@@ -137,7 +144,7 @@ func (m *Container) NewEnd(c *snapshot.Container, shown *snapshot.End) (End, boo
 	}
 	found := End{End: *shown, Run: c.RestartCount, Current: shown == c.Ended || !c.Running && c.Ended == nil}
 	// In back-off the count is still that of the run that ended. Once the next exists, it is one higher.
-	if shown == c.Previous && (!found.Current || shown.ID != c.ID) {
+	if shown == c.Previous && (!found.Current || shown.ID != c.ID || shown.Overwritten()) {
 		found.Run = max(c.RestartCount-1, 0)
 	}
 	timed := !shown.FinishedAt.IsZero()
@@ -149,8 +156,11 @@ func (m *Container) NewEnd(c *snapshot.Container, shown *snapshot.End) (End, boo
 		found.ID = m.Run.ID
 	case timed:
 		found.ID = madeUp + "at-" + strconv.FormatInt(shown.FinishedAt.Unix(), 10)
-	case shown.Reason == "ContainerStatusUnknown" || shown.Reason == "RestartingAllContainers" || found.Run < m.Accounted:
+	case shown.Vanished() || shown.Overwritten() && m.Known || found.Run < m.Accounted:
 		return End{}, false
+	case shown.Overwritten():
+		// There is no back-off, so it ended as the next run began.
+		found.ID, found.FinishedAt = madeUp+"run-"+strconv.Itoa(found.Run), c.StartedAt
 	default:
 		found.ID = madeUp + "run-" + strconv.Itoa(found.Run)
 	}
@@ -195,7 +205,7 @@ func (x *End) RunTime() (time.Duration, bool) {
 
 // LooksStopped reports whether the end is how a process goes when the kubelet stops it.
 func (x *End) LooksStopped() bool {
-	return x.Unrecorded || x.ExitCode == 0 || x.ExitCode == 137 || x.ExitCode == 143
+	return x.Unrecorded || x.ExitCode == 0 || slices.Contains(platform.StopCodes, x.ExitCode)
 }
 
 // FollowRun notes the run that a snapshot shows, if there is one.
@@ -211,6 +221,8 @@ func (m *Container) FollowRun(p *Pod, f *snapshot.Pod, c *snapshot.Container) {
 	if f.Node.BootID != "" && m.Run.Boot == 0 {
 		m.Run.Boot = Hash(f.Node.BootID)
 	}
+	_, stranded := f.Stranded()
+	m.Run.Stranded = stranded && !f.Node.Known
 	m.Run.StopRequested = StopRequest(f) != ""
 	m.Run.WasReady = m.Run.WasReady || c.Ready
 }

@@ -15,9 +15,10 @@ import (
 
 // EndedIncident is what the next incident needs to know of the last.
 type EndedIncident struct {
-	ID    string    `json:"id"`
-	At    time.Time `json:"at"`
-	Flaps int       `json:"flaps,omitempty"`
+	ID    string           `json:"id"`
+	At    time.Time        `json:"at"`
+	Flaps int              `json:"flaps,omitempty"`
+	How   event.Resolution `json:"how,omitempty"`
 }
 
 // CrashCounter counts an incident's crashes with one cause and instance index. It is a record of its own,
@@ -60,7 +61,7 @@ func (mem *Memory) Close(w *Workload) {
 		}
 	}
 	mem.dropIncident(w.Open.ID)
-	w.Open, w.Counters, w.Since.Unattended = nil, nil, time.Time{}
+	w.Open, w.Counters, w.Since.Unattended, w.Since.AtZero = nil, nil, time.Time{}, time.Time{}
 	mem.SaveWorkload(w)
 }
 
@@ -79,7 +80,7 @@ func (mem *Memory) CountCrash(p *Pod, cause event.Cause) (ofPod, ofInstance int)
 // Resolved remembers the workload's incident, which has just been resolved, and closes it.
 func (mem *Memory) Resolved(w *Workload) {
 	inc := w.Open
-	w.Last = &EndedIncident{ID: inc.ID, At: inc.ResolvedAt, Flaps: inc.Flaps}
+	w.Last = &EndedIncident{ID: inc.ID, At: inc.ResolvedAt, How: inc.Resolution, Flaps: inc.Flaps}
 	for _, revision := range inc.Revisions {
 		if revision != w.CurrentRevision() && !slices.Contains(w.BadRevisions, revision) {
 			w.BadRevisions = incident.KeepLast(w.BadRevisions, revision, incident.MaxRevisions)

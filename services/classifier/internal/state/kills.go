@@ -149,6 +149,9 @@ func (h *History) TakePending(cause event.Cause, quickExits int) *End {
 	}
 	h.retireKills(x, h.KillFor(x))
 	h.QuickExits, h.Unreported = quickExits, h.Unreported+x.Missed
+	if h.CleanExits++; x.ExitCode != 0 || x.Unrecorded || x.Routine != "" {
+		h.CleanExits = 0
+	}
 	if cause == event.LivenessProbeFailed || cause == event.StartupProbeFailed || cause == event.HookFailed {
 		h.rememberKill(x, cause)
 	}

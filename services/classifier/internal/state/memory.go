@@ -106,7 +106,7 @@ func (mem *Memory) Link() error {
 			return fmt.Errorf("pod %s has no workload", key.Uid)
 		}
 		p.Join(w)
-		if p.Snapshot != nil || !p.Present || len(p.Warnings) > 0 || p.Termination != nil || p.Deferred {
+		if p.Snapshot != nil || !p.Present || len(p.Warnings) > 0 || p.Is(IsSuspect) || p.Termination != nil || p.Deferred {
 			w.Source.Schedule.WakePod(p, time.Time{})
 		}
 	}

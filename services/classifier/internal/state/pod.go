@@ -45,6 +45,8 @@ type Pod struct {
 	Snapshot   *snapshot.Pod `json:"facts,omitempty"`
 	Containers []Container   `json:"containers,omitempty"`
 	WasReady   bool          `json:"wasReady,omitempty"`
+	// Downtime is set once it has turned unready after being ready.
+	Downtime *Downtime `json:"downtime,omitempty"`
 	// Boot is a hash of its node's boot id, which last changed at Rebooted.
 	Boot     uint64    `json:"boot,omitempty"`
 	Rebooted time.Time `json:"rebooted,omitzero"`
@@ -127,10 +129,19 @@ const RebootAftermath = 3 * time.Minute
 // UpdateStatus follows Update, once the snapshot's ends have been collected.
 func (p *Pod) UpdateStatus(deleted bool, now time.Time) {
 	f := p.Snapshot
-	if w := p.Workload; w.Ref.Kind == KindCronJob && p.Is(IsLive) && len(p.Timers) > 0 && (deleted || !f.DeleteBy.IsZero()) {
-		w.Handover, w.HandoverAt = slices.Clone(p.Timers), now
+	w := p.Workload
+	if p.Is(IsLive) && (deleted || !f.DeleteBy.IsZero()) {
+		if len(p.Timers) > 0 && !p.WasReady {
+			w.handOver(p, now)
+		}
+		if w.Downtime != nil && p.Created.After(w.Downtime.Began) {
+			w.Downtime.Spells++
+		}
 	}
 	p.takeFlags()
+	if !p.WasReady && !p.FirstSight && (p.Is(IsReady) || f.Phase == "Succeeded" && f.DeleteBy.IsZero()) {
+		w.EndHandover()
+	}
 	if p.Is(IsReady) {
 		// Until the kubelet speaks after a reboot, the status is still that of the last boot.
 		outdated := slices.ContainsFunc(p.Containers, func(m Container) bool { return m.Run.Rebooted(f) && !m.HasEnded(m.Run.ID) })

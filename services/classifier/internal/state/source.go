@@ -33,6 +33,11 @@ type Source struct {
 	Now time.Time `json:"now,omitzero"`
 	// Alive is the time up to which we have seen everything.
 	Alive time.Time `json:"alive,omitzero"`
+	// Blind is the last long stretch of time that was not watched.
+	Blind struct {
+		From  time.Time `json:"from,omitzero"`
+		Until time.Time `json:"until,omitzero"`
+	} `json:"blind,omitzero"`
 	// Listening is when snapshots last resumed after a long silence.
 	Listening time.Time `json:"listening,omitzero"`
 	// Problem is the leader's reason for having no working watch, or once the leader is silent another replica's.
@@ -88,6 +93,12 @@ func (mem *Memory) Advance(src *Source, s *snapshot.Snapshot, blindAfter time.Du
 		src.Listening = s.At.UTC()
 	}
 	src.Now = Latest(src.Now, s.At.UTC())
+	if !src.Alive.IsZero() && (!src.Synced || s.Tick != nil && src.Now.Sub(s.Tick.Alive) >= blindAfter) && src.Now.Sub(src.Alive) >= blindAfter {
+		if src.Alive.Sub(src.Blind.Until) >= blindAfter {
+			src.Blind.From = src.Alive
+		}
+		src.Blind.Until = src.Now
+	}
 	if src.FirstSeen.IsZero() {
 		src.FirstSeen = src.Now
 	}

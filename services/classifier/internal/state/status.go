@@ -26,11 +26,11 @@ const (
 )
 
 // counts sums a workload's pods by their flags, so that an update costs the same whatever its size.
-type counts struct{ Live, Ready, Failing, Suspect, Unrecovered, Failed, Stranded, onDownNode, Stuck, Present, Ignored, LiveAndWatched int }
+type counts struct{ Live, Ready, Failing, Suspect, Unrecovered, Failed, Stranded, OnDownNode, Stuck, Present, Ignored, LiveAndWatched int }
 
 func (c *counts) add(s flags, sign int) {
 	counters := [...]*int{
-		&c.Live, &c.Ready, &c.Failing, &c.Suspect, &c.Unrecovered, &c.Failed, &c.Stranded, &c.onDownNode, &c.Stuck, &c.Present, &c.Ignored, &c.LiveAndWatched,
+		&c.Live, &c.Ready, &c.Failing, &c.Suspect, &c.Unrecovered, &c.Failed, &c.Stranded, &c.OnDownNode, &c.Stuck, &c.Present, &c.Ignored, &c.LiveAndWatched,
 	}
 	for bit, counter := range counters {
 		if s&(1<<bit) != 0 {
@@ -73,7 +73,7 @@ func (p *Pod) takeFlags() {
 
 func onLostNode(f *snapshot.Pod) bool {
 	if f.Node.Known {
-		return f.Node.Down
+		return f.Node.Down && !f.Node.Joining()
 	}
 	_, stranded := f.Stranded()
 	return stranded

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -31,6 +32,10 @@ func terminationCause(reason string) event.Cause {
 
 // TerminationOf reads the pod's status, and is nil unless the kubelet ended or refused the pod for a fault.
 func TerminationOf(f *snapshot.Pod) *Termination {
+	if d := f.Disruption; f.Reason == "" && d != nil && d.Reason == byKubelet && d.Message != "" && kubeletStop(d) == "" {
+		// A pod whose containers exit 0 when they are evicted ends Succeeded, and with no reason.
+		return &Termination{Cause: event.Evicted, Reason: "Evicted", Message: d.Message, At: d.Since}
+	}
 	if f.Phase != "Failed" {
 		return nil
 	}
@@ -71,10 +76,27 @@ func StopRequest(f *snapshot.Pod) string {
 			return "the pod was preempted"
 		case "DeletionByTaintManager", "DeletionByDeviceTaintManager":
 			return "the pod does not tolerate a taint of its node"
+		case byKubelet:
+			if why := kubeletStop(f.Disruption); why != "" {
+				return why
+			}
 		}
 	}
 	if !f.DeleteBy.IsZero() {
 		return "the pod was deleted"
+	}
+	return ""
+}
+
+// byKubelet is the DisruptionTarget reason of an eviction, and also of two routine stops. Only the message tells them apart.
+const byKubelet = "TerminationByKubelet"
+
+func kubeletStop(disruption *snapshot.Condition) string {
+	switch {
+	case platform.NodeShutdown.In(disruption.Message):
+		return "its node shut down gracefully"
+	case platform.KubeletPreemption.In(disruption.Message):
+		return "the pod was preempted"
 	}
 	return ""
 }

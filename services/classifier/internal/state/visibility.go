@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -78,11 +79,13 @@ func PodOwnerKind(kind string) string {
 	return kind
 }
 
-// UnlistedSince is zero while the workload's own object can be listed. An owner of a custom kind is known by its ReplicaSets.
+// UnlistedSince is zero while the workload's own object can be listed. An owner of a custom kind is known by its ReplicaSets or Jobs.
 func (w *Workload) UnlistedSince() time.Time {
 	switch kind := w.Ref.Kind; {
 	case len(w.Source.Unlisted) == 0, kind == KindPod, kind == KindSource:
 		return time.Time{}
+	case platform.MakesJobs(w.Ref):
+		return w.Source.UnlistedSince(KindJob, w.Namespace)
 	case kind == KindNode || IsController(kind):
 		return w.Source.UnlistedSince(kind, w.Namespace)
 	}

@@ -15,6 +15,10 @@ const (
 	rememberedWarnings = 8
 	// WarningLife outlasts the longest back-off of a controller, 16m40s, so a Warning this old has stopped.
 	WarningLife = 20 * time.Minute
+	// SeriesSilence outlasts the 30 minutes between two writes of a series that goes on.
+	SeriesSilence = 36 * time.Minute
+	// seriesIdle is less than the 6 minutes without an occurrence after which a series is written for the last time.
+	seriesIdle = 5 * time.Minute
 )
 
 // Warning is the Warning Events of one reason on one object.
@@ -34,6 +38,16 @@ type repetition struct {
 	At    time.Time `json:"at,omitzero"`
 	First time.Time `json:"first,omitzero"`
 	Last  time.Time `json:"last,omitzero"`
+	// Series is true if further occurrences may go unwritten for SeriesSilence.
+	Series bool `json:"series,omitempty"`
+}
+
+// Quiet returns how long a silence must be to count as one of the given length.
+func (r *repetition) Quiet(length time.Duration) time.Duration {
+	if r.Series {
+		return max(length, SeriesSilence)
+	}
+	return length
 }
 
 // repeat takes in an Event, and reports whether it is a new occurrence rather than an old one sent again.
@@ -46,10 +60,11 @@ func (r *repetition) repeat(s *snapshot.Snapshot, now time.Time) bool {
 		return false
 	}
 	last := Began(now, s.Listed, ev.Last)
-	if r.First.IsZero() || last.Sub(r.Last) > WarningLife {
+	if r.First.IsZero() || last.Sub(r.Last) > r.Quiet(WarningLife) {
 		r.First = Began(now, s.Listed, ev.First)
 	}
 	r.UID, r.Count, r.At, r.Last = ev.UID, ev.Count, ev.Last, last
+	r.Series = ev.Series && (s.Listed || now.Sub(ev.Last) < seriesIdle)
 	return true
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -67,9 +68,21 @@ type Workload struct {
 
 	// PodsIgnored is true if only ignored pods counted when it last had any.
 	PodsIgnored bool `json:"podsIgnored,omitempty"`
-	// Handover holds the timers of a CronJob's last pod, for a next run that replaces it before they are due.
-	Handover   []Timer   `json:"handover,omitempty"`
-	HandoverAt time.Time `json:"handoverAt,omitzero"`
+	// Expendable is true if its last pod had a negative priority.
+	Expendable bool `json:"expendable,omitempty"`
+	// Size is how many pods an owner with no Spec is known to want: those that it began with, or the most that were ready at once.
+	// WasReady is true once it has had a ready pod.
+	Size     int  `json:"size,omitempty"`
+	WasReady bool `json:"wasReady,omitempty"`
+	// Handover holds the timers that a pod left when it was deleted at HandoverAt. HandoverRounds counts the pods that did so
+	// one after the other, the last of which was created at HandoverBorn.
+	Handover       []Timer   `json:"handover,omitempty"`
+	HandoverAt     time.Time `json:"handoverAt,omitzero"`
+	HandoverRounds int       `json:"handoverRounds,omitempty"`
+	HandoverBorn   time.Time `json:"handoverBorn,omitzero"`
+	// Downtime is its time with no ready pod. It is nil once that has been worked off.
+	Downtime *Downtime `json:"downtime,omitempty"`
+	Runs     *Runs     `json:"runs,omitempty"`
 
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	// JudgedRun is the failed Job that has been judged.
@@ -83,6 +96,10 @@ type Workload struct {
 		Uncreated  time.Time `json:"uncreated,omitzero"`
 		RunFailed  time.Time `json:"runFailed,omitzero"`
 		Unattended time.Time `json:"unattended,omitzero"`
+		AtZero     time.Time `json:"atZero,omitzero"`
+		// Lacking starts again with each pod that is newer than LackingPod.
+		Lacking    time.Time `json:"lacking,omitzero"`
+		LackingPod time.Time `json:"lackingPod,omitzero"`
 	} `json:"since,omitzero"`
 
 	Open *incident.Incident `json:"open,omitempty"`
@@ -174,8 +191,21 @@ func (w *Workload) LearnSuccess(p *Pod, at time.Time) {
 	}
 }
 
-// IsBatch is true for a Job or CronJob.
-func (w *Workload) IsBatch() bool { return w.Ref.Kind == KindJob || w.Ref.Kind == KindCronJob }
+// IsBatch is true for a Job, and for what runs Jobs.
+func (w *Workload) IsBatch() bool {
+	return w.Ref.Kind == KindJob || w.Ref.Kind == KindCronJob || platform.MakesJobs(w.Ref)
+}
+
+// KnownByJobs is true for a workload whose own object is not watched, and whose Jobs may all be cleaned up while it lives on.
+func (w *Workload) KnownByJobs() bool {
+	return w.Ref.Kind == KindCronJob && !w.UnlistedSince().IsZero() || platform.MakesJobs(w.Ref)
+}
+
+// MakesOwnPods is true for a long-running owner of a custom kind with no built-in controller below it, so that nothing says
+// how many pods it wants.
+func (w *Workload) MakesOwnPods() bool {
+	return w.Spec == nil && !w.SpecUnlisted && strings.Contains(w.Ref.APIVersion, ".") && w.Ref.Kind != KindSource && w.LongRunning() && w.UnlistedSince().IsZero()
+}
 
 // IsBare is true for a pod with no owner.
 func (w *Workload) IsBare() bool { return w.Ref.Kind == KindPod && !w.Static }
@@ -197,9 +227,9 @@ func (w *Workload) ScaledAway() bool { return w.Gone || w.Spec != nil && w.Spec.
 // Wanted is how many ready pods the workload could have now.
 func (w *Workload) Wanted() int {
 	if w.Spec != nil {
-		return w.Spec.Desired - w.Count.onDownNode
+		return w.Spec.Desired - w.Count.OnDownNode
 	}
-	return max(w.Count.Live-w.Count.onDownNode, 1)
+	return max(w.Count.Live-w.Count.OnDownNode, 1)
 }
 
 // MayLackPods is false only if the workload is seen to have created all the pods that it needs.

@@ -11,6 +11,7 @@ func (w *Workload) Update(s *snapshot.Snapshot, spec *snapshot.Workload, replace
 	wasScaledAway := w.ScaledAway()
 	if replaced {
 		w.LastSuccess, w.BadRevisions, w.Spec, w.SpecUnlisted = time.Time{}, nil, nil, false
+		w.Runs, w.Downtime, w.Since.Lacking = nil, nil, time.Time{}
 	}
 
 	w.Deleted = s.Deleted || w.Deleted && w.Ref.UID == spec.Workload.UID
@@ -53,6 +54,7 @@ func (w *Workload) LearnFromPod(f *snapshot.Pod) {
 		w.Undelete()
 	}
 	w.RunOnce, w.Static, w.NewestPod = f.RestartPolicy != "Always", f.Static, Latest(w.NewestPod, f.Created)
+	w.Expendable = f.NegativePriority
 	if w.Gone && f.Workload.UID != "" && f.Workload.UID != w.Ref.UID {
 		// Its successor's pod came before the successor.
 		w.Ref, w.Spec, w.Gone, w.LastSuccess = f.Workload, nil, false, time.Time{}
@@ -64,4 +66,21 @@ func (w *Workload) LearnFromPod(f *snapshot.Pod) {
 func (w *Workload) Undelete() {
 	w.Gone, w.Deleted, w.Reappeared = false, false, false
 	w.wakePods()
+}
+
+// LearnFromCounts takes what the sums of its pods show of the workload.
+func (w *Workload) LearnFromCounts() {
+	count := &w.Count
+	if count.Present > 0 {
+		w.PodsIgnored = count.Ignored > 0 && count.LiveAndWatched+count.Failed == 0
+	}
+	if w.Spec != nil && w.LongRunning() && count.Ready >= max(w.Wanted(), 1) {
+		w.EndHandover()
+	}
+	if w.MakesOwnPods() {
+		if !w.WasReady {
+			w.Size = max(w.Size, count.Live)
+		}
+		w.Size, w.WasReady = max(w.Size, count.Ready), w.WasReady || count.Ready > 0
+	}
 }

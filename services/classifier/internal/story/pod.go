@@ -88,6 +88,9 @@ func (p *Pod) facts() *snapshot.Pod {
 	if n := p.node; n != nil {
 		down := !n.Ready.True || !slices.Contains(p.story.nodes, n)
 		facts.Node = snapshot.PodNode{Name: n.Name, Known: true, Down: down, Leaving: n.Leaving, BootID: n.BootID}
+		if n.Joining {
+			facts.Node.Fault = &snapshot.NodeFault{Ready: n.Ready, Joining: true}
+		}
 		if p.story.lacks("Node") {
 			if facts.Node = (snapshot.PodNode{Name: n.Name}); down && facts.Ready.True {
 				facts.Ready = snapshot.Condition{Since: n.Ready.Since}

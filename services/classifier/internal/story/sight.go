@@ -50,9 +50,9 @@ func (s *Story) seen(snap *snapshot.Snapshot) bool {
 func (s *Story) seenWorkload(w *snapshot.Workload) bool {
 	switch kind := w.Workload.Kind; {
 	case kind == "CronJob" && s.lacks("Job"):
-		w.FailedRun = nil
+		w.FailedRun, w.Running = nil, nil
 	case kind == "Deployment" && s.lacks(kind) && !s.lacks("ReplicaSet"):
-		w.Labels, w.Ignored = nil, ""
+		w.Labels, w.Ignored, w.PastDeadline = nil, "", nil
 		return true
 	}
 	return !s.lacks(w.Workload.Kind)

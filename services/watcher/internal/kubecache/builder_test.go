@@ -173,10 +173,10 @@ func TestNodes(t *testing.T) {
 func TestRevisionsNameEnvButNeverItsValue(t *testing.T) {
 	b := newBench(Options{})
 	deployment, old := apitest.Deployment("web")
-	old.Annotations = map[string]string{revisionAnnotation: "41"}
+	old.Annotations = map[string]string{"deployment.kubernetes.io/revision": "41"}
 	old.Spec.Template.Spec.Containers = []corev1.Container{{Name: "app", Image: "app:1", Env: []corev1.EnvVar{{Name: "A", Value: "x"}, {Name: "B"}}}}
 	next := old.DeepCopy()
-	next.Name, next.UID, next.Annotations[revisionAnnotation] = "web-next", "uid-next", "42"
+	next.Name, next.UID, next.Annotations["deployment.kubernetes.io/revision"] = "web-next", "uid-next", "42"
 	next.Spec.Template.Spec.Containers[0] = corev1.Container{
 		Name: "app", Image: "app:2", Args: []string{"--token", "hush"}, Env: []corev1.EnvVar{{Name: "A", Value: "y"}, {Name: "C"}},
 		Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")}},
@@ -190,7 +190,7 @@ func TestRevisionsNameEnvButNeverItsValue(t *testing.T) {
 	if diff := cmp.Diff(want, b.lastWorkload().Revisions[1].ToCurrent); diff != "" {
 		t.Error(diff)
 	}
-	old.Annotations[revisionAnnotation] = "43"
+	old.Annotations["deployment.kubernetes.io/revision"] = "43"
 	b.put(old)
 	if current := b.lastWorkload().Revisions[0]; current.Number != 43 || current.At != epoch {
 		t.Errorf("after a rollback: %+v", current)

@@ -58,6 +58,7 @@ func (c *Compactor) event(e *corev1.Event) Object {
 	o.bare.First = cmp.Or(moment(e.FirstTimestamp), moment(metav1.Time(e.EventTime)), moment(e.LastTimestamp), moment(e.CreationTimestamp))
 	o.bare.Last = latest(o.bare.First, moment(e.LastTimestamp))
 	if e.Series != nil {
+		o.bare.Series = true
 		o.bare.Count = max(o.bare.Count, int(e.Series.Count))
 		o.bare.Last = latest(o.bare.Last, moment(metav1.Time(e.Series.LastObservedTime)))
 	}

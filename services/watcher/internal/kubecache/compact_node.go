@@ -11,15 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
-
-// leavingTaints are those that autoscalers, cloud controllers and termination handlers put on a node that is to go.
-var leavingTaints = []string{
-	corev1.TaintNodeUnschedulable, "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption",
-	"cloud.google.com/impending-node-termination", "aws-node-termination-handler/spot-itn",
-	"aws-node-termination-handler/asg-lifecycle-termination", "aws-node-termination-handler/scheduled-maintenance",
-}
 
 // offer is what a scheduler reads of a node. It is slices of pooled strings, which take a third of the room of maps.
 type offer struct {
@@ -46,20 +40,24 @@ func (c *Compactor) node(n *corev1.Node) Object {
 		// A node that nobody has reported on is not down.
 		Ready: snapshot.Condition{True: true},
 		Leaving: n.Spec.Unschedulable || n.DeletionTimestamp != nil ||
-			slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(leavingTaints, t.Key) }),
+			slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(platform.LeavingTaints, t.Key) }),
 	}
 	o.labels = nil
 	for _, cond := range n.Status.Conditions {
 		if cond.Type == corev1.NodeReady {
 			o.bare.Ready = c.filter("").condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime)
 			o.bare.Unreachable = cond.Status == corev1.ConditionUnknown
-			o.bare.Leaving = o.bare.Leaving || strings.Contains(cond.Message, "node is shutting down")
+			o.bare.Leaving = o.bare.Leaving || platform.NodeShutdown.In(cond.Message)
+		} else if cond.Status == corev1.ConditionTrue && slices.Contains(platform.LeavingConditions, string(cond.Type)) {
+			o.bare.Leaving = true
 		}
 	}
 	if ready := o.bare.Ready; !ready.True {
 		const registering = time.Minute
-		joining := ready.Since.Sub(moment(n.CreationTimestamp)) < registering
-		o.fault = &snapshot.NodeFault{Ready: ready, Unreachable: o.bare.Unreachable, Joining: joining, Zone: o.bare.Zone}
+		created := moment(n.CreationTimestamp)
+		o.bare.Joining = ready.Reason == "NodeStatusNeverUpdated" ||
+			!o.bare.Unreachable && !created.IsZero() && ready.Since.Sub(created).Abs() < registering
+		o.fault = &snapshot.NodeFault{Ready: ready, Unreachable: o.bare.Unreachable, Joining: o.bare.Joining, Zone: o.bare.Zone}
 	}
 	return o
 }

@@ -10,20 +10,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
-const (
-	revisionAnnotation = "deployment.kubernetes.io/revision"
-	// historyAnnotation is on a ReplicaSet that a rollback brought back.
-	historyAnnotation = "deployment.kubernetes.io/revision-history"
-	failedCreate      = "FailedCreate"
-)
+const failedCreate = "FailedCreate"
 
 func (f *filter) owner(kind string, m *metav1.ObjectMeta, desired int32) *ownerObject {
 	return &ownerObject{
 		meta: f.meta(kind, m), created: moment(m.CreationTimestamp), account: f.pool.str(short(f.account)),
-		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil},
+		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil, Created: moment(m.CreationTimestamp)},
 	}
 }
 
@@ -37,11 +33,11 @@ func (c *Compactor) replicaSet(r *appsv1.ReplicaSet) Object {
 			o.workload.CreateFailure = new(f.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime))
 		}
 	}
-	if hash := r.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" {
+	if hash, marks := platform.RevisionOf(r.Labels); hash != "" {
 		// An unreadable number is an unknown one.
-		number, _ := strconv.ParseInt(r.Annotations[revisionAnnotation], 10, 64)
+		number, _ := strconv.ParseInt(r.Annotations[marks.NumberAnnotation], 10, 64)
 		o.revision = &revision{hash: short(hash), number: number, template: f.template(&r.Spec.Template.Spec)}
-		if r.Annotations[historyAnnotation] == "" {
+		if r.Annotations[marks.HistoryAnnotation] == "" {
 			o.revision.at = o.created
 		}
 	}
@@ -52,8 +48,11 @@ func (c *Compactor) deployment(d *appsv1.Deployment) Object {
 	desired := ptr.Deref(d.Spec.Replicas, 1)
 	f := c.filterFor(d.Namespace, &d.Spec.Template.Spec)
 	o := f.owner(KindDeployment, &d.ObjectMeta, desired).withPods(f, &d.Spec.Template, d.Status.ReadyReplicas)
-	o.workload.Lacking = d.Status.Replicas < desired
+	o.workload.Lacking, o.workload.Paused = d.Status.Replicas < desired, d.Spec.Paused
 	for _, cond := range d.Status.Conditions {
+		if cond.Type == appsv1.DeploymentProgressing && cond.Status == corev1.ConditionFalse && cond.Reason == "ProgressDeadlineExceeded" {
+			o.workload.PastDeadline = new(f.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime))
+		}
 		if cond.Type == appsv1.DeploymentReplicaFailure && cond.Status == corev1.ConditionTrue && cond.Reason == failedCreate {
 			o.workload.CreateFailure = new(f.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime))
 		}
@@ -125,6 +124,7 @@ func (c *Compactor) job(j *batchv1.Job) Object {
 		}
 	}
 	w.Lacking = !ended && w.Desired > 0 && j.Status.Active < podsNeeded(j)
+	o.noteRun(j)
 	return o
 }
 
@@ -142,6 +142,7 @@ func podsNeeded(j *batchv1.Job) int32 {
 func (c *Compactor) cronJob(j *batchv1.CronJob) Object {
 	o := c.filterFor(j.Namespace, &j.Spec.JobTemplate.Spec.Template.Spec).owner(KindCronJob, &j.ObjectMeta, 1)
 	o.workload.Suspended, o.workload.LastSuccess = ptr.Deref(j.Spec.Suspend, false), optionalMoment(j.Status.LastSuccessfulTime)
+	o.noteSchedule(j)
 	return o
 }
 

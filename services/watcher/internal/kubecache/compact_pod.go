@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/crashfeed/crashfeed/services/internal/inventory/describe"
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -22,17 +23,19 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	f := c.filterFor(p.Namespace, &p.Spec)
 	p = FewerContainers(p)
 	o := &podObject{meta: f.meta(KindPod, &p.ObjectMeta), mirror: short(p.Annotations[corev1.MirrorPodAnnotationKey])}
+	hash, _ := platform.RevisionOf(o.labels)
 	s := &snapshot.Pod{
 		Namespace: o.key.Namespace, Name: o.key.Name, UID: o.uid,
 		Created:       moment(p.CreationTimestamp),
 		InstanceIndex: instanceIndex(p, o),
-		Revision:      short(cmp.Or(o.labels[appsv1.DefaultDeploymentUniqueLabelKey], o.labels[appsv1.ControllerRevisionHashLabelKey])),
+		Revision:      short(cmp.Or(hash, o.labels[appsv1.ControllerRevisionHashLabelKey])),
 		Static:        o.mirror != "" || o.parent != nil && o.parent.Kind == KindNode && builtinGroup(*o.parent),
 		RestartPolicy: short(cmp.Or(p.Spec.RestartPolicy, corev1.RestartPolicyAlways)),
 		Node:          snapshot.PodNode{Name: short(p.Spec.NodeName)},
 		Phase:         short(p.Status.Phase), Reason: f.reason(p.Status.Reason), Message: f.message(p.Status.Message),
 		Containers: make([]snapshot.Container, 0, len(p.Spec.InitContainers)+len(p.Spec.Containers)),
 	}
+	s.NegativePriority = ptr.Deref(p.Spec.Priority, 0) < 0
 	if s.UID == "" {
 		s.UID = s.Namespace + "/" + s.Name
 		if !s.Created.IsZero() {
@@ -61,6 +64,16 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 		// As in a trimmed dump.
 		s.ContainersReady = len(s.Containers) > 0 && !slices.ContainsFunc(s.Containers, func(c snapshot.Container) bool { return c.Role != snapshot.Init && !c.Ready })
 		s.Ready.True = s.ContainersReady && len(s.ClosedGates) == 0
+	}
+	addResources(s.Containers, p)
+	for i := range s.Containers {
+		c := &s.Containers[i]
+		c.Main = s.RestartPolicy != string(corev1.RestartPolicyAlways) && c.Role == snapshot.Regular && platform.IsMain(c.Name, p.Labels, p.Annotations)
+	}
+	for i := range p.Spec.Volumes {
+		if image := p.Spec.Volumes[i].Image; image != nil && !s.Ready.True && len(s.VolumeImages) < maxNames {
+			s.VolumeImages = append(s.VolumeImages, text.Cut(image.Reference, maxImage))
+		}
 	}
 	if !f.Logs.Allowed(s.Namespace) {
 		dropLastWords(s.Containers)
@@ -110,6 +123,8 @@ func (f *filter) podConditions(p *corev1.Pod, s *snapshot.Pod) {
 			s.SandboxReady = holds
 		case cond.Type == corev1.PodScheduled && cond.Status == corev1.ConditionFalse:
 			s.Unscheduled = new(f.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime))
+		case cond.Type == corev1.PodScheduled && p.Status.Phase == corev1.PodPending:
+			s.Scheduled = moment(cond.LastTransitionTime)
 		case cond.Type == corev1.DisruptionTarget && holds:
 			s.Disruption = new(f.condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime))
 		}
@@ -148,7 +163,7 @@ func (f *filter) containers(all []snapshot.Container, specs []corev1.Container, 
 
 func (f *filter) containerSpec(spec *corev1.Container, role snapshot.Role) snapshot.Container {
 	s := snapshot.Container{
-		Name: short(spec.Name), Role: role, Image: text.Cut(spec.Image, maxImage), ResizeKey: short(resizeKey(spec)),
+		Name: short(spec.Name), Role: role, Image: text.Cut(spec.Image, maxImage),
 		Liveness: f.probeTarget(spec.LivenessProbe), Readiness: f.probeTarget(spec.ReadinessProbe), Startup: f.probeTarget(spec.StartupProbe),
 		LivenessSettings: probeSettings(spec.LivenessProbe), ReadinessSettings: probeSettings(spec.ReadinessProbe),
 		StartupSettings: probeSettings(spec.StartupProbe), Ports: declaredPorts(spec),
@@ -160,21 +175,10 @@ func (f *filter) containerSpec(spec *corev1.Container, role snapshot.Role) snaps
 	case restart == corev1.ContainerRestartPolicyAlways:
 		s.Role = snapshot.Sidecar
 	}
-	if limit, ok := spec.Resources.Limits[corev1.ResourceMemory]; ok {
-		s.MemoryLimit = short(limit.String())
-	}
+	s.RestartsAll = slices.ContainsFunc(spec.RestartPolicyRules, func(r corev1.ContainerRestartRule) bool {
+		return r.Action == corev1.ContainerRestartRuleActionRestartAllContainers
+	})
 	return s
-}
-
-func resizeKey(spec *corev1.Container) string {
-	var key string
-	for _, rule := range first(spec.ResizePolicy, maxNames) {
-		if rule.RestartPolicy == corev1.RestartContainer {
-			request, limit := spec.Resources.Requests[rule.ResourceName], spec.Resources.Limits[rule.ResourceName]
-			key += fmt.Sprintf("%s=%s/%s;", rule.ResourceName, &request, &limit)
-		}
-	}
-	return key
 }
 
 // Kubernetes' defaults, for files that never passed an API server.

@@ -23,12 +23,16 @@ type node struct {
 	active, ownPods int
 	// troubled is set once a pod has shown that the node was lost.
 	troubled bool
-	sent     *snapshot.Node
+	// wiped is true while wipedAt is set.
+	wiped bool
+	sent  *snapshot.Node
 }
 
 // presence is what one pod adds to its node's snapshot.
 type presence struct {
-	active, own, stranded      bool
+	active, own, stranded bool
+	// vanished means that interrupted is only when its containers vanished, which alone says nothing of the node.
+	vanished                   bool
 	workload                   string
 	strandedSince, interrupted time.Time
 }
@@ -55,7 +59,7 @@ func (n *node) known() bool { return n.object != nil && !n.stale }
 
 func (n *node) facts() snapshot.PodNode {
 	if !n.known() {
-		return snapshot.PodNode{Name: n.name}
+		return snapshot.PodNode{Name: n.name, Wiped: n.wiped}
 	}
 	bare := &n.object.bare
 	return snapshot.PodNode{Name: n.name, Known: true, Down: !n.live || !bare.Ready.True, Leaving: bare.Leaving, BootID: bare.BootID, Fault: n.object.fault}
@@ -127,8 +131,13 @@ func (b *Builder) setNode(p *pod, name string) {
 
 func (b *Builder) placeOnNode(p *pod, s *snapshot.Pod) {
 	if before := p.presence; p.node != nil {
-		p.presence = presenceOf(s)
+		if p.presence = presenceOf(s); !p.node.known() {
+			p.presence = p.presence.withReboot(before, s)
+		}
 		b.recount(p.node, before, p.presence)
+		if before != p.presence && (before.vanished || p.presence.vanished) {
+			b.noteWipe(p.node)
+		}
 	}
 }
 
@@ -179,7 +188,9 @@ func (n *node) summary() *snapshot.Node {
 		s.Pods += count(pr.active)
 		s.NodePods += count(pr.own)
 		s.Stranded += count(pr.stranded)
-		s.Interrupted = latest(s.Interrupted, pr.interrupted)
+		if !pr.vanished {
+			s.Interrupted = latest(s.Interrupted, pr.interrupted)
+		}
 		if pr.active {
 			s.Workloads = append(s.Workloads, p.space.name+"/"+pr.workload)
 		}
@@ -187,6 +198,7 @@ func (n *node) summary() *snapshot.Node {
 			s.StrandedSince = pr.strandedSince
 		}
 	}
+	s.Interrupted = latest(s.Interrupted, n.wipedAt())
 	slices.Sort(s.Workloads)
 	s.Workloads = slices.Compact(s.Workloads)
 	s.Workloads = s.Workloads[:min(len(s.Workloads), maxNodeWorkloads)]

@@ -60,6 +60,8 @@ type ownerObject struct {
 	workload snapshot.Workload
 	created  time.Time
 	revision *revision
+	// manual is true for a Job that was made by hand from a CronJob.
+	manual bool
 	// podLabels holds those of its pod template, and reportsReady is true if its status counts a ready pod.
 	podLabels    map[string]string
 	reportsReady bool

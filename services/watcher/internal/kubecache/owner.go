@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -177,8 +177,9 @@ var templateHash = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{6,10})$`)
 
 // guessOwner puts a ReplicaSet that was never seen under the controller that its name and its pod's labels imply.
 func (b *Builder) guessOwner(o *owner, podLabels map[string]string) {
-	b.guessDeployment(o, podLabels[appsv1.DefaultDeploymentUniqueLabelKey])
-	b.guessByHash(o, podLabels["rollouts-pod-template-hash"], event.Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout"})
+	if hash, marks := platform.RevisionOf(podLabels); hash != "" {
+		b.guessByHash(o, hash, marks.Owner)
+	}
 }
 
 func (b *Builder) guessDeployment(o *owner, hash string) {
@@ -221,9 +222,9 @@ func (b *Builder) release(o *owner) {
 }
 
 // workload climbs while the controllers are built-in, so what is learned later of custom owners never moves it.
-// A ReplicaSet yields to any owner, and is the workload only when it has none.
+// A ReplicaSet yields to any owner, and is the workload only when it has none. A Job yields to a custom kind that is like a CronJob.
 func (o *owner) workload() *owner {
-	for o.parent != nil && builtin(o.ref) && (o.ref.Kind == KindReplicaSet || builtin(o.parent.ref)) {
+	for o.parent != nil && builtin(o.ref) && (o.ref.Kind == KindReplicaSet || builtin(o.parent.ref) || o.ref.Kind == KindJob && platform.MakesJobs(o.parent.ref)) {
 		o = o.parent
 	}
 	return o

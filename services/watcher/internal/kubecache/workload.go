@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -48,7 +49,7 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	switch {
 	case !watched && !found:
 		return nil
-	case !watched && o.ref.Kind == KindCronJob:
+	case !watched && (o.ref.Kind == KindCronJob || platform.MakesJobs(o.ref)):
 		w.Desired = 1
 	case !watched:
 		w.Desired = below.Desired
@@ -56,6 +57,7 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	if found {
 		w.Lacking, w.FailedRun = below.Lacking, cmp.Or(w.FailedRun, below.FailedRun)
 		w.CreateFailure, w.LastSuccess = cmp.Or(below.CreateFailure, w.CreateFailure), latest(w.LastSuccess, below.LastSuccess)
+		b.addRuns(&w, o)
 	}
 	if o.sent != nil {
 		// The Job that proved it may have been cleaned up.

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -224,9 +225,9 @@ func (w *walk) texts(texts map[string]string, field string) {
 func isRead(key string) bool {
 	return slices.Contains([]string{
 		corev1.MirrorPodAnnotationKey, batchv1.JobCompletionIndexAnnotation, appsv1.DeprecatedTemplateGeneration, policy.IgnoreAnnotation,
-		"deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history",
+		policy.MaxRuntimeAnnotation,
 		corev1.BetaStorageClassAnnotation, kubecache.DefaultClassAnnotation,
-	}, key)
+	}, key) || platform.ReadsAnnotation(key)
 }
 
 // patch is the data of a StatefulSet's or a DaemonSet's ControllerRevision.
