@@ -41,6 +41,7 @@ lint:
 	go vet -tags e2e,upgrade ./... ./deploy/e2e/...
 	$(WITH) golangci-lint -- golangci-lint run ./... ./deploy/e2e/...
 	$(WITH) actionlint -- actionlint
+	$(WITH) eslint -- eslint --max-warnings 0
 
 test-e2e:
 	$(if $(E2E_FILES),$(WITH) $(SERVERS) redis-sentinel chromium prometheus-alertmanager -- \
