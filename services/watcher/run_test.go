@@ -290,9 +290,9 @@ func TestDemoEndsAtThePresentAndPlaysOnce(t *testing.T) {
 	stream, config := &reader{t: t, bus: b}, Config{Play: Demo, PlaySpeed: 1000}
 	first := start(t, b, config)
 	var crash *snapshot.Snapshot
-	stream.until("the last OOM kill", func(s *snapshot.Snapshot) bool {
+	stream.until("the last panic", func(s *snapshot.Snapshot) bool {
 		crash = s
-		return s.Pod != nil && s.Pod.Namespace == "bad-oom" && s.Pod.Containers[0].RestartCount == 4
+		return s.Pod != nil && s.Pod.Namespace == "media" && s.Pod.Containers[0].RestartCount == 2
 	})
 	finished := crash.Pod.Containers[0].Previous.FinishedAt
 	if age := time.Since(finished); crash.Listed || age < 0 || age > 10*time.Minute || finished.After(crash.At) {
@@ -307,7 +307,7 @@ func TestDemoEndsAtThePresentAndPlaysOnce(t *testing.T) {
 	again := stream.until("the same pod", func(s *snapshot.Snapshot) bool {
 		return s.Epoch > crash.Epoch && s.Pod != nil && s.Pod.UID == crash.Pod.UID
 	})
-	if !again.Listed || !again.Pod.Created.Equal(crash.Pod.Created) || again.Pod.Containers[0].RestartCount != 4 {
+	if !again.Listed || !again.Pod.Created.Equal(crash.Pod.Created) || again.Pod.Containers[0].RestartCount != 2 {
 		t.Errorf("after a restart: %+v", again.Pod)
 	}
 }

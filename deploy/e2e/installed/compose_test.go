@@ -18,7 +18,7 @@ import (
 var engine = flag.String("engine", "", "Docker context of an engine to build and run on")
 
 // demoLength is more than the bundled recording takes to play.
-const demoLength = 45 * time.Second
+const demoLength = 35 * time.Second
 
 // project is a Compose project of the test's own, on ports that the engine picks.
 type project struct {
@@ -53,6 +53,9 @@ func TestCompose(t *testing.T) {
 	before := p.settledHistory()
 	if len(before) == 0 {
 		t.Fatal("the demo gave no incident")
+	}
+	if outages := ask[client.List[client.Outage]](p, "outages").Items; len(outages) != 1 || outages[0].Root.Name != "db" || len(outages[0].Members) != 5 {
+		t.Errorf("the demo gave the outages %+v, want the database's", outages)
 	}
 	t.Logf("the demo gave %d incidents and crashes", len(before))
 

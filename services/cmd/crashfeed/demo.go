@@ -12,7 +12,7 @@ func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "demo", Args: cobra.NoArgs,
 		Short: "Play a bundled recording through the whole pipeline; needs no cluster",
-		Long:  "Plays some minutes of a real cluster, sped up, and then serves the result until it is stopped.\nIt sends nothing to your sinks without --notify.",
+		Long:  "Plays five minutes of a small shop in 20 seconds, and then serves the result until it is stopped.\nIt sends nothing to your sinks without --notify.",
 	}
 	l := newLaunch(cmd)
 	l.API.Demo = true
@@ -21,7 +21,8 @@ func demoCommand() *cobra.Command {
 		if err := l.Watcher.Validate(); err != nil {
 			return err
 		}
-		l.preparePlay("a recording of a real cluster")
+		l.preparePlay("five minutes of a small shop")
+		l.say("A rollout is about to take its database down. Watch on the web page, or ask: crashfeed outages --state all")
 		return l.serveThrowaway()
 	})
 	return cmd

@@ -30,6 +30,33 @@ func TestMain(m *testing.M) {
 
 // The demo is the whole pipeline on embedded servers, so its webhook must hear what a replay decides.
 func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
+	want := map[string]int{}
+	for namespace, incidents := range map[string]int{"data": 1, "shop": 2, "billing": 2, "media": 1} {
+		want[namespace+" opened"], want[namespace+" resolved"] = incidents, incidents
+	}
+	natsAddress := freeAddress(t)
+	playToWebhook(t, want, func() { checkStreamWithSDK(t, natsAddress) }, "demo", "--nats-listen", natsAddress)
+}
+
+func TestStoppingARecordingResolvesWhatItLeftOpen(t *testing.T) {
+	const name = "crashes.jsonl.gz"
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	t.Setenv("CRASHFEED_PLAY", filepath.Join(fixtures, "recordings", name))
+	want := map[string]int{}
+	for namespace, outcome := range expectations[map[string]outcome](t, "recordings")[name] {
+		if len(outcome.Causes) > 0 {
+			want[namespace+" opened"] = 1
+		}
+		if outcome.Resolution != "" {
+			want[namespace+" resolved"] = 1
+		}
+	}
+	playToWebhook(t, want, func() {}, "run")
+}
+
+// playToWebhook runs a command until a webhook has heard so many events by namespace and kind, and calls played.
+// It then stops the command, after which every incident must have been resolved once.
+func playToWebhook(t *testing.T, want map[string]int, played func(), command ...string) {
 	bodies := make(chan string, 1000)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -40,22 +67,10 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 	t.Setenv("CRASHFEED_WEBHOOK_URL", hook.URL)
 	t.Setenv("CRASHFEED_PLAY_SPEED", "10000")
 
-	want := map[string]int{}
-	for _, name := range []string{"changes.jsonl.gz", "crashes.jsonl.gz"} {
-		for namespace, outcome := range expectations[map[string]outcome](t, "recordings")[name] {
-			if len(outcome.Causes) > 0 {
-				want[namespace+" opened"] = 1
-			}
-			if outcome.Resolution != "" {
-				want[namespace+" resolved"] = 1
-			}
-		}
-	}
-
 	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer stop()
-	root, done, natsAddress := rootCommand(), make(chan error, 1), freeAddress(t)
-	root.SetArgs([]string{"demo", "--notify", "--listen", "127.0.0.1:0", "--nats-listen", natsAddress})
+	root, done := rootCommand(), make(chan error, 1)
+	root.SetArgs(append(command, "--notify", "--listen", "127.0.0.1:0"))
 	root.SetOut(io.Discard)
 	root.SetErr(io.Discard)
 	go func() { done <- root.ExecuteContext(ctx) }()
@@ -74,7 +89,7 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 			t.Fatalf("the demo ended (%v) with %v at the webhook, want %v", err, got, want)
 		}
 	}
-	checkStreamWithSDK(t, natsAddress)
+	played()
 	stop()
 	if err := <-done; err != nil {
 		t.Errorf("stopping: %v", err)
@@ -83,8 +98,8 @@ func TestDemoCarriesItsRecordingToAWebhook(t *testing.T) {
 	for len(bodies) > 0 {
 		count(<-bodies)
 	}
-	for key := range maps.Clone(want) {
-		want[strings.Replace(key, " opened", " resolved", 1)] = 1
+	for key, n := range maps.Clone(want) {
+		want[strings.Replace(key, " opened", " resolved", 1)] = n
 	}
 	if !maps.Equal(got, want) {
 		t.Errorf("after the exit the webhook has %v, want each incident resolved once: %v", got, want)

@@ -23,9 +23,15 @@ import (
 // Demo names the bundled recording.
 const Demo = "demo"
 
-const usualLength = 30 * time.Second
+// How long a recording takes to play, unless a speed is given.
+const (
+	usualLength = 30 * time.Second
+	demoLength  = 20 * time.Second
+)
 
-// demo has routine changes, three failures that end, and nine that last.
+// demo is five minutes of a small shop. A rollout lowers the database's memory limit and four workloads fail with it, while a fifth
+// panics for a reason of its own. Someone rolls back, and all recover. It was recorded on a real kubelet with a test program.
+// The images' names and the logs' prefixes were edited, and the panics were cut short after the second.
 //
 //go:embed demo.jsonl.gz
 var demo []byte
@@ -43,7 +49,7 @@ type Player struct {
 	upTo atomic.Pointer[time.Time]
 }
 
-// Open reads the recording through, so that a bad one is refused before any of it plays. A speed of 0 fits it into 30 s.
+// Open reads the recording through, so that a bad one is refused before any of it plays. A speed of 0 fits it into its usual length.
 func Open(name string, speed float64) (*Player, error) {
 	p := &Player{name: name}
 	err := p.read(func(r io.Reader) error {
@@ -55,7 +61,11 @@ func Open(name string, speed float64) (*Player, error) {
 	if err == nil && p.start.IsZero() {
 		err = fmt.Errorf("%s: the recording is empty", name)
 	}
-	p.speed = cmp.Or(speed, max(1, float64(p.end.Sub(p.start))/float64(usualLength)))
+	length := usualLength
+	if name == Demo {
+		length = demoLength
+	}
+	p.speed = cmp.Or(speed, max(1, float64(p.end.Sub(p.start))/float64(length)))
 	return p, err
 }
 
