@@ -373,6 +373,13 @@ func TestPageOpensOnOutagesAndThenWhatStandsAlone(t *testing.T) {
 	b.await("location.hash.includes('reason=UnhandledError') && document.querySelectorAll('a.incident').length === 1")
 	b.visit("outages/thumbs")
 	b.sees("no outage has a member with that id")
+
+	for _, member := range members {
+		w.resolve(member, 0)
+	}
+	b.visit("")
+	b.sees("No open incidents", "Ended lately", "failed because of data/db")
+	b.await("!document.querySelector('.command')")
 }
 
 func TestPageStaysSmallForAThousandMembersWithHostileText(t *testing.T) {

@@ -47,5 +47,5 @@ func Survey(p *policy.Policy, options SurveyOptions, feed Feed) (findings, unpro
 		e.Step(s)
 		return nil
 	})
-	return e.Findings(), e.Unproven(), err
+	return engine.RootsFirst(e.Findings()), e.Unproven(), err
 }

@@ -196,31 +196,3 @@ func (o *scanOptions) read(cmd *cobra.Command, p *policy.Policy) (*watcher.Scan,
 	scan.Context = commandContext
 	return scan, scan.RequireNamespaces(o.namespaces)
 }
-
-func printScan(cmd *cobra.Command, format render.Format, findings []classifier.Finding, ifNone string) error {
-	report := struct {
-		Findings []classifier.Finding `json:"findings"`
-	}{findings}
-	return render.Print(cmd.OutOrStdout(), format, report, func(p *render.Printer) {
-		if len(findings) == 0 {
-			p.Line(render.Cell{Text: ifNone})
-		}
-		for _, f := range findings {
-			state := render.Cell{Text: "failing", Colour: render.Red}
-			if !f.Active {
-				state = render.Cell{Text: "earlier", Colour: render.Yellow}
-			}
-			where := strings.TrimPrefix(f.Namespace+"/"+f.Workload.Name, "/")
-			p.Line(state, render.Cell{Text: where, Colour: render.Bold}, render.Cell{Text: string(f.Cause) + ": " + f.Summary})
-			if f.LogLine != "" {
-				p.Block("Log: " + f.LogLine)
-			}
-			if f.Hint != "" {
-				p.Block(f.Hint)
-			}
-			if len(f.Commands) > 0 {
-				p.Block("Next: " + f.Commands[0])
-			}
-		}
-	})
-}

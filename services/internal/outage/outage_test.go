@@ -193,8 +193,8 @@ func database(options ...option) []*event.Incident {
 
 func TestAnOutageSaysWhoFailsAndWhy(t *testing.T) {
 	got := Group(database())[0].Public()
-	want := "shop/cart and 3 more are down because data/db is. Deployment data/db has no ready pod. It is OOM-killed 4s after each start. " +
-		"It began when revision 2 changed its memory limit from 128Mi to 32Mi. " +
+	want := "shop/cart and 3 more are down because data/db is. Deployment data/db has no ready pod " +
+		"since revision 2 changed its memory limit from 128Mi to 32Mi. It is OOM-killed 4s after each start. " +
 		"They cannot reach db.data:5432: shop/cart, shop/checkout, billing/invoices. Through shop/checkout: billing/ledger."
 	if got.Summary != want {
 		t.Errorf("got  %s\nwant %s", got.Summary, want)

@@ -55,10 +55,8 @@ func (o *Outage) Why() string {
 	d := cmp.Or(lead.Diagnosis, &event.Diagnosis{})
 	own := lead == o.RootIncident()
 	switch {
-	case own && o.Root.Namespace != "" && down(lead):
-		return sentences(o.Root.String()+" has no ready pod.", cmp.Or(d.Summary, lead.Summary), rollout(lead))
 	case own:
-		return sentences(o.Root.String()+":", cmp.Or(d.Summary, lead.Summary), rollout(lead))
+		return sentences(o.Root.String()+condition(lead), cmp.Or(d.Summary, lead.Summary))
 	case o.Root.Kind == event.KindZone:
 		nodes := only(o.Members, func(m Member) bool { return m.Via == "" })
 		return fmt.Sprintf("%s lost %d nodes, each within %.0f minutes of another.", o.Root, len(nodes), zoneWindow.Minutes())
@@ -122,6 +120,20 @@ func complaint(direct []Member) string {
 	return "They cannot reach " + cmp.Or(address, "it")
 }
 
+// condition follows the root's name, and says how it fares and since when.
+func condition(inc *event.Incident) string {
+	since := rollout(inc)
+	switch isDown := down(inc) && inc.Namespace != ""; {
+	case isDown && since != "":
+		return " has no ready pod since " + since + "."
+	case isDown:
+		return " has no ready pod."
+	case since != "":
+		return " began to fail after " + since + "."
+	}
+	return ":"
+}
+
 // rollout names the rollout that is blamed for an incident, if one is.
 func rollout(inc *event.Incident) string {
 	change := inc.Evidence.Change
@@ -140,9 +152,9 @@ func rollout(inc *event.Incident) string {
 		changed = append(changed, fmt.Sprint(len(change.Fields)-maxFields, " more"))
 	}
 	if len(changed) == 0 {
-		return "It began with revision " + change.Revision + "."
+		return "the rollout of revision " + change.Revision
 	}
-	return "It began when revision " + change.Revision + " changed its " + strings.Join(changed, " and ") + "."
+	return "revision " + change.Revision + " changed its " + strings.Join(changed, " and ")
 }
 
 func down(inc *event.Incident) bool { return inc.State == event.Open && inc.Pods.Ready == 0 }

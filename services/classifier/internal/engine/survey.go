@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/detect"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
@@ -27,6 +28,12 @@ type Finding struct {
 	Diagnosis *event.Diagnosis `json:"diagnosis,omitempty"`
 	Change    *event.Change    `json:"change,omitempty"`
 	Commands  []string         `json:"commands,omitempty"`
+	// Outage is absent for a finding that stands alone.
+	Outage *client.OutageLink `json:"outage,omitempty"`
+
+	// Grouping needs when it failed, and how many of its pods are ready.
+	since time.Time
+	ready int
 }
 
 // Findings reports the open incidents. A lost node stands in place of the workloads that it took down.
@@ -54,6 +61,7 @@ func (e *Engine) Findings() []Finding {
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: detect.Active(w),
 			Summary: f.Summary, Severity: inc.Severity, Hint: hint, LogLine: inc.Evidence.LogLine,
 			Diagnosis: inc.Diagnosis, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
+			since: f.At, ready: inc.Pods.Ready,
 		})
 	}
 	return findings

@@ -66,7 +66,7 @@ export function outageCard(outage, labelSelector) {
   return h('section.card.outage', { 'data-tone': tone, 'aria-label': outage.title },
     h('div.pad.steps',
       h('div',
-        h('div.line', h('h2', h('a', { href: outageLink(outage.id, labelSelector) }, outage.title)), badge(isOpen(outage) ? outage.severity : 'ended', tone)),
+        h('div.line', badge(isOpen(outage) ? outage.severity : 'ended', tone), h('h2', h('a', { href: outageLink(outage.id, labelSelector) }, outage.title))),
         spread(outage)),
       h('p', outage.why),
       chain(outage, labelSelector)),

@@ -74,7 +74,7 @@ export const historyFields = {
   fingerprint: ['Fingerprint', 'any'],
   labelSelector: ['Labels', 'key=value'],
   state: ['State', [['', 'Any'], ['open', 'Open'], ['resolved', 'Resolved']]],
-  since: ['Period', [['', 'Any'], ['1h', 'Last hour'], ['24h', 'Last day'], ['7d', 'Last week']]],
+  since: ['Period', [['', 'Any'], ['1h', 'Last hour'], ['6h', 'Last 6 hours'], ['24h', 'Last day'], ['7d', 'Last week']]],
 };
 
 // filters keeps its values in the address, so that a filtered list can be shared.

@@ -16,7 +16,7 @@ import (
 // describeIncident says what, where and how bad; then why; then what to do.
 func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	incident, evidence := detail.Incident, detail.Evidence
-	p.Line(render.Cell{Text: incident.Path(), Colour: render.Bold}, render.Cell{Text: headline(incident.Cause, incident.Diagnosis), Colour: incidentColour(incident)},
+	p.Line(render.Cell{Text: incident.Path(), Colour: render.Bold}, render.Cell{Text: render.Headline(incident.Cause, incident.Diagnosis), Colour: incidentColour(incident)},
 		render.Cell{Text: fmt.Sprintf("· %s · %d/%d ready", incident.Cluster, incident.Pods.Ready, incident.Pods.Total)})
 	if why := diagnosisOf(incident).Summary; why != "" {
 		p.Line(render.Cell{Text: why})
@@ -31,9 +31,9 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	render.Section(p, "Failing pods, by their labels", incident.Parts, []render.Column[event.Part]{
 		{Title: "LABELS", Text: func(part event.Part) string { return render.OrNone(ownLabels(part, incident.Labels)) }},
 		{Title: "PODS", Text: func(part event.Part) string { return render.OrNone(strings.Join(part.Examples, ",")) }},
-		{Title: "CAUSE", Text: func(part event.Part) string { return headline(part.Cause, part.Diagnosis) }},
+		{Title: "CAUSE", Text: func(part event.Part) string { return render.Headline(part.Cause, part.Diagnosis) }},
 		{Title: "CRASHES", Text: func(part event.Part) string { return strconv.Itoa(part.CrashCount) }},
-		{Title: "SUMMARY", Text: func(part event.Part) string { return explanation(part.Summary, part.Diagnosis) }},
+		{Title: "SUMMARY", Text: func(part event.Part) string { return render.Explanation(part.Summary, part.Diagnosis) }},
 	})
 
 	if change := evidence.Change; change != nil {

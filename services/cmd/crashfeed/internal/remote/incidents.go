@@ -80,28 +80,12 @@ func incidentColumns(items []client.Incident, query client.HistoryQuery, wide bo
 		{Title: "CRASHES", Text: func(i row) string { return strconv.Itoa(i.CrashCount) }},
 		{Title: "AGE", Text: func(i row) string { return render.Age(i.OpenedAt) }},
 		{Title: "OUTAGE", Text: func(i row) string { return render.OrNone(cmp.Or(i.Outage, &client.OutageLink{}).Root.String()) }, Hidden: !slices.ContainsFunc(items, grouped)},
-		{Title: "SUMMARY", Text: func(i row) string { return explanation(i.Summary, i.Diagnosis) }, Hidden: !wide},
+		{Title: "SUMMARY", Text: func(i row) string { return render.Explanation(i.Summary, i.Diagnosis) }, Hidden: !wide},
 	}
 }
 
 // diagnosisOf is zero if there is none.
 func diagnosisOf(i event.Incident) *event.Diagnosis { return cmp.Or(i.Diagnosis, &event.Diagnosis{}) }
-
-// headline is such as "MemoryLimitTooLow (OOMKilled)", or the cause alone if the reason is not known.
-func headline(cause event.Cause, d *event.Diagnosis) string {
-	if d == nil {
-		return string(cause)
-	}
-	return fmt.Sprintf("%s (%s)", d.Reason, cause)
-}
-
-// explanation says why it fails if that is known, and else what happened.
-func explanation(summary string, d *event.Diagnosis) string {
-	if d == nil || d.Summary == "" {
-		return summary
-	}
-	return d.Summary
-}
 
 func refName(ref event.Ref) string { return strings.ToLower(ref.Kind) + "/" + ref.Name }
 

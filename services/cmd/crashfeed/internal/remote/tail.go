@@ -40,9 +40,9 @@ func printEvent(p *render.Printer, e event.Event) {
 	if e.Incident != nil {
 		kind.Colour, diagnosis = incidentColour(*e.Incident), e.Incident.Diagnosis
 	}
-	what := headline(about.Cause, diagnosis) + ": " + explanation(about.Summary, diagnosis)
+	what := render.Headline(about.Cause, diagnosis) + ": " + render.Explanation(about.Summary, diagnosis)
 	if e.Type == event.TypeResolved {
-		what = incidentState(*e.Incident) + ", was " + headline(about.Cause, diagnosis)
+		what = incidentState(*e.Incident) + ", was " + render.Headline(about.Cause, diagnosis)
 		if e.Incident.Resolution == event.Unwatched {
 			what += ", and may still be failing"
 		}

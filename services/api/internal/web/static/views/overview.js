@@ -39,6 +39,14 @@ function openOutages({ items, total }) {
   ];
 }
 
+// The outage that began last stays in view after its end, for whoever comes to look after being paged.
+function endedOutage({ items: [latest], total, since }) {
+  return latest && [
+    h('div.line.apart', h('h2', 'Ended lately'), total > 1 && h('a', { href: link('outages', { state: 'resolved', since }) }, `All ${total.toLocaleString()}`)),
+    outageCard(latest),
+  ];
+}
+
 function openIncidents({ items, total, besideOutages }) {
   if (total === 0) return !besideOutages && card('Open now', empty('No open incidents', 'New ones appear here as they happen.'));
   return card(besideOutages ? 'Standing alone' : 'Open now', [
@@ -53,6 +61,7 @@ export function overview(query) {
   const head = region((counts) => heading(headline(counts),
     `${counts.critical > 0 ? `${counts.critical.toLocaleString()} critical · ` : ''}${count(counts.crashes, 'crash', 'crashes')} in the last ${period}`));
   const grouped = region(openOutages);
+  const ended = region(endedOutage);
   const crashes = region(chart);
   const worst = region(worstWorkloads);
   const open = region(openIncidents);
@@ -60,16 +69,18 @@ export function overview(query) {
     [...periods.keys()].map((key) => h('a', { href: link('', { period: key }), name: key, 'aria-current': key === since && 'true' }, key)));
   return {
     title: 'Overview',
-    content: [head, grouped, open, h('div.columns', card('Crashes', crashes, choice), card('Worst workloads', worst))],
+    content: [head, grouped, open, ended, h('div.columns', card('Crashes', crashes, choice), card('Worst workloads', worst))],
     async refresh() {
-      const [outages, alone, stats] = await Promise.all([
+      const [outages, alone, past, stats] = await Promise.all([
         worstOpen('outages', shownOutages),
         worstOpen('incidents', shownIncidents, { outage: 'none' }),
+        get('outages', { state: 'resolved', since, limit: 1 }),
         get('stats', { since, buckets }),
       ]);
       head.show({ outages: outages.total, alone: alone.total, critical: outages.critical + alone.critical, crashes: stats.total });
       grouped.show(outages);
       open.show({ ...alone, besideOutages: outages.total > 0 });
+      ended.show({ ...past, since });
       crashes.show(stats);
       worst.show(stats.workloads);
     },
