@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +29,10 @@ func (c *cluster) follow(ctx context.Context) error {
 	defer work.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	work.Go(func() { slices.Concat(c.watches, c.optional).Run(ctx) })
+	work.Go(func() { c.watches.Run(ctx) })
+	for _, w := range c.optional {
+		work.Go(func() { c.runWhileWanted(ctx, w) })
+	}
 	work.Go(func() { c.owners.Run(ctx) })
 	work.Go(func() { c.reportWatches(ctx) })
 	if err := c.watches.Settle(ctx); err != nil {

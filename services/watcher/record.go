@@ -62,7 +62,9 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 	}
 	var watches apiwatch.Set
 	for _, scope := range apiwatch.Scopes(options.Namespaces) {
-		watches = append(watches, apiwatch.New(client, scope, out.Handler(scope), options.Log))
+		if scope.WantedBy(options.Policy) {
+			watches = append(watches, apiwatch.New(client, scope, out.Handler(scope), options.Log))
+		}
 	}
 	// The watches outlive ctx, so that their last state can be read.
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))

@@ -60,6 +60,9 @@ func ScanCluster(ctx context.Context, config *rest.Config, namespaces []string, 
 	s.synced.Namespaces, s.logs.client = namespaces, client.Core
 	// Pods come first, so that their owners, which are older, cannot be missed.
 	for _, scope := range apiwatch.Scopes(namespaces) {
+		if scope.OnlyChanges {
+			continue
+		}
 		_, err := client.List(ctx, scope, s.add)
 		switch _, denied := errors.AsType[*kube.DeniedError](err); {
 		case scope.Optional:
@@ -150,6 +153,7 @@ func (s *Scan) List(at time.Time, emit func(*snapshot.Snapshot) error) error {
 	s.builder.SetOutput(nil)
 	s.synced.Context = s.Context
 	s.builder.SetUnlisted(at, s.synced.Unlisted)
+	s.builder.JoinServices()
 	out.list(s.builder, at)
 	// An end is judged at Synced, with its log. The log of a run that goes on needs the incident that Synced opens.
 	s.sendLogs(at, false)

@@ -49,7 +49,7 @@ func TestDefaults(t *testing.T) {
 	r := render(t)
 	want(t, "workloads", r.names("Deployment", "StatefulSet"), []string{"api", "classifier", "emitter", "nats", "redis", "watcher"})
 	want(t, "optional objects", r.names("ScaledObject", "ServiceMonitor", "PrometheusRule", "Ingress", "HorizontalPodAutoscaler"), nil)
-	want(t, "the policy", r.policy(), "logs: false\n")
+	want(t, "the policy", r.policy(), "configMaps: false\nlogs: false\n")
 	want(t, "the watcher's rights", r.rights("watcher"), []string{
 		"*: get namespaces kube-system", "*: list,watch controllerrevisions", "*: list,watch cronjobs", "*: list,watch daemonsets",
 		"*: list,watch deployments", "*: list,watch events", "*: list,watch jobs", "*: list,watch namespaces", "*: list,watch nodes",
@@ -155,7 +155,7 @@ func TestWithoutRBAC(t *testing.T) {
 func TestOptions(t *testing.T) {
 	t.Parallel()
 	r := render(t, valuesOf("everything"))
-	for _, right := range []string{"*: get pods/log", "*: patch persistentvolumeclaims", "*: get rollouts"} {
+	for _, right := range []string{"*: get pods/log", "*: list,watch configmaps", "*: patch persistentvolumeclaims", "*: get rollouts"} {
 		want(t, right, slices.Contains(r.rights("watcher"), right), true)
 	}
 	want(t, "KEDA", r.names("ScaledObject"), []string{"classifier", "emitter"})
@@ -205,7 +205,7 @@ func TestSpoke(t *testing.T) {
 func TestPolicyChangeReplacesNoPod(t *testing.T) {
 	t.Parallel()
 	before, after := render(t), render(t, "--set=policy.thresholds.recoverAfter=5m")
-	want(t, "the policy", after.policy(), "logs: false\nthresholds:\n  recoverAfter: 5m\n")
+	want(t, "the policy", after.policy(), "configMaps: false\nlogs: false\nthresholds:\n  recoverAfter: 5m\n")
 	for _, component := range before.names("Deployment", "StatefulSet") {
 		want(t, component, after.pod(component), before.pod(component))
 	}
@@ -221,6 +221,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--set=redis.url=redis://:hunter2@redis":       "redis.existingSecret",
 		"--set=nats.streamReplicas=3":                  "for your own NATS",
 		"--set=ingress.enabled=true":                   "ingress.host",
+		"--set=policy.configMaps=true":                 "watcher.configMaps",
 		"--set=policy.logs.lines=9":                    "watcher.logs",
 		"--set=emitter.autoscaling.keda.enabled=true":  "monitoring.prometheusURL",
 		"--set=monitoring.prometheusRule.enabled=true": "serviceMonitor.enabled",

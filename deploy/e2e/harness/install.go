@@ -24,6 +24,7 @@ var (
 	WatcherRights = []rbacv1.PolicyRule{
 		Allow("list watch", "", "pods events"),
 		Allow("get", "", "pods/log"),
+		Allow("list watch", "", "services configmaps"),
 		Allow("list watch", "apps", "deployments replicasets statefulsets daemonsets controllerrevisions"),
 		Allow("list watch", "batch", "jobs cronjobs"),
 		Allow("get list watch", CustomGroup, "*"),

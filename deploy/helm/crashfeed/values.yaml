@@ -50,6 +50,8 @@ rbac:
 watcher:
   # Attach a redacted log tail to each incident. Grants get on pods/log.
   logs: false
+  # Blame a changed ConfigMap. Grants list and watch on ConfigMaps, of which only a hash for each key is kept.
+  configMaps: false
   # Keep crashfeed.io/in-use-pods on claims. Grants list, watch and patch on PersistentVolumeClaims.
   annotateClaims: false
   # Custom resources that own workloads, to grant get on: [{apiGroups: [argoproj.io], resources: [rollouts]}]

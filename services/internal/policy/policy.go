@@ -15,6 +15,8 @@ type Policy struct {
 	Sinks      []Sink     `yaml:"sinks"`
 	Ignore     []Ignore   `yaml:"ignore"`
 	Logs       Logs       `yaml:"logs"`
+	// ConfigMaps says whether they are watched, for which of their keys change.
+	ConfigMaps Switch `yaml:"configMaps"`
 	// Redact is masked in logs and messages on top of the built-in rules.
 	Redact []Pattern `yaml:"redact"`
 	// Labels names the labels and annotations that events carry on top of the default ones.
@@ -32,6 +34,7 @@ func Default() *Policy {
 		Thresholds:       defaultThresholds(),
 		Logs:             defaultLogs(),
 		Heartbeat:        Heartbeat{Every: time.Minute},
+		ConfigMaps:       true,
 		KubernetesEvents: true,
 	}
 }

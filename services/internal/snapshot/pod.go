@@ -55,6 +55,9 @@ type Pod struct {
 	// Containers holds init containers, then regular ones, in the spec's order, with or without a status. No ephemeral ones.
 	Containers []Container `json:"containers,omitempty"`
 
+	// ConfigChanges holds the newest 32, newest first.
+	ConfigChanges []ConfigChange `json:"configChanges,omitempty"`
+
 	// Inventory is the pod's entry for the inventory, which only that package reads.
 	Inventory json.RawMessage `json:"inventory,omitempty"`
 }

@@ -82,3 +82,11 @@ const (
 	// OneValueOff is the only workload whose labels differ from the selector in one value.
 	OneValueOff Likeness = "value"
 )
+
+// NoService is what may say why a workload has no Service, and whether it needs one.
+type NoService struct {
+	// Quotas holds the namespace's limits on the number of Services.
+	Quotas []Quota `json:"quotas"`
+	// Containers is that of a Backend.
+	Containers []BackendContainer `json:"containers,omitempty"`
+}

@@ -81,7 +81,7 @@ func (b budget) pod(p *Pod) {
 		p.Inventory = nil
 	}
 	if b.items < diagnosisItems {
-		p.Scheduling, p.Supply, p.Node.Fault = nil, nil, nil
+		p.Scheduling, p.Supply, p.Node.Fault, p.ConfigChanges = nil, nil, nil, nil
 	}
 	p.Containers = worst(p.Containers, b.items)
 	for i := range p.Containers {
@@ -130,9 +130,8 @@ func (b budget) workload(w *Workload) {
 	b.chain(&w.Chain)
 	b.conditions(w.CreateFailure, w.PastDeadline)
 	w.FailureRules = first(w.FailureRules, b.items)
-	w.Services = nil
 	if b.items < diagnosisItems {
-		w.Admission = nil
+		w.Admission, w.Services, w.NoService = nil, nil, nil
 	}
 	if w.FailedRun != nil {
 		b.texts(&w.FailedRun.Reason, &w.FailedRun.Message)

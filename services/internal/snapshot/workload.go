@@ -47,6 +47,8 @@ type Workload struct {
 
 	// Services holds those that select it or may be meant for it. Only a scan sets it.
 	Services []Service `json:"services,omitempty"`
+	// NoService is set in its place if it is known to have none, others in its namespace have one of their name, and a quota counts them.
+	NoService *NoService `json:"noService,omitempty"`
 }
 
 // FailedRun is a Job that gave up, with its condition's reason, message and time.

@@ -8,6 +8,7 @@ policy:
 watcher:
   logs: true
   annotateClaims: true
+  configMaps: true
   customOwners: [{apiGroups: [argoproj.io], resources: [rollouts]}]
   replicas: 2
   nodeSelector: {pool: system}

@@ -53,5 +53,6 @@ resources:
 {{- $_ := set $policy "logs" (set (omit $policy.logs "false") "off" (get $policy.logs "false")) }}
 {{- end }}
 {{- if not .Values.watcher.logs }}{{ $_ := set $policy "logs" false }}{{ end }}
+{{- if not .Values.watcher.configMaps }}{{ $_ := set $policy "configMaps" false }}{{ end }}
 {{- toYaml $policy }}
 {{- end }}

@@ -29,6 +29,9 @@
 {{- if and $v.ingress.enabled (not $v.ingress.host) }}
 {{- fail "ingress.host: name the host" }}
 {{- end }}
+{{- if and $v.policy.configMaps (not $v.watcher.configMaps) (ne (toString $v.policy.configMaps) "off") }}
+{{- fail "policy.configMaps: no ConfigMap is read unless watcher.configMaps is true" }}
+{{- end }}
 {{- if and $v.policy.logs (not $v.watcher.logs) (ne (toString $v.policy.logs) "off") }}
 {{- fail "policy.logs: no log is read unless watcher.logs is true" }}
 {{- end }}

@@ -8,6 +8,9 @@
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 {{- end }}
+{{- if .Values.watcher.configMaps }}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+{{- end }}
 {{- if .Values.watcher.logs }}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 {{- end }}

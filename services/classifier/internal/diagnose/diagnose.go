@@ -52,6 +52,7 @@ var rules = []rule{
 	nameNotResolved,
 
 	// Nothing else explains it.
+	configChanged,
 	unhandledError,
 }
 
@@ -66,9 +67,7 @@ const (
 func Diagnose(in *Input) *Result {
 	for _, rule := range rules {
 		if r := rule(in); r != nil {
-			r.Summary, r.Detail = text.Cut(text.Line(r.Summary), maxSummary), text.Cut(text.Line(r.Detail), maxDetail)
-			r.Culprit.Name = text.Cut(text.Line(r.Culprit.Name), maxName)
-			return r
+			return r.bounded()
 		}
 	}
 	return nil
@@ -90,5 +89,12 @@ func found(reason event.Reason, culprit event.Culprit, detail, summary string, c
 // fromLog marks a result for which a log was part of the evidence.
 func (r *Result) fromLog() *Result {
 	r.FromLog = true
+	return r
+}
+
+// bounded cuts a result's texts to one line each, of limited length.
+func (r *Result) bounded() *Result {
+	r.Summary, r.Detail = text.Cut(text.Line(r.Summary), maxSummary), text.Cut(text.Line(r.Detail), maxDetail)
+	r.Culprit.Name = text.Cut(text.Line(r.Culprit.Name), maxName)
 	return r
 }

@@ -13,6 +13,8 @@ import (
 type Input struct {
 	Now   time.Time
 	Cause event.Cause
+	// Began is when the first failure of the incident happened.
+	Began time.Time
 	// Message is Kubernetes' own, from the status, condition or Event that shows the failure.
 	Message string
 	// Namespace and Ref name the workload, or the node, whose failure it is.

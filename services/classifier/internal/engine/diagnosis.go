@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/detect"
@@ -69,6 +70,7 @@ func diagnoseLog(step detect.Input, mem *state.Memory, cluster string, log *snap
 // ask gathers what is known of a failure for the rules. The pod and the run may be nil.
 func ask(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure, run *state.CrashedRun) *incident.Answer {
 	in := &diagnose.Input{Now: step.Now, Cause: f.Cause, Message: f.Facts.Message, Namespace: w.Namespace, Ref: w.Ref, Workload: w.Spec}
+	in.Began = firstFailure(w.Open, f)
 	if len(w.Nodes) > 0 {
 		in.Node = &w.Nodes[len(w.Nodes)-1].Snapshot
 	}
@@ -101,4 +103,21 @@ func ask(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure
 		answer.Diagnosis, answer.Commands = &result.Diagnosis, result.Commands
 	}
 	return answer
+}
+
+// firstFailure is earlier than the incident's opening where a state had to last before it counted.
+func firstFailure(inc *incident.Incident, f *incident.Failure) time.Time {
+	first := inc.OpenedAt
+	note := func(at time.Time) {
+		if !at.IsZero() && at.Before(first) {
+			first = at
+		}
+	}
+	note(f.At)
+	for i := range inc.ByLabels {
+		for j := range inc.ByLabels[i].Failures {
+			note(inc.ByLabels[i].Failures[j].At)
+		}
+	}
+	return first
 }

@@ -40,6 +40,9 @@ type Finding struct {
 func (e *Engine) Findings() []Finding {
 	findings := []Finding{}
 	for _, w := range state.InOrder(e.mem.Workloads) {
+		if f, is := unreachable(e.step, w); is {
+			findings = append(findings, f)
+		}
 		if w.Open == nil {
 			continue
 		}

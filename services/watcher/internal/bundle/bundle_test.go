@@ -198,7 +198,7 @@ func TestOnlyAClusterInfoStreamProvesItsListsWhole(t *testing.T) {
 func TestEveryWatchedKindIsFoundUnderItsNames(t *testing.T) {
 	for _, kind := range kubecache.Kinds {
 		for _, path := range []string{"cluster-resources/" + kind.Resource + "/shop.json", "namespaces/shop/" + groupDirectory(kind) + "/" + kind.Resource + ".yaml"} {
-			if at, _ := placeOf(path); at.kind != kind {
+			if at, _ := placeOf(path); (at.kind == kind) == kind.OnlyChanges {
 				t.Errorf("%s: %+v", path, at)
 			}
 		}

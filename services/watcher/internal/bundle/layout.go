@@ -122,7 +122,7 @@ func kindOf(resource string) *kubecache.KindInfo {
 
 // kindIn tells a watched kind from a custom one of the same name, where the path has a group.
 func kindIn(group, resource string) *kubecache.KindInfo {
-	if kind := kindOf(resource); kind != nil && (group == "" || group == groupDirectory(kind)) {
+	if kind := kindOf(resource); kind != nil && !kind.OnlyChanges && (group == "" || group == groupDirectory(kind)) {
 		return kind
 	}
 	return nil

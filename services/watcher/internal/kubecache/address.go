@@ -17,8 +17,9 @@ type services struct {
 	byIP map[netip.Addr]*serviceObject
 	// nearest remembers the answers of nearestService until a Service comes or goes.
 	nearest map[hostIn]string
-	// byWorkload is filled by JoinServices.
-	byWorkload map[*owner][]snapshot.Service
+	// JoinServices fills byWorkload, and notes the namespaces in which a workload has a Service of its own name.
+	byWorkload          map[*owner][]snapshot.Service
+	namedAfterWorkloads map[*space]bool
 }
 
 // hostIn is a host name as the pods of a namespace would look it up.

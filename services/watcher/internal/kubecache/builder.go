@@ -50,6 +50,7 @@ type Builder struct {
 	complete   map[kindIn]bool
 	index      index
 	services   services
+	configs    configHistory
 	placements map[Key]*placement
 	// pendingLogs holds the ids of the containers whose log was promised.
 	pendingLogs map[string]struct{}
@@ -130,6 +131,14 @@ func (b *Builder) Prune(now time.Time, kind, namespace string, listed map[Key]st
 	})
 	for _, o := range gone {
 		b.Take(now, o, true)
+	}
+}
+
+// Forget drops all that is kept of a kind that is no longer watched. An empty namespace stands for all.
+func (b *Builder) Forget(now time.Time, kind, namespace string) {
+	b.Prune(now, kind, namespace, nil)
+	if kind == KindConfigMap {
+		b.configs = configHistory{}
 	}
 }
 

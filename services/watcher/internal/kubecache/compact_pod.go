@@ -81,7 +81,7 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	if c.inventory {
 		s.Inventory, o.claims = f.inventoryOf(p), describe.Claims(p)
 	}
-	o.bare = packPod(s)
+	o.bare, o.configUses = packPod(s), configUsesOf(&p.Spec)
 	return o
 }
 

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // The names of the kinds.
@@ -46,12 +48,16 @@ type KindInfo struct {
 	Clustered bool
 	// Optional marks a kind that only diagnoses need. Nothing waits for it, and a source that lacks it is not limited.
 	Optional bool
+	// OnlyChanges marks a kind of which only a change says anything, so that a scan has no use for it.
+	OnlyChanges bool
 	// Without says what is lost without the right to list and watch it.
 	Without string
 
 	goType  reflect.Type
 	compact func(*Compactor, runtime.Object) Object
 	store   store
+	// wanted is nil for a kind that no policy turns off.
+	wanted func(*policy.Policy) bool
 }
 
 const onlyThroughPods = "these workloads are known only through their pods"
@@ -88,6 +94,9 @@ var Kinds = []*KindInfo{
 	row(corev1.SchemeGroupVersion, (*Compactor).account, KindInfo{
 		Resource: "serviceaccounts", Optional: true, store: relatedStore{},
 		Without: "a missing service account is known only from a controller's last refusal, even after the account is made"}),
+	row(corev1.SchemeGroupVersion, (*Compactor).configMap, KindInfo{
+		Resource: "configmaps", Optional: true, OnlyChanges: true, store: relatedStore{}, Without: "no diagnosis blames a changed ConfigMap",
+		wanted: func(p *policy.Policy) bool { return bool(p.ConfigMaps) }}),
 }
 
 // row completes a kind with its Go type, whose name is the kind's.
@@ -107,6 +116,9 @@ func KindNamed(name string) *KindInfo {
 	}
 	return nil
 }
+
+// WantedBy is false if the policy says that the kind is not to be read.
+func (k *KindInfo) WantedBy(p *policy.Policy) bool { return k.wanted == nil || k.wanted(p) }
 
 // New returns an empty object of the kind.
 func (k *KindInfo) New() APIObject { return reflect.New(k.goType.Elem()).Interface().(APIObject) }

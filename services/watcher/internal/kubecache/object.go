@@ -49,9 +49,10 @@ type podObject struct {
 	meta
 	bare packedPod
 	// mirror is the UID under which the kubelet knows a static pod.
-	mirror string
-	claims []string
-	demand *demand
+	mirror     string
+	claims     []string
+	demand     *demand
+	configUses configUses
 }
 
 type ownerObject struct {

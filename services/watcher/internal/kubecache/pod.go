@@ -19,10 +19,11 @@ type pod struct {
 	rv               uint64
 	bare             packedPod
 	marks
-	mirror  string
-	claims  []string
-	demand  *demand
-	secrets redact.Secrets
+	mirror     string
+	claims     []string
+	demand     *demand
+	secrets    redact.Secrets
+	configUses configUses
 
 	joins
 	presence presence
@@ -49,7 +50,7 @@ func (j *joins) equal(other *joins) bool {
 func (p *pod) object() *podObject {
 	o := &podObject{
 		meta: meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid, rv: p.rv, marks: p.marks, secrets: p.secrets},
-		bare: p.bare, mirror: p.mirror, claims: p.claims, demand: p.demand,
+		bare: p.bare, mirror: p.mirror, claims: p.claims, demand: p.demand, configUses: p.configUses,
 	}
 	if p.owner != nil {
 		o.parent = new(p.owner.ref)
@@ -97,7 +98,8 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 	b.setNode(p, next.Node.Name)
 	p.bare, p.rv, p.joins = o.bare, o.rv, b.join(p)
 	p.complete(next)
-	p.readiness = readinessOf(next)
+	p.readiness, p.configUses = readinessOf(next), o.configUses
+	b.noteStarts(p, next)
 	if next.Terminal() {
 		// As in Kubernetes' own claim protection, a pod that has ended uses none.
 		b.setClaims(p, nil)
@@ -191,6 +193,7 @@ func (b *Builder) rejoin(p *pod) {
 // sendPod takes a pod's snapshot that has not been sent before.
 func (b *Builder) sendPod(s *snapshot.Snapshot) {
 	b.markPromises(s.Pod)
+	b.addConfigChanges(s.Pod)
 	b.send(s)
 }
 

@@ -66,7 +66,7 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	// Its pods may go first, and a Job then fails for the loss of them.
 	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting && b.sees(KindNamespace, "")
 	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), b.currentRevisions(o)
-	w.Services = b.services.byWorkload[o]
+	b.addServices(o, &w)
 	if w.Lacking {
 		w.Admission = b.admissionFacts(o)
 	}
