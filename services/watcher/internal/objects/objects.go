@@ -59,8 +59,10 @@ func (d Dump) Read(name string, r io.Reader) error {
 // Change is one line of a recording.
 type Change struct {
 	// At never decreases within a recording.
-	At   time.Time
-	Type watch.EventType
+	At time.Time
+	// Ahead is how far At lies after the line's own time, because the recording's clock has been set back.
+	Ahead time.Duration
+	Type  watch.EventType
 	// Object is nil for a bookmark, a log and a Secret.
 	Object runtime.Object
 	Log    *Log
@@ -82,7 +84,7 @@ type Log struct {
 // ReadRecording visits each watch event, and drops those of type ERROR. An event with no time of its own gets
 // the newest timestamp so far.
 func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
-	var now time.Time
+	var clock clock
 	return (&stream{command: watchCommand}).read(name, r, func(doc document) error {
 		if doc.endOfList {
 			return nil
@@ -91,8 +93,12 @@ func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
 		if err != nil || change.Type == watch.Error {
 			return err
 		}
-		now = latest(now, change.At)
-		change.At = now
+		if change.At.IsZero() && change.Object != nil {
+			clock.now = latest(clock.now, Newest(change.Object).Add(clock.ahead))
+		} else if !change.At.IsZero() {
+			clock.follow(change.At)
+		}
+		change.At, change.Ahead = clock.now, clock.ahead
 		return visit(change)
 	})
 }
@@ -127,8 +133,6 @@ func (d document) change() (Change, error) {
 	if json.Unmarshal(line.Object, &inner.TypeMeta, lenient) != nil {
 		return change, faultAt(d.line, errors.New("the watch event has no object"))
 	}
-	if change.Object, err = inner.typed(); err == nil && line.At.IsZero() {
-		change.At = Newest(change.Object)
-	}
+	change.Object, err = inner.typed()
 	return change, err
 }

@@ -30,8 +30,8 @@ func Walk(name string, r io.Reader, shift time.Duration, compactor *kubecache.Co
 	var start time.Time
 	listing := true
 	readErr := objects.ReadRecording(name, r, func(change objects.Change) error {
-		if change.At = change.At.Add(shift); shift != 0 && change.Object != nil {
-			shiftTimes(reflect.ValueOf(change.Object), shift)
+		if change.At = change.At.Add(shift); shift+change.Ahead != 0 && change.Object != nil {
+			shiftTimes(reflect.ValueOf(change.Object), shift+change.Ahead)
 		}
 		if start.IsZero() {
 			start = change.At
