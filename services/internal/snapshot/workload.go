@@ -49,6 +49,8 @@ type Workload struct {
 	Services []Service `json:"services,omitempty"`
 	// NoService is set in its place if it is known to have none, others in its namespace have one of their name, and a quota counts them.
 	NoService *NoService `json:"noService,omitempty"`
+	// Manager is what deploys the workload, as far as its marks say.
+	Manager Manager `json:"manager,omitzero"`
 }
 
 // FailedRun is a Job that gave up, with its condition's reason, message and time.
@@ -69,6 +71,32 @@ type Revision struct {
 	At     time.Time `json:"at,omitzero"`
 	// ToCurrent is what changed from this revision to the current one.
 	ToCurrent []event.FieldChange `json:"toCurrent,omitempty"`
+	// Unnamed holds the objects that the current revision names and this one does not, each as "Kind/name", and the keys as "Kind/name/key".
+	Unnamed []string `json:"unnamed,omitempty"`
+	// OtherChecksum is true if the two differ in an annotation that stands for the content of a ConfigMap or Secret.
+	OtherChecksum bool `json:"otherChecksum,omitempty"`
+}
+
+// Tool is a program that deploys workloads.
+type Tool string
+
+// The tools. Their values are stored.
+const (
+	Helm    Tool = "Helm"
+	ArgoCD  Tool = "Argo CD"
+	Flux    Tool = "Flux"
+	Kubectl Tool = "kubectl"
+)
+
+// Manager says who deploys a workload, and who changed it last.
+type Manager struct {
+	// Tool is Helm, ArgoCD, Flux or empty. Release and ReleaseNamespace are set for Helm.
+	Tool             Tool   `json:"tool,omitempty"`
+	Release          string `json:"release,omitempty"`
+	ReleaseNamespace string `json:"releaseNamespace,omitempty"`
+	// Writer is set for a Helm release, if it was Helm or Kubectl that last wrote to the object and owns some of its pod template.
+	Writer    Tool      `json:"writer,omitempty"`
+	WrittenAt time.Time `json:"writtenAt,omitzero"`
 }
 
 // Node is a node joined with the source's pods on it. Where the source cannot see Node objects, one is

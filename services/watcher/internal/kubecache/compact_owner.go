@@ -19,7 +19,7 @@ const failedCreate = "FailedCreate"
 func (f *filter) owner(kind string, m *metav1.ObjectMeta, desired int32) *ownerObject {
 	return &ownerObject{
 		meta: f.meta(kind, m), created: moment(m.CreationTimestamp), account: f.pool.str(short(f.account)),
-		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil, Created: moment(m.CreationTimestamp)},
+		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil, Created: moment(m.CreationTimestamp), Manager: managerOf(m)},
 	}
 }
 
@@ -36,7 +36,7 @@ func (c *Compactor) replicaSet(r *appsv1.ReplicaSet) Object {
 	if hash, marks := platform.RevisionOf(r.Labels); hash != "" {
 		// An unreadable number is an unknown one.
 		number, _ := strconv.ParseInt(r.Annotations[marks.NumberAnnotation], 10, 64)
-		o.revision = &revision{hash: short(hash), number: number, template: f.template(&r.Spec.Template.Spec)}
+		o.revision = &revision{hash: short(hash), number: number, template: f.template(&r.Spec.Template)}
 		if r.Annotations[marks.HistoryAnnotation] == "" {
 			o.revision.at = o.created
 		}
@@ -67,7 +67,7 @@ func (c *Compactor) statefulSet(s *appsv1.StatefulSet) Object {
 	waitsItsTurn := s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement && s.Status.ReadyReplicas < s.Status.Replicas
 	o.workload.Lacking = s.Status.Replicas < desired && !waitsItsTurn
 	if s.Status.UpdateRevision != "" && s.Status.ObservedGeneration == s.Generation {
-		o.revision = &revision{hash: short(s.Status.UpdateRevision), template: f.template(&s.Spec.Template.Spec)}
+		o.revision = &revision{hash: short(s.Status.UpdateRevision), template: f.template(&s.Spec.Template)}
 	}
 	return o
 }
@@ -82,7 +82,7 @@ func (c *Compactor) daemonSet(d *appsv1.DaemonSet) Object {
 	o := f.owner(KindDaemonSet, &d.ObjectMeta, desired).withPods(f, &d.Spec.Template, d.Status.NumberReady)
 	o.workload.Lacking = d.Status.CurrentNumberScheduled < desired
 	if generation := d.Annotations[appsv1.DeprecatedTemplateGeneration]; generation != "" {
-		o.revision = &revision{generation: generation, template: f.template(&d.Spec.Template.Spec)}
+		o.revision = &revision{generation: generation, template: f.template(&d.Spec.Template)}
 	}
 	return o
 }
@@ -96,7 +96,7 @@ func (c *Compactor) controllerRevision(r *appsv1.ControllerRevision) Object {
 	}
 	f := c.filterFor(r.Namespace, &patch.Spec.Template.Spec)
 	o := f.owner(KindControllerRevision, &r.ObjectMeta, 0)
-	o.revision = &revision{hash: o.key.Name, number: r.Revision, at: o.created, template: f.template(&patch.Spec.Template.Spec)}
+	o.revision = &revision{hash: o.key.Name, number: r.Revision, at: o.created, template: f.template(&patch.Spec.Template)}
 	if o.parent.Kind == KindDaemonSet {
 		o.revision.hash = short(r.Labels[appsv1.ControllerRevisionHashLabelKey])
 	}

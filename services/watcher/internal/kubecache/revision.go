@@ -22,7 +22,7 @@ type revision struct {
 	at     time.Time
 	// generation identifies a DaemonSet's template, whose hash only its pods tell.
 	generation string
-	template   []setting
+	template   template
 }
 
 // revisions prefers the cluster's own record of them to the templates that were seen over time.
@@ -45,7 +45,9 @@ func (o *owner) revisions() []snapshot.Revision {
 	for i, r := range known[:min(len(known), keptRevisions)] {
 		all = append(all, snapshot.Revision{Hash: r.hash, Number: r.number, At: r.at})
 		if i > 0 {
-			all[i].ToCurrent = changes(r.template, known[0].template)
+			current := known[0].template
+			all[i].ToCurrent, all[i].Unnamed = changes(r.template.settings, current.settings), r.template.unnamed(current)
+			all[i].OtherChecksum = !slices.Equal(r.template.checksums(), current.checksums())
 		}
 	}
 	return all

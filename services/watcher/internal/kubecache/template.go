@@ -26,7 +26,18 @@ type setting struct {
 	hidden                  uint64
 }
 
-func (f *filter) template(spec *corev1.PodSpec) []setting {
+// template is what is compared of a pod template.
+type template struct {
+	settings []setting
+	// named holds the objects that it names, each as "Kind/name".
+	named []string
+}
+
+func (f *filter) template(t *corev1.PodTemplateSpec) template {
+	return template{slices.Concat(f.containerSettings(&t.Spec), f.podSettings(t)), f.namedObjects(&t.Spec)}
+}
+
+func (f *filter) containerSettings(spec *corev1.PodSpec) []setting {
 	var all []setting
 	for _, container := range slices.Concat(first(spec.InitContainers, MaxContainers), first(spec.Containers, MaxContainers)) {
 		add := func(field, value string, hidden ...string) {
@@ -60,6 +71,11 @@ func (f *filter) template(spec *corev1.PodSpec) []setting {
 		addProbe("readiness probe", container.ReadinessProbe)
 		addProbe("startup probe", container.StartupProbe)
 		add("envFrom", short(envSources(container.EnvFrom)))
+		add("ports", "", encoded(container.Ports)...)
+		add("volumeMounts", "", encoded(container.VolumeMounts)...)
+		add("securityContext", "", encoded(container.SecurityContext)...)
+		add("lifecycle", "", encoded(container.Lifecycle)...)
+		add("workingDir", "", encoded(container.WorkingDir)...)
 		for _, env := range container.Env {
 			if env.ValueFrom != nil {
 				env.Value = env.ValueFrom.String()
@@ -67,7 +83,7 @@ func (f *filter) template(spec *corev1.PodSpec) []setting {
 			add("env "+env.Name, "", env.Value)
 		}
 	}
-	return slices.Clone(all)
+	return all
 }
 
 // byFlag groups the words of a command line under their flags, which it returns in order. Words with no flag are under "".

@@ -70,6 +70,11 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	if w.Lacking {
 		w.Admission = b.admissionFacts(o)
 	}
+	if len(w.Revisions) < 2 {
+		w.Manager = snapshot.Manager{} // There is nothing to go back to.
+	} else if !watched {
+		w.Manager = o.manager()
+	}
 	return &w
 }
 

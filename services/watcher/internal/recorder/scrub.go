@@ -178,6 +178,9 @@ func (w *walk) structure(v reflect.Value) {
 		}
 		defer func() { part.Path = path }()
 		part.Path = ""
+	case *metav1.ObjectMeta:
+		writers := templateWriters(part.ManagedFields)
+		defer func() { part.ManagedFields = writers }()
 	case *corev1.Taint, *corev1.Toleration:
 		// These hold nothing but a label's key and value.
 		return
@@ -208,11 +211,15 @@ func (w *walk) arguments(line []string) {
 func (w *walk) texts(texts map[string]string, field string) {
 	switch {
 	case field == "Annotations":
-		maps.DeleteFunc(texts, func(key, _ string) bool { return !isRead(key) && !w.policy.Carries(key) })
+		maps.DeleteFunc(texts, func(key, _ string) bool { return !isRead(key) && !w.policy.Carries(key) && !kubecache.IsChecksum(key) })
 	case !slices.Contains(labelFields, field):
 		clear(texts)
 	}
 	for key, value := range texts {
+		if field == "Annotations" && kubecache.IsChecksum(key) {
+			texts[key] = w.alias(key, value) // A weak secret can be found from its checksum.
+			continue
+		}
 		redactor := w.plain
 		if field == "Annotations" && !isRead(key) && !w.policy.RoutesBy(key) {
 			redactor = w.knowing
@@ -221,9 +228,20 @@ func (w *walk) texts(texts map[string]string, field string) {
 	}
 }
 
+// templateWriters keeps of managedFields only who wrote to the pod template, and when. That tells a Helm upgrade from a change by hand.
+func templateWriters(entries []metav1.ManagedFieldsEntry) (writers []metav1.ManagedFieldsEntry) {
+	for i := range entries {
+		if entry := &entries[i]; kubecache.WritesTemplate(entry) && len(writers) < fewItems {
+			fields := &metav1.FieldsV1{Raw: []byte(`{"f:spec":{"f:template":{}}}`)}
+			writers = append(writers, metav1.ManagedFieldsEntry{Manager: text.Line(entry.Manager), Time: entry.Time, FieldsV1: fields})
+		}
+	}
+	return writers
+}
+
 // isRead reports whether a replay reads the annotation under any policy. Tools keep whole manifests in others.
 func isRead(key string) bool {
-	return slices.Contains([]string{
+	return kubecache.IsManagerMark(key) || slices.Contains([]string{
 		corev1.MirrorPodAnnotationKey, batchv1.JobCompletionIndexAnnotation, appsv1.DeprecatedTemplateGeneration, policy.IgnoreAnnotation,
 		policy.MaxRuntimeAnnotation,
 		corev1.BetaStorageClassAnnotation, kubecache.DefaultClassAnnotation,
