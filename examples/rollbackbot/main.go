@@ -56,7 +56,7 @@ func run(ctx context.Context, url, tenant string, out io.Writer) error {
 		if advised[incident.ID] || change == nil || !change.OnlyNewRevisionFailing || change.Undo == "" {
 			return nil
 		}
-		_, err := fmt.Fprintf(out, "%s: only revision %s fails (%s): %s\n", incident.Path(), change.Revision, incident.Cause, change.Undo)
+		_, err := fmt.Fprintf(out, "%s: only revision %s fails (%s): %s\n", incident.Path(), change.Revision, incident.LatestCause(), change.Undo)
 		advised[incident.ID] = err == nil
 		return err
 	})

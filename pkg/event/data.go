@@ -1,6 +1,9 @@
 package event
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Ref names a Kubernetes object. UID is empty when the object itself was never seen.
 type Ref struct {
@@ -79,6 +82,8 @@ type Incident struct {
 	Severity Severity `json:"severity"`
 	// Causes holds every cause so far, the one that explains the rest first.
 	Causes []Cause `json:"causes"`
+	// Latest is the failure that was observed last. Summary and Evidence tell of it.
+	Latest Latest `json:"latest,omitzero"`
 	// CausedBy is the lost node that took the workload down.
 	CausedBy   *Ref       `json:"causedBy,omitempty"`
 	OpenedAt   time.Time  `json:"openedAt,omitzero"`
@@ -86,7 +91,8 @@ type Incident struct {
 	Resolution Resolution `json:"resolution,omitempty"`
 	CrashCount int        `json:"crashCount"`
 	Pods       Pods       `json:"pods"`
-	// Failures holds the first 20 distinct pairs of pod and cause, and at least one for each pair of cause and container.
+	// Failures holds the first 20 distinct pairs of pod and cause, at least one for each pair of cause and container,
+	// and one for each exit code or memory limit that a container has crashed with.
 	Failures []Failure `json:"failures,omitempty"`
 	// Affected lists the workloads of a lost node as "namespace/name".
 	Affected []string `json:"affected,omitempty"`
@@ -101,9 +107,42 @@ type Incident struct {
 	Notes []Note `json:"notes,omitempty"`
 	// DownAgain counts the times that the workload was left with no ready pod after it had had one for recoverAfter.
 	DownAgain int `json:"downAgain,omitempty"`
+	// Recurring is true for trouble that keeps coming back. The incident stays open between its returns, until they stop.
+	Recurring bool `json:"recurring,omitempty"`
+	// RecoveringSince is set while the workload is well, but not yet for long enough. FailingSince is set otherwise.
+	RecoveringSince time.Time `json:"recoveringSince,omitzero"`
+	FailingSince    time.Time `json:"failingSince,omitzero"`
+	// FailedSeconds is how long it had been failing before that. It starts from zero once it has been well for recoverAfter.
+	FailedSeconds int `json:"failedSeconds,omitempty"`
+	// AsOf is set in the list of open incidents, on an entry that has been brought up to date since its event.
+	AsOf time.Time `json:"asOf,omitzero"`
 	// Parts is set only when the pods that failed differ in their labels. Labels then holds those that all parts share.
 	// To route by a label, use Where: it also hides what came from the other pods.
 	Parts []Part `json:"parts,omitempty"`
+}
+
+// Latest names the failure that was observed last. Pod is empty for a cause of the workload itself.
+type Latest struct {
+	Cause     Cause  `json:"cause"`
+	Pod       string `json:"pod,omitempty"`
+	Container string `json:"container,omitempty"`
+	// ObservedAt is by the watcher's clock.
+	ObservedAt time.Time `json:"observedAt,omitzero"`
+}
+
+// LatestCause is the cause that Summary and Evidence tell of.
+func (inc *Incident) LatestCause() Cause { return cmp.Or(inc.Latest.Cause, inc.Cause) }
+
+// Began is when the first failure started. That is before OpenedAt for one that counts only once it has lasted.
+func (inc *Incident) Began() time.Time {
+	began := inc.OpenedAt
+	for _, f := range inc.Failures {
+		// A crash opens its incident at once, and is dated by its node's clock.
+		if !f.Crashed && !f.At.IsZero() && f.At.Before(began) {
+			began = f.At
+		}
+	}
+	return began
 }
 
 // Pods counts a workload's pods. Examples names up to five that failed.
@@ -151,15 +190,18 @@ type KubeEvent struct {
 	At      time.Time `json:"at,omitzero"`
 }
 
-// Change is how the failing revision differs from the last good one.
+// Change is how a recent revision differs from the last good one, or else from the one before it.
 type Change struct {
-	Revision               string        `json:"revision"`
-	PreviousRevision       string        `json:"previousRevision"`
-	At                     time.Time     `json:"at,omitzero"`
-	Fields                 []FieldChange `json:"fields,omitempty"`
-	OnlyNewRevisionFailing bool          `json:"onlyNewRevisionFailing"`
-	// Undo is the command that brings the previous revision back.
+	Revision         string        `json:"revision"`
+	PreviousRevision string        `json:"previousRevision"`
+	At               time.Time     `json:"at,omitzero"`
+	Fields           []FieldChange `json:"fields,omitempty"`
+	// OnlyNewRevisionFailing is true while the revision is blamed: the previous one ran well, and nothing points elsewhere.
+	OnlyNewRevisionFailing bool `json:"onlyNewRevisionFailing"`
+	// Undo is the command that brings the previous revision back. It is set only while that would help.
 	Undo string `json:"undo,omitempty"`
+	// Advice says what to do where no one command would, or why an undo was withdrawn.
+	Advice string `json:"advice,omitempty"`
 }
 
 // FieldChange is one difference between two pod templates, such as "image" or "memory limit".

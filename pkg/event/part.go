@@ -1,6 +1,7 @@
 package event
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -11,6 +12,7 @@ type Part struct {
 	Labels     map[string]string `json:"labels,omitempty"`
 	Cause      Cause             `json:"cause"`
 	Causes     []Cause           `json:"causes"`
+	Latest     Latest            `json:"latest,omitzero"`
 	Summary    string            `json:"summary"`
 	CrashCount int               `json:"crashCount"`
 	Examples   []string          `json:"examples,omitempty"`
@@ -50,18 +52,20 @@ const (
 )
 
 // Of returns a copy of the incident that tells of those parts and no other. With none, it has no text from any pod.
-// It is told by the first of the parts whose cause explains most, and has the labels that all of them share.
+// It is told by the part that failed last, and has the labels that all of them share.
 func (inc *Incident) Of(parts []Part) *Incident {
 	view := *inc
 	view.Labels, view.Summary, view.Evidence, view.CrashCount = nil, "", Evidence{}, 0
 	view.Pods.Examples, view.Failures, view.Notes, view.Parts, view.Diagnosis = nil, nil, nil, nil, nil
+	view.Latest = Latest{}
 	if len(parts) == 0 {
 		view.CausedBy = nil
 		return &view
 	}
-	lead := slices.MinFunc(parts, func(a, b Part) int { return slices.Index(inc.Causes, a.Cause) - slices.Index(inc.Causes, b.Cause) })
-	view.Labels, view.Cause, view.Summary, view.Evidence = maps.Clone(lead.Labels), lead.Cause, lead.Summary, lead.Evidence
-	view.Diagnosis = lead.Diagnosis
+	byCause := func(a, b Part) int { return slices.Index(inc.Causes, a.Cause) - slices.Index(inc.Causes, b.Cause) }
+	lead := slices.MinFunc(parts, func(a, b Part) int { return cmp.Or(b.Latest.ObservedAt.Compare(a.Latest.ObservedAt), byCause(a, b)) })
+	view.Labels, view.Cause = maps.Clone(lead.Labels), slices.MinFunc(parts, byCause).Cause
+	view.Latest, view.Summary, view.Evidence, view.Diagnosis = lead.Latest, lead.Summary, lead.Evidence, lead.Diagnosis
 	view.Causes = slices.DeleteFunc(slices.Clone(inc.Causes), func(c Cause) bool {
 		return !slices.ContainsFunc(parts, func(p Part) bool { return slices.Contains(p.Causes, c) })
 	})

@@ -28,6 +28,18 @@ func Replay(p *policy.Policy, feed Feed, emit func(event.Event) error) error {
 	})
 }
 
+// History is Replay for whoever needs to know how incidents stood between their events. Among the events it returns
+// the entries of the list of open incidents, which have AsOf set. The end is the time of the last snapshot.
+func History(p *policy.Policy, feed Feed) (events []event.Event, end time.Time, err error) {
+	e := engine.New(p, engine.Options{Unsaved: true})
+	err = feed(func(s *snapshot.Snapshot) error {
+		events, end = append(events, e.Step(s)...), s.At
+		events = append(events, e.Standings()...)
+		return nil
+	})
+	return events, end, err
+}
+
 // SurveyOptions says what counts in a survey.
 type SurveyOptions struct {
 	// Since is how long ago a crash may be.

@@ -36,9 +36,9 @@ func (n Notification) Sent() bool {
 }
 
 // Preview routes events, in their own time, as Run would with sinks that always answer and no silences. It returns
-// who would be told what, in order of time. It resolves no secret and sends nothing. Time ends with the last event,
-// or with the last message that was waiting for its turn then.
-func Preview(p *policy.Policy, events []event.Event) ([]Notification, error) {
+// who would be told what, in order of time. It resolves no secret and sends nothing. Time goes on until the end,
+// or until the last message that was waiting for its turn then. An incident with AsOf is an entry of the list of open ones.
+func Preview(p *policy.Policy, events []event.Event, end time.Time) ([]Notification, error) {
 	var all []Notification
 	for _, config := range p.Sinks {
 		composer, err := message.NewComposer(config)
@@ -46,7 +46,7 @@ func Preview(p *policy.Policy, events []event.Event) ([]Notification, error) {
 			return nil, err
 		}
 		r := simulation{config: config, composer: composer, router: route.New(config, time.Time{}, ""), byID: map[string]event.Event{}}
-		r.play(events)
+		r.play(events, end)
 		all = append(all, r.told...)
 	}
 	slices.SortStableFunc(all, func(a, b Notification) int { return a.At.Compare(b.At) })
@@ -63,15 +63,16 @@ type simulation struct {
 	again    time.Time
 }
 
-func (r *simulation) play(events []event.Event) {
+func (r *simulation) play(events []event.Event, end time.Time) {
 	r.router.SetCurrent(true, r.now)
 	for i, e := range events {
-		for !r.again.IsZero() && r.again.Before(e.Time) {
-			r.step(r.again)
+		if e.Incident != nil && !e.Incident.AsOf.IsZero() {
+			r.reach(e.Incident.AsOf)
+			r.router.Refresh(e, r.now)
+			r.step(r.now)
+			continue
 		}
-		if e.Time.After(r.now) {
-			r.now = e.Time
-		}
+		r.reach(e.Time)
 		r.byID[e.ID] = e
 		item := route.Item{Event: e, Seq: uint64(i) + 1, At: r.now} //nolint:gosec // An index is not negative.
 		if why := r.router.Offer(item, r.now); why != "" {
@@ -79,8 +80,19 @@ func (r *simulation) play(events []event.Event) {
 		}
 		r.step(r.now)
 	}
+	r.reach(end)
 	for r.router.Gathering() && !r.again.IsZero() {
 		r.step(r.again)
+	}
+}
+
+// reach does what falls due before a time.
+func (r *simulation) reach(at time.Time) {
+	for !r.again.IsZero() && r.again.Before(at) {
+		r.step(r.again)
+	}
+	if at.After(r.now) {
+		r.now = at
 	}
 }
 

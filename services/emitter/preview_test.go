@@ -24,7 +24,7 @@ func TestPreviewRunsInTheEventsOwnTimeWithoutSecrets(t *testing.T) {
 	}
 	told, err := emitter.Preview(p, []event.Event{
 		at(0, ev.Opened("a")), at(0, ev.Opened("b")), at(time.Minute, ev.Resolved("b", 2)), at(time.Hour, ev.Resolved("a", 2)),
-	})
+	}, time.Time{})
 	must(t, err)
 	var got []string
 	for _, n := range told {
@@ -39,5 +39,50 @@ func TestPreviewRunsInTheEventsOwnTimeWithoutSecrets(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestForAndRemindersGoByHowAnIncidentStands(t *testing.T) {
+	p, err := policy.Parse("policy.yaml", []byte(sinks(`{name: pager, type: slack, url: "${NOT_SET}", for: 5m, remindEvery: 24h}`)))
+	must(t, err)
+	start := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	opened := ev.Opened("a")
+	opened.Time, opened.Incident.OpenedAt, opened.Incident.FailingSince = start, start, start
+	stands := func(after time.Duration, well bool, failedSeconds, crashes int) event.Event {
+		e, in := opened, *opened.Incident
+		in.AsOf, in.FailingSince, in.FailedSeconds, in.CrashCount = start.Add(after), start.Add(after), failedSeconds, crashes
+		if well {
+			in.RecoveringSince, in.FailingSince = in.AsOf, time.Time{}
+		}
+		e.Incident = &in
+		return e
+	}
+	for name, c := range map[string]struct {
+		later []event.Event
+		want  []string
+		says  string
+	}{
+		"ready ten seconds later": {later: []event.Event{stands(10*time.Second, true, 10, 1), stands(35*time.Minute, false, 0, 2), stands(36*time.Minute, true, 60, 2)}},
+		"a loop with moments of readiness": {
+			later: []event.Event{stands(2*time.Minute, true, 120, 1), stands(3*time.Minute, false, 120, 2), stands(20*time.Hour, false, 120, 8500)},
+			want:  []string{"6m0s opened", "24h6m0s reminder"}, says: "8500 crashes",
+		},
+	} {
+		// The last of the second case only changes a count.
+		if last := c.later[len(c.later)-1].Incident; c.says != "" {
+			last.FailingSince = start.Add(3 * time.Minute)
+		}
+		told, err := emitter.Preview(p, append([]event.Event{opened}, c.later...), start.Add(30*time.Hour))
+		must(t, err)
+		var got []string
+		var text string
+		for _, n := range told {
+			if n.Sent() {
+				got, text = append(got, fmt.Sprint(n.At.Sub(start), " ", n.Kind)), n.Text
+			}
+		}
+		if !slices.Equal(got, c.want) || !strings.Contains(text, c.says) {
+			t.Errorf("%s: got %q, want %q; the last says\n%s", name, got, c.want, text)
+		}
 	}
 }

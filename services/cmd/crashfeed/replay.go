@@ -111,15 +111,11 @@ func printNotifications(cmd *cobra.Command, format render.Format, p *policy.Poli
 	if len(p.Sinks) == 0 {
 		cmd.PrintErrln("The policy has no sinks, so nobody would have been told. Name one that has with --config.")
 	}
-	var events []event.Event
-	err := classifier.Replay(p, feed, func(e event.Event) error {
-		events = append(events, e)
-		return nil
-	})
+	events, end, err := classifier.History(p, feed)
 	if err != nil {
 		return err
 	}
-	notifications, err := emitter.Preview(p, events)
+	notifications, err := emitter.Preview(p, events, end)
 	if err != nil {
 		return err
 	}

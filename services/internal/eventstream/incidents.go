@@ -56,3 +56,30 @@ func decodeListed(entry jetstream.KeyValueEntry) (Listed, error) {
 	}
 	return Listed{e, partition, entry.Created()}, errors.Join(keyErr, err)
 }
+
+// FollowIncidents gives found the open incidents, and then each change in one, until ctx ends or the watch breaks.
+// It passes on together those that have come meanwhile.
+func FollowIncidents(ctx context.Context, bucket jetstream.KeyValue, found func([]Listed) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watcher, err := bucket.WatchAll(ctx, jetstream.IgnoreDeletes())
+	if err != nil {
+		return err
+	}
+	const maxBatch = 256
+	var batch []Listed
+	// The channel closes once ctx has ended, and must be drained until then.
+	for entry := range watcher.Updates() {
+		if entry != nil {
+			if listed, err := decodeListed(entry); err == nil && listed.Event.Incident.State == event.Open {
+				batch = append(batch, listed)
+			}
+		}
+		if err == nil && len(batch) > 0 && (len(watcher.Updates()) == 0 || len(batch) >= maxBatch) {
+			if err, batch = found(batch), nil; err != nil {
+				cancel()
+			}
+		}
+	}
+	return err
+}

@@ -137,7 +137,7 @@ func condition(inc *event.Incident) string {
 // rollout names the rollout that is blamed for an incident, if one is.
 func rollout(inc *event.Incident) string {
 	change := inc.Evidence.Change
-	if change == nil || change.Undo == "" {
+	if change == nil || change.Undo == "" && !change.OnlyNewRevisionFailing {
 		return ""
 	}
 	var changed []string

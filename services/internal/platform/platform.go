@@ -137,3 +137,16 @@ var (
 	// StillAttached is in a FailedAttachVolume while the volume has yet to leave another node. Source: the attach-detach controller.
 	StillAttached = Phrases{"Multi-Attach", "already exclusively attached", "already used by"}
 )
+
+// The marks that deployment tools put on a workload.
+const (
+	// helm/helm
+	HelmReleaseAnnotation   = "meta.helm.sh/release-name"
+	HelmNamespaceAnnotation = "meta.helm.sh/release-namespace"
+	// argoproj/argo-cd, by annotation from 3.0, and by the label that its chart sets before
+	ArgoCDAnnotation = "argocd.argoproj.io/tracking-id"
+	ArgoCDLabel      = "argocd.argoproj.io/instance"
+	// fluxcd/kustomize-controller and fluxcd/helm-controller
+	FluxKustomizationLabel = "kustomize.toolkit.fluxcd.io/name"
+	FluxHelmReleaseLabel   = "helm.toolkit.fluxcd.io/name"
+)

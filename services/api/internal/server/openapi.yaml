@@ -393,6 +393,7 @@ components:
         resolution: {type: string, enum: [recovered, deleted, expired, ignored, unwatched], description: Only recovered says that it is well again.}
         crashCount: {type: integer}
         pods: {$ref: '#/components/schemas/PodCounts'}
+        latest: {$ref: '#/components/schemas/Latest'}
         failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
         affected: {type: array, items: {type: string}}
         flaps: {type: integer}
@@ -400,6 +401,11 @@ components:
         evidence: {$ref: '#/components/schemas/Evidence'}
         notes: {type: array, items: {$ref: '#/components/schemas/Note'}}
         downAgain: {type: integer, description: The times that it was left with no ready pod after it had had one for a while.}
+        recurring: {type: boolean, description: True for trouble that keeps coming back.}
+        recoveringSince: {type: string, format: date-time}
+        failingSince: {type: string, format: date-time}
+        failedSeconds: {type: integer}
+        asOf: {type: string, format: date-time}
         parts: {type: array, items: {$ref: '#/components/schemas/Part'}, description: Only when the pods that failed differ in their labels.}
     ListedIncident:
       allOf: [{$ref: '#/components/schemas/Incident'}]
@@ -418,6 +424,7 @@ components:
         summary: {type: string}
         crashCount: {type: integer}
         examples: {type: array, items: {type: string}}
+        latest: {$ref: '#/components/schemas/Latest'}
         failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
         evidence: {$ref: '#/components/schemas/Evidence'}
         notes: {type: array, items: {$ref: '#/components/schemas/Note'}}
@@ -479,6 +486,15 @@ components:
         id: {type: string}
         root: {$ref: '#/components/schemas/Culprit'}
         title: {type: string}
+    Latest:
+      description: The failure that was observed last, of which the summary and the evidence tell.
+      type: object
+      required: [cause]
+      properties:
+        cause: {type: string}
+        pod: {type: string}
+        container: {type: string}
+        observedAt: {type: string, format: date-time}
     PodCounts:
       type: object
       required: [failing, ready, total]
@@ -527,6 +543,7 @@ components:
         fields: {type: array, items: {$ref: '#/components/schemas/FieldChange'}}
         onlyNewRevisionFailing: {type: boolean}
         undo: {type: string}
+        advice: {type: string}
     FieldChange:
       type: object
       required: [field]

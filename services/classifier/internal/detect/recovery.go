@@ -54,6 +54,9 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 		}
 		return r
 	case (w.IsBatch() || w.IsBare()) && !failing && w.SucceededSince(failedRun):
+		if inc.Recurring {
+			return Health{Well: true} // One success does not show that the failures have stopped.
+		}
 		return Health{Ended: event.Recovered}
 	}
 

@@ -116,7 +116,7 @@ func adoptIncident(mem *state.Memory, w *state.Workload, told *event.Incident) {
 	if replayed != nil && replayed.ID != told.ID {
 		mem.Close(w)
 	} else if replayed != nil {
-		inc.Fatal, inc.Revisions = replayed.Fatal, replayed.Revisions
+		inc.Fatal, inc.Revisions, inc.Suspects, inc.Rhythm = replayed.Fatal, replayed.Revisions, replayed.Suspects, replayed.Rhythm
 	}
 	inc.NodeDown = w.Ref.Kind == state.KindNode && w.Ref.UID != "" && len(w.Nodes) == 0 && told.Pods.Failing > 0
 	for _, pt := range inc.ByLabels {
@@ -149,7 +149,7 @@ func adoptFailure(mem *state.Memory, w *state.Workload, inc *incident.Incident, 
 }
 
 func (e *Engine) adoptCrash(w *state.Workload, crash *recalledCrash, announced bool) {
-	fail := &incident.Failure{Failure: crash.failure, Trigger: crash.id, HasLog: true, Labels: crash.labels}
+	fail := &incident.Failure{Failure: crash.failure, Trigger: crash.id, HasLog: true, Labels: crash.labels, Observed: crash.at}
 	p := e.mem.PodRecord(w, fail.PodUID, fail.Pod, e.step.Now)
 	e.mem.SavePod(p)
 	w.Source.Schedule.WakePod(p, time.Time{})

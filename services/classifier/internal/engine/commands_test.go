@@ -33,7 +33,7 @@ func TestCommandsNameTheirContextAlsoAfterARebuild(t *testing.T) {
 		p.Start().Exit(0, "Completed")
 		want := []string{
 			"kubectl" + flag + " -n shop rollout undo deployment/web --to-revision=1",
-			"kubectl" + flag + " -n shop logs web-b -c app --previous",
+			"kubectl" + flag + " -n shop logs web-b -c app",
 			"kubectl" + flag + " -n shop describe pod web-b",
 		}
 		e := rebuilt(nil, published)

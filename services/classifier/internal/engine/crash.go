@@ -40,6 +40,7 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 		return
 	}
 	w, h, fail := p.Workload, p.Container(c.Name).History, explain.Failure(&found)
+	fail.Observed = x.Seen
 	counts := decided.Cause != event.NodeLost // The node's incident covers the others.
 	if counts && detect.Tolerated(p, f) {
 		counts, decided.Rule = false, "its Job's podFailurePolicy ignores this end, so it opens no incident"
@@ -64,7 +65,7 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 	if counts && e.raisePod(p, fail) {
 		h.LastCrash.Crashed = true
 		crash.PodCount, crash.InstanceCount = e.mem.CountCrash(p, fail.Cause)
-		w.Open.CountCrash(p.Labels, fail.Cause, &x.End, x.Log, x.Seen.Add(e.step.Limits.LogWait))
+		w.Open.CountCrash(fail, &x.End, x.Log, x.Seen.Add(e.step.Limits.LogWait))
 		grade(e.step, w)
 		crash.IncidentID, crash.Severity = w.Open.ID, w.Open.Severity
 	}

@@ -389,7 +389,7 @@ func TestALaterCrashsLogReplacesATerminationMessage(t *testing.T) {
 	p.Start().ExitLogged(1).Log("the third log")
 	e := engine.New(policy.Default(), engine.Options{})
 	run(e, s.Snapshots)
-	if got := e.OpenIncidents()[0].Incident.Evidence.Log; got != "the second log" {
+	if got := e.OpenIncidents()[0].Incident.Evidence.Log; got != "the third log" {
 		t.Errorf("the incident has %q", got)
 	}
 }

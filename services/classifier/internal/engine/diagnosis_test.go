@@ -100,7 +100,7 @@ func TestADiagnosisAndItsNextStepOutliveARebuild(t *testing.T) {
 	published, cut := classify(s.Snapshots), len(s.Snapshots)
 	e := rebuilt(nil, published)
 	const kubectl = "kubectl --context prod -n shop "
-	look := []string{kubectl + "logs web-a -c app --previous", kubectl + "describe pod web-a"}
+	look := []string{kubectl + "logs web-a -c app", kubectl + "describe pod web-a"}
 	check := func(reason event.Reason, step string) {
 		t.Helper()
 		if inc := e.OpenIncidents()[0].Incident; reasonOf(inc) != reason || !slices.Equal(inc.Evidence.Commands, append([]string{kubectl + step}, look...)) {

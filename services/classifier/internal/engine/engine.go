@@ -43,6 +43,8 @@ type Engine struct {
 	step    detect.Input
 	touched []*state.Workload
 	events  []event.Event
+	// relisted holds the workloads for Standings.
+	relisted []*state.Workload
 }
 
 // New returns an empty engine.
@@ -67,6 +69,7 @@ func (e *Engine) SetPolicy(p *policy.Policy) {
 // Step applies one snapshot and returns the events that follow from it, in order.
 func (e *Engine) Step(s *snapshot.Snapshot) []event.Event {
 	e.step.Now, e.step.FirstList, e.touched, e.events = time.Time{}, false, e.touched[:0], nil
+	e.relisted = nil
 	switch {
 	case s.Forget != nil:
 		e.forget(s)

@@ -145,6 +145,8 @@ func describe(e event.Event) string {
 	add(inc.Flaps > 0, " flaps=%d", inc.Flaps)
 	add(inc.DownAgain > 0, " downAgain=%d", inc.DownAgain)
 	add(len(inc.Parts) > 0, " parts=%d", len(inc.Parts))
+	add(inc.LatestCause() != inc.Cause, " latest=%s", inc.LatestCause())
+	add(inc.Recurring, " recurring")
 	add(inc.Preexisting, " preexisting")
 	add(inc.CausedBy != nil, " causedBy=node")
 	add(inc.Resolution != "", " %s", inc.Resolution)

@@ -47,8 +47,9 @@ func (e *Engine) raise(w *state.Workload, f *incident.Failure) bool {
 	case f.Pod == "":
 		f.Labels = w.Labels
 	}
-	if w.Open == nil {
-		w.OpenIncident(f, e.step.Now, e.step.Limits.FlapWindow)
+	opens := w.Open == nil
+	if opens {
+		w.OpenIncident(f, e.step.Now, e.step.Limits)
 		w.Open.Preexisting = e.step.FirstList
 	}
 	if w.Open.MustPublishBefore(f) {
@@ -58,9 +59,12 @@ func (e *Engine) raise(w *state.Workload, f *incident.Failure) bool {
 	relapsed := w.Open.Phase() == incident.Recovering
 	parts, listed := w.Open.Fail(f, e.step.Now, func() []string { return explain.Commands(w, f) })
 	diagnoseFailure(e.step, w, f, parts)
-	if relapsed {
-		for _, pt := range parts {
+	failRevision(e.step, w, f, parts)
+	for _, pt := range parts {
+		if relapsed {
 			pt.Note(e.step.Now, explain.FailingAgain(f))
+		} else if opens && w.Open.Recurring {
+			pt.Note(e.step.Now, explain.Recurring(w.Open.Rhythm.Returns))
 		}
 	}
 	if listed && !f.Crashed {
@@ -73,12 +77,15 @@ func (e *Engine) raise(w *state.Workload, f *incident.Failure) bool {
 func (e *Engine) advanceIncident(w *state.Workload) {
 	inc := w.Open
 	grade(e.step, w)
-	if inc.Evidence.Change != nil {
-		inc.WithdrawUndo()
-	} else if blamed, ok := detect.BlameRollout(e.step, w); ok {
-		inc.BlameRollout(explain.Change(w, blamed))
+	inc.KeepTime(e.step.Now, e.step.Limits)
+	if at := inc.OutlastsAt(); !at.IsZero() && awaitWorkload(w, at) {
+		inc.Outlast(detect.Impact(w))
+		for i := range inc.ByLabels {
+			inc.ByLabels[i].Note(e.step.Now, explain.Outlasts)
+		}
 	}
 	if held := recheckWorkload(w, inc.Release(e.step.Now)); !held {
+		reviewRollout(e.step, w) // Not before, since the log may point elsewhere.
 		e.announce(w)
 	}
 
@@ -89,8 +96,14 @@ func (e *Engine) advanceIncident(w *state.Workload) {
 	} else if h.Well && awaitWorkload(w, inc.Recover(e.step.Now, e.step.Limits)) && w.Count.Suspect == 0 {
 		h.Ended = event.Recovered
 	}
+	inc.KeepTime(e.step.Now, e.step.Limits)
 	if h.Ended != "" && e.options.Lookback == nil {
 		e.resolve(w, h.Ended)
+		return
+	}
+	recheckWorkload(w, inc.OutlastsAt())
+	if due, at := inc.Relist(e.step.Now); !recheckWorkload(w, at) && due {
+		e.relisted = append(e.relisted, w)
 	}
 }
 
@@ -103,7 +116,7 @@ func grade(in detect.Input, w *state.Workload) {
 // announce emits opened, or updated if there is news.
 func (e *Engine) announce(w *state.Workload) {
 	if kind, due := w.Open.DueEvent(); due {
-		e.emit(incidentEvent(w, w.Open.Publish(), kind, e.step.Now))
+		e.emit(incidentEvent(w, w.Open.Publish(e.step.Now), kind, e.step.Now))
 	}
 }
 
@@ -115,7 +128,7 @@ func (e *Engine) resolve(w *state.Workload, how event.Resolution) {
 		e.announce(w)
 	}
 	inc.Resolve(how, e.step.Now)
-	e.emit(incidentEvent(w, inc.Publish(), event.TypeResolved, inc.ResolvedAt))
+	e.emit(incidentEvent(w, inc.Publish(e.step.Now), event.TypeResolved, inc.ResolvedAt))
 	e.mem.Resolved(w)
 }
 

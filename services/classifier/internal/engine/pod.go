@@ -131,7 +131,9 @@ func (e *Engine) reviewPodState(p *state.Pod) {
 				suspect = suspect || p.Ignored == "" && (!s.Usual || open != nil && p.Is(state.IsLive) && slices.Contains(open.Causes, s.Cause))
 				continue
 			}
-			if s.At, s.Trigger = began, t.Trigger; e.raisePod(p, explain.Failure(&s.Finding)) {
+			s.At, s.Trigger = began, t.Trigger
+			fail := explain.Failure(&s.Finding)
+			if fail.Observed = began.Add(s.After); e.raisePod(p, fail) {
 				failing, stuck = true, stuck || s.Cause == event.StuckTerminating
 			}
 		}

@@ -160,15 +160,29 @@ func restore[K comparable, T any](kind record.Kind[T], into map[K]*T, key K, dat
 func (e *Engine) OpenIncidents() []event.Event {
 	var open []event.Event
 	for _, w := range e.mem.Workloads {
-		switch inc := w.Open; {
-		case inc == nil || inc.Version == 0:
-		case inc.Version == 1:
-			open = append(open, fit.Event(currentEvent(w, event.TypeOpened, inc.OpenedAt), fit.MaxBytes))
-		default:
-			open = append(open, fit.Event(currentEvent(w, event.TypeUpdated, w.Source.Now), fit.MaxBytes))
+		if w.Open != nil && w.Open.Version > 0 {
+			open = append(open, listedEvent(w))
 		}
 	}
 	return open
+}
+
+// Standings returns, as OpenIncidents would, those that the last step changed in ways that are no news: a count, or
+// whether the workload is well just now. A message that is sent later, such as a reminder, needs them.
+func (e *Engine) Standings() (changed []event.Event) {
+	for _, w := range e.relisted {
+		ev := listedEvent(w)
+		ev.Incident.AsOf = e.step.Now
+		changed = append(changed, ev)
+	}
+	return changed
+}
+
+func listedEvent(w *state.Workload) event.Event {
+	if w.Open.Version == 1 {
+		return fit.Event(currentEvent(w, event.TypeOpened, w.Open.OpenedAt), fit.MaxBytes)
+	}
+	return fit.Event(currentEvent(w, event.TypeUpdated, w.Source.Now), fit.MaxBytes)
 }
 
 // Resume links the restored records. It fails if they do not belong together, as after a partial eviction.

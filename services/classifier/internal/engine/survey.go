@@ -60,6 +60,9 @@ func (e *Engine) Findings() []Finding {
 			continue
 		}
 		f := inc.Failures[slices.IndexFunc(inc.Failures, func(f event.Failure) bool { return f.Cause == causes[0] })]
+		if len(causes) == len(inc.Causes) {
+			f.Pod, f.Container, f.Summary = inc.Latest.Pod, inc.Latest.Container, inc.Summary // The hint and the commands are that failure's.
+		}
 		findings = append(findings, Finding{
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: detect.Active(w),
 			Summary: f.Summary, Severity: inc.Severity, Hint: hint, LogLine: inc.Evidence.LogLine,

@@ -55,11 +55,11 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	})
 
 	// While the rules run it counts as touched, so that raising does not queue it again.
-	w.Touched, w.Failing = true, false
-	for _, rule := range detect.WorkloadRules {
-		w.Failing = e.apply(w, rule(e.step, w)) || w.Failing
+	w.Touched = true
+	e.applyRules(w)
+	if e.replacePastFailures(w) && w.Failing {
+		e.applyRules(w) // A cause of its own can take the place too.
 	}
-	w.Failing = e.reviewNodes(w) || w.Failing
 	w.Touched = false
 
 	if w.Open != nil {
@@ -68,6 +68,14 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	if w.Unused() && (w.Last == nil || awaitWorkload(w, w.Last.At.Add(e.step.Limits.FlapWindow))) {
 		e.mem.DropWorkload(w)
 	}
+}
+
+func (e *Engine) applyRules(w *state.Workload) {
+	w.Failing = false
+	for _, rule := range detect.WorkloadRules {
+		w.Failing = e.apply(w, rule(e.step, w)) || w.Failing
+	}
+	w.Failing = e.reviewNodes(w) || w.Failing
 }
 
 // apply books a rule's deadline and raises its findings. It reports whether they keep the workload failing.

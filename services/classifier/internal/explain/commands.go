@@ -29,16 +29,15 @@ func Commands(w *state.Workload, f *incident.Failure) []string {
 	switch {
 	case f.Cause == event.ReadinessProbeFailed && f.Container != "":
 		return []string{"crashfeed probe " + text.ShellWord(w.Namespace+"/"+f.Pod), logs}
-	case f.HasLog && w.RunOnce:
-		return []string{logs, describe}
 	case f.HasLog:
-		return []string{logs + " --previous", describe}
+		// This shows the crashed run both before and during the back-off. With --previous it can fail before.
+		return []string{logs, describe}
 	}
 	return []string{describe}
 }
 
 // program matches the start of a command up to where its context goes, and then the context if it has one.
-var program = regexp.MustCompile(`^(kubectl|crashfeed \w+)(?: --context ((?:'[^']*'|\\'|[^\s'\\])+))?`)
+var program = regexp.MustCompile(`^(kubectl argo rollouts \w+|kubectl|crashfeed \w+|helm \w+)(?: --(?:kube-)?context ((?:'[^']*'|\\'|[^\s'\\])+))?`)
 
 // inContext makes a command act on the cluster that it is about. The context is already quoted.
 func inContext(command, context string) string {
@@ -48,6 +47,9 @@ func inContext(command, context string) string {
 	start := program.FindString(command)
 	if start == "" {
 		return command
+	}
+	if strings.HasPrefix(start, "helm ") {
+		return start + " --kube-context " + context + command[len(start):]
 	}
 	return start + " --context " + context + command[len(start):]
 }
@@ -67,7 +69,7 @@ func Published(evidence event.Evidence, context string) event.Evidence {
 	return evidence
 }
 
-// Unpublished is the reverse of advised.
+// Unpublished is the reverse of Published.
 func Unpublished(evidence event.Evidence) (_ event.Evidence, context string) {
 	published := evidence.Commands
 	if change := evidence.Change; change != nil && change.Undo != "" {

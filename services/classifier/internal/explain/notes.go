@@ -43,3 +43,11 @@ func IfItLasts(s *detect.PodState) string { return fmt.Sprintf("%s if it lasts %
 func MatchedRule(ev *snapshot.Event, cause event.Cause) string {
 	return ev.Reason + " Event matches the rule " + string(cause)
 }
+
+// Recurring is the note with which a recurring incident opens.
+func Recurring(returns int) string {
+	return fmt.Sprintf("It has come back %d times, so this incident stays open until that has stopped.", returns)
+}
+
+// Outlasts is the note on a recurring incident that fails for longer than it used to.
+const Outlasts = "This time it has been failing for longer than before."

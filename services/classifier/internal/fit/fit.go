@@ -142,7 +142,8 @@ func (a allowance) about(about *event.About) {
 
 func (a allowance) part(pt *event.Part) {
 	pt.Labels, pt.Causes = a.fewerLabels(pt.Labels), shortened(pt.Causes, maxListed, cutName)
-	cutName(&pt.Cause)
+	cutTo(maxName, &pt.Cause, &pt.Latest.Cause)
+	cutTo(maxName, &pt.Latest.Pod, &pt.Latest.Container)
 	cutTo(a.text, &pt.Summary)
 	pt.Examples = shortened(pt.Examples, min(a.list, incident.MaxExamples), cutName)
 	pt.Notes = shortened(pt.Notes[max(len(pt.Notes)-a.list, 0):], a.list, func(n *event.Note) { cutTo(a.text, &n.Text) })
@@ -182,6 +183,7 @@ func (a allowance) evidence(e *event.Evidence) {
 	}
 	change := *e.Change
 	cutTo(maxName, &change.Revision, &change.PreviousRevision)
+	cutTo(a.text, &change.Advice)
 	change.Fields = shortened(change.Fields, a.list, func(f *event.FieldChange) { cutTo(a.text, &f.Container, &f.Field, &f.From, &f.To) })
 	if tooLong(change.Undo) {
 		change.Undo = ""

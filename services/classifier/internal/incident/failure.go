@@ -19,6 +19,8 @@ type Failure struct {
 	HasLog bool `json:"hasLog,omitempty"`
 	// Labels are those that its pod had when it was observed. Nil stands for those that the pod has when it is raised.
 	Labels map[string]string `json:"labels,omitempty"`
+	// Observed is when it became a failure, by the watcher's clock. Zero stands for At.
+	Observed time.Time `json:"observed,omitzero"`
 
 	// The rest is filled in each time that it is raised.
 	Revision   string            `json:"-"`

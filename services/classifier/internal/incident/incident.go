@@ -36,6 +36,14 @@ type Incident struct {
 	// Fatal is true once a pod or Job has failed for good.
 	Fatal     bool     `json:"fatal,omitempty"`
 	Revisions []string `json:"revisions,omitempty"`
+	// Suspects are those of Revisions that failed before they had run well.
+	Suspects []string `json:"suspects,omitempty"`
+	// Cleared is a revision whose blame was withdrawn. It is not blamed again, or advice would come and go.
+	Cleared string `json:"cleared,omitempty"`
+	Rhythm  Rhythm `json:"rhythm,omitzero"`
+	// Listed is how it stood when that was last made known, at ListedAt.
+	Listed   standing  `json:"listed,omitzero"`
+	ListedAt time.Time `json:"listedAt,omitzero"`
 	// UpSince runs while the workload has a ready pod. WasUp is true once that has lasted, until it is next down.
 	UpSince time.Time `json:"upSince,omitzero"`
 	WasUp   bool      `json:"wasUp,omitempty"`
@@ -134,6 +142,8 @@ func (inc *Incident) Grade(hit Impact, now time.Time, limits *policy.Thresholds)
 // countDownAgain counts the times that a workload goes down again, which a critical incident could not show otherwise.
 func (inc *Incident) countDownAgain(hit Impact, now time.Time, limits *policy.Thresholds) {
 	switch {
+	case inc.Recurring:
+		return // Going down again is what it does. Only a return that lasts is news.
 	case hit.Unproven:
 	case hit.Pods.Ready > 0:
 		inc.UpSince = cmp.Or(inc.UpSince, now)
@@ -160,30 +170,12 @@ func (inc *Incident) DueEvent() (kind event.Type, due bool) {
 }
 
 // Publish starts the incident's next version, and returns its parts.
-func (inc *Incident) Publish() []event.Part {
+func (inc *Incident) Publish(now time.Time) []event.Part {
 	inc.Version++
-	inc.Published = inc.headline()
+	inc.Published, inc.Listed, inc.ListedAt = inc.headline(), inc.standing(), now
 	parts := inc.CurrentParts()
 	inc.shortenOldParts()
 	return parts
-}
-
-// MaxRevisions is how many failing revisions an incident or a workload remembers.
-const MaxRevisions = 8
-
-// BlameRollout names the rollout behind the incident.
-func (inc *Incident) BlameRollout(change *event.Change) {
-	change.Fields = withoutValues(change.Fields)
-	inc.Evidence.Change = change
-}
-
-// WithdrawUndo takes back the advice to roll back, once pods of another revision fail too.
-func (inc *Incident) WithdrawUndo() {
-	if old := inc.Evidence.Change; old != nil && old.OnlyNewRevisionFailing && len(inc.Revisions) > 1 {
-		change := *old
-		change.OnlyNewRevisionFailing, change.Undo = false, ""
-		inc.Evidence.Change = &change
-	}
 }
 
 const maxAffected = 250

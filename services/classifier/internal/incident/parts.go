@@ -1,6 +1,7 @@
 package incident
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"maps"
@@ -33,12 +34,21 @@ type Part struct {
 	event.Part `pack:"Part"`
 	// News is the incident's when this part last added to it.
 	News int `json:"news,omitempty"`
-	// AwaitedLog is the container whose log has been promised.
+	// Shown is the rest of what is known of the failure that Latest names.
+	Shown shown `json:"shown,omitzero"`
+	// AwaitedLog and NewestLog are the first and the last run whose logs have been promised and have not come.
 	AwaitedLog string `json:"awaitedLog,omitempty"`
+	NewestLog  string `json:"newestLog,omitempty"`
 	// LogIsMessage is true while a termination message stands in for a log that was empty, late or not fetched.
 	LogIsMessage bool `json:"logIsMessage,omitempty"`
-	// Blamed is true if its pods failed while the incident knew of one revision only: the one that a change would name.
+	// LogOwed is true from when a crash is news until a log has come for it.
+	LogOwed bool `json:"logOwed,omitempty"`
+	// Fingerprints are those that have been news.
+	Fingerprints []string `json:"fingerprints,omitempty"`
+	// Blamed is true if its pods have failed in the revision that the incident's change names.
 	Blamed bool `json:"blamed,omitempty"`
+	// Unstick is the command that replaces a pod which its StatefulSet will not.
+	Unstick string `json:"unstick,omitempty"`
 	// Diagnosed is where the part's diagnosis came from.
 	Diagnosed diagnosed `json:"diagnosed,omitzero"`
 }
@@ -53,9 +63,20 @@ func (inc *Incident) PartWith(labels map[string]string) *Part {
 	return nil
 }
 
-// leadingPart is the index of the part that the incident is told by.
-func (inc *Incident) leadingPart() int {
+// causePart is the index of the first part that has the incident's cause.
+func (inc *Incident) causePart() int {
 	return max(slices.IndexFunc(inc.ByLabels, func(pt Part) bool { return pt.Cause == inc.Cause }), 0)
+}
+
+// leadingPart is the index of the part that the incident is told by, as event.Incident.Of picks it.
+func (inc *Incident) leadingPart() (lead int) {
+	for i := range inc.ByLabels {
+		a, b := &inc.ByLabels[i], &inc.ByLabels[lead]
+		if cmp.Or(a.Latest.ObservedAt.Compare(b.Latest.ObservedAt), causeRank(b.Cause)-causeRank(a.Cause)) > 0 {
+			lead = i
+		}
+	}
+	return lead
 }
 
 // matching returns the parts that a failure belongs to. A pod's has one at most.
@@ -93,7 +114,7 @@ func (inc *Incident) partsFor(f *Failure) []*Part {
 // before, or the pods of a large workload would push each other out for ever.
 func (inc *Incident) displacedBy(f *Failure) (oldest int, ok bool) {
 	dropped := slices.Contains(inc.Dropped, failureHash(f.Labels, f.Cause, f.Container))
-	if inc.leadingPart() == 0 {
+	if inc.causePart() == 0 {
 		oldest = 1
 	}
 	return oldest, !dropped && (len(inc.Dropped) < maxDropped || !slices.Contains(inc.Causes, f.Cause))
@@ -142,7 +163,7 @@ func (pt *Part) Note(at time.Time, text string) {
 func (inc *Incident) shortenOldParts() {
 	lead := inc.leadingPart()
 	for i := range inc.ByLabels[:max(len(inc.ByLabels)-fullParts, 0)] {
-		if pt := &inc.ByLabels[i]; i != lead {
+		if pt := &inc.ByLabels[i]; i != lead && pt.News <= inc.Published.News {
 			pt.Evidence.Log, pt.Evidence.Events = text.Tail(pt.Evidence.Log, briefLog, briefLog), nil
 			pt.Notes = pt.Notes[max(len(pt.Notes)-1, 0):]
 		}
@@ -155,7 +176,7 @@ func PartsOf(inc *event.Incident) []event.Part {
 		return inc.Parts
 	}
 	return []event.Part{{
-		Labels: inc.Labels, Cause: inc.Cause, Causes: inc.Causes, Summary: inc.Summary, CrashCount: inc.CrashCount,
+		Labels: inc.Labels, Cause: inc.Cause, Causes: inc.Causes, Latest: inc.Latest, Summary: inc.Summary, CrashCount: inc.CrashCount,
 		Examples: inc.Pods.Examples, Failures: inc.Failures, Evidence: inc.Evidence, Diagnosis: inc.Diagnosis, Notes: inc.Notes,
 	}}
 }
@@ -166,7 +187,7 @@ func clonePart(pt event.Part) event.Part {
 	return pt
 }
 
-// CurrentParts copies the parts as they stand, each with the rollout if that is blamed on its pods.
+// CurrentParts copies the parts as they stand, each with what the rollout means for its pods.
 func (inc *Incident) CurrentParts() []event.Part {
 	parts := make([]event.Part, len(inc.ByLabels))
 	for i := range inc.ByLabels {
@@ -174,6 +195,9 @@ func (inc *Incident) CurrentParts() []event.Part {
 		parts[i] = clonePart(pt.Part)
 		parts[i].Evidence.LogPending = pt.AwaitedLog != ""
 		parts[i].Evidence.Commands = pt.commands()
+		if pt.Unstick != "" {
+			parts[i].Evidence.Commands = slices.Concat([]string{pt.Unstick}, parts[i].Evidence.Commands)
+		}
 		if pt.Blamed {
 			parts[i].Evidence.Change = inc.Evidence.Change
 		}

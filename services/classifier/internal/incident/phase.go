@@ -39,7 +39,7 @@ func (inc *Incident) Phase() Phase {
 func Open(id string, about event.About, needed int, now time.Time) *Incident {
 	inc := &Incident{Needed: needed}
 	inc.ID, inc.About, inc.State, inc.OpenedAt = id, about, event.Open, now
-	inc.Labels = nil
+	inc.Labels, inc.FailingSince = nil, now
 	return inc
 }
 
@@ -48,38 +48,34 @@ func Open(id string, about event.About, needed int, now time.Time) *Incident {
 func (inc *Incident) Fail(f *Failure, now time.Time, commands func() []string) (parts []*Part, listed bool) {
 	parts = inc.partsFor(f)
 	inc.PodCreated, inc.Severity = later(inc.PodCreated, f.PodCreated), higher(inc.Severity, f.Severity)
-	if f.Revision != "" && !slices.Contains(inc.Revisions, f.Revision) {
-		inc.Revisions = KeepLast(inc.Revisions, f.Revision, MaxRevisions)
-	}
 	if f.CausedBy != nil {
 		inc.CausedBy = f.CausedBy
 	}
+	began := now
 	if !f.At.IsZero() && f.At.Before(now) {
-		now = f.At
+		began = f.At
 	}
-	inc.LastFailure = later(inc.LastFailure, now)
+	inc.LastFailure = later(inc.LastFailure, began)
 	inc.Causes = addCause(inc.Causes, f.Cause)
 	inc.Cause = inc.Causes[0]
 	for _, pt := range parts {
-		pt.Blamed = pt.Blamed || len(inc.Revisions) <= 1
-		first, news := pt.enter(f, commands)
+		first, news := pt.list(f)
+		pt.follow(f, news, now, commands)
 		if listed = listed || first; news {
 			inc.addNews(pt)
-			inc.stopHolding()
 		}
 	}
+	inc.stopHolding()
 	inc.Relapse()
 	return parts, listed
 }
 
 // hold keeps the next event back until a part's log has come, or until the deadline of the first log that is awaited.
-func (inc *Incident) hold(pt *Part, containerID string, deadline time.Time) {
-	pt.AwaitedLog, inc.HoldUntil = containerID, cmp.Or(inc.HoldUntil, deadline)
-}
+func (inc *Incident) hold(deadline time.Time) { inc.HoldUntil = cmp.Or(inc.HoldUntil, deadline) }
 
-// stopHolding lets the announcement go once no log is awaited.
+// stopHolding lets the announcement go once no part lacks a log that is on its way.
 func (inc *Incident) stopHolding() {
-	if !slices.ContainsFunc(inc.ByLabels, func(pt Part) bool { return pt.AwaitedLog != "" }) {
+	if !slices.ContainsFunc(inc.ByLabels, func(pt Part) bool { return pt.AwaitedLog != "" && !pt.hasLog() }) {
 		inc.HoldUntil = time.Time{}
 	}
 }
@@ -98,11 +94,14 @@ func (inc *Incident) Recover(now time.Time, limits *policy.Thresholds) time.Time
 	return inc.WellSince.Add(inc.recoveryWait(limits))
 }
 
-// recoveryWait doubles with each flap.
+// recoveryWait doubles with each flap. Trouble that keeps coming back has stopped when it has stayed away for twice as long as ever.
 func (inc *Incident) recoveryWait(limits *policy.Thresholds) time.Duration {
 	wait := limits.RecoverAfter
 	for i := 0; i < inc.Flaps && wait < limits.MaxRecoverAfter; i++ {
 		wait = min(2*wait, limits.MaxRecoverAfter)
+	}
+	if inc.Recurring {
+		return max(wait, min(2*inc.Rhythm.LongestWell, limits.ExpireAfter))
 	}
 	return wait
 }
@@ -116,18 +115,21 @@ func (inc *Incident) Resolve(how event.Resolution, now time.Time) {
 	if how == event.Recovered {
 		inc.Pods.Failing = 0
 	}
+	inc.dropAdvice()
 }
 
 // FollowClock passes the incident's times to the functions that correct them: those of waits, and those that people are shown.
 func (inc *Incident) FollowClock(timers, dates func(...*time.Time)) {
-	timers(&inc.HoldUntil, &inc.WellSince, &inc.LastFailure, &inc.UpSince)
+	timers(&inc.HoldUntil, &inc.WellSince, &inc.LastFailure, &inc.UpSince, &inc.FailingSince, &inc.RecoveringSince, &inc.ListedAt)
 	dates(&inc.OpenedAt)
 	for i := range inc.ByLabels {
 		if from := &inc.ByLabels[i].Diagnosed; !from.Crashed {
 			timers(&from.At)
 		}
 	}
-	for _, pt := range inc.ByLabels {
+	for n := range inc.ByLabels {
+		pt := &inc.ByLabels[n]
+		dates(&pt.Latest.ObservedAt)
 		for i := range pt.Notes {
 			dates(&pt.Notes[i].At)
 		}

@@ -17,7 +17,7 @@ func TestPhases(t *testing.T) {
 	}
 	awaitLog := func(id string) func() {
 		return func() {
-			inc.CountCrash(nil, event.AbnormalExit, &snapshot.End{ID: id, LogPending: true}, "", now.Add(time.Second))
+			inc.CountCrash(&Failure{}, &snapshot.End{ID: id, LogPending: true}, "", now.Add(time.Second))
 		}
 	}
 	for _, step := range []struct {

@@ -3,6 +3,8 @@ package incident
 import (
 	"cmp"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
@@ -11,6 +13,30 @@ import (
 func (inc *Incident) Restored() {
 	inc.Inherited = len(inc.ByLabels) == 0
 	inc.split()
+	inc.recallShown()
+}
+
+// recallShown completes the parts that come from an event, or from a record that does not say which failure they tell of.
+func (inc *Incident) recallShown() {
+	for i := range inc.ByLabels {
+		pt := &inc.ByLabels[i]
+		if pt.Shown != (shown{}) {
+			continue
+		}
+		at := slices.IndexFunc(pt.Failures, func(f event.Failure) bool { return f.Summary == pt.Summary })
+		if at < 0 {
+			continue
+		}
+		f := pt.Failures[at]
+		pt.Latest = cmp.Or(pt.Latest, event.Latest{Cause: f.Cause, Pod: f.Pod, Container: f.Container, ObservedAt: inc.OpenedAt})
+		pt.Shown = shown{At: f.At, Crashed: f.Crashed}
+		if f.Pod == pt.Latest.Pod {
+			pt.Shown.PodUID = f.PodUID
+		}
+		if pt.Evidence.Fingerprint != "" {
+			pt.Fingerprints = []string{pt.Evidence.Fingerprint}
+		}
+	}
 }
 
 // Reopen gives the incident a new id, under which it is announced afresh.
@@ -19,7 +45,9 @@ func (inc *Incident) Reopen(id string) { inc.ID, inc.Version, inc.Published = id
 // FromPublished makes the record of an incident that is known only from its last event.
 func FromPublished(published *event.Incident) *Incident {
 	inc := &Incident{Incident: *published, Needed: published.Pods.Total, PodCreated: published.OpenedAt, Explained: true}
+	inc.AsOf = time.Time{}
 	inc.split()
+	inc.recallShown()
 	inc.Published = inc.headline()
 	return inc
 }
@@ -67,6 +95,9 @@ func (inc *Incident) split() {
 	for _, published := range parts {
 		pt := Part{Part: clonePart(published), AwaitedLog: inc.AwaitedLog, LogIsMessage: inc.LogIsMessage}
 		pt.Evidence = scrubbedEvidence(pt.Evidence)
+		if commands := pt.Evidence.Commands; len(commands) > 0 && strings.Contains(commands[0], " delete pod ") {
+			pt.Unstick, pt.Evidence.Commands = commands[0], commands[1:]
+		}
 		pt.Blamed, change = pt.Evidence.Change != nil || len(parts) == 1, cmp.Or(change, pt.Evidence.Change)
 		pt.Evidence.Change = nil
 		pt.recallDiagnosis()
@@ -74,5 +105,5 @@ func (inc *Incident) split() {
 	}
 	inc.Causes, inc.Evidence = slices.Clone(inc.Causes), event.Evidence{Change: change}
 	inc.Labels, inc.Summary, inc.Pods.Examples, inc.Failures, inc.Notes, inc.Parts = nil, "", nil, nil, nil, nil
-	inc.AwaitedLog, inc.LogIsMessage, inc.Diagnosis = "", false, nil
+	inc.AwaitedLog, inc.LogIsMessage, inc.Diagnosis, inc.Latest = "", false, nil, event.Latest{}
 }

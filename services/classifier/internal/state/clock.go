@@ -106,6 +106,9 @@ func (mem *Memory) moveWorkload(w *Workload, c clockStep) {
 		c.dates(&w.Verdicts[i].At)
 		mem.saveVerdicts(w)
 	}
+	for i := range w.Trials {
+		c.dates(&w.Trials[i].FirstSeen, &w.Trials[i].ReadySince)
+	}
 	if w.Last != nil {
 		c.dates(&w.Last.At)
 	}
@@ -121,6 +124,9 @@ func (mem *Memory) moveWorkload(w *Workload, c clockStep) {
 		for _, m := range p.Containers {
 			for i := 0; m.History != nil && i < len(m.History.Pending); i++ {
 				c.timers(&m.History.Pending[i].Seen)
+			}
+			if m.History != nil && m.History.LastCrash != nil {
+				c.dates(&m.History.LastCrash.Observed)
 			}
 		}
 		mem.SavePod(p)

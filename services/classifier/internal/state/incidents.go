@@ -10,6 +10,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 )
 
@@ -19,6 +20,16 @@ type EndedIncident struct {
 	At    time.Time        `json:"at"`
 	Flaps int              `json:"flaps,omitempty"`
 	How   event.Resolution `json:"how,omitempty"`
+	// Recovery is set if it recovered.
+	Recovery *Recovery `json:"recovery,omitempty"`
+}
+
+// Recovery is what tells whether the next incident is the same trouble again.
+type Recovery struct {
+	Rhythm incident.Rhythm `json:"rhythm,omitzero"`
+	// WellFor is how long the workload had been well when the incident ended, in Revision.
+	WellFor  time.Duration `json:"wellFor,omitempty"`
+	Revision string        `json:"revision,omitempty"`
 }
 
 // CrashCounter counts an incident's crashes with one cause and instance index. It is a record of its own,
@@ -81,11 +92,12 @@ func (mem *Memory) CountCrash(p *Pod, cause event.Cause) (ofPod, ofInstance int)
 func (mem *Memory) Resolved(w *Workload) {
 	inc := w.Open
 	w.Last = &EndedIncident{ID: inc.ID, At: inc.ResolvedAt, How: inc.Resolution, Flaps: inc.Flaps}
-	for _, revision := range inc.Revisions {
-		if revision != w.CurrentRevision() && !slices.Contains(w.BadRevisions, revision) {
-			w.BadRevisions = incident.KeepLast(w.BadRevisions, revision, incident.MaxRevisions)
+	if inc.Resolution == event.Recovered && inc.Cause != event.MonitorBlind {
+		w.Last.Recovery = &Recovery{
+			Rhythm: inc.FinalRhythm(inc.ResolvedAt), WellFor: inc.ResolvedAt.Sub(cmp.Or(inc.WellSince, inc.ResolvedAt)), Revision: w.CurrentRevision(),
 		}
 	}
+	w.rememberBadRevisions()
 	mem.Close(w)
 }
 
@@ -112,13 +124,13 @@ func (mem *Memory) Reopen(w *Workload) {
 }
 
 // OpenIncident starts the workload's incident for its first failure, which it does not yet enter.
-func (w *Workload) OpenIncident(f *incident.Failure, now time.Time, flapWindow time.Duration) {
+func (w *Workload) OpenIncident(f *incident.Failure, now time.Time, limits *policy.Thresholds) {
 	id, flaps := Digest(w.Cluster, cmp.Or(w.Ref.UID, w.Key), f.Trigger), 0
 	switch src, last := w.Source, w.Last; {
 	case last != nil:
 		// The same trigger can come back, as when an ignore rule is lifted from a pod that still fails.
 		id = Digest(id, last.ID)
-		if now.Sub(last.At) < flapWindow {
+		if now.Sub(last.At) < limits.FlapWindow {
 			flaps = last.Flaps + 1
 		}
 	case f.FirstSight || !f.At.After(src.Began) || !now.After(src.Began):
@@ -127,6 +139,10 @@ func (w *Workload) OpenIncident(f *incident.Failure, now time.Time, flapWindow t
 	}
 	w.Open = incident.Open(id, w.About(), w.Count.Live, now)
 	w.Open.Flaps = flaps
+	// A failure of another revision is other trouble.
+	if last := w.Last; last != nil && last.Recovery != nil && last.Recovery.Revision == w.CurrentRevision() {
+		w.Open.Return(last.Recovery.Rhythm, now.Sub(last.At), now.Sub(last.At)+last.Recovery.WellFor, limits)
+	}
 }
 
 // AddVerdict keeps a decision for "crashfeed why", unless it is there already.

@@ -16,6 +16,8 @@ const (
 	killLag = 10 * time.Second
 	// repeatedKills is the count from which a Killing Event also explains later ends on first sight.
 	repeatedKills = 3
+	// quickLoop is the longest run whose kill may have lost its Event. The kubelet lets one through every five minutes.
+	quickLoop = 15 * time.Minute
 )
 
 // killKind is why the kubelet killed a container.
@@ -118,7 +120,7 @@ func (h *History) CauseByPattern(x *End) event.Cause {
 	if last := h.LastKill; last != nil {
 		ran, timed := x.RunTime()
 		// Probes fire on a period, so two kills of one kind can lie a period or so apart in run time.
-		alike := timed && x.ExitCode == last.ExitCode && (ran-last.RunTime).Abs() <= max(last.RunTime/4, 12*time.Second)
+		alike := timed && ran <= quickLoop && x.ExitCode == last.ExitCode && (ran-last.RunTime).Abs() <= max(last.RunTime/4, 12*time.Second)
 		if alike {
 			return last.Cause
 		}
@@ -152,7 +154,9 @@ func (h *History) TakePending(cause event.Cause, quickExits int) *End {
 	if h.CleanExits++; x.ExitCode != 0 || x.Unrecorded || x.Routine != "" {
 		h.CleanExits = 0
 	}
-	if cause == event.LivenessProbeFailed || cause == event.StartupProbeFailed || cause == event.HookFailed {
+	if ran, timed := x.RunTime(); timed && ran > quickLoop {
+		h.LastKill = nil // Whatever loop there was is over.
+	} else if cause == event.LivenessProbeFailed || cause == event.StartupProbeFailed || cause == event.HookFailed {
 		h.rememberKill(x, cause)
 	}
 	return x

@@ -139,6 +139,7 @@ func (p *Pod) UpdateStatus(deleted bool, now time.Time) {
 		}
 	}
 	p.takeFlags()
+	p.noteTrial(now)
 	if !p.WasReady && !p.FirstSight && (p.Is(IsReady) || f.Phase == "Succeeded" && f.DeleteBy.IsZero()) {
 		w.EndHandover()
 	}

@@ -104,7 +104,8 @@ type Workload struct {
 
 	Open *incident.Incident `json:"open,omitempty"`
 	Last *EndedIncident     `json:"last,omitempty"`
-	// BadRevisions never recovered.
+	// Trials say how its latest revisions have run. BadRevisions failed before they had run well, and never recovered.
+	Trials       []Trial          `json:"trials,omitempty"`
 	BadRevisions []string         `json:"badRevisions,omitempty"`
 	Verdicts     []record.Verdict `json:"verdicts,omitempty"`
 

@@ -12,6 +12,7 @@ func (w *Workload) Update(s *snapshot.Snapshot, spec *snapshot.Workload, replace
 	if replaced {
 		w.LastSuccess, w.BadRevisions, w.Spec, w.SpecUnlisted = time.Time{}, nil, nil, false
 		w.Runs, w.Downtime, w.Since.Lacking = nil, nil, time.Time{}
+		w.Trials = nil
 	}
 
 	w.Deleted = s.Deleted || w.Deleted && w.Ref.UID == spec.Workload.UID

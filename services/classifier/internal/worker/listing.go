@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -45,6 +46,10 @@ func (w *worker) unlist(ctx context.Context, key string) error {
 
 // listWaiting lists some of what waits, and says so if the bucket is still full.
 func (w *worker) listWaiting(ctx context.Context) error {
+	if len(w.outbox) == 0 {
+		maps.Copy(w.unlisted, w.standings)
+		clear(w.standings)
+	}
 	tried := 0
 	for key, ev := range w.unlisted {
 		if err := w.list(ctx, ev); err != nil {
@@ -108,22 +113,27 @@ func (w *worker) readListed(ctx context.Context, visit func(key string, entry li
 
 // reconcileListed repairs the bucket after it was lost or full, or after a worker died or woke late while writing it.
 func (w *worker) reconcileListed(ctx context.Context, open []event.Event) error {
-	eventIDs := map[string]string{}
-	if err := w.readListed(ctx, func(key string, entry listed) { eventIDs[key] = entry.event.ID }); err != nil {
+	versions := map[string]string{}
+	if err := w.readListed(ctx, func(key string, entry listed) { versions[key] = versionOf(entry.event) }); err != nil {
 		return err
 	}
 	for _, ev := range open {
 		key := bus.IncidentKey(w.partition, ev.Incident.ID)
-		if _, waits := w.unlisted[key]; eventIDs[key] != ev.ID && !waits {
+		if _, waits := w.unlisted[key]; versions[key] != versionOf(ev) && !waits {
 			w.unlisted[key] = ev
 		}
-		delete(eventIDs, key)
+		delete(versions, key)
 	}
-	for key := range eventIDs {
+	for key := range versions {
 		if err := w.unlist(ctx, key); err != nil {
 			return err
 		}
 		w.task.Advance()
 	}
 	return w.listWaiting(ctx)
+}
+
+// versionOf differs for two entries of one incident that would lead a sink to decide otherwise.
+func versionOf(ev event.Event) string {
+	return fmt.Sprint(ev.ID, " ", ev.Incident.RecoveringSince.IsZero(), " ", ev.Incident.FailedSeconds)
 }

@@ -51,6 +51,9 @@ type outgoing struct {
 }
 
 func (w *worker) enqueue(ev event.Event, from origin) {
+	if ev.Incident != nil {
+		delete(w.standings, bus.IncidentKey(w.partition, ev.Incident.ID))
+	}
 	w.progress.Serial++
 	from.Serial = w.progress.Serial
 	w.outbox = append(w.outbox, outgoing{Origin: from, Event: ev})

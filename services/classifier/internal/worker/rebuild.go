@@ -139,7 +139,8 @@ func (w *worker) recall(ctx context.Context, events jetstream.Stream, last lastE
 	err = w.readListed(ctx, func(_ string, entry listed) {
 		begin()
 		w.engine.Recall(entry.event)
-		if !entry.at.Before(last.at) && (last.Serial > 0 || !pastLimits(events.CachedInfo(), entry.at)) {
+		// An entry that was brought up to date may be far younger than its event.
+		if entry.event.Incident.AsOf.IsZero() && !entry.at.Before(last.at) && (last.Serial > 0 || !pastLimits(events.CachedInfo(), entry.at)) {
 			newer[entry.event.Incident.ID] = entry
 		}
 	})

@@ -71,7 +71,7 @@ func Work(ctx context.Context, shared *Shared, partition int, report func(error)
 // attempt loads the partition and classifies it until something fails. It returns that failure only if the next attempt
 // should wait longer than this one did.
 func (o *owner) attempt(ctx context.Context, report func(error)) error {
-	w := &worker{owner: o, unlisted: map[string]event.Event{}, dropNewest: map[string]time.Time{}}
+	w := &worker{owner: o, unlisted: map[string]event.Event{}, standings: map[string]event.Event{}, dropNewest: map[string]time.Time{}}
 	o.task.Begin()
 	err := o.recovering(func() error { return w.run(ctx, func() { report(nil) }) })
 	if ctx.Err() != nil {

@@ -54,6 +54,8 @@ type worker struct {
 
 	// unlisted holds, by key, the open incidents that the bucket has yet to take.
 	unlisted map[string]event.Event
+	// standings join unlisted once what they tell of is committed.
+	standings map[string]event.Event
 	// loadedNewest holds the keys of store.Newest at the load, and dropNewest says when each record may go.
 	loadedNewest []string
 	dropNewest   map[string]time.Time
@@ -249,6 +251,11 @@ func (w *worker) step(ctx context.Context, msg jetstream.Msg, meta *jetstream.Ms
 	for _, ev := range w.Step(w.engine, s) {
 		if w.rebuild == nil {
 			w.enqueue(ev, origin{Stream: w.next.Stream, Sequence: sequence})
+		}
+	}
+	if w.rebuild == nil {
+		for _, ev := range w.engine.Standings() {
+			w.standings[bus.IncidentKey(w.partition, ev.Incident.ID)] = ev
 		}
 	}
 }

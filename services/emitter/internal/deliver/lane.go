@@ -88,6 +88,9 @@ func (s *Service) runLane(ctx context.Context, to Sink, id cursor.ID, reading fu
 
 	var background sync.WaitGroup
 	background.Go(func() { l.keepReconciling(ctx) })
+	if l.router.WantsStandings() {
+		background.Go(func() { l.followStandings(ctx) })
+	}
 	background.Go(func() { l.serveResends(ctx) })
 	background.Go(func() { l.watchRoomAndRecovery(ctx) })
 	err = l.reader.Follow(ctx, func() { reading(l.reader) })

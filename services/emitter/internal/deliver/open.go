@@ -4,16 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 )
 
 // keepList is how long the list of open incidents stays in memory for the next lane.
 const keepList = 10 * time.Second
+
+// watchLife is how long one watch on the open incidents lasts.
+const watchLife = 5 * time.Minute
 
 // openList lets lanes share one reading of the open incidents.
 type openList struct {
@@ -71,4 +76,34 @@ func (s *Service) listOpen(ctx context.Context) (list route.Listing, err error) 
 		list.WholeSince = bucket.CachedInfo().Created
 	}
 	return list, nil
+}
+
+// followStandings tells the router how open incidents stand between their events.
+func (l *lane) followStandings(ctx context.Context) {
+	refresh := func(batch []eventstream.Listed) error {
+		batch = slices.DeleteFunc(batch, func(open eventstream.Listed) bool {
+			return open.Event.Incident.AsOf.IsZero() || !l.owns(open.Partition)
+		})
+		if len(batch) == 0 {
+			return nil
+		}
+		// The router knows an incident only once it has been offered its event.
+		if err := l.reader.AwaitEnd(ctx); err != nil {
+			return err
+		}
+		l.update(func(now time.Time) {
+			for _, open := range batch {
+				l.router.Refresh(open.Event, now)
+			}
+		})
+		return nil
+	}
+	await.Every(ctx, reconnectPoll, func() {
+		// A watch says nothing when its bucket is made anew, so none is kept for long.
+		watching, cancel := context.WithTimeout(ctx, watchLife)
+		defer cancel()
+		if err := eventstream.FollowIncidents(watching, l.incidents, refresh); err != nil {
+			l.log.Debug("could not follow the open incidents", "sink", l.Config.Name, "error", err)
+		}
+	})
 }

@@ -197,7 +197,7 @@ func recoveryMessage(incident *event.Incident, cause event.Cause) string {
 		s += " from " + string(cause)
 	}
 	if !incident.OpenedAt.IsZero() && incident.ResolvedAt.After(incident.OpenedAt) {
-		s += fmt.Sprintf(" after %s", incident.ResolvedAt.Sub(incident.OpenedAt).Round(time.Second))
+		s += fmt.Sprintf(" after %s", incident.ResolvedAt.Sub(incident.Began()).Round(time.Second))
 	}
 	return fitted(s + ".")
 }

@@ -112,7 +112,9 @@ func TemplateData(news News, m Message) policy.TemplateData {
 	if in.Diagnosis != nil {
 		data.Diagnosis = *in.Diagnosis
 	}
-	if i := slices.IndexFunc(in.Failures, func(f event.Failure) bool { return f.Cause == in.Cause }); i >= 0 {
+	if in.Latest.Cause != "" {
+		data.Pod, data.Container = in.Latest.Pod, in.Latest.Container
+	} else if i := slices.IndexFunc(in.Failures, func(f event.Failure) bool { return f.Cause == in.Cause }); i >= 0 {
 		data.Pod, data.Container = in.Failures[i].Pod, in.Failures[i].Container
 	}
 	if data.Pod == "" && len(in.Pods.Examples) > 0 {

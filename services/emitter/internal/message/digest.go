@@ -118,6 +118,9 @@ func groupEvents(events []event.Event) []*group {
 	for _, e := range latest(events) {
 		about := e.About()
 		state, severity := classify(e)
+		if e.Incident != nil {
+			about.Cause = e.Incident.LatestCause()
+		}
 		key := groupKey{state: state, cluster: about.Cluster, cause: about.Cause}
 		if e.Incident != nil {
 			key.verdict = verdict(about, e.Incident.Diagnosis)

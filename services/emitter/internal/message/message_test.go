@@ -61,7 +61,7 @@ func TestWording(t *testing.T) {
 		`shop/checkout OOMKilled · prod-eu1 · 0/6 ready · critical
 Container app was OOM-killed. 9 crashes since Mar 4 03:02 UTC.
 The memory limit is 256Mi.
-Began 2m after revision 42: image 1.8.3 → 1.9.0, memory limit 512Mi → 256Mi, args --auth added. No pod of revision 41 is failing.
+Began 2m after revision 42: image 1.8.3 → 1.9.0, memory limit 512Mi → 256Mi, args --auth added. Revision 41 ran well.
 Last log: loading catalog cache (412000 items)
 Next: kubectl -n shop rollout undo deploy/checkout · kubectl -n shop logs checkout-7d9f-x2k -c app --previous`: checkout(event.TypeOpened),
 

@@ -51,8 +51,10 @@ func builtIn(news News) Message {
 	}
 	m := openMessage(e.Incident)
 	switch {
+	case e.Incident.Recurring && !news.Escalates:
+		m.Title = "Keeps coming back: " + m.Title
 	case !remindAt.IsZero():
-		m.Title = "Still failing" + after(e.Incident.OpenedAt, remindAt) + ": " + m.Title
+		m.Title = "Still failing" + after(e.Incident.Began(), remindAt) + ": " + m.Title
 	case news.First:
 	case news.Escalates && isDownAgain(e.Incident):
 		m.Title = "Down again: " + m.Title
@@ -94,7 +96,9 @@ func Topic(in *event.Incident) Message {
 }
 
 func openTitle(in *event.Incident) string {
-	return headline(in.About, extent(in), string(in.Severity), reasonOf(in))
+	about := in.About
+	about.Cause = in.LatestCause()
+	return headline(about, extent(in), string(in.Severity), reasonOf(in))
 }
 
 func extent(in *event.Incident) string {
@@ -110,7 +114,7 @@ func extent(in *event.Incident) string {
 func openMessage(in *event.Incident) Message {
 	m := Message{Title: openTitle(in), Severity: cmp.Or(in.Severity, event.Warning), Log: logLine(in.Evidence)}
 	change := in.Evidence.Change
-	m.Lines = []string{DiagnosisLine(in.About, in.Diagnosis), downAgainLine(in), why(in), in.Evidence.Hint, changeLine(change, in.OpenedAt), circumstances(in)}
+	m.Lines = []string{DiagnosisLine(in.About, in.Diagnosis), downAgainLine(in), why(in), in.Evidence.Hint, changeLine(change, in.Began()), circumstances(in)}
 	m.Lines = append(m.Lines, otherParts(in)...)
 	if len(in.Affected) > 0 {
 		m.Lines = append(m.Lines, "Workloads on it: "+list(in.Affected)+".")
@@ -134,7 +138,7 @@ func why(in *event.Incident) string {
 func circumstances(in *event.Incident) string {
 	var parts, others []string
 	for _, cause := range in.Causes {
-		if cause != in.Cause {
+		if cause != in.LatestCause() {
 			others = append(others, string(cause))
 		}
 	}
@@ -144,7 +148,9 @@ func circumstances(in *event.Incident) string {
 	if in.CausedBy != nil {
 		parts = append(parts, fmt.Sprintf("Caused by the loss of node %s.", in.CausedBy.Name))
 	}
-	if in.Flaps > 0 {
+	if in.Recurring {
+		parts = append(parts, "It keeps coming back, so this incident stays open until that has stopped.")
+	} else if in.Flaps > 0 {
 		parts = append(parts, fmt.Sprintf("Flapping: %d incidents in a row.", in.Flaps+1))
 	}
 	if in.Preexisting {
@@ -175,13 +181,13 @@ func otherParts(in *event.Incident) []string {
 	return lines
 }
 
-func changeLine(c *event.Change, openedAt time.Time) string {
+func changeLine(c *event.Change, began time.Time) string {
 	if c == nil {
 		return ""
 	}
 	line := "Changed in revision " + c.Revision
-	if !c.At.IsZero() && !openedAt.Before(c.At) {
-		line = fmt.Sprintf("Began %s after revision %s", span(openedAt.Sub(c.At)), c.Revision)
+	if !c.At.IsZero() && !began.Before(c.At) {
+		line = fmt.Sprintf("Began %s after revision %s", span(began.Sub(c.At)), c.Revision)
 	}
 	manyContainers := slices.ContainsFunc(c.Fields, func(f event.FieldChange) bool { return f.Container != c.Fields[0].Container })
 	fields := make([]string, len(c.Fields))
@@ -193,9 +199,9 @@ func changeLine(c *event.Change, openedAt time.Time) string {
 	}
 	line = joinSet(": ", line, list(fields)) + "."
 	if c.OnlyNewRevisionFailing && c.PreviousRevision != "" {
-		line += fmt.Sprintf(" No pod of revision %s is failing.", c.PreviousRevision)
+		line += fmt.Sprintf(" Revision %s ran well.", c.PreviousRevision)
 	}
-	return line
+	return joinSet(" ", line, c.Advice)
 }
 
 func fieldChange(f event.FieldChange) string {
@@ -221,12 +227,12 @@ func resolvedTitle(in *event.Incident) string {
 	if in.Resolution == event.Unwatched {
 		how = "no longer watched"
 	}
-	outcome := subject(in.About) + " " + how + after(in.OpenedAt, in.ResolvedAt)
+	outcome := subject(in.About) + " " + how + after(in.Began(), in.ResolvedAt)
 	ready := ""
 	if in.Resolution == event.Recovered && len(in.Affected) == 0 && in.Pods.Ready > 0 {
 		ready = extent(in)
 	}
-	return joinSet(separator, outcome, in.Cluster, ready, "was "+string(in.Cause))
+	return joinSet(separator, outcome, in.Cluster, ready, "was "+string(in.LatestCause()))
 }
 
 var resolutionLines = map[event.Resolution]string{

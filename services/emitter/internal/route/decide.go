@@ -62,7 +62,7 @@ func (r *Router) next(t *tracker, now time.Time) step {
 	}
 	head := t.queue[0]
 	// An announcement that fell due before the end, while we were away or the sink was, is still owed.
-	if head.resolves() && !head.resend && t.Sent == 0 && t.owed() {
+	if head.resolves() && !head.resend && t.Sent == 0 && t.owed() && !r.endedTooSoon(head.Event.Incident) {
 		if late := r.step(t, catchUp, r.latestOf(t, head.At, now), now); late.sends() {
 			return late
 		}
@@ -105,7 +105,7 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 		return step{item: latest, decision: wait}
 	}
 	latest.letter = ""
-	if r.sink.RemindEvery > 0 {
+	if r.sink.RemindEvery > 0 && !t.wellJustNow(latest) {
 		due := t.SentAt.Add(r.sink.RemindEvery)
 		if !due.After(now) {
 			remind := r.step(t, reminder, latest, now)
@@ -129,6 +129,7 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 
 // step is the only way from an event to a message. It cuts the event down to what the sink may see today, and judges that.
 func (r *Router) step(t *tracker, why purpose, item Item, now time.Time) step {
+	item = r.upToDate(t, why, item)
 	view, unrouted := r.filter.Select(item.Event)
 	s := step{purpose: why, item: item.as(view)}
 	switch {
@@ -160,10 +161,9 @@ func (r *Router) judge(t *tracker, s step, now time.Time) decision {
 	if muted := r.silenced(item, now); !muted.sends() || incident == nil {
 		return muted
 	}
-	due := t.Since.Add(r.sink.For)
-	switch {
-	case r.sink.For > 0 && t.Sent == 0 && item.At.Before(due):
-		return decision{outcome: client.Held, reason: fmt.Sprintf("for: %s holds it until %s", r.sink.For, due.UTC().Format(time.RFC3339)), until: due}
+	switch held := r.heldFor(t, item); {
+	case !held.sends():
+		return held
 	case old && r.traits.SharedPages:
 		return decision{outcome: client.Held, reason: "it was failing before crashfeed was installed, so it shares one page with the others that were", shared: true}
 	case s.purpose == reminder:

@@ -185,8 +185,13 @@ func newsOf(in *event.Incident) string {
 		if d := part.Diagnosis; d != nil {
 			words = append(words, fmt.Sprint(d.Reason, d.Culprit, d.Detail))
 		}
+		if c := part.Evidence.Change; c != nil && (c.Undo != "" || c.Advice != "") {
+			words = append(words, c.Undo+c.Advice)
+		}
 		for _, f := range part.Failures {
-			words = append(words, string(f.Cause)+"/"+f.Container)
+			if words = append(words, string(f.Cause)+"/"+f.Container); f.Crashed {
+				words = append(words, f.Summary)
+			}
 		}
 	}
 	slices.Sort(words)

@@ -47,6 +47,8 @@ type tracker struct {
 	// noted is the last reason given for not sending Latest, and mutedBy names the silences that it waits for.
 	noted   string
 	mutedBy []string
+	// standing is the incident as the list of open ones last had it.
+	standing *event.Incident
 	// missingSince is when the list of open incidents was first found to lack it.
 	missingSince time.Time
 
@@ -123,7 +125,7 @@ func (t *tracker) settle(now time.Time) {
 // record returns what to store, without an ended incident's last event unless a resend may need it.
 func (t *tracker) record() Page {
 	if t.Latest != nil && t.Latest.Type == event.TypeResolved && (t.DiedAt.IsZero() || t.Sent >= t.Version) {
-		t.Latest, t.Handle = nil, ""
+		t.Latest, t.Handle, t.standing = nil, "", nil
 	}
 	page := t.Page
 	if t.group != nil {

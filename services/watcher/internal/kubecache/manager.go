@@ -7,22 +7,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
-)
-
-// The marks that Helm, Argo CD and Flux put on what they deploy.
-const (
-	helmRelease   = "meta.helm.sh/release-name"
-	helmNamespace = "meta.helm.sh/release-namespace"
-	argoTracking  = "argocd.argoproj.io/tracking-id"
-	argoInstance  = "argocd.argoproj.io/instance"
-	fluxKustomize = "kustomize.toolkit.fluxcd.io/name"
-	fluxHelm      = "helm.toolkit.fluxcd.io/name"
 )
 
 // IsManagerMark reports whether an annotation says what deploys an object.
 func IsManagerMark(key string) bool {
-	return key == helmRelease || key == helmNamespace || key == argoTracking
+	return key == platform.HelmReleaseAnnotation || key == platform.HelmNamespaceAnnotation || key == platform.ArgoCDAnnotation
 }
 
 // WritesTemplate reports whether a field manager owns some of an object's pod template.
@@ -33,7 +24,8 @@ func WritesTemplate(entry *metav1.ManagedFieldsEntry) bool {
 // managerOf says what deploys an object. Helm's annotations outlive a change by hand, so only managedFields tell who wrote last.
 func managerOf(m *metav1.ObjectMeta) snapshot.Manager {
 	var last snapshot.Manager
-	argo, flux := m.Annotations[argoTracking]+m.Labels[argoInstance] != "", m.Labels[fluxKustomize]+m.Labels[fluxHelm] != ""
+	argo := m.Annotations[platform.ArgoCDAnnotation]+m.Labels[platform.ArgoCDLabel] != ""
+	flux := m.Labels[platform.FluxKustomizationLabel]+m.Labels[platform.FluxHelmReleaseLabel] != ""
 	for i := range m.ManagedFields {
 		entry := &m.ManagedFields[i]
 		if !WritesTemplate(entry) {
@@ -48,7 +40,7 @@ func managerOf(m *metav1.ObjectMeta) snapshot.Manager {
 	}
 	// The names go into a command, where anything else might pass for a flag.
 	valid := func(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
-	switch release, namespace := m.Annotations[helmRelease], m.Annotations[helmNamespace]; {
+	switch release, namespace := m.Annotations[platform.HelmReleaseAnnotation], m.Annotations[platform.HelmNamespaceAnnotation]; {
 	case argo:
 		return snapshot.Manager{Tool: snapshot.ArgoCD}
 	case flux:

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -19,13 +20,13 @@ func TestWhoDeploysAWorkload(t *testing.T) {
 		return metav1.ManagedFieldsEntry{Manager: manager, Time: &metav1.Time{Time: epoch.Add(after)}, FieldsV1: fields}
 	}
 	release := func(entries ...metav1.ManagedFieldsEntry) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Annotations: map[string]string{helmRelease: "site", helmNamespace: "shop"}, ManagedFields: entries}
+		return metav1.ObjectMeta{Annotations: map[string]string{platform.HelmReleaseAnnotation: "site", platform.HelmNamespaceAnnotation: "shop"}, ManagedFields: entries}
 	}
 	by := func(writer snapshot.Tool, after time.Duration) snapshot.Manager {
 		return snapshot.Manager{Tool: snapshot.Helm, Release: "site", ReleaseNamespace: "shop", Writer: writer, WrittenAt: epoch.Add(after)}
 	}
 	helm, underFlux := wrote("helm", "template", 0), release()
-	underFlux.Labels = map[string]string{fluxHelm: "site"}
+	underFlux.Labels = map[string]string{platform.FluxHelmReleaseLabel: "site"}
 	for name, c := range map[string]struct {
 		meta metav1.ObjectMeta
 		want snapshot.Manager
@@ -36,9 +37,9 @@ func TestWhoDeploysAWorkload(t *testing.T) {
 		"in the same second":    {release(wrote("kubectl-set", "template", 0), helm), by(snapshot.Kubectl, 0)},
 		"scaled by hand":        {release(helm, wrote("kubectl-edit", "replicas", time.Hour)), by(snapshot.Helm, 0)},
 		"a release under Flux":  {underFlux, snapshot.Manager{Tool: snapshot.Flux}},
-		"Argo CD's annotation":  {metav1.ObjectMeta{Annotations: map[string]string{argoTracking: "a:apps/Deployment:shop/web"}}, snapshot.Manager{Tool: snapshot.ArgoCD}},
+		"Argo CD's annotation":  {metav1.ObjectMeta{Annotations: map[string]string{platform.ArgoCDAnnotation: "a:apps/Deployment:shop/web"}}, snapshot.Manager{Tool: snapshot.ArgoCD}},
 		"Argo CD's writes":      {release(wrote("argocd-controller", "template", 0)), snapshot.Manager{Tool: snapshot.ArgoCD}},
-		"a name that is a flag": {meta: metav1.ObjectMeta{Annotations: map[string]string{helmRelease: "--force"}}},
+		"a name that is a flag": {meta: metav1.ObjectMeta{Annotations: map[string]string{platform.HelmReleaseAnnotation: "--force"}}},
 	} {
 		if got := managerOf(&c.meta); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)

@@ -39,7 +39,7 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	if change := evidence.Change; change != nil {
 		title := fmt.Sprintf("Change from revision %s to %s", change.PreviousRevision, change.Revision)
 		if change.OnlyNewRevisionFailing {
-			title += " (only the new one fails)"
+			title += " (which is to blame)"
 		}
 		render.Section(p, title, change.Fields, []render.Column[event.FieldChange]{
 			{Title: "CONTAINER", Text: func(f event.FieldChange) string { return render.OrNone(f.Container) }},
@@ -89,6 +89,12 @@ func incidentFields(i event.Incident) []render.Field {
 		{Name: "Affected", Value: strings.Join(i.Affected, ", ")},
 		{Name: "Fingerprint", Value: i.Evidence.Fingerprint},
 		{Name: "Hint", Value: i.Evidence.Hint},
+	}
+	if change := i.Evidence.Change; change != nil {
+		fields = append(fields, render.Field{Name: "Advice", Value: change.Advice})
+	}
+	if i.Recurring {
+		fields = append(fields, render.Field{Name: "Recurring", Value: "it keeps coming back, so the incident ends only when that has stopped"})
 	}
 	if i.Resolution == event.Unwatched {
 		fields = append(fields, render.Field{Name: "Unwatched", Value: "crashfeed stopped watching it, so it may still be failing"})

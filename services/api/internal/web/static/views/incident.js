@@ -30,9 +30,14 @@ function memberOf(incident, labelSelector) {
   return h('p.member-of', { 'data-tone': toneOf(incident) }, h('strong', 'Part of an outage:'), h('a', { href: outageLink(id, labelSelector) }, title));
 }
 
+// A failure that counts only once it has lasted began before its incident opened.
+function began({ openedAt, failures = [] }) {
+  return Math.min(new Date(openedAt), ...failures.filter((f) => f.at && !f.crashed).map((f) => new Date(f.at)));
+}
+
 function change(c) {
   return card('What changed', [
-    h('p.pad', `Revision ${c.previousRevision} → ${c.revision}`, c.at && [', ', when(c.at)], '. ', c.onlyNewRevisionFailing && 'Only the new revision fails.'),
+    h('p.pad', `Revision ${c.previousRevision} → ${c.revision}`, c.at && [', ', when(c.at)], '. ', c.onlyNewRevisionFailing && `Revision ${c.previousRevision} ran well.`),
     c.fields && table(c.fields, {
       Field: (f) => [f.field, f.container && h('span.muted', ` of ${f.container}`)],
       Before: (f) => (f.from ? h('code.before', f.from) : '–'),
@@ -103,10 +108,11 @@ function details(incident, labelSelector) {
     Owners: incident.owners?.map(ref).join(', '),
     'Caused by': incident.causedBy && h('a', { href: link('incidents', { workload: kindAndName(incident.causedBy) }) }, ref(incident.causedBy)),
     Opened: incident.openedAt && [clock(incident.openedAt), h('span.muted', ' · ', when(incident.openedAt)), incident.preexisting && ' (already failing when first seen)'],
-    Lasted: incident.resolvedAt && incident.openedAt && duration((new Date(incident.resolvedAt) - new Date(incident.openedAt)) / 1000),
+    Lasted: incident.resolvedAt && incident.openedAt && duration((new Date(incident.resolvedAt) - began(incident)) / 1000),
     Pods: pods.total > 0 && `${pods.ready} of ${pods.total} ready, ${pods.failing} failing`,
     Crashes: incident.crashCount > 0 && incident.crashCount.toLocaleString(),
     Causes: incident.causes?.length > 1 && incident.causes.join(', '),
+    Recurring: incident.recurring && 'It keeps coming back, so the incident ends only when that has stopped',
     Flaps: incident.flaps > 0 && incident.flaps,
     'Down again': incident.downAgain > 0 && count(incident.downAgain, 'time'),
     Affected: incident.affected?.join(', '),
@@ -129,12 +135,14 @@ function draw(incident, labelSelector) {
   const undo = evidence.change?.onlyNewRevisionFailing && evidence.change.undo;
   // After the end, a rollback would undo whatever mended it.
   const commands = incident.state === 'resolved' ? [] : [...new Set([undo, ...evidence.commands ?? []])].filter(Boolean);
+  const advice = [evidence.hint, evidence.change?.advice].filter(Boolean);
   return [
     head(incident, labelSelector),
     incident.outage && memberOf(incident, labelSelector),
     h('div.columns',
       h('div.stack',
-        (evidence.hint || commands.length > 0) && card('What to do', h('div.pad.steps', evidence.hint && h('p', evidence.hint), commands.map(command))),
+        advice.length + commands.length > 0 && card(incident.state === 'resolved' ? 'What was seen' : 'What to do',
+          h('div.pad.steps', advice.map((text) => h('p', text)), commands.map(command))),
         incident.parts && parts(incident),
         evidence.change && change(evidence.change),
         (evidence.log || evidence.logLine) && logTail(evidence),
