@@ -32,6 +32,9 @@ func afterRuns(runs []time.Duration) string {
 	if len(runs) == 0 {
 		return ""
 	}
+	if slices.Max(runs) < time.Second {
+		return " (within a second)"
+	}
 	lengths := make([]string, len(runs))
 	for i, run := range runs {
 		lengths[i] = run.Round(time.Second).String()
