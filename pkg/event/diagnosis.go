@@ -1,5 +1,7 @@
 package event
 
+import "time"
+
 // Diagnosis says why a workload fails, and what to go and fix. It rests on what was observed, and is never a guess.
 type Diagnosis struct {
 	Reason Reason `json:"reason"`
@@ -16,8 +18,10 @@ type Diagnosis struct {
 	Image string `json:"image,omitempty"`
 	// Node is the first by name of the nodes that turn the pod away, for TaintNotTolerated and NodeCordoned.
 	Node string `json:"node,omitempty"`
-	// Zone is the node's, for NodeDown.
-	Zone string `json:"zone,omitempty"`
+	// Zone is the node's, for NodeDown. LostAt comes with it, and is when the node stopped being ready.
+	// That can be long before its incident opened, if crashfeed was not yet watching.
+	Zone   string    `json:"zone,omitempty"`
+	LostAt time.Time `json:"lostAt,omitzero"`
 }
 
 // WithoutLogs returns the diagnosis in the form that may go where logs may not. Of one that came from a log, that is

@@ -65,7 +65,7 @@ func (x *Index) confirmed(e *entry) bool {
 		return peer.self != e.self && peer.overlaps(e) && (e.target.Kind != event.KindZone || lostTogether(e, peer))
 	}
 	for _, peer := range peers[at+1:] {
-		if peer.start >= e.end {
+		if peer.lost >= e.end {
 			break
 		}
 		if confirms(peer) {
@@ -93,5 +93,5 @@ func (x *Index) qualified(e *entry) Root {
 }
 
 func lostTogether(a, b *entry) bool {
-	return max(a.start-b.start, b.start-a.start) <= zoneWindow.Milliseconds()
+	return max(a.lost-b.lost, b.lost-a.lost) <= zoneWindow.Milliseconds()
 }

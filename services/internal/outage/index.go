@@ -32,6 +32,8 @@ type entry struct {
 	suspects bool
 	// It lasts from start up to end, in milliseconds.
 	start, end int64
+	// lost is when a node that suspects its zone was lost, and else start. It orders a zone's list.
+	lost int64
 	// These sum up the entries that suspect the same, up to this one: which ends last, and which began the latest series of lost nodes.
 	longest, firstLost *entry
 }
@@ -55,7 +57,11 @@ func earlier(a, b *entry) int { return byOpening(a.Incident, b.Incident) }
 func (e *entry) overlaps(other *entry) bool { return e.start < other.end && other.start < e.end }
 
 func (l lists) position(key Root, e *entry) int {
-	i, _ := slices.BinarySearchFunc(l[key], e, earlier)
+	order := earlier
+	if key.Kind == event.KindZone {
+		order = func(a, b *entry) int { return cmp.Or(cmp.Compare(a.lost, b.lost), earlier(a, b)) }
+	}
+	i, _ := slices.BinarySearchFunc(l[key], e, order)
 	return i
 }
 
@@ -83,6 +89,9 @@ func (x *Index) Put(inc *event.Incident) {
 	}
 	if root, ok := suspected(inc); ok && e.target == e.self {
 		e.target, e.suspects = root, true
+	}
+	if e.lost = e.start; e.suspects && e.target.Kind == event.KindZone && !inc.Diagnosis.LostAt.IsZero() {
+		e.lost = min(e.start, inc.Diagnosis.LostAt.UnixMilli())
 	}
 	x.byID[inc.ID], x.found = e, nil
 	x.own.add(e.self, e)

@@ -61,6 +61,10 @@ func tainted(node, key string) option {
 
 func lostIn(zone string) option { return own(event.Diagnosis{Reason: event.NodeDown, Zone: zone}) }
 
+func lostAt(second int) option {
+	return func(inc *event.Incident) { inc.Diagnosis.LostAt = epoch.Add(time.Duration(second) * time.Second) }
+}
+
 func in(cluster string) option { return func(inc *event.Incident) { inc.Cluster = cluster } }
 
 func until(second int) option {
@@ -142,6 +146,10 @@ func TestGroups(t *testing.T) {
 			all{incident("n1", 0, lostIn("a")), incident("n2", 300, lostIn("a")), incident("a/x", 301, blames("Node", "", "n2")), incident("other", 0, lostIn("b")),
 				incident("late", 601, lostIn("a")), incident("a/y", 602, blames("Node", "", "late")), incident("n8", 2000, lostIn("a")), incident("n9", 2001, lostIn("a"))},
 			"Zone a: n1 n2 a/x<n2\nNode late: late a/y<late\nZone a: n8 n9",
+		},
+		"nodes that were lost before anyone looked": {
+			all{incident("n1", 0, lostIn("a"), lostAt(-3600)), incident("n2", 0, lostIn("a"), lostAt(-86400)), incident("n3", 0, lostIn("a"), lostAt(-3500))},
+			"Zone a: n1 n3",
 		},
 		"an incident that says nothing": {all{{}}, ""},
 	} {

@@ -24,7 +24,7 @@ func tangle(r *rand.Rand, family string) []*event.Incident {
 			blames("Endpoint", "", "localhost:1"), blames("Endpoint", "", ""),
 		}[r.IntN(12)]}
 		if r.IntN(5) == 0 {
-			id, options = pick("n", 4), []option{lostIn(pick("", 2))}
+			id, options = pick("n", 4), []option{lostIn(pick("", 2)), lostAt(start - 200*r.IntN(3))}
 		}
 		if r.IntN(2) == 0 {
 			options = append(options, until(start+40*r.IntN(10)))

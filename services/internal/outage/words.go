@@ -55,6 +55,8 @@ func (o *Outage) Why() string {
 	d := cmp.Or(lead.Diagnosis, &event.Diagnosis{})
 	own := lead == o.RootIncident()
 	switch {
+	case own && strings.HasPrefix(d.Summary, o.Root.String()+" "):
+		return d.Summary
 	case own:
 		return sentences(o.Root.String()+condition(lead), cmp.Or(d.Summary, lead.Summary))
 	case o.Root.Kind == event.KindZone:

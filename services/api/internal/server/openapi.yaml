@@ -442,6 +442,7 @@ components:
         image: {type: string, description: "For UnhandledError: the container's image."}
         node: {type: string, description: 'For TaintNotTolerated and NodeCordoned: the first by name of the nodes that turn the pod away.'}
         zone: {type: string, description: "For NodeDown: the node's zone."}
+        lostAt: {type: string, format: date-time, description: 'With zone: when the node stopped being ready.'}
     Culprit:
       type: object
       required: [kind]

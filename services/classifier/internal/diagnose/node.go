@@ -37,7 +37,9 @@ func downNode(name string, fault *snapshot.NodeFault, lead string) *Result {
 		part, what = "network", "has no pod network. Check the network plugin's pod on it."
 	}
 	r := found(event.NodeDown, nodeNamed(name), part, lead+"Node "+name+" "+what, on(nodeNamed(name), "describe"), podsOn(name))
-	r.Zone = fault.Zone
+	if fault.Zone != "" {
+		r.Zone, r.LostAt = fault.Zone, fault.Ready.Since
+	}
 	return r
 }
 
