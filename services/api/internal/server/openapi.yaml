@@ -521,6 +521,7 @@ components:
       properties:
         log: {type: string}
         logLine: {type: string}
+        logPending: {type: boolean, description: True while a log is still to come.}
         events: {type: array, items: {$ref: '#/components/schemas/KubeEvent'}}
         fingerprint: {type: string}
         hint: {type: string}
