@@ -12,17 +12,24 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
-const previewBytes = 4000
+const (
+	previewBytes = 4000
+	// lastEditWithin is how long after the last event an outage's page may still be brought up to date.
+	lastEditWithin = time.Minute
+)
 
 // Notification is a message that a sink would get, or a reason why it would get none.
 type Notification struct {
 	At      time.Time `json:"at"`
 	Sink    string    `json:"sink"`
 	Channel string    `json:"channel,omitempty"`
-	// Outcome is delivered or digested for a message, and else held, unrouted or skipped.
+	// Outcome is delivered or digested for a message, and else folded, held, unrouted or skipped.
 	Outcome client.Outcome `json:"outcome"`
 	Reason  string         `json:"reason,omitempty"`
-	// Kind is crash, opened, updated, resolved, reminder or digest.
+	// FoldedInto is the id of the incident whose page took this one.
+	FoldedInto string `json:"foldedInto,omitempty"`
+	// Kind is crash, opened, updated, resolved, reminder or digest. Of a message it says what that does to its page,
+	// whatever event caused it.
 	Kind     string   `json:"kind"`
 	EventIDs []string `json:"eventIDs"`
 	// Title is the message's first line, and Text all of it. Text is empty where nothing is sent.
@@ -45,7 +52,7 @@ func Preview(p *policy.Policy, events []event.Event, end time.Time) ([]Notificat
 		if err != nil {
 			return nil, err
 		}
-		r := simulation{config: config, composer: composer, router: route.New(config, time.Time{}, ""), byID: map[string]event.Event{}}
+		r := simulation{config: config, composer: composer, router: route.New(config, time.Time{}, ""), byID: map[string]event.Event{}, latest: map[string]string{}}
 		r.play(events, end)
 		all = append(all, r.told...)
 	}
@@ -58,9 +65,11 @@ type simulation struct {
 	composer *message.Composer
 	router   *route.Router
 	byID     map[string]event.Event
-	told     []Notification
-	now      time.Time
-	again    time.Time
+	// latest holds the id of each incident's latest event.
+	latest map[string]string
+	told   []Notification
+	now    time.Time
+	again  time.Time
 }
 
 func (r *simulation) play(events []event.Event, end time.Time) {
@@ -73,7 +82,9 @@ func (r *simulation) play(events []event.Event, end time.Time) {
 			continue
 		}
 		r.reach(e.Time)
-		r.byID[e.ID] = e
+		if r.byID[e.ID] = e; e.Incident != nil {
+			r.latest[e.Incident.ID] = e.ID
+		}
 		item := route.Item{Event: e, Seq: uint64(i) + 1, At: r.now} //nolint:gosec // An index is not negative.
 		if why := r.router.Offer(item, r.now); why != "" {
 			r.explain(client.Delivery{Channel: r.config.Channel, EventID: e.ID, EventType: e.Type, Outcome: client.Unrouted, Reason: why})
@@ -81,7 +92,7 @@ func (r *simulation) play(events []event.Event, end time.Time) {
 		r.step(r.now)
 	}
 	r.reach(end)
-	for r.router.Gathering() && !r.again.IsZero() {
+	for by := r.now.Add(lastEditWithin); r.router.Gathering(by) && !r.again.IsZero(); {
 		r.step(r.again)
 	}
 }
@@ -105,7 +116,7 @@ func (r *simulation) step(now time.Time) {
 		}
 		for _, job := range jobs {
 			if job.Notice != nil {
-				r.router.Sent(job, "", nil, now)
+				r.router.Sent(job, "sent", nil, now)
 				r.router.Filed(job, 0, now)
 				if !job.Repeats() {
 					r.tell(*job.Notice)
@@ -119,31 +130,41 @@ func (r *simulation) step(now time.Time) {
 	}
 }
 
+// kinds names what a message does to its page.
+var kinds = map[sink.Action]string{sink.Open: "opened", sink.Edit: "updated", sink.Remind: "reminder", sink.Resolve: "resolved", sink.Post: "crash"}
+
 func (r *simulation) tell(notice sink.Notice) {
-	n := Notification{At: r.now, Sink: r.config.Name, Channel: notice.Channel, Outcome: client.Delivered, Kind: notice.Event.Type.Kind()}
-	var m message.Message
+	n := Notification{At: r.now, Sink: r.config.Name, Channel: notice.Channel, Outcome: client.Delivered, Kind: kinds[notice.Action], EventIDs: []string{}}
 	if r.config.HidesLogs() {
 		notice = notice.WithoutLogs()
 	}
+	var m message.Message
 	events := notice.Digest
 	switch {
 	case notice.Shared != nil && notice.Action == sink.Resolve:
-		n.Kind, m.Title = "resolved", "The page for what was failing before crashfeed was installed has ended"
+		m.Title = "The page for what was failing before crashfeed was installed has ended"
 	case notice.Shared != nil:
-		events = notice.Shared.Open
-		n.Outcome, n.Kind, m = client.Digested, "digest", message.Shared(events, message.Limit{Size: previewBytes})
+		n.Outcome, n.Kind, events = client.Digested, "digest", notice.Shared.Open
 	case len(events) > 0:
-		n.Outcome, n.Kind, m = client.Digested, "digest", message.Digest(events, message.Limit{Size: previewBytes})
+		n.Outcome, n.Kind = client.Digested, "digest"
+	case notice.Outage != nil:
+		for _, member := range notice.Outage.Members {
+			n.EventIDs = append(n.EventIDs, r.latest[member.ID])
+		}
+	case r.byID[notice.Event.ID].ID == "":
+		n.EventIDs = append(n.EventIDs, r.latest[notice.Event.IncidentID()])
 	default:
 		events = []event.Event{notice.Event}
-		m = r.compose(message.News{Event: notice.Event, RemindAt: notice.RemindAt, Escalates: notice.Escalates, First: notice.Action == sink.Open})
 	}
-	n.EventIDs = make([]string, len(events))
-	for i, e := range events {
-		n.EventIDs[i] = e.ID
+	if sink.TraitsOf(r.config).Class == sink.Raw && notice.Action != sink.Remind {
+		// A program has no pages, and gets each event as what it is.
+		n.Kind = notice.Event.Type.Kind()
 	}
-	if notice.Action == sink.Remind {
-		n.Kind = "reminder"
+	for _, e := range events {
+		n.EventIDs = append(n.EventIDs, e.ID)
+	}
+	if m.Title == "" {
+		m = sink.Compose(r.composer, notice, message.Limit{Size: previewBytes})
 	}
 	n.Title, n.Text = m.Title, m.String()
 	r.told = append(r.told, n)
@@ -151,18 +172,14 @@ func (r *simulation) tell(notice sink.Notice) {
 
 func (r *simulation) explain(note client.Delivery) {
 	n := Notification{
-		At: r.now, Sink: r.config.Name, Channel: note.Channel, Outcome: note.Outcome, Reason: note.Reason,
+		At: r.now, Sink: r.config.Name, Channel: note.Channel, Outcome: note.Outcome, Reason: note.Reason, FoldedInto: note.FoldedInto,
 		Kind: note.EventType.Kind(), EventIDs: []string{note.EventID},
 	}
-	if !n.Sent() {
-		n.Title = r.compose(message.News{Event: r.byID[note.EventID]}).Title
+	if e := r.byID[note.EventID]; !n.Sent() && e.ID != "" {
+		if r.config.HidesLogs() {
+			e = message.WithoutLogs(e)
+		}
+		n.Title = r.composer.ComposeNews(message.News{Event: e}).Title
 		r.told = append(r.told, n)
 	}
-}
-
-func (r *simulation) compose(news message.News) message.Message {
-	if r.config.HidesLogs() && news.Event.Incident != nil {
-		news.Event = message.WithoutLogs(news.Event)
-	}
-	return r.composer.ComposeNews(news)
 }

@@ -160,6 +160,14 @@ func (l *lane) load(ctx context.Context) (err error) {
 			return errors.Join(err, newer)
 		}
 	}
+	if l.Config.Groups() {
+		// Without the list a chain may end early, which costs a page and hides nothing.
+		if list, err := l.openIncidents(ctx, l.startedAt); err != nil {
+			l.log.Warn("cannot tell which open incidents have one root", "sink", l.Config.Name, "error", err)
+		} else {
+			l.router.Learn(list.Open)
+		}
+	}
 	l.router.Restore(slices.Collect(maps.Values(records)))
 	return nil
 }
@@ -212,7 +220,7 @@ func (l *lane) Wants(subject string) bool {
 		return false
 	}
 	// In a subject, _ may stand for another character, or for no name.
-	if strings.Contains(cluster+namespace, "_") || l.router.Concerns(cluster, namespace) {
+	if strings.Contains(cluster+namespace, "_") || l.router.Concerns(class, cluster, namespace) {
 		return true
 	}
 	l.countUnrouted()

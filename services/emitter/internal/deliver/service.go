@@ -211,9 +211,9 @@ func (s *Service) start(ctx context.Context, to Sink, old *runningSink) *running
 	return next
 }
 
-// lanes gives a sink one owner where its pace, its digests or its shared page must hold for the whole.
+// lanes gives a sink one owner where its pace, its digests or its outages must hold for the whole.
 func (s *Service) lanes(config policy.Sink) int {
-	if s.solo || route.Interval(config) > 0 || sink.TraitsOf(config).SharedPages {
+	if s.solo || route.Interval(config) > 0 || sink.TraitsOf(config).SharedPages || config.Groups() {
 		return 1
 	}
 	return min(maxLanes, s.stream.Bus.Partitions)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/outage"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -45,6 +46,8 @@ func NewComposer(config policy.Sink) (*Composer, error) {
 // News is an event, and what its delivery adds to the words.
 type News struct {
 	Event event.Event
+	// Outage is set for a message of several incidents. Event is then that of the one which says most about the root.
+	Outage *outage.Outage
 	// RemindAt makes it a reminder, due then.
 	RemindAt time.Time
 	// Escalates is true when things are worse than the readers were last told.

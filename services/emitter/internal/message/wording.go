@@ -44,6 +44,8 @@ func Line(e event.Event) string {
 func builtIn(news News) Message {
 	e, remindAt := news.Event, news.RemindAt
 	switch {
+	case news.Outage != nil:
+		return outageMessage(news)
 	case e.Crash != nil:
 		return crashMessage(e.Crash)
 	case e.Type == event.TypeResolved:

@@ -27,11 +27,15 @@ const (
 	failures topic = iota
 	recoveries
 	preexisting
+	// edits share none.
+	edits
 	topics
 )
 
-func (t *tracker) topic(s step) topic {
+func (r *Router) topic(t *tracker, s step) topic {
 	switch {
+	case r.quiet(t, s):
+		return edits
 	case s.item.resolves():
 		return recoveries
 	case t.stillPreexisting(s.item.Event):
@@ -116,19 +120,19 @@ func (l *line) due(on topic) time.Time {
 	switch {
 	case on == preexisting:
 		return earliest(l.joinedAt.Add(gatherLull), l.waitingSince.Add(gatherMax))
-	case l.storm:
+	case l.storm && on != edits:
 		return l.lastSent().Add(stormGap)
 	}
 	return time.Time{}
 }
 
-// folds reports whether all that waits should go as one digest.
-func (l *line) folds(on topic, now time.Time) bool {
+// gathers reports whether all that waits should go as one digest.
+func (l *line) gathers(on topic, now time.Time) bool {
 	backlog := 0
 	for _, t := range l.trackers {
 		backlog += max(1, len(t.queue))
 	}
-	return on == preexisting || l.storm || backlog > l.room(now)
+	return on == preexisting || on != edits && (l.storm || backlog > l.room(now))
 }
 
 // serve starts what the channel may send now, and returns when it may go on, if time is all that it waits for.
@@ -140,13 +144,13 @@ func (r *Router) serve(c *channel, now time.Time) time.Time {
 			return due
 		}
 		l := &c.lines[on]
-		fold := r.traits.Digests && l.folds(on, now)
+		digest := r.traits.Digests && l.gathers(on, now)
 		taken := l.trackers[:1]
-		if fold {
+		if digest {
 			taken = l.trackers
 		}
 		l.trackers, l.waitingSince = l.trackers[len(taken):], now
-		if job := r.compose(c, on, taken, fold, now); job != nil {
+		if job := r.compose(c, on, taken, digest, now); job != nil {
 			c.inFlight++
 			c.notBefore = now.Add(r.interval)
 			r.jobs = append(r.jobs, job)

@@ -23,6 +23,8 @@ type decision struct {
 	silences []string
 	// shared is true when the incident belongs in the shared page.
 	shared bool
+	// host has the page that the incident is folded into, and waitsFor the one that is to take it once that is announced.
+	host, waitsFor *tracker
 }
 
 func (v decision) sends() bool { return v.outcome == "" }
@@ -40,6 +42,9 @@ const (
 	refresh
 	// sharedPage opens, extends or ends a page that several incidents share.
 	sharedPage
+	// outageEdit brings a page up to date with its members, and outageReminder repeats it.
+	outageEdit
+	outageReminder
 )
 
 // step is what a tracker does next. With no purpose, it waits: for decision.until, if that is set.
@@ -63,11 +68,22 @@ func (r *Router) next(t *tracker, now time.Time) step {
 	head := t.queue[0]
 	// An announcement that fell due before the end, while we were away or the sink was, is still owed.
 	if head.resolves() && !head.resend && t.Sent == 0 && t.owed() && !r.endedTooSoon(head.Event.Incident) {
-		if late := r.step(t, catchUp, r.latestOf(t, head.At, now), now); late.sends() {
-			return late
+		switch late := r.step(t, catchUp, r.latestOf(t, head.At, now), now); {
+		case late.sends(), late.decision.waitsFor != nil:
+			return late.unlessWaiting()
+		case late.decision.host != nil && t.host == nil:
+			return step{item: late.item, decision: late.decision}
 		}
 	}
-	return r.step(t, fromQueue, head, now)
+	return r.step(t, fromQueue, head, now).unlessWaiting()
+}
+
+// unlessWaiting leaves an event where it is, unsettled and with no note, while its outage's first message is on its way.
+func (s step) unlessWaiting() step {
+	if s.decision.waitsFor != nil {
+		return step{decision: decision{waitsFor: s.decision.waitsFor}}
+	}
+	return s
 }
 
 // owed reports whether the sink has yet to hear the latest event.
@@ -99,11 +115,19 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 		if late.sends() {
 			return late
 		}
-		wait = late.decision
+		latest, wait = late.item, late.unlessWaiting().decision
 	}
-	if !t.open() || t.Sent == 0 {
+	if t.fold != nil && t.Sent > 0 {
+		page := r.nextForOutage(t, now)
+		if page.sends() {
+			return page
+		}
+		wait.until, wait.silences = earliest(wait.until, page.decision.until), append(wait.silences, page.decision.silences...)
+	}
+	if !t.open() || t.Sent == 0 || t.speaksForOthers() {
 		return step{item: latest, decision: wait}
 	}
+	latest = r.latestOf(t, now, now)
 	latest.letter = ""
 	if r.sink.RemindEvery > 0 && !t.wellJustNow(latest) {
 		due := t.SentAt.Add(r.sink.RemindEvery)
@@ -137,6 +161,9 @@ func (r *Router) step(t *tracker, why purpose, item Item, now time.Time) step {
 	case item.resend:
 		s.decision = r.judgeResend(t, item)
 	case item.resolves() && t.announced():
+		s.decision = r.pageGoesOn(t)
+	case item.resolves() && t.host != nil:
+		s.decision = foldedInto(t.host)
 	case item.resolves() && t.memberOf != nil:
 		s.decision = skip("the shared page ends with the last incident that it names")
 	case item.resolves():
@@ -171,6 +198,8 @@ func (r *Router) judge(t *tracker, s step, now time.Time) decision {
 		return skip("not tried again: the sink gave no answer within its timeout, and the incident has ended since")
 	case item.narrowed && r.traits.Class != sink.Raw && t.Sent > 0 && newsOf(incident) == t.News:
 		return skip("the update is about pods that this sink or channel does not get")
+	default:
+		return r.judgeFolding(t, item, now)
 	}
 	return decision{}
 }

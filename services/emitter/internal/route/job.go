@@ -54,6 +54,7 @@ func (j *Job) finish(letter string, outcome client.Outcome, reason string) {
 type part struct {
 	tracker *tracker
 	steps   []step
+	portrait
 	// refusal is set when the part is given up on, and says why.
 	refusal string
 }
@@ -69,7 +70,7 @@ func (r *Router) begin(job *Job, t *tracker, steps ...step) {
 }
 
 // compose makes one message for the pages whose turn has come. Each is judged anew, as a silence may have begun.
-func (r *Router) compose(c *channel, on topic, trackers []*tracker, fold bool, now time.Time) *Job {
+func (r *Router) compose(c *channel, on topic, trackers []*tracker, digest bool, now time.Time) *Job {
 	job := &Job{channel: c, topic: on, began: now}
 	if trackers[0].group != nil {
 		return r.composeShared(job, trackers[0], now)
@@ -78,21 +79,37 @@ func (r *Router) compose(c *channel, on topic, trackers []*tracker, fold bool, n
 	for _, t := range trackers {
 		t.inLine = false
 		first := r.next(t, now)
-		if !first.sends() || t.topic(first) != on || r.channelOf(t, first.item.Event) != c.name {
+		if t.astray() || !first.sends() || r.topic(t, first) != on || r.channelOf(t, first.item.Event) != c.name {
 			r.review(t, now)
 			continue
 		}
 		steps := []step{first}
-		if fold && first.purpose == fromQueue && !first.item.resolves() && !first.item.resend {
+		if digest && first.purpose == fromQueue && !first.item.resolves() && !first.item.resend {
 			steps = append(steps, r.followers(t, now)...)
 		}
 		if first.item.letter != "" {
 			job.Claims = append(job.Claims, first.item.letter)
 		}
 		r.begin(job, t, steps...)
-		events = append(events, news(steps)...)
+		if r.folds && !digest && first.opens() && !t.announced() {
+			// After a kill it might be folded into another page, and nothing would ever end this one.
+			intent := t.record()
+			intent.Members[0].Unsure = true
+			job.Intents = append(job.Intents, intent)
+		}
+		if on == edits && first.ofPage() && !t.Fold.Shown.Unsure {
+			// After a kill, the members may again add up to what is stored, while the service shows this edit.
+			t.Fold.Shown.Unsure = true
+			job.Intents = append(job.Intents, t.record())
+		}
+		p := &job.parts[len(job.parts)-1]
+		if p.portrait = r.portray(t, first); p.outage != nil {
+			events = append(events, p.events...)
+		} else {
+			events = append(events, news(steps)...)
+		}
 	}
-	if len(events) == 0 {
+	if len(job.parts) == 0 {
 		return nil
 	}
 	job.Notice = r.notice(job, events)
@@ -103,21 +120,36 @@ func (r *Router) notice(job *Job, events []event.Event) *sink.Notice {
 	n := &sink.Notice{Channel: job.channel.name, Timeouts: r.slowness.timeouts}
 	for _, p := range job.parts {
 		n.Timeouts, n.Remark = max(n.Timeouts, p.tracker.timeouts), cmp.Or(n.Remark, p.tracker.remark)
-		n.Escalates = n.Escalates || slices.ContainsFunc(p.steps, p.tracker.escalates)
+		n.Escalates = n.Escalates || p.outage == nil && slices.ContainsFunc(p.steps, p.tracker.escalates) ||
+			p.steps[0].ofPage() && p.tracker.outageEscalates()
 	}
-	if len(events) > 1 {
+	p := job.parts[0]
+	if len(job.parts) > 1 || len(events) > 1 && p.outage == nil {
 		n.Action, n.Digest, n.DigestID, n.Outdated = sink.Post, events, digestID(job), outdated(job, events)
 		return n
 	}
-	t, first := job.parts[0].tracker, job.parts[0].steps[0]
-	n.Event, n.Handle, n.Told = events[0], t.Handle, t.Sent > 0
-	if events[0].ID == first.item.Event.ID {
+	t, first := p.tracker, p.steps[0]
+	n.Event, n.Outage, n.Handle, n.Told = p.lead, p.outage, t.Handle, t.Sent > 0
+	if p.outage == nil {
+		n.Event = events[0]
+	}
+	if n.Event.ID == first.item.Event.ID {
 		n.Raw = first.item.Raw
 	}
-	if n.Action = t.action(n.Event); first.purpose == reminder {
+	if n.Action = t.action(n.Event); first.purpose == reminder || first.purpose == outageReminder {
 		n.Action, n.RemindAt = sink.Remind, t.SentAt.Add(r.sink.RemindEvery)
 	}
-	if first.item.inferred {
+	if in := n.Event.Incident; in != nil {
+		n.Key, n.Root, n.InPlace = cmp.Or(t.ServiceKey, t.Key), r.rootLabel(t, in), first.purpose == outageEdit && job.topic == edits
+		if n.Action != sink.Resolve {
+			n.Remark = cmp.Or(n.Remark, t.foldingRemark())
+		}
+	}
+	if first.ofPage() && p.outage == nil {
+		// The event has been sent before, and a service would drop this as a repeat of that.
+		n.Event.ID += "-" + shortHash(fmt.Sprint(p.shown, t.Fold.ShownAt.UnixMilli()))
+	}
+	if first.item.inferred && p.outage == nil {
 		n.Remark = cmp.Or(n.Remark, "This incident is no longer open. The event that said how it ended was lost.")
 	}
 	return n
@@ -140,8 +172,12 @@ func (t *tracker) action(e event.Event) sink.Action {
 func outdated(job *Job, digest []event.Event) (edits []sink.Outdated) {
 	handles := map[string]sink.Handle{}
 	for _, p := range job.parts {
-		if p.tracker.Handle != "" {
-			handles[p.tracker.Key] = p.tracker.Handle
+		switch t := p.tracker; {
+		case t.Handle == "":
+		case p.outage != nil:
+			edits = append(edits, sink.Outdated{Action: t.action(p.lead), Event: p.lead, Outage: p.outage, Handle: t.Handle})
+		default:
+			handles[t.Key] = t.Handle
 		}
 	}
 	for _, e := range digest {
@@ -159,7 +195,7 @@ func outdated(job *Job, digest []event.Event) (edits []sink.Outdated) {
 // escalates reports whether a step tells of something worse than the sink last heard.
 func (t *tracker) escalates(s step) bool {
 	in := s.item.Event.Incident
-	return in != nil && s.sends() && s.purpose != refresh && !s.item.resolves() && t.Sent > 0 &&
+	return in != nil && s.sends() && s.purpose != refresh && !s.ofPage() && !s.item.resolves() && t.Sent > 0 &&
 		(in.Severity.Rank() > t.Severity.Rank() || in.DownAgain > t.DownAgain)
 }
 

@@ -76,7 +76,11 @@ func (r *Router) settleRefused(job *Job, p part, filed bool, now time.Time) {
 		case s.purpose == refresh:
 			t.refreshedAt = now
 			continue
-		case s.purpose == reminder:
+		case s.purpose == outageEdit:
+			r.pageRefused(p, now)
+			job.Notes = append(job.Notes, r.note(t, e, skip("the page of its outage could not be updated: "+p.refusal), now))
+			continue
+		case s.purpose == reminder || s.purpose == outageReminder:
 			t.SentAt = now
 			job.Notes = append(job.Notes, r.note(t, e, skip("a reminder failed: "+p.refusal), now))
 			continue

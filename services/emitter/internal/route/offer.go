@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/outage"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -48,9 +49,10 @@ func (i Item) as(view event.Event) Item {
 	return i
 }
 
-// Concerns is false if no event of that cluster and namespace can matter to the sink. It may be called at any time after Restore.
-func (r *Router) Concerns(cluster, namespace string) bool {
-	return r.filter.Match.Reaches(cluster, namespace) || r.restored[place{cluster, namespace}]
+// Concerns is false if no event of that class, cluster and namespace can matter to the sink. It may be called at any time after Restore.
+func (r *Router) Concerns(class policy.EventClass, cluster, namespace string) bool {
+	return class == policy.IncidentEvents && r.roots != nil ||
+		r.filter.Match.Reaches(cluster, namespace) || r.restored[place{cluster, namespace}]
 }
 
 // Offer takes the next event, unless the sink has passed it. If the sink neither matches the event nor knows of its
@@ -64,13 +66,17 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 		return ""
 	}
 	item.published, item.At = item.At, earliest(item.At, now)
+	r.reopen(item)
 	r.followRelabelling(item)
-	if unrouted = r.addTrackers(item); len(r.trackers[item.key()]) == 0 {
+	unrouted = r.addTrackers(item)
+	r.group(item)
+	if len(r.trackers[item.key()]) == 0 {
 		return unrouted
 	}
 	for _, t := range r.trackers[item.key()] {
 		view, seen := item.Event.Where(t.takes)
 		switch {
+		case t.Left:
 		case seen:
 			r.offerTo(t, item.as(view), now)
 		case item.resolves():
@@ -80,13 +86,54 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 	return ""
 }
 
-func (r *Router) offerTo(t *tracker, item Item, now time.Time) {
-	incident := item.Event.Incident
-	if t.Inferred && t.idle() && t.refused == nil && incident != nil && !item.resolves() && !t.hasPassed(item) {
-		// It has not ended after all, so it is announced anew.
-		t.Page = Page{Key: t.Key, Partition: t.Partition, Branch: t.Branch, ChannelLabel: t.ChannelLabel, ChannelValue: t.ChannelValue}
+// group tells the index of an incident's event, and moves whatever that gives another root.
+func (r *Router) group(item Item) {
+	in := item.Event.Incident
+	if r.roots == nil || in == nil {
+		return
+	}
+	dependants := r.roots.learn(in, item.At)
+	for _, t := range r.trackers[in.ID] {
+		if view, seen := item.Event.Where(t.takes); seen && !item.resolves() && !t.repeats(item) {
+			view, _ = r.filter.Select(view)
+			t.Apart = standsApart(in, view.Incident)
+		}
+	}
+	if r.folds {
+		r.reroot(append(dependants, in.ID))
+		for _, host := range r.hosts[outage.OwnRoot(in)] {
+			r.reviewSoon(host)
+		}
+	}
+}
+
+// reopen announces anew an incident that was taken for ended, and has not ended after all.
+func (r *Router) reopen(item Item) {
+	for _, t := range r.trackers[item.key()] {
+		if !t.Inferred || t.Left || !t.idle() || t.refused != nil || item.Event.Incident == nil || item.resolves() || t.hasPassed(item) {
+			continue
+		}
+		if r.roots != nil {
+			r.roots.Delete(t.ID)
+		}
+		switch {
+		case t.speaksForOthers():
+			t.Left, t.changed = true, true
+			t.fold.remove(t)
+			r.reviewSoon(t)
+			continue
+		case t.fold != nil:
+			r.closePage(t)
+		case t.host != nil:
+			r.leave(t)
+		}
+		t.Page = Page{Key: t.Key, Partition: t.Partition, Branch: t.Branch, ChannelLabel: t.ChannelLabel, ChannelValue: t.ChannelValue, ServiceKey: t.ServiceKey}
 		t.Member = Member{ID: t.ID, Stream: t.Stream, Crashes: t.Crashes}
 	}
+}
+
+func (r *Router) offerTo(t *tracker, item Item, now time.Time) {
+	incident := item.Event.Incident
 	if t.repeats(item) {
 		return
 	}
@@ -129,7 +176,7 @@ func (r *Router) followRelabelling(item Item) {
 	if len(trackers) != 1 || in == nil || len(in.Parts) > 0 {
 		return
 	}
-	if t := trackers[0]; t.Latest != nil && t.idle() && !t.announced() && in.Version > t.Version {
+	if t := trackers[0]; t.Latest != nil && t.idle() && !t.announced() && t.host == nil && in.Version > t.Version {
 		t.ChannelLabel, t.ChannelValue = r.sink.ChannelFrom, named(in.Labels, r.sink.ChannelFrom)
 	}
 }
@@ -138,11 +185,11 @@ func (r *Router) followRelabelling(item Item) {
 func (r *Router) addTrackers(item Item) (unrouted string) {
 	key, in := item.key(), item.Event.Incident
 	// The list of open incidents can be older than what the stream has already brought.
-	if item.Seq == 0 && in != nil && slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return t.Version > in.Version }) {
+	if item.Seq == 0 && in != nil && slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return !t.Left && t.Version > in.Version }) {
 		return ""
 	}
 	for _, labels := range labelSets(item.Event, r.sink.ChannelFrom != "") {
-		if slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return t.takes(labels) }) {
+		if slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return !t.Left && t.takes(labels) }) {
 			continue
 		}
 		t := &tracker{
@@ -154,10 +201,7 @@ func (r *Router) addTrackers(item Item) (unrouted string) {
 			unrouted = why
 			continue
 		}
-		for _, other := range r.trackers[key] {
-			t.Branch = max(t.Branch, other.Branch+1)
-		}
-		r.trackers[key] = append(r.trackers[key], t)
+		r.addBranch(t)
 	}
 	return unrouted
 }

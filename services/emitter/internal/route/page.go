@@ -7,13 +7,14 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/outage"
 )
 
 // Page is what the emitter delivers and stores: one alert, thread or series of messages in one channel of a sink.
 //
-// Every incident that a sink matches has a page under its own id, and is that page's first member. A page that also
-// speaks for other incidents lists them by id alone. Their progress stays in their own pages, so that a page of a
-// thousand members is small, and one member's event writes one record.
+// Every incident that a sink matches has a page under its own id, and is that page's first member. One that is folded
+// into the page of its outage says so in its own record, and the preexisting ones' page lists them by id alone. So a page
+// of a thousand members is small, and one member's event writes one record.
 //
 // A page holds only what is settled: an event that still waits is found again in the stream.
 type Page struct {
@@ -38,7 +39,55 @@ type Page struct {
 	Revision     int    `json:"revision,omitempty"`
 	SentRevision int    `json:"sentRevision,omitempty"`
 
+	// Fold is set while the page may take other incidents of its root.
+	Fold Fold `json:"fold,omitzero"`
+	// Left is true once its own incident has proved to have another root. The page then goes on for the other members.
+	Left bool `json:"left,omitempty"`
+	// ServiceKey is set where the incident's id already names another page at the service.
+	ServiceKey string `json:"serviceKey,omitempty"`
+
 	Members []Member `json:"members"`
+}
+
+// Fold is what a page stores of its outage. Its size does not depend on the number of members.
+type Fold struct {
+	Root storedRoot `json:"root"`
+	// OpenedAt is when the page was announced.
+	OpenedAt time.Time `json:"openedAt,omitzero"`
+	// Shown is what it has said since ShownAt. Whenever the members add up to something else, it needs an edit.
+	Shown   Shown     `json:"shown,omitzero"`
+	ShownAt time.Time `json:"shownAt,omitzero"`
+	// RootFails is true once the root has had an incident of its own.
+	RootFails       bool      `json:"rootFails,omitempty"`
+	RootRecoveredAt time.Time `json:"rootRecoveredAt,omitzero"`
+	// Sealed is true if it takes no more members. SameAs names the workload of an earlier page that has the same root.
+	Sealed bool   `json:"sealed,omitempty"`
+	SameAs string `json:"sameAs,omitempty"`
+}
+
+// Shown holds checksums of a message: of who its members are, of what it says of them, and of what it leads with.
+type Shown struct {
+	Members uint64 `json:"members,omitempty"`
+	News    uint64 `json:"news,omitempty"`
+	Lead    string `json:"lead,omitempty"`
+	// Unsure is true while a later edit may have arrived.
+	Unsure bool `json:"unsure,omitempty"`
+}
+
+type storedRoot struct {
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Cluster   string `json:"cluster,omitempty"`
+	Qualifier string `json:"qualifier,omitempty"`
+}
+
+func storeRoot(r outage.Root) storedRoot {
+	return storedRoot{r.Kind, r.Namespace, r.Name, r.Cluster, r.Qualifier}
+}
+
+func (s storedRoot) root() outage.Root {
+	return outage.Root{Culprit: event.Culprit{Kind: s.Kind, Namespace: s.Namespace, Name: s.Name}, Cluster: s.Cluster, Qualifier: s.Qualifier}
 }
 
 // Member is one incident on a page, and how far the sink has come with its events.
@@ -68,6 +117,13 @@ type Member struct {
 	Since             time.Time      `json:"since,omitzero"`
 	Baseline          event.Severity `json:"baseline,omitempty"`
 	BaselineDownAgain int            `json:"baselineDownAgain,omitempty"`
+
+	// FoldedInto names the page that speaks for it, and Through the workload by way of which it has that page's root.
+	FoldedInto string `json:"foldedInto,omitempty"`
+	Through    string `json:"through,omitempty"`
+	// Apart is true if it may share no page, and Outlived is a root whose page it may not share.
+	Apart    bool       `json:"apart,omitempty"`
+	Outlived storedRoot `json:"outlived,omitzero"`
 
 	// Severity, DownAgain and News are those of the last message.
 	Severity  event.Severity `json:"severity,omitempty"`
@@ -107,7 +163,7 @@ func (p *Page) owner() Member {
 // Overtakes reports whether this record of a page goes further than another.
 func (p *Page) Overtakes(other *Page) bool {
 	a, b := p.owner(), other.owner()
-	return p.Revision > other.Revision || p.SentRevision > other.SentRevision ||
+	return p.Revision > other.Revision || p.Fold.ShownAt.After(other.Fold.ShownAt) && b.Latest != nil || p.SentRevision > other.SentRevision ||
 		a.Version > b.Version || a.Sent > b.Sent || a.Stream.Equal(b.Stream) && a.Seq > b.Seq
 }
 

@@ -58,8 +58,14 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
 	}
 	slices.SortFunc(ended, byKey)
 	for _, t := range ended {
-		r.enqueue(t, Item{Event: inferredEnd(*t.Latest, now), At: now, inferred: true}, now)
+		end := Item{Event: inferredEnd(*t.Latest, now), At: now, inferred: true}
+		r.group(end)
+		r.enqueue(t, end, now)
 	}
+	r.forgetLinks(func(in *event.Incident, seenAt time.Time) bool {
+		lost := !listed[in.ID] && !list.WholeSince.IsZero() && list.WholeSince.Before(seenAt)
+		return (lost || in.State == event.Resolved) && now.Sub(seenAt) > keepLinks
+	})
 	return unsure
 }
 
@@ -73,7 +79,8 @@ func inferredEnd(last event.Event, now time.Time) event.Event {
 // Forget drops what ended long ago and will not be offered again, and returns the records to remove.
 func (r *Router) Forget(done uint64, now time.Time) []Page {
 	return r.forget(done, now, func(t *tracker, newer int) bool {
-		return newer >= maxEnded || now.Sub(t.ClosedAt) > rememberFor || !t.announced() && now.Sub(t.ClosedAt) > rememberUnannounced
+		return newer >= maxEnded || now.Sub(t.ClosedAt) > rememberFor ||
+			!t.announced() && t.host == nil && now.Sub(t.ClosedAt) > rememberUnannounced
 	})
 }
 
@@ -91,8 +98,11 @@ func (r *Router) forget(done uint64, now time.Time, due func(t *tracker, newer i
 	}
 	slices.SortFunc(ended, func(a, b *tracker) int { return b.ClosedAt.Compare(a.ClosedAt) })
 	for newer, t := range ended {
-		if !due(t, newer) {
+		if !due(t, newer) || !r.dropEnded(t) {
 			continue
+		}
+		if t.fold != nil {
+			r.closePage(t)
 		}
 		r.sleep(t, time.Time{})
 		t.unrecorded = false

@@ -12,7 +12,7 @@ import (
 func (r *Router) Needs(page *Page, done uint64, now time.Time) bool {
 	m := page.owner()
 	switch {
-	case m.announced() || page.SharedKey != "" || now.Sub(m.DiedAt) < ledger.KeepDeadLetters:
+	case m.announced() || m.FoldedInto != "" || page.SharedKey != "" || now.Sub(m.DiedAt) < ledger.KeepDeadLetters:
 		return true
 	case m.Latest == nil:
 		return m.Seq > done || now.Sub(m.ClosedAt) < rememberUnannounced
@@ -38,6 +38,7 @@ func (r *Router) Restore(pages []Page) {
 		}
 		r.trackers[t.Key] = append(r.trackers[t.Key], t)
 	}
+	r.restoreFolds()
 	for _, page := range shared {
 		r.restoreShared(page)
 	}

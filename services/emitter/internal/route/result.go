@@ -99,7 +99,14 @@ func (r *Router) delivered(job *Job, p part, now time.Time) {
 	t := p.tracker
 	for _, s := range p.steps {
 		if !s.sends() {
+			// If it is folded, the next review sees to that.
 			r.pass(job, t, s.decision, now)
+			continue
+		}
+		if s.ofPage() {
+			if job.topic != edits {
+				t.SentAt = now
+			}
 			continue
 		}
 		if s.purpose != refresh {
@@ -123,6 +130,9 @@ func (r *Router) delivered(job *Job, p part, now time.Time) {
 		}
 		// The end is owed again even if it was given up on, or a resend would leave an alert open for good.
 		t.revived = t.revived || s.item.resend && !t.open()
+	}
+	if t.Sent > 0 {
+		t.pageShown(p, now)
 	}
 	t.remark, t.timeouts = "", 0
 	t.stopRetrying()

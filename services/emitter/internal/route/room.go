@@ -101,7 +101,7 @@ func (r *Router) tryForRoom(now time.Time) {
 
 func (r *Router) owesAResolve() bool {
 	for t := range r.allTrackers {
-		if t.open() && (t.announced() || t.memberOf != nil) && !t.endsInQueue() {
+		if t.open() && (t.announced() || t.memberOf != nil || t.host != nil) && !t.endsInQueue() {
 			return true
 		}
 	}

@@ -8,6 +8,7 @@ package route
 import (
 	"cmp"
 	"container/heap"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/outage"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -38,6 +40,12 @@ type Router struct {
 	trackers map[string][]*tracker
 	// shared holds the tracker of each cluster's shared page.
 	shared map[string]*tracker
+	// roots is nil unless the sink groups. If it also folds, hosts holds the pages of each root, in all channels.
+	roots *roots
+	folds bool
+	hosts map[outage.Root][]*tracker
+	// soon holds the trackers that a change in another has made due for a review.
+	soon []*tracker
 	// restored holds the places of the incidents that Restore was given.
 	restored map[place]bool
 	// active holds the trackers with items that are queued or not yet saved.
@@ -85,6 +93,10 @@ func New(s policy.Sink, stream time.Time, settings string) *Router {
 		sink: s, traits: sink.TraitsOf(s), filter: Of(s).Compile(), podFilter: podFilter.Compile(), interval: Interval(s), stream: stream,
 		settings: settings, silences: map[string]*ledger.Mute{}, trackers: map[string][]*tracker{}, shared: map[string]*tracker{},
 		restored: map[place]bool{}, active: map[*tracker]struct{}{}, dead: map[*tracker]struct{}{},
+	}
+	r.hosts, r.folds = map[outage.Root][]*tracker{}, s.Groups() && r.traits.Folds
+	if s.Groups() {
+		r.roots = &roots{seenAt: map[string]time.Time{}, grewAt: map[string]time.Time{}}
 	}
 	// A sink that is told to be unlimited never falls behind.
 	r.traits.Digests = r.traits.Digests && r.interval > 0
@@ -153,10 +165,16 @@ func (r *Router) review(t *tracker, now time.Time) {
 		}
 		return
 	}
+	r.showOnPage(t, true, now)
+	if r.regroup(t, now) {
+		return
+	}
 	job := &Job{}
 	next := r.next(t, now)
-	for ; next.purpose == fromQueue && !next.sends(); next = r.next(t, now) {
+	for r.follow(t, next, now); next.purpose == fromQueue && !next.sends(); r.follow(t, next, now) {
 		r.pass(job, t, next.decision, now)
+		r.showOnPage(t, false, now)
+		next = r.next(t, now)
 	}
 	if next.purpose == 0 && next.decision.reason != "" && next.decision.reason != t.noted {
 		t.noted = next.decision.reason
@@ -164,8 +182,9 @@ func (r *Router) review(t *tracker, now time.Time) {
 	}
 	t.mutedBy = next.decision.silences
 	r.updateMembership(t, next, now)
+	r.keepPage(t, next, now)
 	switch {
-	case len(job.Notes) > 0:
+	case len(job.Notes) > 0 || t.changed && t.Version > 0 && (!next.sends() || t.retryAt.After(now)):
 		r.save(job, t)
 	case !next.sends():
 		// While the router is catching up, the event whose send was failing may still be offered again.
@@ -177,8 +196,25 @@ func (r *Router) review(t *tracker, now time.Time) {
 		r.sleep(t, t.retryAt)
 	default:
 		r.sleep(t, time.Time{})
-		r.channel(r.channelOf(t, next.item.Event)).join(t, t.topic(next), now)
+		r.channel(r.channelOf(t, next.item.Event)).join(t, r.topic(t, next), now)
 	}
+}
+
+// reviewSoon is for a tracker that another has changed. It is reviewed once, however many do that before the next Poll.
+func (r *Router) reviewSoon(t *tracker) {
+	if !t.soon {
+		t.soon, r.soon = true, append(r.soon, t)
+	}
+}
+
+func (r *Router) reviewChanged(now time.Time) {
+	for i := 0; i < len(r.soon); i++ { //nolint:intrange // One review can call for another.
+		t := r.soon[i]
+		if t.soon = false; slices.Contains(r.trackers[t.Key], t) {
+			r.review(t, now)
+		}
+	}
+	r.soon = nil
 }
 
 // save starts a job that sends nothing.
@@ -206,10 +242,14 @@ func (r *Router) settle(t *tracker, now time.Time) {
 }
 
 func (r *Router) note(t *tracker, e event.Event, v decision, now time.Time) client.Delivery {
-	return client.Delivery{
+	note := client.Delivery{
 		At: now, Sink: r.sink.Name, Channel: r.channelOf(t, e), IncidentID: e.IncidentID(), EventID: e.ID, EventType: e.Type,
 		Outcome: v.outcome, Reason: v.reason, MayHaveArrived: t.timeouts > 0 && t.timedOut == e.ID && v.outcome != client.Delivered,
 	}
+	if v.host != nil {
+		note.FoldedInto, note.Channel = v.host.ID, v.host.Channel
+	}
+	return note
 }
 
 // sleep sets a tracker's alarm. The zero time clears it.
@@ -233,8 +273,12 @@ func (r *Router) Poll(now time.Time) (jobs []*Job, again time.Time) {
 		r.revive(now)
 	}
 	r.tryForRoom(now)
-	for i := 0; i < len(r.channels); i++ { //nolint:intrange // Serving one channel can add another.
-		again = earliest(again, r.serve(r.channels[i], now))
+	for more := true; more; more = len(r.soon) > 0 {
+		r.reviewChanged(now)
+		again = time.Time{}
+		for i := 0; i < len(r.channels); i++ { //nolint:intrange // Serving one channel can add another.
+			again = earliest(again, r.serve(r.channels[i], now))
+		}
 	}
 	if len(r.alarms) > 0 {
 		again = earliest(again, r.alarms[0].wakeAt)
@@ -280,7 +324,15 @@ func (r *Router) Progress() Progress {
 }
 
 // Gathering reports whether a message is still to go out without any further event, other than one that is held back.
-func (r *Router) Gathering() bool {
+// An edit counts only if it is due by that time.
+func (r *Router) Gathering(by time.Time) bool {
+	for hosts := range maps.Values(r.hosts) {
+		for _, t := range hosts {
+			if due, needed := r.editDue(t); t.inLine || needed && !due.After(by) && t.wakeAt.Equal(due) {
+				return true
+			}
+		}
+	}
 	for _, t := range r.shared {
 		if t.inLine || len(t.group.waiting) > 0 {
 			return true

@@ -44,6 +44,20 @@ func (m message) String() string {
 		return fmt.Sprintf("page(%s)@%s", strings.Join(names, ","), m.at)
 	case len(m.Digest) > 0:
 		return fmt.Sprintf("digest(%d)@%s", len(m.Digest), m.at)
+	case m.Outage != nil:
+		var names []string
+		for _, member := range m.Outage.Members {
+			if member.State == event.Resolved {
+				names = append(names, "-"+member.ID)
+			} else {
+				names = append(names, member.ID)
+			}
+		}
+		action := [...]string{"open", "edit", "remind", "resolve"}[m.Action]
+		if m.Escalates {
+			action = "escalate"
+		}
+		return fmt.Sprintf("%s:%s(%s)@%s", action, m.Key, strings.Join(names, ","), m.at)
 	case !m.RemindAt.IsZero():
 		return fmt.Sprintf("%s(reminder)@%s", m.Event.ID, m.at)
 	}
@@ -66,7 +80,13 @@ type sim struct {
 	// noLetters and noRecords stand for full buckets.
 	noLetters, noRecords bool
 
+	// killed, if set, is asked before each write whether the emitter dies there.
+	killed func() bool
+	// skip is how much of the stream a restart skips, as its cursor is past that. The open incidents are listed instead.
+	skip int
+
 	attempts int
+	writes   int
 	sent     []message
 	notes    []client.Delivery
 	// dead holds every dead letter there has been, and letters those that are still there.
@@ -96,16 +116,40 @@ func (s *sim) restart() {
 			delete(s.stored, key)
 		}
 	}
+	s.router.Learn(s.listed())
 	s.router.Restore(records)
 	for _, silence := range s.silences {
 		s.router.SetSilence(ledger.NewMute(silence), s.now)
 	}
-	for _, item := range s.stream {
+	for _, item := range s.stream[s.skip:] {
 		s.router.Offer(item, s.now)
 		s.work()
 	}
 	s.router.SetCurrent(true, s.now)
 	s.work()
+}
+
+// listed returns the latest event of each open incident.
+func (s *sim) listed() (open []Item) {
+	seen := map[string]bool{}
+	for _, item := range slices.Backward(s.stream) {
+		if in := item.Event.Incident; in != nil && !seen[in.ID] {
+			if seen[in.ID] = true; !item.resolves() {
+				open = append(open, item)
+			}
+		}
+	}
+	return open
+}
+
+// handOver stores the cursor and lets another replica go on from there.
+func (s *sim) handOver() {
+	if unsettled := int(s.router.Progress().Unsettled); !s.down && unsettled > 0 {
+		s.skip = unsettled - 1
+	} else if !s.down {
+		s.skip = len(s.stream)
+	}
+	s.restart()
 }
 
 func (s *sim) publish(events ...event.Event) {
@@ -168,13 +212,17 @@ func (s *sim) work() {
 			return
 		}
 		for _, job := range jobs {
-			s.do(job)
+			if !s.down {
+				s.do(job)
+			}
 		}
 	}
 }
 
 func (s *sim) do(job *Job) {
-	s.store(job.Intents)
+	if s.store(job.Intents); s.down {
+		return
+	}
 	dropped := slices.DeleteFunc(slices.Clone(job.Claims), func(id string) bool { return s.letters[id].ID != "" })
 	if len(dropped) > 0 {
 		s.router.Withdraw(job, dropped, s.now)
@@ -206,7 +254,11 @@ func (s *sim) do(job *Job) {
 
 func (s *sim) store(records []Page) {
 	for _, page := range records {
-		if !s.noRecords {
+		if s.killed != nil && (s.down || s.killed()) {
+			s.down = true
+			return
+		}
+		if s.writes++; !s.noRecords {
 			s.stored[page.Name()], _ = PageKind.Encode(&page)
 		}
 	}

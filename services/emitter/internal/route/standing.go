@@ -20,7 +20,9 @@ func (r *Router) Refresh(listed event.Event, now time.Time) {
 	for _, t := range r.trackers[KeyOf(listed)] {
 		if view, seen := listed.Incident.Where(t.takes); seen && view.Version >= t.Version {
 			t.standing = view
-			r.review(t, now)
+			if r.review(t, now); t.host != nil {
+				r.reviewSoon(t.host)
+			}
 		}
 	}
 }

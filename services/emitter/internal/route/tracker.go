@@ -6,6 +6,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/outage"
 )
 
 const (
@@ -61,6 +62,14 @@ type tracker struct {
 	// group is set in the tracker of a shared page, and memberOf in those of the incidents that it names.
 	group    *group
 	memberOf *tracker
+
+	// root is zero if the incident may share no page. Host is set while it is folded into another's page, and fold while its
+	// own may take others.
+	root outage.Root
+	host *tracker
+	fold *fold
+	// changed is set when something other than an event has made the record out of date, and soon while it awaits a review.
+	changed, soon bool
 
 	wakeAt    time.Time
 	wakeIndex int
@@ -122,9 +131,10 @@ func (t *tracker) settle(now time.Time) {
 	}
 }
 
-// record returns what to store, without an ended incident's last event unless a resend may need it.
+// record returns what to store, without an ended incident's last event unless a resend or an outage's page may need it.
 func (t *tracker) record() Page {
-	if t.Latest != nil && t.Latest.Type == event.TypeResolved && (t.DiedAt.IsZero() || t.Sent >= t.Version) {
+	needed := t.host != nil || t.Sent < t.Version && (t.announced() || !t.DiedAt.IsZero())
+	if t.changed = false; t.Latest != nil && t.Latest.Type == event.TypeResolved && !needed {
 		t.Latest, t.Handle, t.standing = nil, "", nil
 	}
 	page := t.Page
@@ -141,7 +151,8 @@ func (t *tracker) record() Page {
 
 // over reports whether only a repeat can refer to the tracker any more, once the stream is done up to that sequence.
 func (t *tracker) over(done uint64, now time.Time) bool {
-	return t.idle() && t.refused == nil && t.Seq <= done && !t.ClosedAt.IsZero() && now.Sub(t.DiedAt) > ledger.KeepDeadLetters
+	return t.idle() && t.refused == nil && !t.owed() && (t.fold == nil || t.fold.open == 0) &&
+		t.Seq <= done && !t.ClosedAt.IsZero() && now.Sub(t.DiedAt) > ledger.KeepDeadLetters
 }
 
 // alarms is a heap of the trackers that wait for a time.

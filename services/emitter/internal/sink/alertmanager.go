@@ -141,7 +141,11 @@ func (a *alertmanager) post(ctx context.Context, n Notice, alerts []alert) error
 
 // sinkLabels runs the sink's label templates. One that fails or comes out empty is left out.
 func (a *alertmanager) sinkLabels(n Notice) map[string]string {
-	labels := maps.Clone(a.literals)
+	labels := map[string]string{}
+	if n.Root != "" && !n.Told {
+		labels["root"] = text.Cut(text.Line(n.Root), maxAlertLabelBytes)
+	}
+	maps.Copy(labels, a.literals)
 	// An alert that was opened without a record of its labels has only the literal ones.
 	if n.Told || len(a.templates) == 0 {
 		return labels
@@ -173,6 +177,9 @@ func (a *alertmanager) alertOf(n Notice, sinkLabels map[string]string, now time.
 	}
 	if d := in.Diagnosis; d != nil {
 		out.Annotations["reason"], out.Annotations["culprit"] = string(d.Reason), text.Line(d.Culprit.String())
+	}
+	if n.Root != "" {
+		out.Annotations["root"] = text.Line(n.Root)
 	}
 	maps.Copy(out.Labels, sinkLabels)
 	maps.DeleteFunc(out.Labels, func(_, value string) bool { return value == "" })

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"regexp"
 	"sync/atomic"
+	"time"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
 )
@@ -60,6 +61,12 @@ func (d *discord) Send(ctx context.Context, n Notice) (Handle, error) {
 	if d.deleted.Load() {
 		return "", &Error{Reason: "Discord has said that this webhook is deleted; make a new one", Permanent: true, badCredentials: true}
 	}
+	if n.InPlace && n.Handle != "" {
+		if err := d.edit(ctx, n, n.wait); !IsPermanent(err) {
+			return n.Handle, err
+		}
+		n.Handle = ""
+	}
 	// Without wait, Discord reports success for a message that it then drops.
 	body, err := d.sendJSON(ctx, request{to: withQuery(d.url, "wait", "true"), wait: n.wait}, discordMessageOf(d.compose(n, discordLimit)))
 	var reply discordReply
@@ -74,11 +81,18 @@ func (d *discord) Send(ctx context.Context, n Notice) (Handle, error) {
 		return n.Handle, nil
 	}
 	if n.Escalates && n.Handle != "" {
-		edit := request{method: http.MethodPatch, to: d.url.JoinPath("messages", string(n.Handle)), wait: min(n.wait, editTime)}
 		// The new message is in the channel for all to see, so a failed edit loses nothing.
-		_, _ = d.sendJSON(ctx, edit, discordMessageOf(d.composeFirst(n, discordLimit)))
+		_ = d.edit(ctx, n, min(n.wait, editTime))
 	}
 	return cmp.Or(n.Handle, Handle(reply.MessageID)), nil
+}
+
+func (d *discord) edit(ctx context.Context, n Notice, wait time.Duration) error {
+	edit := request{method: http.MethodPatch, to: d.url.JoinPath("messages", string(n.Handle)), wait: wait}
+	body, err := d.sendJSON(ctx, edit, discordMessageOf(d.composeFirst(n, discordLimit)))
+	var reply discordReply
+	_ = json.Unmarshal(body, &reply) // A proxy's refusal is not JSON.
+	return withWait(err, reply.RetryAfter)
 }
 
 func discordMessageOf(m message.Message) discordMessage {

@@ -99,6 +99,8 @@ func (g *guard) refusal(n Notice) error {
 		return permanent("this type of sink takes no digests")
 	case n.Shared != nil && !g.traits.SharedPages:
 		return permanent("this type of sink takes no shared pages")
+	case n.Outage != nil && !g.traits.Folds:
+		return permanent("this type of sink takes no outages")
 	case n.Shared != nil && len(n.Shared.Open) == 0 && n.Action != Resolve:
 		return permanent("the shared page has no member")
 	case len(n.Digest) > 0, n.Shared != nil:

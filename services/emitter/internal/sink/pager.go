@@ -38,7 +38,7 @@ func (s pagerState) handle() Handle {
 func (s pagerState) after(n Notice) pagerState {
 	switch count := n.Event.Incident.DownAgain; {
 	case count <= s.DownAgain:
-	case n.Escalates && n.Event.Incident.Pods.Ready == 0:
+	case n.Escalates && (n.Outage != nil || n.Event.Incident.Pods.Ready == 0):
 		s.DownAgain, s.Outage = count, count
 	default:
 		s.DownAgain = count

@@ -2,6 +2,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
+	"github.com/crashfeed/crashfeed/services/internal/outage"
 )
 
 // Sender makes one attempt to deliver a notice. It is safe for concurrent use.
@@ -65,6 +67,15 @@ type Notice struct {
 	DigestID string
 	// Shared, in place of Event, is one page for several incidents. It needs Traits.SharedPages.
 	Shared *SharedPage
+	// Key names the page at the service. It is empty for the incident's id.
+	Key string
+	// Outage is set when the page speaks for several incidents, and needs Traits.Folds. Event then holds the member that says
+	// most about the root, with the page's severity.
+	Outage *outage.Outage
+	// InPlace asks a chat to change the page's first message and post nothing. If that cannot be changed, it posts a new one.
+	InPlace bool
+	// Root names the incident's root, for a service that groups by itself. It is empty if that is not known.
+	Root string
 	// Escalates is true when things are worse than the sink was last told, so that people must hear of it anew.
 	Escalates bool
 	// Timeouts counts the earlier attempts at this notice that got no answer in time. Each makes the next wait longer.
@@ -84,6 +95,7 @@ type Notice struct {
 type Outdated struct {
 	Action Action
 	Event  event.Event
+	Outage *outage.Outage
 	Handle Handle
 }
 
@@ -119,7 +131,7 @@ func (n Notice) incidentKey() string {
 	case n.Shared != nil:
 		return n.apart(n.Shared.Key)
 	case n.Event.IncidentID() != "":
-		return n.apart(n.Event.IncidentID())
+		return n.apart(cmp.Or(n.Key, n.Event.IncidentID()))
 	}
 	return ""
 }
@@ -132,8 +144,9 @@ func (n Notice) apart(key string) string {
 	return key
 }
 
-func (n Notice) news() message.News {
-	return message.News{Event: n.Event, RemindAt: n.RemindAt, Escalates: n.Escalates, First: n.Action == Open}
+// News is what there is to word, unless the notice is a digest or a shared page.
+func (n Notice) News() message.News {
+	return message.News{Event: n.Event, Outage: n.Outage, RemindAt: n.RemindAt, Escalates: n.Escalates, First: n.Action == Open}
 }
 
 func (n Notice) warn(format string, args ...any) {
@@ -147,7 +160,16 @@ func (n Notice) WithoutLogs() Notice {
 	if n.Event.Crash != nil {
 		return n
 	}
-	return n.withEvents(message.WithoutLogs)
+	n = n.withEvents(message.WithoutLogs)
+	if n.Outage != nil {
+		n.Outage = n.Outage.WithoutLogs()
+	}
+	for i, page := range n.Outdated {
+		if page.Outage != nil {
+			n.Outdated[i].Outage = page.Outage.WithoutLogs()
+		}
+	}
+	return n
 }
 
 // withEvents returns the notice with each of its events changed. It leaves the caller's as they are.

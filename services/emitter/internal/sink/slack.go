@@ -59,7 +59,13 @@ type slackReply struct {
 func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
 	s.editDigested(ctx, n)
 	post := slackMessageOf(s.compose(n, slackLimit))
-	if channel, first, threaded := strings.Cut(string(n.Handle), " "); threaded && len(n.Digest) == 0 {
+	switch channel, first, threaded := strings.Cut(string(n.Handle), " "); {
+	case !threaded || len(n.Digest) > 0:
+	case n.InPlace:
+		if _, err := s.edit(ctx, n, channel, first); !IsPermanent(err) {
+			return n.Handle, err
+		}
+	default:
 		if gone, err := s.answer(ctx, n, post, channel, first); !gone {
 			return n.Handle, err
 		}
@@ -108,7 +114,7 @@ func (s *slackBot) editDigested(ctx context.Context, n Notice) {
 		if !threaded {
 			continue
 		}
-		_, err := s.edit(ctx, Notice{Action: page.Action, Event: page.Event, Demo: n.Demo, wait: n.wait}, channel, first)
+		_, err := s.edit(ctx, Notice{Action: page.Action, Event: page.Event, Outage: page.Outage, Demo: n.Demo, wait: n.wait}, channel, first)
 		if edits++; edits == maxDigestEdits || err != nil && !IsPermanent(err) {
 			return
 		}

@@ -82,7 +82,7 @@ func (s *stdout) Send(ctx context.Context, n Notice) (Handle, error) {
 
 func (s *stdout) line(n Notice) ([]byte, error) {
 	if s.worded {
-		return []byte(framed(n, roomyLimit, func(message.Limit) message.Message { return s.composer.ComposeNews(n.news()) }).String()), nil
+		return []byte(framed(n, roomyLimit, func(message.Limit) message.Message { return s.composer.ComposeNews(n.News()) }).String()), nil
 	}
 	line, err := n.cloudEvent()
 	return terminalControls.ReplaceAllFunc(line, func(control []byte) []byte {

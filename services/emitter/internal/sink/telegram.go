@@ -80,6 +80,12 @@ type telegramReply struct {
 
 func (t *telegram) Send(ctx context.Context, n Notice) (Handle, error) {
 	post := t.address(n)
+	if n.InPlace && post.ReplyTo.Message != 0 {
+		if err := t.edit(ctx, n, post, n.wait); !IsPermanent(err) {
+			return n.Handle, err
+		}
+		post.ReplyTo = telegramReplyTo{}
+	}
 	post.Text = telegramText(t.compose(n, telegramLimit))
 	reply, err := t.call(ctx, n.wait, "sendMessage", post)
 	if moved := reply.Parameters.MovedTo; err != nil && moved != 0 {
@@ -100,10 +106,19 @@ func (t *telegram) Send(ctx context.Context, n Notice) (Handle, error) {
 		return Handle(post.Chat + " " + strconv.FormatInt(reply.Result.Message, 10)), nil
 	case n.Escalates:
 		// The new message is in the chat for all to see, so a failed edit loses nothing.
-		edit := telegramMessage{Chat: post.Chat, Edited: post.ReplyTo.Message, Text: telegramText(t.composeFirst(n, telegramLimit))}
-		_, _ = t.call(ctx, min(n.wait, editTime), "editMessageText", edit)
+		_ = t.edit(ctx, n, post, min(n.wait, editTime))
 	}
 	return n.Handle, nil
+}
+
+// edit changes the message that the post answers. Telegram refuses an edit that changes nothing, which is no failure.
+func (t *telegram) edit(ctx context.Context, n Notice, post telegramMessage, wait time.Duration) error {
+	edit := telegramMessage{Chat: post.Chat, Edited: post.ReplyTo.Message, Text: telegramText(t.composeFirst(n, telegramLimit))}
+	reply, err := t.call(ctx, wait, "editMessageText", edit)
+	if strings.Contains(reply.Description, "message is not modified") {
+		return nil
+	}
+	return err
 }
 
 // address returns a message without text, for the notice's chat and topic.

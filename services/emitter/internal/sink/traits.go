@@ -31,6 +31,8 @@ type Traits struct {
 	Digests bool
 	// SharedPages is true when a Notice may hold one.
 	SharedPages bool
+	// Folds is true when the incidents of an outage can share a page, and Edits when a chat can change its first message.
+	Folds, Edits bool
 	// ResendEvery, unless zero, is how often an open incident's latest event must be sent again.
 	ResendEvery time.Duration
 }
@@ -41,6 +43,7 @@ func TraitsOf(config policy.Sink) Traits {
 	if config.Rate != nil {
 		traits.Rate = *config.Rate
 	}
+	traits.Edits = config.Type == policy.SinkDiscord || config.Type == policy.SinkTelegram || config.Type == policy.SinkSlack && !config.Token.IsZero()
 	return traits
 }
 
@@ -50,7 +53,7 @@ type kind struct {
 }
 
 func chat(count int, per time.Duration) Traits {
-	return Traits{Class: Chat, Rate: policy.Rate{Count: count, Per: per}, MinSeverity: event.Warning, Digests: true}
+	return Traits{Class: Chat, Rate: policy.Rate{Count: count, Per: per}, MinSeverity: event.Warning, Digests: true, Folds: true}
 }
 
 // The rates are the services' own limits, or below where other senders share them.
@@ -60,7 +63,7 @@ var kinds = map[policy.SinkType]kind{
 	policy.SinkEmail:        {chat(10, time.Minute), newEmail},
 	policy.SinkGoogleChat:   {chat(30, time.Minute), newGoogleChat},
 	policy.SinkMattermost:   {chat(1, time.Second), newMattermost},
-	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true}, newPagerDuty},
+	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true, Folds: true}, newPagerDuty},
 	policy.SinkSlack:        {chat(1, time.Second), newSlack},
 	policy.SinkStdout:       {Traits{Class: Raw}, newStdout},
 	policy.SinkTeams:        {chat(25, 5*time.Minute), newTeams},

@@ -30,8 +30,13 @@ func (w writer) compose(n Notice, limit message.Limit) message.Message {
 		case n.Shared != nil:
 			return message.Shared(n.Shared.Open, limit)
 		}
-		return w.composer.ComposeNews(n.news()).Fit(limit)
+		return w.composer.ComposeNews(n.News()).Fit(limit)
 	})
+}
+
+// Compose returns the message that a sink with those templates makes of a notice.
+func Compose(composer *message.Composer, n Notice, limit message.Limit) message.Message {
+	return writer{composer}.compose(n, limit)
 }
 
 // composeFirst words an incident's first message anew, so that it says what the notice does. An ended incident keeps
@@ -40,9 +45,9 @@ func (w writer) composeFirst(n Notice, limit message.Limit) message.Message {
 	return framed(n, limit, func(limit message.Limit) message.Message {
 		opened := n.Event
 		opened.Type = event.TypeOpened
-		m := w.composer.ComposeNews(message.News{Event: opened})
+		m := w.composer.ComposeNews(message.News{Event: opened, Outage: n.Outage})
 		if n.Action == Resolve {
-			end := w.composer.ComposeNews(n.news())
+			end := w.composer.ComposeNews(n.News())
 			m.Title, m.Severity, m.Recovered, m.Commands = end.Title, end.Severity, end.Recovered, nil
 		}
 		return m.Fit(limit)
@@ -59,16 +64,20 @@ func framed(n Notice, limit message.Limit, word func(message.Limit) message.Mess
 	if remark := text.Cut(text.Line(n.Remark), maxRemarkBytes); remark != "" {
 		lines = append(lines, remark)
 	}
-	m := word(limit.Less(mark).Less(lines...))
-	m.Title, m.Lines = mark+m.Title, slices.Concat(lines, m.Lines)
+	var last []string
+	if census := message.Census(n.Outage); census != "" {
+		last = []string{text.Line(census)}
+	}
+	m := word(limit.Less(mark).Less(lines...).Less(last...))
+	m.Title, m.Lines = mark+m.Title, slices.Concat(lines, m.Lines, last)
 	return m
 }
 
 // templateData is what a webhook's body and an alert's labels are made from.
 func templateData(n Notice) policy.TemplateData {
 	// A composer without templates gives the built-in message.
-	builtIn := framed(n, roomyLimit, func(message.Limit) message.Message { return new(message.Composer).ComposeNews(n.news()) })
-	data := message.TemplateData(n.news(), builtIn)
+	builtIn := framed(n, roomyLimit, func(message.Limit) message.Message { return new(message.Composer).ComposeNews(n.News()) })
+	data := message.TemplateData(n.News(), builtIn)
 	data.IncidentID = n.incidentKey()
 	return data
 }
