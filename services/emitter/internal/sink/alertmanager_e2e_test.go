@@ -32,10 +32,12 @@ inhibit_rules:
   - {source_matchers: ["alertname = InfoInhibitor"], target_matchers: ["severity = info"], equal: [namespace]}
 `
 
-func startAlertmanager(t *testing.T) string {
+func startAlertmanager(t *testing.T) string { return startAlertmanagerWith(t, []byte(stockConfig)) }
+
+func startAlertmanagerWith(t *testing.T, settings []byte) string {
 	dir := t.TempDir()
 	config := filepath.Join(dir, "config.yaml")
-	if err := os.WriteFile(config, []byte(stockConfig), 0o600); err != nil {
+	if err := os.WriteFile(config, settings, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
@@ -108,14 +110,19 @@ func TestRealAlertmanager(t *testing.T) {
 	}
 }
 
-// recipe returns the sinks of the manual's example for routing by severity.
-func recipe(t *testing.T, base string) []policy.Sink {
+// example returns the manual's first example under a heading.
+func example(t *testing.T, heading string) []byte {
 	manual, err := os.ReadFile("../../../../docs/sinks.md")
 	if err != nil {
 		t.Fatal(err)
 	}
+	return regexp.MustCompile("(?s)### " + heading + ".*?```ya?ml\n(.*?)```").FindSubmatch(manual)[1]
+}
+
+// recipe returns the sinks of the manual's example for routing by severity.
+func recipe(t *testing.T, base string) []policy.Sink {
 	t.Setenv("ALERTMANAGER_URL", base)
-	p, err := policy.Parse("recipe", regexp.MustCompile("(?s)### Routing by severity.*?```yaml\n(.*?)```").FindSubmatch(manual)[1])
+	p, err := policy.Parse("recipe", example(t, "Routing by severity"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -182,4 +189,38 @@ func TestAlertResolvesAfterItsSinkGainsTemplates(t *testing.T) {
 	sender := senderOf(t, "type: alertmanager, url: '%s', labels: {severity: critical, alertname: 'Crashfeed {{.Path}}'}", base)
 	send(t, sender, Notice{Event: eventtest.Resolved("db", 2), Told: true})
 	awaitHeard(t, base)
+}
+
+func TestRecipeGroupsByRoot(t *testing.T) {
+	base := startAlertmanagerWith(t, example(t, "Grouping by root"))
+	sender := senderOf(t, "type: alertmanager, url: '%s'", base)
+	const db = "Deployment shop/db"
+	handles := map[string]Handle{}
+	for name, root := range map[string]string{"db": db, "cart": db, "checkout": db, "thumbs": "Deployment shop/thumbs", "unknown": "", "late": ""} {
+		handles[name] = send(t, sender, Notice{Event: eventtest.Opened(name), Root: root})
+	}
+	// A root that is found later must not make a second alert.
+	send(t, sender, Notice{Action: Edit, Event: eventtest.Updated("late", 2), Root: db, Told: true, Handle: handles["late"]})
+	const want = "[cart checkout db] [late] [thumbs] [unknown]"
+	awaitAlerts(t, base, "the groups "+want, func(firing []alert) bool {
+		response, err := http.Get(base + "/api/v2/alerts/groups")
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		var groups []struct{ Alerts []alert }
+		if json.NewDecoder(response.Body).Decode(&groups) != nil {
+			return false
+		}
+		var got []string
+		for _, group := range groups {
+			var workloads []string
+			for _, a := range group.Alerts {
+				workloads = append(workloads, a.Labels["workload"])
+			}
+			got = append(got, fmt.Sprint(slices.Sorted(slices.Values(workloads))))
+		}
+		annotated := slices.ContainsFunc(firing, func(a alert) bool { return a.Labels["workload"] == "late" && a.Annotations["root"] == db })
+		return annotated && strings.Join(slices.Sorted(slices.Values(got)), " ") == want
+	})
 }

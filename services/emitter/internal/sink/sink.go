@@ -95,8 +95,8 @@ type Notice struct {
 type Outdated struct {
 	Action Action
 	Event  event.Event
-	Outage *outage.Outage
 	Handle Handle
+	Outage *outage.Outage
 }
 
 // SharedPage is the one page for the incidents that were open before crashfeed first looked.

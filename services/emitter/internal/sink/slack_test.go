@@ -69,7 +69,7 @@ func TestSlackEditsTheFirstMessageOfARecoveryInADigest(t *testing.T) {
 	slack := slacktest.New(t)
 	bot := senderOf(t, "type: slack, url: '%s', token: %s, channel: '#ops', logs: off", slack.APIURL(), slacktest.Token)
 	opened, resolved := sample()
-	digest := Notice{Digest: []event.Event{resolved}, Outdated: []Outdated{{Resolve, resolved, send(t, bot, Notice{Event: opened})}}}
+	digest := Notice{Digest: []event.Event{resolved}, Outdated: []Outdated{{Action: Resolve, Event: resolved, Handle: send(t, bot, Notice{Event: opened})}}}
 	slack.FailNext("chat.update", "ratelimited")
 	send(t, bot, digest)
 	send(t, bot, digest)
@@ -124,7 +124,7 @@ func TestSlackShowsAnEscalationInTheChannel(t *testing.T) {
 func TestSlackEditsTheFirstMessageOfAnEscalationInADigest(t *testing.T) {
 	slack, bot := slackBotOf(t)
 	opened, _ := sample()
-	send(t, bot, Notice{Digest: []event.Event{worsened(opened)}, Outdated: []Outdated{{Edit, worsened(opened), send(t, bot, Notice{Event: opened})}}})
+	send(t, bot, Notice{Digest: []event.Event{worsened(opened)}, Outdated: []Outdated{{Action: Edit, Event: worsened(opened), Handle: send(t, bot, Notice{Event: opened})}}})
 	if got := slack.Messages(); !strings.Contains(got[0].Text, "critical") {
 		t.Errorf("%+v", got)
 	}
