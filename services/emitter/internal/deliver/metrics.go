@@ -36,7 +36,7 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 
 func (m *Metrics) add(name string) {
 	for _, outcome := range []client.Outcome{
-		client.Delivered, client.Digested, client.Retrying, client.Held, client.Silenced, client.Unrouted, client.Skipped, client.Dead,
+		client.Delivered, client.Digested, client.Folded, client.Retrying, client.Held, client.Silenced, client.Unrouted, client.Skipped, client.Dead,
 	} {
 		m.outcomes.WithLabelValues(name, string(outcome))
 	}

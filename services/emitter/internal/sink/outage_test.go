@@ -74,7 +74,7 @@ func TestDiscordAndTelegramEditAnOutageInPlaceOrElsePostAnew(t *testing.T) {
 
 func TestPagerDutyKeepsAnOutageUnderItsFirstKey(t *testing.T) {
 	server := newStandIn(t, pagerDutyRules)
-	pager := senderOf(t, "type: pagerduty, routingKey: k, url: '%s'", server.URL)
+	pager := senderOf(t, "type: pagerduty, routingKey: the-key, url: '%s'", server.URL)
 	n := outageOf(3, send(t, pager, Notice{Event: eventtest.Opened("first")}))
 	n.Handle = send(t, pager, n)
 	if open, paged := openAlerts(server); len(open) != 1 || open[0] != "first" || paged != 1 {
