@@ -59,7 +59,7 @@ func TestPreviewShowsWhatWasFoldedIntoWhat(t *testing.T) {
 	for i := range events {
 		events[i].Time = start.Add(time.Duration(i) * time.Second)
 	}
-	told, err := emitter.Preview(p, events)
+	told, err := emitter.Preview(p, events, start)
 	must(t, err)
 	var got []string
 	for _, n := range told {
