@@ -120,6 +120,7 @@ func (plant planter) cluster(t *testing.T, edit func(*corev1.PodSpec)) []runtime
 		revision.Revision, revision.Data = number, runtime.RawExtension{Raw: raw}
 		all = append(all, set, revision)
 	}
+	all = append(all, planted[corev1.Service](plant, "web"), planted[corev1.ConfigMap](plant, "web"))
 	all = append(all, pod, planted[corev1.Node](plant, apitest.NodeName))
 	for kind, name := range map[string]string{
 		"Pod": "a", "ReplicaSet": "web-2", "Deployment": "web", "StatefulSet": "db", "DaemonSet": "agent", "Job": "nightly-1", "CronJob": "nightly",

@@ -57,6 +57,9 @@ func Read(log string) RootError {
 	if root.line == "" {
 		return RootError{}
 	}
+	if root.kind == Overloaded && root.address.Host == "" {
+		root.address = onlyDatabase(lines)
+	}
 	frames := slices.Compact(root.frames)
 	sum := sha256.Sum256([]byte(root.identity + "\n" + strings.Join(frames[:min(len(frames), maxFrames)], "\n")))
 	return RootError{

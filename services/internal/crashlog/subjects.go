@@ -100,6 +100,22 @@ func remoteAddress(message string) Address {
 	return cmp.Or(tried, findAddress(message, namedAddress), url, findAddress(message, hostAndPort), findAddress(message, hostOnly))
 }
 
+var jdbcAddress = patterns(`jdbc:(?P<scheme>mysql|mariadb|postgresql)://HOST(?::PORT)?(?:[/?\s]|$)`)
+
+// onlyDatabase returns the address in a log's JDBC URLs if they all have the same. Java's drivers leave it out of their errors.
+func onlyDatabase(lines []string) (only Address) {
+	for _, line := range lines {
+		for _, rest := range strings.Split(line, "jdbc:")[1:] {
+			found := findAddress("jdbc:"+rest[:min(len(rest), maxLine)], jdbcAddress)
+			if found.Host == "" || only.Host != "" && found != only {
+				return Address{}
+			}
+			only = found
+		}
+	}
+	return only
+}
+
 func unresolvedName(message string) Address {
 	name, other := findAddress(message, unresolved), remoteAddress(message)
 	if name.Host == other.Host {

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -153,6 +154,22 @@ func workloadOverloaded(in *Input) *Result {
 	culprit, address := backendCulprit(s, &s.Backends[0]), in.Log.Address.String()
 	return found(event.DependencyOverloaded, culprit, address,
 		culprit.String()+", at "+address+", has too many connections. Raise its maximum, or shrink its clients' pools.", on(culprit, "describe")).fromLog()
+}
+
+// databasePorts are those of MySQL, PostgreSQL and Redis.
+var databasePorts = []int{3306, 5432, 6379}
+
+// serverOverloaded is a database that has no connection left for its own probe. The probe of any other container may be a client's.
+func serverOverloaded(f *probeFailure) *Result {
+	said := crashlog.Read(f.failure.Message)
+	ip, _ := netip.ParseAddr(said.Address.Host)
+	local := said.Address.Host == "" || said.Address.Host == "localhost" || ip.IsLoopback()
+	if f.protocol != "exec" || said.Kind != crashlog.Overloaded || !local ||
+		!slices.ContainsFunc(tcpPorts(f.Container), func(port int) bool { return slices.Contains(databasePorts, port) }) {
+		return nil
+	}
+	return found(event.DependencyOverloaded, f.workload(), "",
+		"Container "+f.Container.Name+" has too many connections to take its own probe's. Raise its maximum, or shrink its clients' pools.")
 }
 
 // nameAdvice ends the sentence that says that a name does not resolve.

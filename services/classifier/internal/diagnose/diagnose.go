@@ -45,6 +45,7 @@ var rules = []rule{
 	portNotOffered,
 	serviceMisconfigured,
 	dependencyDown,
+	onProbe(serverOverloaded),
 	workloadOverloaded,
 	dependencyOverloaded,
 	dependencyUnreachable,

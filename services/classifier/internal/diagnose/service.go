@@ -46,7 +46,7 @@ func selectorFault(s *snapshot.Service) *serviceFault {
 			return nil
 		}
 		return &serviceFault{"selector", meant, "selects pods that lack its port, and by the label " + meant.Label + " leaves out those of " + of}
-	case meant.Likeness == snapshot.OneValueOff && misfits(*meant):
+	case meant.Likeness != snapshot.SameName && misfits(*meant):
 		return nil
 	}
 	return &serviceFault{"selector", meant, "selects no pod: the ready pods of " + of + " do not match its label " + meant.Label}

@@ -30,7 +30,10 @@ func RootsFirst(findings []Finding) []Finding {
 	for i, f := range findings {
 		findings[i].Outage = links[f.id()]
 	}
-	isRoot := func(f Finding) bool { return blamed[f.id()] && !victim[f.id()] }
+	isRoot := func(f Finding) bool {
+		// The clients of a broken Service blame that, and not the workload behind it.
+		return (blamed[f.id()] || f.Cause == serviceUnreachable && f.Outage != nil) && !victim[f.id()]
+	}
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Or(first(a.Active, b.Active), first(isRoot(a), isRoot(b)), b.Severity.Rank()-a.Severity.Rank(),
 			first(a.Diagnosis != nil, b.Diagnosis != nil), first(!victim[a.id()], !victim[b.id()]))
@@ -39,7 +42,13 @@ func RootsFirst(findings []Finding) []Finding {
 }
 
 // id stands in for an incident's, which nobody could look up after a scan.
-func (f Finding) id() string { return path.Join(f.Namespace, f.Workload.Kind, f.Workload.Name) }
+func (f Finding) id() string {
+	id := path.Join(f.Namespace, f.Workload.Kind, f.Workload.Name)
+	if f.Cause == serviceUnreachable {
+		return id + "/service" // Its pods may have a finding too.
+	}
+	return id
+}
 
 // first orders what is true before what is not.
 func first(a, b bool) int {

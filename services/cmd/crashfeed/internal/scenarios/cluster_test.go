@@ -192,16 +192,21 @@ func (r *recording) diagnosis(workload string) *event.Diagnosis {
 	return last.Diagnosis
 }
 
-// scan returns "workload: diagnosis" for each finding of scan --all that is about a Service.
-func scan(t *testing.T, input watcher.Input, all bool) string {
+func survey(t *testing.T, input watcher.Input, all bool) []classifier.Finding {
 	t.Helper()
 	s, err := watcher.ScanFiles([]watcher.Input{input}, "c", policy.Default())
 	must(t, err)
 	findings, _, err := classifier.Survey(policy.Default(), classifier.SurveyOptions{Since: time.Hour, All: all},
 		func(step func(*snapshot.Snapshot) error) error { return s.List(start, step) })
 	must(t, err)
+	return findings
+}
+
+// scan returns "workload: diagnosis" for each finding that is about a Service.
+func scan(t *testing.T, input watcher.Input, all bool) string {
+	t.Helper()
 	var found []string
-	for _, f := range findings {
+	for _, f := range survey(t, input, all) {
 		if f.Cause == "ServiceUnreachable" && f.Active {
 			found = append(found, f.Workload.Name+": "+brief(f.Diagnosis))
 		}

@@ -98,6 +98,7 @@ func TestAnAddressInALog(t *testing.T) {
 		miswired    = "ServiceMisconfigured, Service data/db, "
 		unreachable = "DependencyUnreachable, Endpoint db.data:80, db.data:80"
 		unresolved  = "NameNotResolved, StatefulSet shop/web, "
+		nameless    = "ERROR java.sql.SQLNonTransientConnectionException: Too many connections"
 		overloaded  = "FATAL connect to db.data:80: too many connections"
 	)
 	for name, c := range map[string]struct {
@@ -137,9 +138,11 @@ func TestAnAddressInALog(t *testing.T) {
 		"its ready neighbour":            {changes: changes{secondPod, down, headless}, log: refused("db-1.db.data:80"), want: "DependencyUnreachable, Endpoint db-1.db.data:80, db-1.db.data:80"},
 		"one pod, nearby":                {changes: changes{idle, headless}, client: "data/web", log: unknown("db-0.db"), want: isDown + "db-0.db"},
 
-		"a port that is not offered": {changes: changes{down}, client: "data/web", log: refused("db:3307"), want: "DependencyUnreachable, Endpoint db:3307, db:3307", says: "no port 3307, only 80"},
-		"overloaded":                 {log: overloaded, want: "DependencyOverloaded, StatefulSet data/db, db.data:80"},
-		"one of two is overloaded":   {changes: changes{func(w *world) { w.add("data/canary").label("app", "db") }}, log: overloaded, want: "DependencyOverloaded, Endpoint db.data:80, db.data:80"},
+		"a port that is not offered":   {changes: changes{down}, client: "data/web", log: refused("db:3307"), want: "DependencyUnreachable, Endpoint db:3307, db:3307", says: "no port 3307, only 80"},
+		"overloaded":                   {log: overloaded, want: "DependencyOverloaded, StatefulSet data/db, db.data:80"},
+		"overloaded, by its JDBC URL":  {log: "INFO url=jdbc:mysql://db.data:80/shop\n" + nameless, want: "DependencyOverloaded, StatefulSet data/db, db.data:80"},
+		"overloaded, of two JDBC URLs": {log: "INFO url=jdbc:mysql://db.data:80/a, jdbc:mysql://other/b\n" + nameless, want: "DependencyOverloaded, Endpoint"},
+		"one of two is overloaded":     {changes: changes{func(w *world) { w.add("data/canary").label("app", "db") }}, log: overloaded, want: "DependencyOverloaded, Endpoint db.data:80, db.data:80"},
 
 		"a wrong selector":                {changes: changes{selecting(labels{"app": "postgres"})}, want: miswired + "selector"},
 		"a wrong selector, and down":      {changes: changes{selecting(labels{"app": "postgres"}), down}, want: isDown + "db.data:80"},

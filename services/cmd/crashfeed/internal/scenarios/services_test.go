@@ -138,3 +138,14 @@ func supportBundle(t *testing.T, objects []runtime.Object) watcher.Input {
 	}
 	return watcher.Input{Name: root}
 }
+
+func TestTheWorkloadBehindAServiceLeadsItsClients(t *testing.T) {
+	for _, fault := range []func(*world){idle, udp} {
+		w := newWorld(fault)
+		crash(w.add("apps/api").pods[0], start, refused("db.data:80"))
+		findings := survey(t, dump(t, w.all()), true)
+		if len(findings) != 2 || findings[0].Workload.Name != "db" || findings[0].Outage == nil || findings[1].Outage == nil {
+			t.Errorf("want db and then api, as one outage: %+v", findings)
+		}
+	}
+}
