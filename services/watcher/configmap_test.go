@@ -2,8 +2,14 @@ package watcher
 
 import (
 	"encoding/base64"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/service"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apiwatch"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
@@ -64,4 +72,52 @@ func TestOnlyTheNamesOfChangedKeysLeaveTheWatcher(t *testing.T) {
 			t.Errorf("%s: want the changed keys and no value in %s", name, output)
 		}
 	}
+}
+
+func TestConfigMapsAreWatchedOnlyWhileThePolicyWantsThem(t *testing.T) {
+	api, b, stream := shop(t)
+	var asked, open atomic.Int32
+	api.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.HasSuffix(r.URL.Path, "/configmaps") {
+			return false
+		}
+		asked.Add(1)
+		open.Add(1)
+		defer open.Add(-1)
+		api.Mux.ServeHTTP(w, r)
+		return true
+	})
+	pod := readerOfSettings()
+	api.Put(settings("0"), pod)
+	path := filepath.Join(t.TempDir(), "policy.yaml")
+	write := func(content string) {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("configMaps: off")
+	live, err := policy.Open(path, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	go live.Watch(t.Context())
+	start(t, b, Config{Kube: api.Config}, solo, func(env *service.Env) { env.Policy = live })
+	if stream.synced(); asked.Load() > 0 {
+		t.Fatal("ConfigMaps were asked for")
+	}
+
+	// Each round changes the ConfigMap, and has the pod sent.
+	round := 0
+	showsAChange := func() bool {
+		round++
+		pod = pod.DeepCopy()
+		pod.Status.Message = strconv.Itoa(round)
+		api.Put(settings(pod.Status.Message), pod)
+		sent := stream.until("the pod", func(s *snapshot.Snapshot) bool { return s.Pod != nil && s.Pod.Message == pod.Status.Message })
+		return len(sent.Pod.ConfigChanges) > 0
+	}
+	write("configMaps: on")
+	apitest.Eventually(t, "a change", showsAChange)
+	write("configMaps: off")
+	apitest.Eventually(t, "the end of the watch", func() bool { return open.Load() == 0 && !showsAChange() })
 }

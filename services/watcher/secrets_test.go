@@ -60,7 +60,10 @@ var alsoRecorded = strings.Fields(`
 
 	DaemonSetCondition.Message DaemonSetCondition.Reason DeploymentCondition.Message DeploymentCondition.Reason NodeCondition.Message
 	NodeCondition.Reason PersistentVolumeClaimCondition.Message PersistentVolumeClaimCondition.Reason ResourceHealth.Message
-	StatefulSetCondition.Message StatefulSetCondition.Reason VolumeHealthCondition.Message VolumeHealthCondition.Reason`)
+	StatefulSetCondition.Message StatefulSetCondition.Reason VolumeHealthCondition.Message VolumeHealthCondition.Reason
+
+	Condition.Message Condition.Reason Condition.Type ServicePort.Name ServiceSpec.ClusterIP ServiceSpec.ClusterIPs ServiceSpec.ExternalName
+	ServiceSpec.Selector ServiceSpec.Selector(allowed)`)
 
 func TestOnlyListedFieldsLeaveTheWatcher(t *testing.T) {
 	var fields []string
@@ -109,8 +112,14 @@ func TestAPodsOwnCredentialsAreMaskedWhereverTheyAreQuoted(t *testing.T) {
 		app.LivenessProbe.HTTPGet.Path = "/healthz?token=hushquery"
 		app.LivenessProbe.HTTPGet.HTTPHeaders = []corev1.HTTPHeader{{Name: "Authorization", Value: "Bearer hushheader"}}
 	})
-	// A node has no part in a pod's spec.
-	objects = slices.DeleteFunc(objects, func(o runtime.Object) bool { _, ok := o.(*corev1.Node); return ok })
+	// These have no part in a pod's spec.
+	objects = slices.DeleteFunc(objects, func(o runtime.Object) bool {
+		switch o.(type) {
+		case *corev1.Node, *corev1.Service, *corev1.ConfigMap:
+			return true
+		}
+		return false
+	})
 	for name, output := range map[string]string{"snapshots": asJSON(t, watched(policy.Default(), objects)), "recording": recorded(t, objects)} {
 		if at := strings.Index(output, "hush"); at >= 0 {
 			t.Errorf("%s: %s", name, output[max(0, at-200):at+20])

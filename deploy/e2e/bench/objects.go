@@ -95,6 +95,23 @@ func (s shape) deployment(w int) *appsv1.Deployment {
 	return d
 }
 
+func (s shape) service(w int) *corev1.Service {
+	return &corev1.Service{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: objectMeta("service", w, s.namespaceOf(w), workloadName(w)),
+		Spec: corev1.ServiceSpec{
+			ClusterIP: fmt.Sprintf("10.96.%d.%d", w>>8&255, w&255), Selector: map[string]string{"app.kubernetes.io/name": workloadName(w)},
+			Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8000), Protocol: corev1.ProtocolTCP}},
+		},
+	}
+}
+
+func (s shape) configMap(w int) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: objectMeta("configmap", w, s.namespaceOf(w), workloadName(w)),
+		Data: map[string]string{"LOG_LEVEL": "info", "POOL_SIZE": "20", "settings.json": strings.Repeat(hexOf("settings", w), 16)},
+	}
+}
+
 func (s shape) replicaSet(d *appsv1.Deployment, w int) *appsv1.ReplicaSet {
 	template, replicas := d.Spec.Template, int32(s.perWorkload)
 	template.Labels = maps.Clone(template.Labels)

@@ -113,6 +113,8 @@ func (s *synthetic) collections() map[string]collection {
 		"namespaces":  {"Namespace", s.namespaces, func(n int) object { return s.namespace(n) }},
 		"deployments": {"Deployment", s.workloads(), func(w int) object { return s.deployment(w) }},
 		"replicasets": {"ReplicaSet", s.workloads(), func(w int) object { return new(*s.sets[w]) }},
+		"services":    {"Service", s.workloads(), func(w int) object { return s.service(w) }},
+		"configmaps":  {"ConfigMap", s.workloads(), func(w int) object { return s.configMap(w) }},
 		"events":      {kind: "Event"}, "statefulsets": {kind: "StatefulSet"}, "daemonsets": {kind: "DaemonSet"},
 		"controllerrevisions": {kind: "ControllerRevision"}, "jobs": {kind: "Job"}, "cronjobs": {kind: "CronJob"},
 	}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/crashfeed/crashfeed/services/internal/crashlog"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -15,6 +16,9 @@ import (
 // services holds what a builder knows of Services beyond the objects themselves.
 type services struct {
 	byIP map[netip.Addr]*serviceObject
+	// labels was last emptied at indexed.
+	labels  map[*space]labelIndex
+	indexed time.Time
 	// nearest remembers the answers of nearestService until a Service comes or goes.
 	nearest map[hostIn]string
 	// JoinServices fills byWorkload, and notes the namespaces in which a workload has a Service of its own name.
@@ -26,7 +30,7 @@ type services struct {
 type hostIn struct{ host, namespace string }
 
 func newServices() services {
-	return services{byIP: map[netip.Addr]*serviceObject{}, nearest: map[hostIn]string{}}
+	return services{byIP: map[netip.Addr]*serviceObject{}, labels: map[*space]labelIndex{}, nearest: map[hostIn]string{}}
 }
 
 // dependency says what the address in a pod's log or termination message leads to, or is nil. It only reads the cache.
@@ -43,7 +47,7 @@ func (b *Builder) dependency(namespace, log string) *snapshot.Dependency {
 	service, podName := b.serviceAt(host, root.Address.IP)
 	switch {
 	case service != nil:
-		found.Service = b.joinService(service, podName, b.spaces[service.key.Namespace].members())
+		found.Service = b.joinService(service, podName)
 	case root.Kind == crashlog.NoSuchHost:
 		found.Nearest = b.nearestService(host)
 	}

@@ -2,8 +2,6 @@ package kubecache
 
 import (
 	"cmp"
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -32,27 +30,6 @@ func readinessOf(p *snapshot.Pod) readiness {
 	return r
 }
 
-// members holds the pods and owners of a namespace that a Service may select.
-type members struct {
-	pods   iter.Seq[*pod]
-	owners iter.Seq[*owner]
-}
-
-func (s *space) members() members {
-	if s == nil {
-		s = &space{}
-	}
-	return members{maps.Values(s.pods), func(yield func(*owner) bool) {
-		for _, owners := range s.owners {
-			for _, o := range owners {
-				if !yield(o) {
-					return
-				}
-			}
-		}
-	}}
-}
-
 // hasPodName reports whether a pod has the name, or a StatefulSet would give it to one.
 func (s *space) hasPodName(name string) bool {
 	return s != nil && s.pods[name] != nil || s.find(event.Ref{Kind: KindStatefulSet, Name: statefulSetOf(name)}) != nil
@@ -72,41 +49,41 @@ var controllerLabels = []string{
 }
 
 // unmet returns how many of a selector's labels are not among the given ones, and the first of them.
-func unmet(selector []label, labels map[string]string) (count int, first label) {
+func unmet(selector []label, labels labelGetter) (count int, first label) {
 	for _, l := range slices.Backward(selector) {
-		if value, has := labels[l.key]; !has || value != l.value {
+		if value, has := labels(l.key); !has || value != l.value {
 			count, first = count+1, l
 		}
 	}
 	return count, first
 }
 
-func selects(selector []label, labels map[string]string) bool {
+func selects(selector []label, labels labelGetter) bool {
 	count, _ := unmet(selector, labels)
 	return count == 0
 }
 
 // templateLabels returns those that an owner gives its pods, if it is a workload that exists or stands for a custom one.
-func (b *Builder) templateLabels(o *owner) map[string]string {
+func (b *Builder) templateLabels(o *owner) flatLabels {
 	if !o.live || b.stale(o) || o.object.workload.Deleting {
-		return nil
+		return ""
 	}
 	if above := o.workload(); above != o && (builtin(above.ref) || o.object.workload.Desired == 0) {
-		return nil
+		return ""
 	}
 	return o.object.podLabels
 }
 
 // joinService finds the workloads behind a Service, or with a pod's name the one behind that.
-func (b *Builder) joinService(service *serviceObject, podName string, among members) *snapshot.Service {
+func (b *Builder) joinService(service *serviceObject, podName string) *snapshot.Service {
 	joined, s := service.bare(), b.spaces[service.key.Namespace]
 	if len(service.selector) == 0 || s == nil || !b.sees(KindPod, s.name) {
 		return joined
 	}
-	selected := map[*owner][]*pod{}
-	for p := range among.pods {
+	selected, among := map[*owner][]*pod{}, b.candidates(s, service.selector)
+	for _, p := range among.pods {
 		switch {
-		case p.readiness.ended || podName != "" && p.name != podName || !selects(service.selector, p.labels):
+		case p.gone || p.readiness.ended || podName != "" && p.name != podName || !selects(service.selector, p.label):
 		case p.owner == nil:
 			joined.Backends = append(joined.Backends, backendOf(p.ref(), []*pod{p}))
 		default:
@@ -117,10 +94,14 @@ func (b *Builder) joinService(service *serviceObject, podName string, among memb
 	if i := slices.IndexFunc(service.selector, func(l label) bool { return l.key == appsv1.StatefulSetPodNameLabel }); i >= 0 {
 		podName = service.selector[i].value
 	}
-	for o := range among.owners {
+	if podName != "" {
+		// Only a StatefulSet can tell what it will name a pod.
+		set := s.find(event.Ref{Kind: KindStatefulSet, Name: statefulSetOf(podName)})
+		among.owners = without([]*owner{set}, nil)
+	}
+	for _, o := range among.owners {
 		labels := b.templateLabels(o)
-		mayHavePod := podName == "" && len(ofTemplate) > 0 || o.ref.Kind == KindStatefulSet && o.ref.Name == statefulSetOf(podName)
-		if _, has := selected[o.workload()]; !has && labels != nil && mayHavePod && selects(ofTemplate, labels) {
+		if _, has := selected[o.workload()]; !has && labels != "" && selects(ofTemplate, labels.get) {
 			selected[o.workload()] = nil
 		}
 	}
@@ -162,7 +143,7 @@ func (o *owner) allPods() []*pod {
 func (b *Builder) backend(o *owner, pods []*pod) snapshot.Backend {
 	backend, all := backendOf(o.ref, pods), o.allPods()
 	backend.OthersReady = !backend.Ready && slices.ContainsFunc(all, func(p *pod) bool { return p.readiness.ready })
-	if b.templateLabels(o) != nil {
+	if b.templateLabels(o) != "" {
 		backend.ScaledToZero = o.object.workload.Desired == 0 && o.ref.Kind != KindDaemonSet
 		// Files may hold a controller without its pods.
 		backend.Ready = backend.Ready || len(all) == 0 && o.object.reportsReady && !backend.ScaledToZero
@@ -207,7 +188,7 @@ func (b *Builder) unselected(s *space, service *serviceObject, selected map[*own
 	var meant *owner
 	likeness := snapshot.SameName
 	for _, kind := range []string{KindDeployment, KindStatefulSet, KindDaemonSet} {
-		if o := s.find(event.Ref{Kind: kind, Name: service.key.Name}); o != nil && b.templateLabels(o) != nil {
+		if o := s.find(event.Ref{Kind: kind, Name: service.key.Name}); o != nil && b.templateLabels(o) != "" {
 			meant = o
 			break
 		}
@@ -222,9 +203,10 @@ func (b *Builder) unselected(s *space, service *serviceObject, selected map[*own
 	if _, is := selected[meant.workload()]; is {
 		return nil
 	}
-	_, failed := unmet(service.selector, template)
+	_, failed := unmet(service.selector, template.get)
+	given, _ := template.get(failed.key)
 	// Operators label a running pod with its role, such as leader. While none has that role, the selector is still right.
-	if slices.ContainsFunc(pods, func(p *pod) bool { return p.labels[failed.key] != template[failed.key] }) {
+	if slices.ContainsFunc(pods, func(p *pod) bool { return p.labels[failed.key] != given }) {
 		return nil
 	}
 	backend := b.backend(meant.workload(), pods)
@@ -235,10 +217,10 @@ func (b *Builder) unselected(s *space, service *serviceObject, selected map[*own
 // closestLabels returns the only owner whose template fails a Service's selector by one value, or the only one of several that misspells it.
 func (b *Builder) closestLabels(s *space, service *serviceObject) (*owner, snapshot.Likeness) {
 	var near, misspelt []*owner
-	for o := range s.members().owners {
+	for o := range s.eachOwner {
 		labels := b.templateLabels(o)
-		count, failed := unmet(service.selector, labels)
-		if value, has := labels[failed.key]; count == 1 && has {
+		count, failed := unmet(service.selector, labels.get)
+		if value, has := labels.get(failed.key); count == 1 && has {
 			if near = append(near, o); text.Misspelt(failed.value, value) {
 				misspelt = append(misspelt, o)
 			}
@@ -251,7 +233,7 @@ func (b *Builder) closestLabels(s *space, service *serviceObject) (*owner, snaps
 		return nil, ""
 	}
 	// A workload that has a Service of its own is not waiting for this one.
-	if own := b.service(s.name, near[0].workload().ref.Name); own != nil && selects(own.selector, near[0].object.podLabels) {
+	if own := b.service(s.name, near[0].workload().ref.Name); own != nil && selects(own.selector, near[0].object.podLabels.get) {
 		return nil, ""
 	}
 	return near[0], snapshot.OneValueOff

@@ -2,6 +2,7 @@ package kubecache
 
 import (
 	"fmt"
+	"maps"
 	"runtime"
 	"testing"
 	"time"
@@ -32,6 +33,7 @@ func typicalPod(i, perWorkload int) *corev1.Pod {
 		Name: "app", Image: "registry.example/shop/" + name + ":1.42.7", Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
 		Resources: corev1.ResourceRequirements{Limits: sizes, Requests: sizes}, LivenessProbe: probe, ReadinessProbe: probe,
 	}
+	p.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}}
 	p.Status.PodIP, p.Status.HostIP = "10.100.200.123", "10.0.100.200"
 	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	p.Status.ContainerStatuses[0].ContainerID = fmt.Sprintf("containerd://%064d", i)
@@ -44,7 +46,15 @@ func loaded(pods, perWorkload int) *Builder {
 		pod := typicalPod(i, perWorkload)
 		if i%perWorkload == 0 {
 			deployment, set := apitest.Deployment(pod.Labels["app"])
-			set.Spec.Template.Spec = pod.Spec
+			set.Spec.Template.Spec, set.Spec.Template.Labels, deployment.Spec.Template.Labels = pod.Spec, maps.Clone(pod.Labels), maps.Clone(pod.Labels)
+			delete(deployment.Spec.Template.Labels, "pod-template-hash")
+			b.Take(epoch, b.compactor.Compact(&corev1.Service{ObjectMeta: apitest.Meta(deployment.Name), Spec: corev1.ServiceSpec{
+				Selector: map[string]string{"app": deployment.Name}, Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8080)}},
+				ClusterIP: fmt.Sprintf("10.%d.%d.%d", i>>16, i>>8&255, i&255),
+			}}), false)
+			b.Take(epoch, b.compactor.Compact(&corev1.ConfigMap{
+				ObjectMeta: apitest.Meta(deployment.Name), Data: map[string]string{"POOL_SIZE": "20", "LOG_LEVEL": "info", "REGION": "north-1"},
+			}), false)
 			b.Take(epoch, b.compactor.Compact(deployment), false)
 			b.Take(epoch, b.compactor.Compact(set), false)
 		}
@@ -83,6 +93,24 @@ func BenchmarkUpdate(b *testing.B) {
 			for b.Loop() {
 				pod.Status.ContainerStatuses[0].RestartCount++
 				builder.Take(epoch, builder.compactor.Compact(pod), false)
+			}
+		})
+	}
+}
+
+func BenchmarkDependency(b *testing.B) {
+	for _, pods := range []int{100, 10_000} {
+		builder := loaded(pods, 10)
+		b.Run(fmt.Sprint("a log among ", pods/10, " Services"), func(b *testing.B) {
+			for b.Loop() {
+				if builder.dependency(apitest.Namespace, "FATAL dial tcp checkout-000001:80: connect: connection refused") == nil {
+					b.Fatal("the Service was not found")
+				}
+			}
+		})
+		b.Run(fmt.Sprint("a scan of ", pods/10, " Services"), func(b *testing.B) {
+			for b.Loop() {
+				builder.JoinServices()
 			}
 		})
 	}

@@ -28,7 +28,7 @@ type configKey struct {
 }
 
 func (c *Compactor) configMap(m *corev1.ConfigMap) Object {
-	o := &configMapObject{related: c.related(KindConfigMap, &m.ObjectMeta), keys: make([]configKey, 0, len(m.Data)+len(m.BinaryData))}
+	o := &configMapObject{related: c.byName(KindConfigMap, &m.ObjectMeta), keys: make([]configKey, 0, len(m.Data)+len(m.BinaryData))}
 	for name, value := range m.Data {
 		o.keys = append(o.keys, configKey{c.pool.str(short(name)), maphash.String(c.seed, value)})
 	}

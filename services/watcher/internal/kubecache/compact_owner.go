@@ -26,7 +26,7 @@ func (f *filter) owner(kind string, m *metav1.ObjectMeta, desired int32) *ownerO
 func (c *Compactor) replicaSet(r *appsv1.ReplicaSet) Object {
 	desired := ptr.Deref(r.Spec.Replicas, 1)
 	f := c.filterFor(r.Namespace, &r.Spec.Template.Spec)
-	o := f.owner(KindReplicaSet, &r.ObjectMeta, desired).withPods(f, &r.Spec.Template, r.Status.ReadyReplicas)
+	o := f.owner(KindReplicaSet, &r.ObjectMeta, desired).withPods(&r.Spec.Template, r.Status.ReadyReplicas)
 	o.workload.Lacking = r.Status.Replicas < desired
 	for _, cond := range r.Status.Conditions {
 		if cond.Type == appsv1.ReplicaSetReplicaFailure && cond.Status == corev1.ConditionTrue && cond.Reason == failedCreate {
@@ -47,7 +47,7 @@ func (c *Compactor) replicaSet(r *appsv1.ReplicaSet) Object {
 func (c *Compactor) deployment(d *appsv1.Deployment) Object {
 	desired := ptr.Deref(d.Spec.Replicas, 1)
 	f := c.filterFor(d.Namespace, &d.Spec.Template.Spec)
-	o := f.owner(KindDeployment, &d.ObjectMeta, desired).withPods(f, &d.Spec.Template, d.Status.ReadyReplicas)
+	o := f.owner(KindDeployment, &d.ObjectMeta, desired).withPods(&d.Spec.Template, d.Status.ReadyReplicas)
 	o.workload.Lacking, o.workload.Paused = d.Status.Replicas < desired, d.Spec.Paused
 	for _, cond := range d.Status.Conditions {
 		if cond.Type == appsv1.DeploymentProgressing && cond.Status == corev1.ConditionFalse && cond.Reason == "ProgressDeadlineExceeded" {
@@ -63,7 +63,7 @@ func (c *Compactor) deployment(d *appsv1.Deployment) Object {
 func (c *Compactor) statefulSet(s *appsv1.StatefulSet) Object {
 	desired := ptr.Deref(s.Spec.Replicas, 1)
 	f := c.filterFor(s.Namespace, &s.Spec.Template.Spec)
-	o := f.owner(KindStatefulSet, &s.ObjectMeta, desired).withPods(f, &s.Spec.Template, s.Status.ReadyReplicas)
+	o := f.owner(KindStatefulSet, &s.ObjectMeta, desired).withPods(&s.Spec.Template, s.Status.ReadyReplicas)
 	waitsItsTurn := s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement && s.Status.ReadyReplicas < s.Status.Replicas
 	o.workload.Lacking = s.Status.Replicas < desired && !waitsItsTurn
 	if s.Status.UpdateRevision != "" && s.Status.ObservedGeneration == s.Generation {
@@ -79,7 +79,7 @@ func (c *Compactor) daemonSet(d *appsv1.DaemonSet) Object {
 		desired = max(desired, 1)
 	}
 	f := c.filterFor(d.Namespace, &d.Spec.Template.Spec)
-	o := f.owner(KindDaemonSet, &d.ObjectMeta, desired).withPods(f, &d.Spec.Template, d.Status.NumberReady)
+	o := f.owner(KindDaemonSet, &d.ObjectMeta, desired).withPods(&d.Spec.Template, d.Status.NumberReady)
 	o.workload.Lacking = d.Status.CurrentNumberScheduled < desired
 	if generation := d.Annotations[appsv1.DeprecatedTemplateGeneration]; generation != "" {
 		o.revision = &revision{generation: generation, template: f.template(&d.Spec.Template)}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -27,10 +28,13 @@ type serviceObject struct {
 	headless     bool
 }
 
-type label struct{ key, value string }
+// byName is related for a kind of which there are many, and whose UID nothing asks for.
+func (c *Compactor) byName(kind string, m *metav1.ObjectMeta) related {
+	return related{key: c.related(kind, m).key}
+}
 
 func (c *Compactor) service(s *corev1.Service) Object {
-	o := &serviceObject{related: c.related(KindService, &s.ObjectMeta), headless: s.Spec.ClusterIP == corev1.ClusterIPNone}
+	o := &serviceObject{related: c.byName(KindService, &s.ObjectMeta), headless: s.Spec.ClusterIP == corev1.ClusterIPNone}
 	if created := moment(s.CreationTimestamp); !created.IsZero() {
 		o.created = created.Unix()
 	}
@@ -96,7 +100,10 @@ func (o *serviceObject) enter(b *Builder, deleted bool) {
 }
 
 // withPods notes what a Service needs to know of a controller's pods when there may be none to look at.
-func (o *ownerObject) withPods(f *filter, template *corev1.PodTemplateSpec, ready int32) *ownerObject {
-	o.podLabels, o.reportsReady = f.pool.set(template.Labels), ready > 0
+func (o *ownerObject) withPods(template *corev1.PodTemplateSpec, ready int32) *ownerObject {
+	// A Deployment speaks for its ReplicaSets.
+	if o.key.Kind != KindReplicaSet || o.parent == nil || !builtin(*o.parent) {
+		o.podLabels, o.reportsReady = flatten(template.Labels), ready > 0
+	}
 	return o
 }

@@ -1,6 +1,7 @@
 package kubecache
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -108,7 +109,7 @@ func (b *Builder) noteConfigChange(old, next *configMapObject) {
 		}
 	}
 	affects := map[configUses]bool{}
-	for p := range b.spaces[next.key.Namespace].members().pods {
+	for _, p := range cmp.Or(b.spaces[next.key.Namespace], &space{}).pods {
 		if _, known := affects[p.configUses]; !known {
 			affects[p.configUses] = slices.ContainsFunc(p.configUses.unpack(), func(u configUse) bool {
 				return u.ConfigMap == next.key.Name && len(change.keysOf(u)) > 0

@@ -104,6 +104,7 @@ func (b *Builder) Release(now, overdue time.Time) {
 	b.advance(now)
 	b.compactor.pool.expire(b.now)
 	b.configs.expire(b.now)
+	b.services.expire(b.now)
 	waiting := make(map[string]*space, len(b.holding))
 	for s := range b.holding {
 		waiting[s.name] = s

@@ -64,7 +64,7 @@ type ownerObject struct {
 	// manual is true for a Job that was made by hand from a CronJob.
 	manual bool
 	// podLabels holds those of its pod template, and reportsReady is true if its status counts a ready pod.
-	podLabels    map[string]string
+	podLabels    flatLabels
 	reportsReady bool
 	// account is the service account of its pod template.
 	account string

@@ -136,6 +136,7 @@ func (b *Builder) RefetchOwners() {
 
 func (b *Builder) setObject(o *owner, object *ownerObject) {
 	moved := o.object == nil || !reflect.DeepEqual(o.object.marks, object.marks) || !reflect.DeepEqual(o.object.parent, object.parent)
+	b.services.labels[o.space].addOwner(o, object)
 	o.object = object
 	if !moved {
 		b.sendWorkload(o.workload())

@@ -84,6 +84,7 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 		s.pods[p.name] = p
 	}
 	oldBare, oldJoins := p.bare, p.joins
+	b.services.labels[s].addPod(p, o.labels)
 	p.marks, p.mirror, p.uid, p.demand = o.sharing(&p.marks), o.mirror, o.uid, o.demand
 	if p.secrets != o.secrets {
 		p.secrets = o.secrets

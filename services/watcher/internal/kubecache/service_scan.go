@@ -14,13 +14,8 @@ func (b *Builder) JoinServices() {
 	b.services.byWorkload, b.services.namedAfterWorkloads = map[*owner][]snapshot.Service{}, map[*space]bool{}
 	for _, s := range b.spaces {
 		all, _ := b.usable(KindService, s.name)
-		if len(all) == 0 {
-			continue
-		}
-		index := b.indexLabels(s)
 		for _, object := range inOrder(all) {
-			service := object.(*serviceObject)
-			joined := b.joinService(service, "", index.candidates(service.selector, s))
+			joined := b.joinService(object.(*serviceObject), "")
 			backends := joined.Backends
 			if joined.Unselected != nil {
 				backends = append(slices.Clip(backends), *joined.Unselected)
@@ -35,41 +30,9 @@ func (b *Builder) JoinServices() {
 	}
 }
 
-// labelIndex spares a scan from holding every Service against every pod.
-type labelIndex struct {
-	pods   map[label][]*pod
-	owners map[label][]*owner
-}
-
-func (b *Builder) indexLabels(s *space) labelIndex {
-	index := labelIndex{map[label][]*pod{}, map[label][]*owner{}}
-	for _, p := range s.pods {
-		for key, value := range p.labels {
-			index.pods[label{key, value}] = append(index.pods[label{key, value}], p)
-		}
-	}
-	for o := range s.members().owners {
-		for key, value := range b.templateLabels(o) {
-			index.owners[label{key, value}] = append(index.owners[label{key, value}], o)
-		}
-	}
-	return index
-}
-
-// candidates returns those that have the rarest of a selector's labels.
-func (x labelIndex) candidates(selector []label, s *space) members {
-	among, fewest := s.members(), -1
-	for _, l := range selector {
-		if count := len(x.pods[l]) + len(x.owners[l]); !slices.Contains(controllerLabels, l.key) && (fewest < 0 || count < fewest) {
-			among, fewest = members{slices.Values(x.pods[l]), slices.Values(x.owners[l])}, count
-		}
-	}
-	return among
-}
-
 // addServices completes a workload's snapshot once JoinServices has been called.
 func (b *Builder) addServices(o *owner, w *snapshot.Workload) {
-	if w.Services = b.services.byWorkload[o]; w.Services != nil || !b.services.namedAfterWorkloads[o.space] || b.templateLabels(o) == nil {
+	if w.Services = b.services.byWorkload[o]; w.Services != nil || !b.services.namedAfterWorkloads[o.space] || b.templateLabels(o) == "" {
 		return
 	}
 	if _, complete := b.usable(KindService, o.space.name); !complete || b.service(o.space.name, o.ref.Name) != nil {

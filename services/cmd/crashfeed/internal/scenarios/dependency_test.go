@@ -256,3 +256,24 @@ func TestADeploymentIsFoundAboveItsReplicaSet(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestPodsThatComeAndGoBetweenTwoCrashesAreSeen(t *testing.T) {
+	r, w, client := record(t), newWorld(down), newApp("shop/web")
+	r.put(append(w.all(), client.objects()...)...)
+	r.wait(time.Minute)
+	r.crash(client.pods[0], refused("db.data:80"))
+
+	r.remove(w.set)
+	r.remove(w.pods[0])
+	next := newApp("data/next")
+	r.put(next.set, next.pods[0])
+	next.pods[0].Labels["app"] = "db"
+	setReady(next.pods[0], false, r.now)
+	r.put(next.pods[0])
+	r.restart(client.pods[0])
+	r.wait(time.Second)
+	r.crash(client.pods[0], refused("db.data:80"))
+	if got := brief(r.diagnosis("web")); got != "DependencyDown, StatefulSet data/next, db.data:80" {
+		t.Errorf("got %q", got)
+	}
+}
