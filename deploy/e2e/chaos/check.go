@@ -24,10 +24,16 @@ const (
 	fewRepeats    claim = "only a send in flight at a kill is repeated"
 	countsExact   claim = "the counts on Kubernetes Events are exact"
 	apiAgrees     claim = "the api shows the living pods and the stream's incidents"
+	firstPageSoon claim = "an outage's first page is not held back"
+	allPaged      claim = "every incident is named on a page"
+	pagesEnd      claim = "a page is open while a member fails, and ends"
+	leaversPaged  claim = "a member that proves to have another root gets its own page"
+	neverMerged   claim = "only workloads with one dependency share a page"
 )
 
 var claims = []claim{
 	noneInvented, noneTwice, noneLost, restCounted, openedOnce, noneLeftOpen, resolvedTruly, inOrder, allDelivered, fewRepeats, countsExact, apiAgrees,
+	firstPageSoon, allPaged, pagesEnd, leaversPaged, neverMerged,
 }
 
 type violation struct {
@@ -42,7 +48,7 @@ type verdict struct {
 	did        *truth
 	got        *outcome
 	violations []violation
-	counts     struct{ crashedWorkloads, ends, owed, crashes, missed, recovered, deleted, blind, repeats int }
+	counts     struct{ crashedWorkloads, ends, owed, crashes, missed, recovered, deleted, blind, repeats, pages, outageTriggers int }
 
 	// reported holds the first crash event of each end.
 	reported  map[*end]harness.Published
@@ -66,6 +72,7 @@ func check(did *truth, got *outcome) *verdict {
 	v.checkWebhook()
 	v.checkKubeEvents()
 	v.checkAPI()
+	v.checkPages()
 	return v
 }
 

@@ -45,6 +45,7 @@ func flawless() (*truth, *outcome) {
 	got.publish(21, crash(2, 1))
 	got.publish(40, event.Event{Type: event.TypeResolved, Incident: &resolved})
 	got.webhook = append(got.webhook, harness.Delivery{Event: got.stream[3].Event, At: second(50)})
+	got.pager = []harness.Told{{At: second(2), Key: "i", Starts: true, Text: "shop/app OOMKilled"}, {At: second(41), Key: "i", Ends: true}}
 	for _, target := range []types.UID{"pod", "app"} {
 		for _, e := range []corev1.Event{{Reason: "OOMKilled", Count: 2}, {Reason: harness.Recovered, Count: 1}} {
 			e.InvolvedObject.UID, e.ObjectMeta = target, metav1.ObjectMeta{Annotations: map[string]string{harness.IncidentAnnotation: "i"}}
@@ -69,6 +70,7 @@ func TestCheckerPassesAFlawlessRun(t *testing.T) {
 
 func TestCheckerFindsEachFlaw(t *testing.T) {
 	unproved := slices.Clone(claims)
+	unreachable := &event.Diagnosis{Culprit: event.Culprit{Kind: event.KindEndpoint, Name: "db:1"}}
 	for name, c := range map[string]struct {
 		breaks claim
 		flaw   func(*truth, *outcome)
@@ -103,7 +105,23 @@ func TestCheckerFindsEachFlaw(t *testing.T) {
 		"a count too high":            {countsExact, func(_ *truth, o *outcome) { o.kubeEvents[0].Count = 3 }},
 		"no Recovered":                {countsExact, func(_ *truth, o *outcome) { o.kubeEvents = o.kubeEvents[:3] }},
 		"a deleted pod still listed":  {apiAgrees, func(d *truth, _ *outcome) { d.workloads[0].pods[0].deleted = true }},
-		"still open in the api":       {apiAgrees, func(_ *truth, o *outcome) { o.incidents[0].State = event.Open }},
+		"never paged":                 {allPaged, func(_ *truth, o *outcome) { o.pager = nil }},
+		"a page left open":            {pagesEnd, func(_ *truth, o *outcome) { o.pager = o.pager[:1] }},
+		"a page ended too soon":       {pagesEnd, func(_ *truth, o *outcome) { o.pager[1].At = second(35) }},
+		"a first page held back": {firstPageSoon, func(_ *truth, o *outcome) {
+			o.stream[1].Event.Incident.Diagnosis, o.pager[0] = unreachable, harness.Told{At: second(30), Key: "i", Text: "shop/app cannot reach db:1"}
+		}},
+		"a leaver stays folded": {leaversPaged, func(_ *truth, o *outcome) {
+			update := *o.stream[1].Event.Incident
+			o.stream[1].Event.Incident.Diagnosis = unreachable
+			o.stream = slices.Insert(o.stream, 2, harness.Published{Event: event.Event{Type: event.TypeUpdated, Incident: &update}, At: second(21)})
+		}},
+		"strangers on one page": {neverMerged, func(_ *truth, o *outcome) {
+			stranger := *o.stream[1].Event.Incident
+			stranger.ID, stranger.Namespace, o.pager[0].Text = "other", "bank", "shop/app, bank/app"
+			o.publish(2, event.Event{Type: event.TypeOpened, Incident: &stranger})
+		}},
+		"still open in the api": {apiAgrees, func(_ *truth, o *outcome) { o.incidents[0].State = event.Open }},
 	} {
 		did, got := flawless()
 		c.flaw(did, got)

@@ -21,6 +21,9 @@ const (
 // listedWarning is the reason of a harmless Event on each chronic workload. After its first snapshot it shows only in lists.
 const listedWarning = "DNSConfigForming"
 
+// sharers is how many workloads need one dependency. Half of all need one, and most of their crashes name it.
+const sharers = 8
+
 // role is the kind of story that a workload plays.
 type role int
 
@@ -78,6 +81,9 @@ func cast(s *stage, namespaces []*harness.Namespace, workloads int, seed uint64)
 					a.role = stubborn
 				}
 				a.deploy(ns, fmt.Sprintf("app-%d", i))
+				if i%2 == 0 {
+					a.record.dependency = fmt.Sprintf("10.200.%d.1:5432", i/(2*sharers))
+				}
 				actors[i] = a
 			}
 		})
@@ -211,6 +217,10 @@ func (a *actor) remove(pods []*harness.Pod, action func()) {
 
 func (a *actor) end(pod *harness.Pod, how func(harness.Exit)) {
 	exit, began := pick(a.random, exits...), time.Now()
+	if a.record.dependency != "" && a.random.IntN(6) > 0 {
+		exit.Exit, exit.cause = harness.Failure, event.AbnormalExit
+		exit.Log = "fatal: dial tcp " + a.record.dependency + ": connect: connection refused"
+	}
 	how(exit.Exit)
 	record := a.recordOf(pod)
 	record.ends = append(record.ends, &end{

@@ -31,6 +31,8 @@ type workloadRecord struct {
 	// well holds the stretches in which every pod was ready and none crashed.
 	well      []span
 	deletedAt time.Time
+	// dependency is the address that its logs blame, if any.
+	dependency string
 }
 
 type podRecord struct {
@@ -62,6 +64,7 @@ type injected struct {
 type outcome struct {
 	stream     []harness.Published
 	webhook    []harness.Delivery
+	pager      []harness.Told
 	kubeEvents []corev1.Event
 	// pods and incidents are the api's.
 	pods      []client.Pod

@@ -23,6 +23,7 @@ func (v *verdict) String() string {
 	fmt.Fprintf(&b, "crash events:      %d, with %d missedRestarts; %d ends went unseen with their pods\n", c.crashes, c.missed, c.ends-c.crashes-c.missed)
 	fmt.Fprintf(&b, "incidents:         %d: %d recovered, %d deleted, %d MonitorBlind\n", len(v.incidents), c.recovered, c.deleted, c.blind)
 	fmt.Fprintf(&b, "webhook:           %d events, %d repeats\n", len(v.got.webhook)-c.repeats, c.repeats)
+	fmt.Fprintf(&b, "pager:             %d pages, and %d triggers for several workloads\n", c.pages, c.outageTriggers)
 	fmt.Fprintf(&b, "Kubernetes Events: %d\n", len(v.got.kubeEvents))
 	for _, claim := range claims {
 		broken := v.broken(claim)
@@ -56,6 +57,7 @@ func (r *rig) dump(did *truth, got *outcome, v *verdict) {
 	for name, text := range map[string]string{
 		"record.txt": record.String(), "violations.txt": violations.String(),
 		"stream.jsonl": jsonLines(r, got.stream), "webhook.jsonl": jsonLines(r, got.webhook), "kubernetes-events.jsonl": jsonLines(r, got.kubeEvents),
+		"pager.jsonl": jsonLines(r, got.pager),
 	} {
 		harness.Must(r.t, os.WriteFile(filepath.Join(harness.LogDir(r.t), name), []byte(text), 0o600))
 	}

@@ -17,6 +17,7 @@ import (
 type rig struct {
 	*harness.Install
 	t           *failFast
+	pager       *harness.StandIn
 	kube        *harness.Kube
 	kubeProxy   *harness.Proxy
 	redisProxy  *harness.Proxy
@@ -34,6 +35,7 @@ type rig struct {
 func newRig(t *failFast, namespaces int, failpoints []string) *rig {
 	r := &rig{t: t, kube: harness.StartKube(t), always: failpoints, replicas: map[string][]*harness.Program{}}
 	r.Install = harness.NewInstall(t, harness.Setup{Build: harness.Chaos, NATSNodes: 3, RecoverAfter: recoverAfter, Thresholds: "blindAfter: 30s"})
+	r.pager = r.AddPager("rate: unlimited")
 	r.StartServers()
 	r.kubeProxy, r.redisProxy = harness.StartProxy(t, r.kube.Addr), harness.StartProxy(t, r.Redis.Addr)
 	var natsURLs []string
@@ -115,7 +117,7 @@ func (r *rig) observe(o *outcome) error {
 	for _, ns := range r.namespaces {
 		o.kubeEvents = append(o.kubeEvents, ns.Events()...)
 	}
-	o.webhook = r.Webhook.Accepted()
+	o.webhook, o.pager = r.Webhook.Accepted(), r.pager.Told()
 	var read uint64
 	if len(o.stream) > 0 {
 		read = o.stream[len(o.stream)-1].Sequence

@@ -58,7 +58,7 @@ func (r *rig) settle(did *truth) *verdict {
 		if err != nil {
 			v.pending(apiAgrees, "%v", err)
 		}
-		if now := len(got.stream) + len(got.webhook) + len(got.kubeEvents); now != progress {
+		if now := len(got.stream) + len(got.webhook) + len(got.pager) + len(got.kubeEvents); now != progress {
 			progress, progressAt = now, time.Now()
 		}
 		quiet := time.Since(progressAt)

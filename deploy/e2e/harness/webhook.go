@@ -102,3 +102,9 @@ func (w *Webhook) record(e event.Event) (status int, changed <-chan struct{}) {
 	}
 	return w.status, w.changed
 }
+
+func (w *Webhook) failing() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.status != http.StatusOK
+}

@@ -17,12 +17,14 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
-// site is one install that watches one namespace. Beside the Install's webhook it has one for checkout's incidents.
+// site is one install that watches one namespace. Beside the Install's webhook it has one for checkout's incidents,
+// and a pager for ledger's.
 type site struct {
 	*harness.Install
 	t     *testing.T
 	ns    *harness.Namespace
 	picky *harness.Webhook
+	pager *harness.StandIn
 	// api asks the programs that were started last.
 	api *client.Client
 }
@@ -35,6 +37,7 @@ func newSite(t *testing.T) *site {
 	harness.Must(t, err)
 	policy = fmt.Appendf(policy, "  - {name: picky, type: webhook, url: %q, match: {workloads: [checkout]}}\n", s.picky.URL)
 	harness.Must(t, os.WriteFile(s.Policy, policy, 0o600))
+	s.pager = s.AddPager("match: {workloads: [ledger]}, rate: unlimited")
 	login := s.ns.Account("crashfeed", slices.Concat(harness.WatcherRights, harness.LeaseRights, harness.EmitterRights), harness.WatcherClusterRights)
 	s.Env = append(s.Env, "CRASHFEED_NAMESPACES="+s.ns.Name, "KUBECONFIG="+kube.Kubeconfig(t, login))
 	return s

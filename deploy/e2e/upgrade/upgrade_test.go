@@ -68,6 +68,7 @@ func leaveWork(s *site) (w work) {
 	w.muted.Crash(harness.OOM)
 	s.awaitStory(s.Webhook, "checkout", "crash", "opened")
 	s.awaitStory(s.Webhook, "ledger", "crash", "opened")
+	harness.Await(s.t, "ledger's page", func() error { return harness.Want(len(harness.OpenAlerts(s.pager.Told())), 1) })
 	w.letter = awaitItems(s, "the dead letter", 1, func() (client.List[client.DeadLetter], error) { return s.api.DeadLetters(ctx, "", client.Page{}) })[0]
 	w.incidents = s.awaitIncidents(4)
 	return w
@@ -108,6 +109,10 @@ func finishWork(s *site, w work) {
 	s.awaitStory(s.Webhook, "muted", "opened", "resolved")
 	s.awaitStory(s.Webhook, "search", "crash", "opened", "resolved")
 	s.awaitStory(s.picky, "checkout", "opened", "resolved")
+	harness.Await(s.t, "ledger's page to end", func() error { return harness.Want(len(harness.OpenAlerts(s.pager.Told())), 0) })
+	for _, told := range s.pager.Told() {
+		same(s, "the key of ledger's page", told.Key, s.pager.Told()[0].Key)
+	}
 	for _, delivery := range s.Webhook.Accepted() {
 		e := delivery.Event
 		if !slices.ContainsFunc(w.incidents, func(was event.Incident) bool { return was.ID == e.IncidentID() }) {
