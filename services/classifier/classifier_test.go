@@ -476,3 +476,23 @@ func TestARestoreOfNATSRepeatsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestTheListOfOpenIncidentsSaysHowTheyStand(t *testing.T) {
+	r, memory := newRig(t), storetest.New(t)
+	p := r.Workload("Deployment", "web", 1).Pod("web-a").Start().Crash()
+	r.Wait(10 * time.Second)
+	p.Start().Crash().Start()
+	r.start(memory)
+	r.settle(memory)
+	bucket, err := r.bus.Incidents(t.Context())
+	r.check(err)
+	r.eventually("the list shows it recovering", func() bool {
+		var listed event.Event
+		entry, err := bucket.Get(t.Context(), r.openIncidents()[0])
+		r.check(err)
+		r.check(json.Unmarshal(entry.Value(), &listed))
+		in := listed.Incident
+		return in.Version == 1 && in.CrashCount == 2 && in.Pods.Ready == 1 && !in.RecoveringSince.IsZero()
+	})
+	r.wantUndisturbed()
+}

@@ -305,3 +305,16 @@ func BenchmarkEventToWebhook(b *testing.B) {
 	slices.Sort(took)
 	b.ReportMetric(float64(took[len(took)/2].Microseconds()), "p50-µs")
 }
+
+func TestForFollowsTheListOfOpenIncidents(t *testing.T) {
+	t.Parallel()
+	r, h := newRig(t), newHook(t)
+	r.start(sinks(h.sink("ops", "for: 1h")))
+	opened := ev.Opened("a")
+	r.publish(opened)
+	r.awaitOutcome("a", client.Held)
+	// Only the list says that it has spent the hour failing.
+	opened.Incident.AsOf, opened.Incident.FailedSeconds = time.Now(), 3600
+	r.listAsOpen(opened)
+	h.expect("a-1")
+}

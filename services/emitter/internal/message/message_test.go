@@ -261,3 +261,26 @@ func TestDigestAccountsForEveryIncident(t *testing.T) {
 		}
 	}
 }
+
+func TestAMessageIsTrueToThePresent(t *testing.T) {
+	neverReady := []event.Failure{{Cause: event.ReadinessProbeFailed, At: began.Add(-110 * time.Second)}}
+	for want, c := range map[string]struct {
+		kind   event.Type
+		change func(*event.Incident)
+	}{
+		"Still failing: shop/checkout AbnormalExit": {event.TypeUpdated, func(in *event.Incident) { in.Latest.Cause = event.AbnormalExit }},
+		"Recovering: shop/checkout":                 {event.TypeUpdated, func(in *event.Incident) { in.RecoveringSince = began }},
+		"Keeps coming back: shop/checkout":          {event.TypeOpened, func(in *event.Incident) { in.Recurring = true }},
+		"Began 10s after revision 42":               {event.TypeOpened, func(in *event.Incident) { in.Failures = neverReady }},
+		"ran well. Revert it in Git.":               {event.TypeOpened, func(in *event.Incident) { in.Evidence.Change.Advice = "Revert it in Git." }},
+		"deleted after 2m": {event.TypeResolved, func(in *event.Incident) {
+			in.Failures, in.Resolution, in.ResolvedAt = neverReady, event.Deleted, began.Add(10*time.Second)
+		}},
+	} {
+		e := checkout(c.kind)
+		c.change(e.Incident)
+		if got := compose(t, policy.Sink{}, e, time.Time{}).String(); !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}

@@ -62,6 +62,8 @@ func builtIn(news News) Message {
 		m.Title = "Down again: " + m.Title
 	case news.Escalates && e.Type == event.TypeUpdated:
 		m.Title = "Still failing, and worse: " + m.Title
+	case e.Type == event.TypeUpdated && !e.Incident.RecoveringSince.IsZero():
+		m.Title = "Recovering: " + m.Title
 	case e.Type == event.TypeUpdated:
 		// Where there are no threads, it would read as a second incident.
 		m.Title = "Still failing: " + m.Title

@@ -106,7 +106,7 @@ func foldedInto(host *tracker) decision {
 func (r *Router) awaitLog(t *tracker, item Item) decision {
 	in, wait := item.Event.Incident, r.sink.LogWait()
 	due := t.Since.Add(wait)
-	unexplained := in.Evidence.LogPending && in.Diagnosis == nil && in.Cause != event.OOMKilled && !t.Apart
+	unexplained := in.Evidence.LogPending && in.Diagnosis == nil && in.LatestCause() != event.OOMKilled && !t.Apart
 	if !unexplained || !item.At.Before(due) || !r.roots.grewAt[in.Cluster].After(t.Since.Add(-wait)) || t.endsInQueue() {
 		return decision{}
 	}
