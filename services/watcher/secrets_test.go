@@ -26,6 +26,8 @@ var published = strings.Fields(`
 	Container.Image ContainerPort.Name ContainerStateTerminated.ContainerID ContainerStatus.ContainerID EnvVar.Name
 	LocalObjectReference.Name NodeSystemInfo.BootID ObjectMeta.Finalizers PersistentVolumeClaimVolumeSource.ClaimName
 	PodStatus.HostIP PodStatus.PodIP StatefulSetStatus.UpdateRevision
+	CronJobSpec.Schedule CronJobSpec.TimeZone ImageVolumeSource.Reference PodFailurePolicyOnExitCodesRequirement.ContainerName
+	PodSpec.SchedulerName PodSpec.ServiceAccountName SecretKeySelector.Key SecretVolumeSource.SecretName
 
 	ObjectMeta.Labels ObjectMeta.Labels(allowed) ObjectMeta.Annotations(allowed)
 
@@ -39,16 +41,16 @@ var published = strings.Fields(`
 var alsoRecorded = strings.Fields(`
 	AzureFileVolumeSource.SecretName ClusterTrustBundleProjection.Name ConfigMapKeySelector.Key ConfigMapNodeConfigSource.Name
 	ConfigMapNodeConfigSource.Namespace ConfigMapNodeConfigSource.ResourceVersion ContainerExtendedResourceRequest.ContainerName
-	ContainerPort.HostIP ContainerStatus.Image ContainerStatus.Name CronJobSpec.Schedule CronJobSpec.TimeZone EphemeralContainerCommon.Image
+	ContainerPort.HostIP ContainerStatus.Image ContainerStatus.Name EphemeralContainerCommon.Image
 	EphemeralContainerCommon.Name Event.ReportingController EventSource.Component EventSource.Host EvictionResponder.Name FileKeySelector.Key
 	HTTPHeader.Name KeyToPath.Key NodeAddress.Address NodeRuntimeHandler.Name NodeSystemInfo.KubeletVersion ObjectFieldSelector.APIVersion
 	ObjectFieldSelector.FieldPath ObjectMeta.Name ObjectMeta.Namespace ObjectMeta.ResourceVersion ObjectReference.APIVersion
 	ObjectReference.FieldPath ObjectReference.Kind ObjectReference.Name ObjectReference.Namespace ObjectReference.ResourceVersion
 	OwnerReference.APIVersion OwnerReference.Kind OwnerReference.Name PersistentVolumeClaimSpec.StorageClassName PodDNSConfigOption.Name
-	PodFailurePolicyOnExitCodesRequirement.ContainerName PodResourceClaim.Name PodResourceClaimStatus.Name PodSchedulingGate.Name
-	PodSpec.PriorityClassName PodSpec.SchedulerName PodSpec.ServiceAccountName PodStatus.NominatedNodeName PodVolumeHealth.Name
-	ResourceClaim.Name ResourceFieldSelector.ContainerName ResourceFieldSelector.Resource SELinuxOptions.Type SecretKeySelector.Key
-	SecretVolumeSource.SecretName StatefulSetStatus.CurrentRevision Sysctl.Name TypedLocalObjectReference.APIGroup
+	PodResourceClaim.Name PodResourceClaimStatus.Name PodSchedulingGate.Name
+	PodSpec.PriorityClassName PodStatus.NominatedNodeName PodVolumeHealth.Name
+	ResourceClaim.Name ResourceFieldSelector.ContainerName ResourceFieldSelector.Resource SELinuxOptions.Type
+	StatefulSetStatus.CurrentRevision Sysctl.Name TypedLocalObjectReference.APIGroup
 	TypedLocalObjectReference.Kind TypedLocalObjectReference.Name TypedObjectReference.APIGroup TypedObjectReference.Kind
 	TypedObjectReference.Name TypedObjectReference.Namespace Volume.Name VolumeDevice.Name VolumeMount.Name VolumeMountStatus.Name
 	FileKeySelector.VolumeName PersistentVolumeClaimSpec.VolumeName ScaleIOVolumeSource.VolumeName StorageOSVolumeSource.VolumeName

@@ -12,15 +12,15 @@ import (
 
 // replacePastFailures has each part whose latest failure is over tell of one that still holds, if there is one.
 // Otherwise its commands would name a pod that is gone. It reports whether any was over.
-func (e *Engine) replacePastFailures(w *state.Workload) (found bool) {
+func replacePastFailures(in detect.Input, w *state.Workload, review func(*state.Pod)) (found bool) {
 	for i := 0; w.Open != nil && w.Source.Complete() && i < len(w.Open.ByLabels); i++ {
 		pt := &w.Open.ByLabels[i]
-		if pt.Shown.Past || !isPast(e.step, w, pt) {
+		if pt.Shown.Past || !isPast(in, w, pt) {
 			continue
 		}
 		pt.Shown.Past, found = true, true
 		if p := failingPod(w, pt); p != nil {
-			e.reviewPod(p)
+			review(p)
 		}
 	}
 	return found

@@ -144,6 +144,16 @@ func TestBlameForARollout(t *testing.T) {
 		"its database refuses": {tell: func(a *app) {
 			failAfter(a, minute, false).ExitLogged(1).Log("fatal: dial tcp 10.1.2.3:5432: connect: connection refused")
 		}, want: []string{"2:"}},
+		"the rollout is paused": {tell: func(a *app) {
+			a.Paused = true
+			a.breakWith("r2")
+		}, want: []string{"2: The rollout is paused, and a rollback does nothing until it is resumed. Resume it, and go back to revision 1."}},
+		"a diagnosis that points elsewhere comes late": {tell: func(a *app) {
+			p := failAfter(a, minute, false).ExitLogged(1)
+			a.s.Wait(10 * second)
+			p.Log("fatal: dial tcp 10.1.2.3:5432: connect: connection refused")
+			p.StartUnready().ExitLogged(1).Log("fatal: dial tcp 10.1.2.3:5432: connect: connection refused")
+		}, want: []string{"2: " + undo, "2: Going back to revision 1 would not help after all."}},
 		"old pods fail too": {tell: func(a *app) {
 			a.breakWith("r2")
 			a.old.Crash()

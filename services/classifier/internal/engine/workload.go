@@ -56,9 +56,16 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 
 	// While the rules run it counts as touched, so that raising does not queue it again.
 	w.Touched = true
-	e.applyRules(w)
-	if e.replacePastFailures(w) && w.Failing {
-		e.applyRules(w) // A cause of its own can take the place too.
+	applyRules := func() {
+		w.Failing = false
+		for _, rule := range detect.WorkloadRules {
+			w.Failing = e.apply(w, rule(e.step, w)) || w.Failing
+		}
+		w.Failing = e.reviewNodes(w) || w.Failing
+	}
+	applyRules()
+	if replacePastFailures(e.step, w, e.reviewPod) && w.Failing {
+		applyRules() // A cause of its own can take the place too.
 	}
 	w.Touched = false
 
@@ -68,14 +75,6 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	if w.Unused() && (w.Last == nil || awaitWorkload(w, w.Last.At.Add(e.step.Limits.FlapWindow))) {
 		e.mem.DropWorkload(w)
 	}
-}
-
-func (e *Engine) applyRules(w *state.Workload) {
-	w.Failing = false
-	for _, rule := range detect.WorkloadRules {
-		w.Failing = e.apply(w, rule(e.step, w)) || w.Failing
-	}
-	w.Failing = e.reviewNodes(w) || w.Failing
 }
 
 // apply books a rule's deadline and raises its findings. It reports whether they keep the workload failing.

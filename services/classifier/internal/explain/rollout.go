@@ -39,6 +39,8 @@ func rollback(w *state.Workload, r detect.Rollout) (undo, advice string) {
 		return "", "Revert the change in Git: " + string(m.Tool) + " manages this workload, and would overwrite a rollback."
 	case len(w.Owners) > 0:
 		return "", "Revert the change in " + w.Owners[0].Kind + " " + w.Owners[0].Name + ": it owns this workload, and would overwrite a rollback."
+	case w.Spec.Paused:
+		return "", "The rollout is paused, and a rollback does nothing until it is resumed. Resume it, and go back to revision " + RevisionName(r.Previous) + "."
 	case m.Tool == snapshot.Helm && byHelm && r.Adjacent && m.WrittenAt.Sub(r.Current.At) <= sameRelease:
 		return "helm rollback " + release, ""
 	case m.Tool == snapshot.Helm && (byHelm || r.Previous.OtherChecksum):
