@@ -83,7 +83,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), demoCommand(), scanCommand(), replayCommand(), clusterCommand())
+	root.AddCommand(runCommand(), demoCommand(), scanCommand(), gateCommand(), replayCommand(), clusterCommand())
 	root.AddCommand(configCommand(), sinkCommand())
 	root.AddCommand(remote.Incidents(), remote.Outages(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters(exitStatus(1)))
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())

@@ -20,7 +20,7 @@ var helpGroups = []struct {
 }{
 	{"Run:", []string{"run", "demo"}},
 	{"Ask a running crashfeed:", []string{"status", "outages", "incidents", "pods", "tail", "why", "silence", "dead-letters", "token"}},
-	{"Look at a cluster, with no server:", []string{"scan", "probe", "record", "replay"}},
+	{"Look at a cluster, with no server:", []string{"scan", "gate", "probe", "record", "replay"}},
 	{"Set up and maintain:", []string{"doctor", "config", "sink", "cluster"}},
 }
 

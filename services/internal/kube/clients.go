@@ -29,7 +29,7 @@ func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	groups := runtime.NewSchemeBuilder(
 		corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, storagev1.AddToScheme,
-		coordinationv1.AddToScheme, authorizationv1.AddToScheme)
+		coordinationv1.AddToScheme, authorizationv1.AddToScheme, addArgo)
 	utilruntime.Must(groups.AddToScheme(scheme))
 	return scheme
 }

@@ -196,7 +196,7 @@ func changeLine(c *event.Change, began time.Time) string {
 	manyContainers := slices.ContainsFunc(c.Fields, func(f event.FieldChange) bool { return f.Container != c.Fields[0].Container })
 	fields := make([]string, len(c.Fields))
 	for i, f := range c.Fields {
-		fields[i] = fieldChange(f)
+		fields[i] = f.String()
 		if manyContainers && f.Container != "" {
 			fields[i] += " (" + f.Container + ")"
 		}
@@ -206,19 +206,6 @@ func changeLine(c *event.Change, began time.Time) string {
 		line += fmt.Sprintf(" Revision %s ran well.", c.PreviousRevision)
 	}
 	return joinSet(" ", line, c.Advice)
-}
-
-func fieldChange(f event.FieldChange) string {
-	// A field that may hold a secret comes with a word in place of its values.
-	if f.From == "" && slices.Contains([]string{"", "added", "removed", "changed"}, f.To) {
-		return f.Field + " " + cmp.Or(f.To, "changed")
-	}
-	// Where only the tag differs, the repository is noise.
-	tag := strings.LastIndexByte(f.From, ':') + 1
-	if f.Field == "image" && !strings.Contains(f.From[tag:], "/") && strings.HasPrefix(f.To, f.From[:tag]) {
-		f.From, f.To = f.From[tag:], f.To[tag:]
-	}
-	return fmt.Sprintf("%s %s → %s", f.Field, cmp.Or(f.From, "none"), cmp.Or(f.To, "none"))
 }
 
 func logLine(e event.Evidence) string {

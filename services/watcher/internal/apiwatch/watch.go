@@ -97,6 +97,9 @@ func New[T any](client *Client, scope Scope, handler Handler[T], log *slog.Logge
 	return w
 }
 
+// RenewEvery sets how long each watch request lasts, in whole seconds, and so how often it proves alive. It comes before Run.
+func (w *Watch) RenewEvery(term time.Duration) { w.pace.term = term }
+
 // State is safe to call at any time.
 func (w *Watch) State() State {
 	w.mu.Lock()

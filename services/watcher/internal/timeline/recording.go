@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
@@ -23,9 +24,14 @@ type Listener interface {
 	Take(at time.Time, object kubecache.Object, deleted bool)
 }
 
+// Compactor makes what a Listener is given of each object.
+type Compactor interface {
+	Compact(runtime.Object) kubecache.Object
+}
+
 // Walk reads a recording with all its times moved by shift, and returns the time of its last line.
 // It reads logWait ahead of the listener, so that logs can tell which of them are coming.
-func Walk(name string, r io.Reader, shift time.Duration, compactor *kubecache.Compactor, logs *Logs, listener Listener) (time.Time, error) {
+func Walk(name string, r io.Reader, shift time.Duration, compactor Compactor, logs *Logs, listener Listener) (time.Time, error) {
 	w := walk{listener: listener, logs: logs}
 	var start time.Time
 	listing := true

@@ -141,10 +141,19 @@ func escapeInvisible(encoded []byte) []byte {
 	return escaped
 }
 
-func wantsColour(w io.Writer) bool {
+// IsTerminal reports whether w is one that obeys control sequences.
+func IsTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" //nolint:gosec // A descriptor fits.
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" //nolint:gosec // A descriptor fits.
 }
+
+// TerminalSize is that of standard error, or the usual one if it has none.
+func TerminalSize() (width, height int) {
+	width, height, _ = term.GetSize(int(os.Stderr.Fd())) //nolint:gosec // A descriptor fits.
+	return cmp.Or(max(width, 0), 80), cmp.Or(max(height, 0), 24)
+}
+
+func wantsColour(w io.Writer) bool { return IsTerminal(w) && os.Getenv("NO_COLOR") == "" }
 
 func (p *Printer) paint(s string, colour Colour) {
 	if p.colour && colour != "" {
