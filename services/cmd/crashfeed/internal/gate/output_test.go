@@ -47,7 +47,7 @@ failed Deployment shop/app: Pod app-new keeps crashing.
   Change:  revision 1 → 2
   Change:  image 1 → 2 (app)
   Undo:    kubectl -n shop rollout undo deployment/app --to-revision=1
-  Next:    kubectl -n shop logs app-new -c app --previous
+  Next:    kubectl -n shop logs app-new -c app
   Next:    kubectl -n shop describe pod app-new
 `
 	if got := log.String() + printed(t, report, render.Table); got != want {
