@@ -346,7 +346,7 @@ func TestPageOpensOnOutagesAndThenWhatStandsAlone(t *testing.T) {
 	b.sees("1 outage and 1 other incident", "are down because data/db is", "5 workloads in 3 namespaces", "rollout undo", "Standing alone")
 	b.await("[...document.querySelectorAll('a.incident')].map(row => row.hash).join() === '#/incidents/thumbs'")
 	b.await(`document.querySelector('.chain > li > [href$="/db"] + ul > li > [href$="/checkout"] + ul > li > [href$="/ledger"]')`)
-	for _, width := range []int64{1280, 800, 375} {
+	for _, width := range []int64{1280, 1100, 800, 375} {
 		b.do(chromedp.EmulateViewport(width, 800))
 		for _, theme := range []string{"light", "dark"} {
 			b.await(fmt.Sprintf("(document.documentElement.dataset.theme = %q)", theme))
@@ -363,7 +363,7 @@ func TestPageOpensOnOutagesAndThenWhatStandsAlone(t *testing.T) {
 	b.sees("Members", "5 incidents")
 	b.await("(document.querySelector('.chain [href$=\"/invoices\"]').focus(), true)")
 	w.resolve(members["cart"], 0)
-	b.sees("4 still failing of 5 workloads")
+	b.sees("4 still open of 5 workloads")
 	b.await("document.activeElement.hash === '#/incidents/invoices'")
 	b.screenshot("outage-members")
 

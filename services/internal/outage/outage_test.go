@@ -212,6 +212,15 @@ func TestAnOutageSaysWhoFailsAndWhy(t *testing.T) {
 	}
 }
 
+func TestARolloutThatNoCommandUndoesIsBlamedWithAdvice(t *testing.T) {
+	got := Group(database(func(inc *event.Incident) {
+		inc.Evidence.Change = &event.Change{Revision: "2", OnlyNewRevisionFailing: true, Advice: "Revert it in Git."}
+	}))[0].Why()
+	if want := "Deployment data/db has no ready pod since the rollout of revision 2. It is OOM-killed 4s after each start. Revert it in Git."; got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheTitleIsTrueNow(t *testing.T) {
 	incidents := database()
 	for _, step := range []struct {
@@ -221,9 +230,10 @@ func TestTheTitleIsTrueNow(t *testing.T) {
 		{func() { incidents[2].Pods.Ready = 1 }, "shop/cart and 3 more are failing because of data/db"},
 		{func() { until(50)(incidents[1]) }, "shop/checkout and 2 more are failing because of data/db"},
 		{func() { until(50)(incidents[2]); until(70)(incidents[3]) }, "billing/ledger is down because data/db is"},
-		{func() { until(60)(incidents[0]) }, "billing/ledger is still failing after the incident of data/db has ended"},
+		{func() { incidents[0].RecoveringSince = epoch }, "data/db is recovering, after it took down shop/cart and 3 more"},
+		{func() { until(60)(incidents[0]) }, "billing/ledger has not yet recovered from the outage of data/db"},
 		{func() { until(60)(incidents[4]) }, "shop/cart and 3 more failed because of data/db"},
-		{func() { incidents[0].State = event.Open }, "data/db is still failing, after it took down shop/cart and 3 more"},
+		{func() { incidents[0].State, incidents[0].RecoveringSince = event.Open, time.Time{} }, "data/db is still failing, after it took down shop/cart and 3 more"},
 	} {
 		step.change()
 		if got := Group(incidents)[0].Title(); got != step.want {
@@ -231,6 +241,10 @@ func TestTheTitleIsTrueNow(t *testing.T) {
 		}
 	}
 	until(60)(incidents[0])
+	const hindsight = "Deployment data/db failed with MemoryLimitTooLow after revision 2 changed its memory limit from 128Mi to 32Mi. It exited with 1."
+	if got := Group(incidents)[0].Why(); got != hindsight {
+		t.Errorf("got %q", got)
+	}
 	if o := Group(incidents)[0]; o.State() != event.Resolved || !o.ResolvedAt().Equal(incidents[3].ResolvedAt) || o.Commands() != nil {
 		t.Errorf("ended: %+v", o.Public())
 	}

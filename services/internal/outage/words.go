@@ -31,18 +31,21 @@ func (o *Outage) Title() string {
 	switch {
 	case len(victims) == 0:
 		return root + " failed"
+	case own != nil && own.State == event.Open && mended(own):
+		return root + " is recovering, after it took down " + o.counted(victims)
 	case len(failing) == 0 && o.State() == event.Open:
 		return root + " is still failing, after it took down " + o.counted(victims)
 	case len(failing) == 0:
 		return o.counted(victims) + " failed because of " + root
 	}
-	are := " are"
+	are, have := " are", " have"
 	if len(failing) == 1 {
-		are = " is"
+		are, have = " is", " has"
 	}
 	switch {
-	case own != nil && own.State == event.Resolved:
-		return o.counted(failing) + are + " still failing after the incident of " + root + " has ended"
+	case mended(o.Lead()):
+		// They may be well too, since no event says when a workload begins to recover.
+		return o.counted(failing) + have + " not yet recovered from the outage of " + root
 	case own != nil && down(own) && !slices.ContainsFunc(failing, func(m Member) bool { return !down(m.Incident) }):
 		return o.counted(failing) + are + " down because " + root + " is"
 	}
@@ -55,10 +58,12 @@ func (o *Outage) Why() string {
 	d := cmp.Or(lead.Diagnosis, &event.Diagnosis{})
 	own := lead == o.RootIncident()
 	switch {
+	case own && mended(lead):
+		return hindsight(o.Root, lead)
 	case own && strings.HasPrefix(d.Summary, o.Root.String()+" "):
 		return d.Summary
 	case own:
-		return sentences(o.Root.String()+condition(lead), cmp.Or(d.Summary, lead.Summary))
+		return sentences(o.Root.String()+condition(lead), cmp.Or(d.Summary, lead.Summary), advice(lead))
 	case o.Root.Kind == event.KindZone:
 		nodes := only(o.Members, func(m Member) bool { return m.Via == "" })
 		return fmt.Sprintf("%s lost %d nodes, each within %.0f minutes of another.", o.Root, len(nodes), zoneWindow.Minutes())
@@ -142,6 +147,22 @@ func rollout(inc *event.Incident) string {
 	if change == nil || change.Undo == "" && !change.OnlyNewRevisionFailing {
 		return ""
 	}
+	return described(change)
+}
+
+// hindsight is for a root that no longer fails. It leaves out the diagnosis's summary, which says what to do about it.
+func hindsight(root Root, inc *event.Incident) string {
+	failed := root.String() + " failed"
+	if inc.Diagnosis != nil {
+		failed += " with " + string(inc.Diagnosis.Reason)
+	}
+	if change := inc.Evidence.Change; change != nil && !change.At.After(inc.OpenedAt) {
+		failed += " after " + described(change)
+	}
+	return sentences(failed+".", inc.Summary)
+}
+
+func described(change *event.Change) string {
 	var changed []string
 	for _, f := range change.Fields[:min(len(change.Fields), maxFields)] {
 		if f.From != "" && f.To != "" {
@@ -157,6 +178,18 @@ func rollout(inc *event.Incident) string {
 		return "the rollout of revision " + change.Revision
 	}
 	return "revision " + change.Revision + " changed its " + strings.Join(changed, " and ")
+}
+
+// advice says how to take a rollout back where no command can, as under Argo CD.
+func advice(inc *event.Incident) string {
+	if change := inc.Evidence.Change; change != nil {
+		return change.Advice
+	}
+	return ""
+}
+
+func mended(inc *event.Incident) bool {
+	return inc.State == event.Resolved || !inc.RecoveringSince.IsZero()
 }
 
 func down(inc *event.Incident) bool { return inc.State == event.Open && inc.Pods.Ready == 0 }

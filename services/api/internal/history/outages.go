@@ -24,12 +24,13 @@ type ties struct {
 	// lostNode is the name in CausedBy.
 	lostNode string
 	// diagnosis has no summary. Its reason is empty if there is none.
-	diagnosis event.Diagnosis
-	ready     int
+	diagnosis       event.Diagnosis
+	ready           int
+	recoveringSince time.Time
 }
 
 func tiesOf(data *event.Incident) unique.Handle[ties] {
-	t := ties{apiVersion: data.Workload.APIVersion, uid: data.Workload.UID, source: data.Source, ready: data.Pods.Ready}
+	t := ties{apiVersion: data.Workload.APIVersion, uid: data.Workload.UID, source: data.Source, ready: data.Pods.Ready, recoveringSince: data.RecoveringSince.UTC()}
 	if data.CausedBy != nil {
 		t.lostNode = data.CausedBy.Name
 	}
@@ -60,6 +61,7 @@ func (m *matcher) sketch(i *incident) *event.Incident {
 			Workload: event.Ref{APIVersion: t.apiVersion, Kind: s.kind, Name: s.name, UID: t.uid},
 		},
 		ID: i.id, State: i.state, Severity: i.severity, OpenedAt: time.Unix(0, i.openedAt).UTC(), Pods: event.Pods{Ready: t.ready},
+		RecoveringSince: t.recoveringSince,
 	}
 	if i.state == event.Resolved {
 		sketch.ResolvedAt = time.Unix(0, i.resolvedAt).UTC()
@@ -215,7 +217,8 @@ func (h *History) describe(ctx context.Context, outages []*outage.Outage, m *mat
 		for i, member := range full.Members {
 			if view := views[member.ID]; view != nil {
 				lead := *member.Incident
-				lead.Summary, lead.Evidence, lead.Diagnosis, lead.Pods = view.Summary, view.Evidence, view.Diagnosis, view.Pods
+				lead.Summary, lead.Evidence, lead.Diagnosis = view.Summary, view.Evidence, view.Diagnosis
+				lead.Pods, lead.RecoveringSince = view.Pods, view.RecoveringSince
 				full.Members[i].Incident = &lead
 			}
 		}

@@ -23,12 +23,6 @@ import (
 // Demo names the bundled recording.
 const Demo = "demo"
 
-// How long a recording takes to play, unless a speed is given.
-const (
-	usualLength = 30 * time.Second
-	demoLength  = 20 * time.Second
-)
-
 // demo is five minutes of a small shop. A rollout lowers the database's memory limit and four workloads fail with it, while a fifth
 // panics for a reason of its own. Someone rolls back, and all recover. It was recorded on a real kubelet with a test program.
 // The images' names and the logs' prefixes were edited, and the panics were cut short after the second.
@@ -41,7 +35,7 @@ var demo []byte
 type Player struct {
 	name       string
 	start, end time.Time
-	speed      float64
+	pace       pace
 	began      time.Time
 	// shift moves the recording's times onto the player's clock.
 	shift time.Duration
@@ -61,11 +55,9 @@ func Open(name string, speed float64) (*Player, error) {
 	if err == nil && p.start.IsZero() {
 		err = fmt.Errorf("%s: the recording is empty", name)
 	}
-	length := usualLength
-	if name == Demo {
-		length = demoLength
+	if p.pace = evenPace(p.end.Sub(p.start), speed); name == Demo && speed == 0 {
+		p.pace = demoPace(p.end.Sub(p.start))
 	}
-	p.speed = cmp.Or(speed, max(1, float64(p.end.Sub(p.start))/float64(length)))
 	return p, err
 }
 
@@ -84,18 +76,18 @@ func (p *Player) read(use func(io.Reader) error) error {
 // Begin sets the clock, and comes before all other use.
 func (p *Player) Begin(began time.Time) {
 	p.began = began
-	ends := began.Add(time.Duration(float64(p.end.Sub(p.start)) / p.speed))
+	ends := began.Add(p.pace.played(p.end.Sub(p.start)))
 	// Objects' times are in whole seconds.
 	p.shift = ends.Sub(p.end).Truncate(time.Second)
 	p.start, p.end = p.start.Add(p.shift), p.end.Add(p.shift)
 	p.upTo.Store(&p.start)
 }
 
-// clock runs at the player's speed until the recording's end, and is the real one from then on.
+// clock runs at the player's pace until the recording's end, and is the real one from then on.
 func (p *Player) clock() time.Time {
 	now := time.Now()
-	if played := float64(now.Sub(p.began)) * p.speed; played < float64(p.end.Sub(p.start)) {
-		return p.start.Add(time.Duration(played))
+	if at := p.start.Add(p.pace.recorded(now.Sub(p.began))); at.Before(p.end) {
+		return at
 	}
 	return now
 }
@@ -114,7 +106,7 @@ func (p *Player) Until(t time.Time) time.Duration {
 	now := p.clock()
 	wait := t.Sub(now)
 	if now.Before(p.end) {
-		wait = time.Duration(float64(wait) / p.speed)
+		wait = p.pace.played(t.Sub(p.start)) - p.pace.played(now.Sub(p.start))
 	}
 	return max(wait, time.Millisecond)
 }

@@ -54,7 +54,7 @@ function spread({ members, state, openedAt, resolvedAt }) {
   const clusters = distinct(members, (m) => m.cluster);
   const [all, failing] = [workloads(members), workloads(members.filter(isOpen))];
   return h('p.muted.small',
-    state === 'open' && failing < all && `${failing.toLocaleString()} still failing of `,
+    state === 'open' && failing < all && `${failing.toLocaleString()} still open of `,
     count(all, members.every((m) => m.workload.kind === 'Node') ? 'node' : 'workload'),
     namespaces > 0 && ` in ${count(namespaces, 'namespace')}`,
     ` · ${clusters > 1 ? count(clusters, 'cluster') : members[0].cluster} · began `, when(openedAt),

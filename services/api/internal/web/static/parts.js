@@ -1,7 +1,7 @@
 // Pieces that several views share.
 import { call, get, session, withQuery } from './api.js';
 import { h, region, toast } from './dom.js';
-import { count, culpritName, when } from './format.js';
+import { count, culpritName, path, when } from './format.js';
 import { reasons } from './reasons.js';
 
 export const link = (page, parameters) => withQuery(`#/${page}`, parameters);
@@ -16,10 +16,14 @@ export function toneOf(incident) {
   return incident.resolution === 'recovered' ? 'good' : 'neutral';
 }
 
-// verdict leads with why it fails, where that is known, and then says what happened.
+// verdict leads with why it fails, where that is known, and then says what happened last.
 export function verdict(incident) {
   const tone = incident.state === 'open' ? incident.severity : 'neutral';
-  return incident.diagnosis ? [badge(incident.diagnosis.reason, tone), badge(incident.cause)] : badge(incident.cause, tone);
+  const cause = incident.latest?.cause ?? incident.cause;
+  return [
+    incident.diagnosis ? [badge(incident.diagnosis.reason, tone), badge(cause)] : badge(cause, tone),
+    incident.state === 'open' && incident.recoveringSince && badge('recovering', 'good'),
+  ];
 }
 
 export const ending = ({ resolution }) => (resolution === 'unwatched' ? 'no longer watched' : resolution);
@@ -40,6 +44,8 @@ export function table(items, columns) {
 
 export const facts = (pairs) => h('dl.facts', Object.entries(pairs).map(([name, value]) => value && [h('dt', name), h('dd', value)]));
 
+const rootName = (root) => (root.namespace ? path(root.namespace, root.name) : culpritName(root));
+
 // A row that was found by labels leads to the incident as those labels see it.
 export function incidentRows(incidents, labelSelector, { markOutage = true } = {}) {
   return h('ul.rows', incidents.map((incident) => h('li', h('a.incident', { href: incidentLink(incident.id, labelSelector), 'data-tone': toneOf(incident) },
@@ -49,7 +55,7 @@ export function incidentRows(incidents, labelSelector, { markOutage = true } = {
         h('span.muted.small', [
           ending(incident) ?? incident.severity, incident.workload.kind, incident.cluster,
           incident.flaps > 0 && 'flapping', incident.downAgain > 0 && 'went down again',
-          markOutage && incident.outage && `in the outage of ${culpritName(incident.outage.root)}`,
+          markOutage && incident.outage && `outage of ${rootName(incident.outage.root)}`,
         ].filter(Boolean).join(' · '))),
       h('p.summary', incident.diagnosis?.summary ?? incident.summary)),
     h('div.figures',

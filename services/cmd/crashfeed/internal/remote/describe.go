@@ -16,7 +16,7 @@ import (
 // describeIncident says what, where and how bad; then why; then what to do.
 func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	incident, evidence := detail.Incident, detail.Evidence
-	p.Line(render.Cell{Text: incident.Path(), Colour: render.Bold}, render.Cell{Text: render.Headline(incident.Cause, incident.Diagnosis), Colour: incidentColour(incident)},
+	p.Line(render.Cell{Text: incident.Path(), Colour: render.Bold}, render.Cell{Text: render.Headline(incident.LatestCause(), incident.Diagnosis), Colour: incidentColour(incident)},
 		render.Cell{Text: fmt.Sprintf("· %s · %d/%d ready", incident.Cluster, incident.Pods.Ready, incident.Pods.Total)})
 	if why := diagnosisOf(incident).Summary; why != "" {
 		p.Line(render.Cell{Text: why})
@@ -82,6 +82,7 @@ func incidentFields(i event.Incident) []render.Field {
 		{Name: "Culprit", Value: diagnosisOf(i).Culprit.String()},
 		{Name: "State", Value: incidentState(i) + ", " + string(i.Severity)},
 		{Name: "Opened", Value: moment(i.OpenedAt)},
+		{Name: "Well since", Value: moment(i.RecoveringSince)},
 		{Name: "Resolved", Value: moment(i.ResolvedAt)},
 		{Name: "Causes", Value: joinCauses(i.Causes)},
 		{Name: "Crashes", Value: fmt.Sprint(i.CrashCount)},

@@ -39,6 +39,7 @@ func printEvent(p *render.Printer, e event.Event) {
 	var diagnosis *event.Diagnosis
 	if e.Incident != nil {
 		kind.Colour, diagnosis = incidentColour(*e.Incident), e.Incident.Diagnosis
+		about.Cause = e.Incident.LatestCause()
 	}
 	what := render.Headline(about.Cause, diagnosis) + ": " + render.Explanation(about.Summary, diagnosis)
 	if e.Type == event.TypeResolved {

@@ -58,7 +58,7 @@ func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool)
 		{Title: "RULE", Text: func(v client.Verdict) string { return v.Rule }},
 	})
 	for _, incident := range w.Incidents {
-		p.Heading(fmt.Sprintf("Incident %s: %s, %s, %s", incident.ID, render.Headline(incident.Cause, incident.Diagnosis), incident.Severity,
+		p.Heading(fmt.Sprintf("Incident %s: %s, %s, %s", incident.ID, render.Headline(incident.LatestCause(), incident.Diagnosis), incident.Severity,
 			stateOf(incident.Incident, incident.Silenced)))
 		p.Block(diagnosisOf(incident.Incident).Summary)
 		p.Block(incident.Summary)
