@@ -93,6 +93,12 @@ func (e *Engine) adopt(key string, told *recalled) {
 		adoptIncident(e.mem, w, told.open)
 	}
 	told.fold()
+	// The replay may hold an incident for crashes that were published with none, as when it did not see their workload go.
+	// If the pod still fails, the full list opens one.
+	if inc := w.Open; inc != nil && inc.Version == 0 && inc.CrashCount > 0 && len(told.crashes) > 0 &&
+		!slices.ContainsFunc(told.crashes, func(c recalledCrash) bool { return c.incidentID != "" && !told.over(&c) }) {
+		e.mem.Close(w)
+	}
 	for i := range told.crashes {
 		c := &told.crashes[i]
 		e.adoptCrash(w, c, told.over(c) || told.open != nil && told.open.ID == c.incidentID)

@@ -165,3 +165,25 @@ func TestARebuildDoesNotDelayWhatComesIntoSightLater(t *testing.T) {
 	}
 	wantSame(t, "an engine that was once rebuilt", want, run(e, s.Snapshots[1:]))
 }
+
+// A replay that lacks the earlier snapshots may not know that the workload was gone by then.
+func TestARebuildOpensNoIncidentForCrashesThatWerePublishedWithNone(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	w, p := web(s)
+	p.ExitLogged(1)
+	e := engine.New(policy.Default(), engine.Options{})
+	published := run(e, s.Snapshots)
+	published[0].Crash.IncidentID = ""
+	adopt(e, published)
+
+	cut := len(s.Snapshots)
+	p.Delete()
+	s.List()
+	s.Wait(minute)
+	w.Delete()
+	s.Wait(5 * minute)
+	if events := run(e, s.Snapshots[cut:]); len(events) > 0 {
+		t.Errorf("after the rebuild:\n%s", transcript(events))
+	}
+}
