@@ -23,6 +23,8 @@ type Pod struct {
 	// RestartPolicy is Always, OnFailure or Never, and never empty.
 	RestartPolicy string  `json:"restartPolicy"`
 	Node          PodNode `json:"node,omitzero"`
+	// NodeReadySince is when its node last became Ready. It is set once a container has ended.
+	NodeReadySince time.Time `json:"nodeReadySince,omitzero"`
 	// NegativePriority is true if any pod of ordinary priority may preempt it.
 	NegativePriority bool `json:"negativePriority,omitempty"`
 	// VolumeImages holds the images of its image volumes, while it is not ready.

@@ -15,6 +15,8 @@ type Workload struct {
 	Desired int `json:"desired"`
 	// Suspended is a CronJob's.
 	Suspended bool `json:"suspended,omitempty"`
+	// Paused is a Deployment's.
+	Paused bool `json:"paused,omitempty"`
 	// Deleting is true once the object or its namespace has a deletionTimestamp.
 	Deleting bool `json:"deleting,omitempty"`
 	// Lacking is true while the controller has created fewer pods than it needs now.
@@ -25,8 +27,7 @@ type Workload struct {
 
 	// Created is zero if the workload is known only by what it owns.
 	Created time.Time `json:"created,omitzero"`
-	// Paused is a Deployment's. PastDeadline is its Progressing condition while the reason is ProgressDeadlineExceeded.
-	Paused       bool       `json:"paused,omitempty"`
+	// PastDeadline is a Deployment's Progressing condition while the reason is ProgressDeadlineExceeded.
 	PastDeadline *Condition `json:"pastDeadline,omitempty"`
 
 	// Cron is set for a CronJob.

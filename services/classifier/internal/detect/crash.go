@@ -116,7 +116,9 @@ var backOff = regexp.MustCompile(`back-off (\w+) restarting`)
 // heldDown reports whether a container's clean exits have made the kubelet wait so long to restart it that it counts as down.
 func heldDown(in Input, c *snapshot.Container, x *state.End, inARow int) bool {
 	held := x.HeldBack
-	if x.Old && c.Waiting != nil && c.Waiting.Reason == "CrashLoopBackOff" {
+	if x.Old && c.Running {
+		inARow, held = x.Run+1, c.StartedAt.Sub(x.FinishedAt)
+	} else if x.Old && c.Waiting != nil && c.Waiting.Reason == "CrashLoopBackOff" {
 		inARow, held = x.Run+1, x.Seen.Sub(x.FinishedAt)
 		if said := backOff.FindStringSubmatch(c.Waiting.Message); said != nil {
 			delay, _ := time.ParseDuration(said[1]) // An unreadable one is zero.

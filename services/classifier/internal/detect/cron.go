@@ -16,10 +16,13 @@ import (
 // maxOverdueRuns bounds the work that a policy's overdueRuns can ask for.
 const maxOverdueRuns = 1000
 
-// scheduleOf returns a CronJob's schedule, and how much later than that a Job may be due for all that we know.
-func scheduleOf(c *snapshot.Cron) (_ schedule.Schedule, slack time.Duration) {
-	s, shifted := schedule.Parse(c.Schedule, c.TimeZone).Fitting(c.LastScheduled)
-	if shifted {
+// scheduleOf returns a CronJob's schedule as its controller reads it, and how much later a Job may be due for all that we know.
+func scheduleOf(w *state.Workload) (s schedule.Schedule, slack time.Duration) {
+	c, runs := w.Spec.Cron, w.Runs
+	if s = schedule.Parse(c.Schedule, c.TimeZone); !c.LastScheduled.Equal(runs.Superseded) {
+		s, runs.Shifted = s.Fitting(c.LastScheduled)
+	}
+	if runs.Shifted {
 		slack = time.Hour // The controller's zone may have left summer time.
 	}
 	return s, slack
@@ -43,10 +46,16 @@ func scheduleMissed(in Input, w *state.Workload) (r Result) {
 	if runs.Busy {
 		return r
 	}
-	s, slack := scheduleOf(c)
-	due := s.Next(state.Latest(runs.From, c.LastScheduled, c.LastStarted))
+	s, slack := scheduleOf(w)
+	next := s.Next
+	if runs.Shifted {
+		// What looks like another zone may be a change of schedule from before we looked.
+		inUTC := schedule.Parse(c.Schedule, c.TimeZone)
+		next = func(after time.Time) time.Time { return state.Latest(s.Next(after), inUTC.Next(after)) }
+	}
+	due := next(state.Latest(runs.From, c.LastScheduled, c.LastStarted))
 	if blind := w.Source.Blind; due.After(blind.From) && !due.After(blind.Until) && !due.Equal(runs.Missed) {
-		runs.From, due = blind.Until, s.Next(blind.Until)
+		runs.From, due = blind.Until, next(blind.Until)
 	}
 	if due.IsZero() {
 		return r
@@ -55,8 +64,8 @@ func scheduleMissed(in Input, w *state.Workload) (r Result) {
 	if c.StartingDeadline != nil {
 		// Its owner lets it start that late, unless the next is due first and takes its place.
 		allowed := due.Add(*c.StartingDeadline)
-		if next := s.Next(due).Add(in.Limits.ScheduleMissedAfter); next.After(due) && next.Before(allowed) {
-			allowed = next
+		if overtaken := next(due).Add(in.Limits.ScheduleMissedAfter); overtaken.After(due) && overtaken.Before(allowed) {
+			allowed = overtaken
 		}
 		limit = state.Latest(limit, allowed)
 	}
@@ -91,7 +100,9 @@ func followSchedule(in Input, w *state.Workload) *state.Runs {
 			runs.From, runs.Missed = inc.LastFailure.Add(-time.Second), inc.LastFailure
 		}
 	case runs.Schedule != hash:
-		runs.From, runs.Overdue = in.Now, 0
+		if runs.From, runs.Overdue = in.Now, 0; !runs.Shifted {
+			runs.Superseded = c.LastScheduled
+		}
 	case runs.Busy && !busy:
 		runs.From = in.Now
 	}
@@ -134,6 +145,9 @@ func overlapping(in Input, w *state.Workload, r *Result) (_ Finding, overdue boo
 	if runs.UID != "" && (run == nil || run.UID != runs.UID) {
 		endRun(in, w)
 	}
+	if in.Lookback != nil && c.Concurrency == "Replace" && !c.Edited {
+		runs.Overdue = replacedBefore(w, needed)
+	}
 	overdue = runs.Overdue >= needed
 	if run == nil {
 		return Finding{}, overdue
@@ -146,25 +160,40 @@ func overlapping(in Input, w *state.Workload, r *Result) (_ Finding, overdue boo
 		return Finding{}, overdue
 	}
 	// A run that was started late is given as long as one that was on time.
-	s, slack := scheduleOf(c)
+	s, slack := scheduleOf(w)
 	due := c.LastScheduled
 	if due.IsZero() || due.After(run.Created) {
 		due = run.Created
 	}
-	lateness := run.Created.Sub(due) + slack
+	lateness := run.Created.Sub(due) + slack + runs.Skipped
 	if due = s.Next(due); due.IsZero() {
 		return Finding{}, overdue
 	}
-	runs.Late = due.Add(lateness)
+	// Nor does any run count before its pod has had the usual time to start, however tight the schedule is.
+	soonest := run.Created.Add(in.Limits.NeverReadyAfter + runs.Skipped)
+	runs.Late = state.Latest(due.Add(lateness), soonest)
 	for held := runs.Overdue + 1; held < needed && !due.IsZero(); held++ {
 		due = s.Next(due)
 	}
-	if due.IsZero() || !r.passed(w, due.Add(lateness)) {
+	at := state.Latest(due.Add(lateness), soonest)
+	if due.IsZero() || !r.passed(w, at) {
 		return Finding{}, overdue
 	}
-	found := runFinding(incident.RunBlocks, run, due.Add(lateness))
+	found := runFinding(incident.RunBlocks, run, at)
 	found.Facts.Schedule = c.Schedule
 	return found, true
+}
+
+// replacedBefore counts, up to a limit, the runs that were due since one last ended, less the newest. For a CronJob that has
+// never been suspended or rescheduled, those were replaced unfinished.
+func replacedBefore(w *state.Workload, limit int) (replaced int) {
+	c := w.Spec.Cron
+	s, _ := scheduleOf(w)
+	due := s.Next(state.Latest(w.Spec.Created, c.LastEnded, w.LastSuccess))
+	for ; replaced < limit && !due.IsZero() && due.Before(c.LastScheduled.Truncate(time.Minute)); due = s.Next(due) {
+		replaced++
+	}
+	return replaced
 }
 
 // endRun counts the run that was last seen under way, and is no longer.
@@ -180,5 +209,5 @@ func endRun(in Input, w *state.Workload) {
 	} else {
 		runs.Overdue = 0
 	}
-	runs.UID, runs.Created, runs.Late = "", time.Time{}, time.Time{}
+	runs.UID, runs.Created, runs.Late, runs.Skipped = "", time.Time{}, time.Time{}, 0
 }

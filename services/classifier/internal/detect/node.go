@@ -56,7 +56,7 @@ func nodeFinding(n *state.Node, shown incident.Symptom, trigger string) Finding 
 func lost(n *state.Node) bool {
 	f := &n.Snapshot
 	switch {
-	case !n.Down() || n.Planned:
+	case !n.Down() || n.Planned, n.Drained && f.Pods == 0:
 		return false
 	case !f.Known || f.Pods > f.NodePods:
 		return true

@@ -74,11 +74,14 @@ func followDowntime(in Input, w *state.Workload, down bool) *state.Downtime {
 	d := w.Downtime
 	if d != nil {
 		// Time in which nobody watched counts for neither side.
-		watched := in.Now.Sub(d.Changed)
 		if blind := w.Source.Blind; blind.Until.After(d.Changed) {
-			watched -= blind.Until.Sub(state.Latest(blind.From, d.Changed))
-			d.Changed = in.Now.Add(-watched)
+			before := max(blind.From.Sub(d.Changed), 0)
+			if !d.Down {
+				before = -before
+			}
+			d.Sum, d.Changed = d.Sum+before, blind.Until
 		}
+		watched := in.Now.Sub(d.Changed)
 		switch {
 		case !d.Down && watched >= d.Sum:
 			d = nil

@@ -36,9 +36,9 @@ func readStatus(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, m *state.C
 		return "its image or resources were changed", ""
 	case c.Role == snapshot.Sidecar && x.Current && outlivedMains(f, x), x.Current && stoppedAsSidecar(p, f, c, x):
 		return "a sidecar is stopped after the main containers", ""
-	case byNode(p, f, m, x) && p.PlannedOutage:
+	case byNode(p, f, c, m, x) && p.PlannedOutage:
 		return plannedOutage, ""
-	case byNode(p, f, m, x):
+	case byNode(p, f, c, m, x):
 		return "", event.NodeLost
 	case x.Reason == "OOMKilled":
 		return "", event.OOMKilled
@@ -110,7 +110,7 @@ func restartsAfter(f *snapshot.Pod, c *snapshot.Container, exitCode int) bool {
 }
 
 // byNode reports whether the node, not the process, ended the run.
-func byNode(p *state.Pod, f *snapshot.Pod, m *state.Container, x *state.End) bool {
+func byNode(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, m *state.Container, x *state.End) bool {
 	if x.Interrupted() {
 		return true
 	}
@@ -119,11 +119,21 @@ func byNode(p *state.Pod, f *snapshot.Pod, m *state.Container, x *state.End) boo
 	switch {
 	case x.Reason == "OOMKilled":
 		return false
-	case ofLastRun && m.Run.Stranded, p.PlannedOutage && f.Node.Down:
+	case ofLastRun && m.Run.Stranded, p.PlannedOutage && f.Node.Down, x.Old && endedInOutage(f, c, x):
 		return true
 	case x.Unrecorded || x.Vanished():
 		return rebooted || f.Node.Down || f.Node.Wiped && !f.Terminal()
 	}
 	// A process may answer the signal of a shutdown with any code, as a Go program that is PID 1 does with 2.
 	return rebooted && (x.LooksStopped() || x.ExitCode == 255 || x.FinishedAt.Before(p.Rebooted))
+}
+
+// endedInOutage reports whether an end from before we looked lies in an outage of its node: a long run ended shortly before
+// the node became Ready, and the kubelet did not restart it until then.
+func endedInOutage(f *snapshot.Pod, c *snapshot.Container, x *state.End) bool {
+	const longestReboot = 15 * time.Minute
+	back := f.NodeReadySince
+	ran, timed := x.RunTime()
+	return timed && ran >= backOffReset && restartsAfter(f, c, x.ExitCode) && !f.Terminal() &&
+		x.FinishedAt.Before(back) && back.Sub(x.FinishedAt) < longestReboot && (x.Current || c.Running && !c.StartedAt.Before(back))
 }

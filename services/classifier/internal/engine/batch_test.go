@@ -56,16 +56,22 @@ var batchScenarios = []scenario{
 	}},
 	{name: "schedule-is-not-missed-by-a-change", tell: func(s *story.Story) {
 		resumed, moved, busy := s.CronJob("ok-resumed", "10 * * * *"), s.CronJob("ok-moved", "50 * * * *"), s.CronJob("ok-busy", "10 * * * *", concurrency("Forbid"))
+		later := s.CronJob("ok-moved-by-hours", "0 13 * * *", lateBy(minute), func(c *snapshot.Cron) { c.LastScheduled = s.Now.Add(-23 * time.Hour) })
+		later.Change(func(c *snapshot.Cron) { c.Schedule = "0 18 * * *" })
 		resumed.Suspended = true
 		resumed.Update()
 		busy.Start(s.Now.Add(-50 * minute))
 		s.Wait(30 * minute)
-		s.CronJob("ok-new", "10 * * * *")
+		created := s.CronJob("ok-new", "10 * * * *")
 		resumed.Suspended = false
 		resumed.Update()
 		moved.Change(func(c *snapshot.Cron) { c.Schedule = "10 * * * *" })
 		busy.Succeed()
 		s.Wait(30 * minute)
+		for _, hourly := range []*story.CronJob{resumed, moved, busy, created} {
+			hourly.Delete()
+		}
+		s.Wait(2 * time.Hour)
 	}},
 	{name: "schedule-is-not-missed-while-blind", unseen: true, tell: func(s *story.Story) {
 		s.CronJob("ok-before-we-looked", "5 12 * * *")
@@ -100,6 +106,9 @@ var batchScenarios = []scenario{
 	}},
 	{name: "one-slow-run-is-silent", tell: func(s *story.Story) {
 		runEvery(s, s.CronJob("ok-backup", "*/10 * * * *", concurrency("Forbid")), 10*minute, minute, 19*minute, 5*minute, 5*minute, 15*minute, minute)
+	}},
+	{name: "slow-starts-on-a-tight-schedule-are-silent", tell: func(s *story.Story) {
+		runEvery(s, s.CronJob("ok-poll", "* * * * *", concurrency("Forbid")), minute, 10*second, 4*minute, 90*second, 90*second, 10*second)
 	}},
 	{name: "runs-are-replaced-unfinished", tell: func(s *story.Story) {
 		always, once := s.CronJob("always", "*/5 * * * *", concurrency("Replace")), s.CronJob("ok-now-and-then", "*/5 * * * *", concurrency("Replace"))

@@ -14,6 +14,7 @@ type cluster struct {
 	slots   []*slot
 	crashes int
 	serial  int
+	stalls  bool
 }
 
 // slot is the place of one pod, one batch workload or one node.
@@ -25,6 +26,7 @@ type slot struct {
 	options []story.Option
 	pod     *story.Pod
 	node    *story.Node
+	cron    *story.CronJob
 	tenant  string
 
 	// fault is what is wrong now, if anything. It must be reported once it has been watched for patience.
@@ -88,6 +90,8 @@ func (sl *slot) fail(fault string, patience time.Duration, shownBy string) {
 // apply reports whether the action may have ended the slot's last fault.
 func (c *cluster) apply(sl *slot, action string) (interrupted bool) {
 	switch {
+	case sl.cron != nil:
+		return c.applyToCron(sl, action)
 	case sl.node != nil:
 		return c.applyToNode(sl, action)
 	case sl.owner.Chain.Workload.Kind == "Job", sl.owner.Chain.Workload.Kind == "CronJob":
@@ -110,6 +114,10 @@ func (c *cluster) applyToPod(sl *slot, action string) {
 	if sl.pod == nil {
 		c.spawn(sl)
 		sl.owner.Lacking = false
+		sl.owner.Update()
+	}
+	if sl.owner.PastDeadline != nil {
+		sl.owner.PastDeadline = nil
 		sl.owner.Update()
 	}
 	p := sl.pod
@@ -162,6 +170,8 @@ func (c *cluster) applyToPod(sl *slot, action string) {
 		sl.owner.Update()
 		sl.owner.Warn("FailedCreate", "exceeded quota")
 		sl.fail(action, minute, "Event")
+	default:
+		c.stall(sl, action)
 	}
 }
 

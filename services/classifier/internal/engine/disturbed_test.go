@@ -42,10 +42,13 @@ type trial struct {
 	lossless bool
 }
 
-func newTrial(plan []byte) *trial {
+func newTrial(plan []byte, stalls bool) *trial {
 	tr := &trial{mishaps: map[int][]string{}, mustBeOpen: map[int][]string{}, mustStay: map[int][]string{}, due: map[*slot]bool{}, lossless: true}
 	tr.cluster = newCluster(story.New())
-	tr.Wait(minute)
+	if stalls {
+		tr.addStalls()
+	}
+	tr.pass(minute)
 	for round := range slices.Chunk(plan[:min(len(plan)/roundBytes, maxRounds)*roundBytes], roundBytes) {
 		tr.play(round)
 	}
@@ -54,7 +57,7 @@ func newTrial(plan []byte) *trial {
 	for _, sl := range tr.slots {
 		tr.apply(sl, "heal")
 	}
-	tr.Wait(35 * minute)
+	tr.pass(35 * minute)
 	return tr
 }
 
@@ -78,7 +81,10 @@ func (tr *trial) play(round []byte) {
 		tr.Revoke(pick(lostRights, detail)...)
 	}
 	if has("clock") {
-		tr.StepClock(time.Hour)
+		tr.finishRuns()
+		if tr.StepClock(time.Hour); tr.stalls {
+			start = len(tr.Snapshots) // Without the tick that tells of the step, a flapping pod would seem to have been ready for an hour.
+		}
 	}
 	fmt.Fprintf(&tr.log, "%8s %s %s, with %v, unlisted %v, then %s\n", tr.Now.Sub(story.Start), action, sl.path, drawn, tr.Unlisted, wait)
 
@@ -111,7 +117,10 @@ func (tr *trial) play(round []byte) {
 		tr.Snapshots = append(tr.Snapshots, tr.Snapshots[max(len(tr.Snapshots)-2-int(detail), 0):len(tr.Snapshots)-1]...)
 	}
 	tr.lossless = tr.lossless && !has("loss", "watcher-down", "reorder", "rights", "rebuild", "replay")
-	tr.Wait(wait)
+	if wait == slices.Max(waits) {
+		wait = max(wait, sl.patience+minute)
+	}
+	tr.pass(wait)
 	tr.complain()
 
 	for _, sl := range tr.slots {
@@ -196,8 +205,9 @@ func (t explained) Fatal(args ...any) {
 	t.Fatalf("%s", fmt.Sprint(args...))
 }
 
-func checkPlan(test *testing.T, plan []byte) {
-	tr := newTrial(plan)
+func checkPlan(t *testing.T, plan []byte) { checkTrial(t, newTrial(plan, false)) }
+
+func checkTrial(test *testing.T, tr *trial) {
 	t := explained{test, tr.log.String()}
 	events := tr.classify(t, false)
 	if crashes, _ := audit(t, events); crashes > tr.crashes || tr.lossless && crashes != tr.crashes {
@@ -233,6 +243,13 @@ func TestWhatFailsIsReportedWhateverDisturbsTheStream(t *testing.T) {
 	t.Parallel()
 	for seed := range *plans {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { checkPlan(t, randomPlan(seed)) })
+	}
+}
+
+func TestWhatStaysDownIsReportedWhateverDisturbsTheStream(t *testing.T) {
+	t.Parallel()
+	for seed := range *plans / 3 {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { checkTrial(t, newTrial(randomPlan(seed), true)) })
 	}
 }
 

@@ -95,8 +95,14 @@ func (mem *Memory) moveWorkload(w *Workload, c clockStep) {
 	if w.Downtime != nil {
 		c.timers(&w.Downtime.Changed)
 	}
-	if w.Runs != nil && w.Runs.Missed.Before(w.Runs.From) {
-		w.Runs.From = c.now // A schedule goes by the true time, and what was due in between was not watched.
+	if runs := w.Runs; runs != nil {
+		if runs.Missed.Before(runs.From) {
+			runs.From = c.now // A schedule goes by the true time, and what was due in between was not watched.
+		}
+		if runs.UID != "" {
+			runs.Skipped = max(runs.Skipped+c.by, 0)
+			c.timers(&runs.Late)
+		}
 	}
 	c.lists(w.Handover, w.Warnings)
 	for i := range w.RuleMatches {
@@ -131,6 +137,7 @@ func (mem *Memory) moveWorkload(w *Workload, c clockStep) {
 		}
 		mem.SavePod(p)
 	}
+	w.wakePods() // What they fail of is dated anew.
 	mem.SaveWorkload(w)
 }
 

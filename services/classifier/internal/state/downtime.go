@@ -26,6 +26,10 @@ type Runs struct {
 	// From is the time after which a Job must be started when one is due. Missed is the due time that has been reported.
 	From   time.Time `json:"from,omitzero"`
 	Missed time.Time `json:"missed,omitzero"`
+	// Shifted is true if the controller was last found not to run on UTC. If it did when the schedule was changed,
+	// Superseded is the last due time of the old one, which says nothing of how the controller reads the new.
+	Shifted    bool      `json:"shifted,omitempty"`
+	Superseded time.Time `json:"superseded,omitzero"`
 	// Busy is true if a run was under way when it was last judged.
 	Busy bool `json:"busy,omitempty"`
 
@@ -33,6 +37,8 @@ type Runs struct {
 	UID     string    `json:"uid,omitempty"`
 	Created time.Time `json:"created,omitzero"`
 	Late    time.Time `json:"late,omitzero"`
+	// Skipped is how far the clock has been stepped ahead during it.
+	Skipped time.Duration `json:"skipped,omitempty"`
 	// Overdue counts the runs in a row before it that held up the next, or were replaced by it.
 	Overdue int `json:"overdue,omitempty"`
 }

@@ -21,6 +21,8 @@ type Node struct {
 	Seen       snapshot.Position `json:"seen"`
 	Gone       bool              `json:"gone,omitempty"`
 	WasReady   bool              `json:"wasReady,omitempty"`
+	// Drained is true for a node that is not known, if the last pods that it had were all its own: DaemonSets' or static.
+	Drained bool `json:"drained,omitempty"`
 	// LostSince runs while it is down and that matters.
 	LostSince time.Time `json:"lostSince,omitzero"`
 	// Planned is true through an outage in which it was seen leaving, and PlannedUntil covers the aftermath.
@@ -60,6 +62,7 @@ func (mem *Memory) UpdateNode(src *Source, s *snapshot.Snapshot) (*Node, snapsho
 	before, wasDown := n.Snapshot, n.Down()
 	n.Snapshot, n.Seen, n.Gone = facts, s.Position, s.Deleted
 	n.WasReady = n.WasReady && before.UID == facts.UID || facts.Ready.True
+	n.Drained = !facts.Known && (facts.Pods > 0 && facts.Pods == facts.NodePods || facts.Pods == 0 && n.Drained)
 	n.followSight(&before, wasDown)
 
 	// Cordoning a node that has already died does not make that routine.

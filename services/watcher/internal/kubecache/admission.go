@@ -63,7 +63,7 @@ func (b *Builder) quotaFacts(c carrier, resources ...corev1.ResourceName) (limit
 func (b *Builder) admissionFacts(workload *owner) *snapshot.Admission {
 	var refused *owner
 	for _, o := range workload.children {
-		if o.refused() && (refused == nil || o.object.created.After(refused.object.created)) {
+		if o.refused() && (refused == nil || o.object.workload.Created.After(refused.object.workload.Created)) {
 			refused = o
 		}
 	}

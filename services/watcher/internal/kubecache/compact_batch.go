@@ -31,7 +31,7 @@ func (o *ownerObject) noteRun(j *batchv1.Job) {
 	if complete || !w.LastSuccess.IsZero() || w.FailedRun != nil || w.Deleting {
 		return
 	}
-	w.Running = &snapshot.Run{Name: o.key.Name, UID: o.uid, Created: o.created, Manual: o.manual}
+	w.Running = &snapshot.Run{Name: o.key.Name, UID: o.uid, Created: o.workload.Created, Manual: o.manual}
 	if w.Desired > 0 {
 		w.Running.Started = optionalMoment(j.Status.StartTime)
 	}
@@ -79,14 +79,14 @@ func (b *Builder) addRuns(w *snapshot.Workload, o *owner) {
 			continue
 		}
 		job := child.object
-		if newest == nil || job.created.After(newest.created) {
+		if newest == nil || job.workload.Created.After(newest.workload.Created) {
 			newest = job
 		}
 		if run := job.workload.Running; run != nil && (w.Running == nil || runsBefore(run, w.Running)) {
 			w.Running, oldestLimit = run, job.workload.MaxRuntime
 		}
 		if !job.manual {
-			started, ended = latest(started, job.created), latest(ended, job.workload.LastSuccess)
+			started, ended = latest(started, job.workload.Created), latest(ended, job.workload.LastSuccess)
 			if failed := job.workload.FailedRun; failed != nil {
 				ended = latest(ended, failed.At)
 			}

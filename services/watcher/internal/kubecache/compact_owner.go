@@ -18,7 +18,7 @@ const failedCreate = "FailedCreate"
 
 func (f *filter) owner(kind string, m *metav1.ObjectMeta, desired int32) *ownerObject {
 	return &ownerObject{
-		meta: f.meta(kind, m), created: moment(m.CreationTimestamp), account: f.pool.str(short(f.account)),
+		meta: f.meta(kind, m), account: f.pool.str(short(f.account)),
 		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil, Created: moment(m.CreationTimestamp), Manager: managerOf(m)},
 	}
 }
@@ -38,7 +38,7 @@ func (c *Compactor) replicaSet(r *appsv1.ReplicaSet) Object {
 		number, _ := strconv.ParseInt(r.Annotations[marks.NumberAnnotation], 10, 64)
 		o.revision = &revision{hash: short(hash), number: number, template: f.template(&r.Spec.Template)}
 		if r.Annotations[marks.HistoryAnnotation] == "" {
-			o.revision.at = o.created
+			o.revision.at = o.workload.Created
 		}
 	}
 	return o
@@ -96,7 +96,7 @@ func (c *Compactor) controllerRevision(r *appsv1.ControllerRevision) Object {
 	}
 	f := c.filterFor(r.Namespace, &patch.Spec.Template.Spec)
 	o := f.owner(KindControllerRevision, &r.ObjectMeta, 0)
-	o.revision = &revision{hash: o.key.Name, number: r.Revision, at: o.created, template: f.template(&patch.Spec.Template)}
+	o.revision = &revision{hash: o.key.Name, number: r.Revision, at: o.workload.Created, template: f.template(&patch.Spec.Template)}
 	if o.parent.Kind == KindDaemonSet {
 		o.revision.hash = short(r.Labels[appsv1.ControllerRevisionHashLabelKey])
 	}

@@ -59,13 +59,12 @@ type ownerObject struct {
 	meta
 	// workload holds what the object says of itself, with no chain and no revisions.
 	workload snapshot.Workload
-	created  time.Time
 	revision *revision
-	// manual is true for a Job that was made by hand from a CronJob.
-	manual bool
 	// podLabels holds those of its pod template, and reportsReady is true if its status counts a ready pod.
 	podLabels    flatLabels
 	reportsReady bool
+	// manual is true for a Job that was made by hand from a CronJob.
+	manual bool
 	// account is the service account of its pod template.
 	account string
 }

@@ -67,6 +67,12 @@ func (p *pod) snapshot() *snapshot.Pod { return p.complete(p.bare.unpack()) }
 
 func (p *pod) complete(bare *snapshot.Pod) *snapshot.Pod {
 	bare.ResourceVersion, bare.Chain, bare.Node, bare.Supply = p.rv, p.chain, p.onNode, p.supply
+	if p.onNode.Known && !p.onNode.Down && p.node != nil &&
+		slices.ContainsFunc(bare.Containers, func(c snapshot.Container) bool {
+			return c.Role != snapshot.Init && (c.Ended != nil || c.Previous != nil)
+		}) {
+		bare.NodeReadySince = p.node.object.bare.Ready.Since
+	}
 	return bare
 }
 

@@ -90,8 +90,8 @@ func (b *Builder) sumOfChildren(o *owner) (sum snapshot.Workload, found bool) {
 		sum.Lacking = sum.Lacking || w.Lacking
 		sum.CreateFailure = cmp.Or(sum.CreateFailure, w.CreateFailure)
 		sum.LastSuccess = latest(sum.LastSuccess, w.LastSuccess)
-		if w.FailedRun != nil && !child.object.created.Before(newestFailed) {
-			sum.FailedRun, newestFailed = w.FailedRun, child.object.created
+		if w.FailedRun != nil && !child.object.workload.Created.Before(newestFailed) {
+			sum.FailedRun, newestFailed = w.FailedRun, child.object.workload.Created
 		}
 	}
 	return sum, found
