@@ -2,11 +2,13 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -57,62 +59,106 @@ func eventSchema(t *testing.T) *jsonschema.Schema {
 	return compiler.MustCompile("event.json")
 }
 
-// outcome is what one namespace of a recording should yield. No causes means silence; no crashes, any number.
+// wording holds patterns that what was told must match, and must not.
+type wording struct{ Says, Never string }
+
+func (want wording) check(t *testing.T, name string, told any) {
+	t.Helper()
+	// Indenting puts the space after each colon that the patterns have.
+	text, err := json.MarshalIndent(told, "", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !regexp.MustCompile(want.Says).Match(text) || want.Never != "" && regexp.MustCompile(want.Never).Match(text) {
+		t.Errorf("%s: want it to say %q and never %q in %s", name, want.Says, want.Never, text)
+	}
+}
+
+// outcome is what one namespace of a recording should yield. No causes means no incident; no crashes, any number,
+// but beside no incident only those of a lost node.
 type outcome struct {
 	Causes     []event.Cause
 	Crashes    *int
 	Resolution event.Resolution
+	// AtMost is how many incidents there may be, if more than one.
+	AtMost int
+	wording
 }
 
 func (want outcome) check(t *testing.T, namespace string, events []event.Event) {
 	t.Helper()
 	count := map[event.Type]int{}
-	var last event.Incident
+	var incidents []*event.Incident
 	for _, e := range events {
 		if count[e.Type]++; e.Incident != nil {
-			last = *e.Incident
+			incidents = append(incidents, e.Incident)
 		}
 	}
-	crashes := count[event.TypeCrash]
-	switch {
+	switch opened := count[event.TypeOpened]; {
+	case want.Crashes != nil && count[event.TypeCrash] != *want.Crashes:
+		t.Errorf("%s: %d crashes, want %d", namespace, count[event.TypeCrash], *want.Crashes)
 	case len(want.Causes) == 0:
-		if slices.ContainsFunc(events, func(e event.Event) bool { return e.Incident != nil || e.Crash.Cause != event.NodeLost }) {
+		if slices.ContainsFunc(events, func(e event.Event) bool {
+			return e.Incident != nil || want.Crashes == nil && e.Crash.Cause != event.NodeLost
+		}) {
 			t.Errorf("%s: false alarm: %v", namespace, count)
 		}
-	case count[event.TypeOpened] != 1 || count[event.TypeUpdated] > 3:
-		t.Errorf("%s: %v, want one opened and three updates at most", namespace, count)
-	case !slices.Contains(want.Causes, last.Cause) || last.Resolution != want.Resolution:
-		t.Errorf("%s: %s %q, want %v %q", namespace, last.Cause, last.Resolution, want.Causes, want.Resolution)
-	case want.Crashes != nil && crashes != *want.Crashes:
-		t.Errorf("%s: %d crashes, want %d", namespace, crashes, *want.Crashes)
+	case opened == 0 || opened > max(want.AtMost, 1) || count[event.TypeUpdated] > 3:
+		t.Errorf("%s: %v, want %d opened and three updates at most", namespace, count, max(want.AtMost, 1))
+	default:
+		if last := incidents[len(incidents)-1]; !slices.Contains(want.Causes, last.Cause) || last.Resolution != want.Resolution {
+			t.Errorf("%s: %s %q, want %v %q", namespace, last.Cause, last.Resolution, want.Causes, want.Resolution)
+		}
+	}
+	want.wording.check(t, namespace, incidents)
+}
+
+// checkReplay holds what a replay prints against what each namespace should yield. Nodes are in the namespace "_".
+func checkReplay(t *testing.T, schema *jsonschema.Schema, wants map[string]outcome, stdin string, args ...string) {
+	t.Helper()
+	out, err := execute(t, stdin, append([]string{"replay", "-o", "json"}, args...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ids, byNamespace := map[string]bool{}, map[string][]event.Event{}
+	for namespace := range wants {
+		byNamespace[namespace] = nil
+	}
+	for line := range strings.Lines(out) {
+		e := decode[event.Event](t, line)
+		if err := schema.Validate(decode[any](t, line)); err != nil || ids[e.ID] {
+			t.Errorf("event %s is repeated, or breaks the schema: %v", e.ID, err)
+		}
+		namespace := cmp.Or(e.About().Namespace, "_")
+		ids[e.ID], byNamespace[namespace] = true, append(byNamespace[namespace], e)
+	}
+	for namespace, events := range byNamespace {
+		wants[namespace].check(t, namespace, events)
 	}
 }
 
 func TestReplayOfRealRecordings(t *testing.T) {
+	schema := eventSchema(t)
 	for name, wants := range expectations[map[string]outcome](t, "recordings") {
+		t.Run(name, func(t *testing.T) { checkReplay(t, schema, wants, "", filepath.Join(fixtures, "recordings", name)) })
+	}
+}
+
+func TestSituationsFromPublicReports(t *testing.T) {
+	schema := eventSchema(t)
+	for name, want := range expectations[json.RawMessage](t, "reports") {
 		t.Run(name, func(t *testing.T) {
-			out, err := execute(t, "", "replay", filepath.Join(fixtures, "recordings", name), "-o", "json")
-			if err != nil {
-				t.Fatal(err)
+			path := filepath.Join(fixtures, "reports", name)
+			base, recording := strings.CutSuffix(path, ".jsonl.gz")
+			if !recording {
+				decode[dumpVerdict](t, string(want)).check(t, path)
+				return
 			}
-			schema, ids, byNamespace := eventSchema(t), map[string]bool{}, map[string][]event.Event{}
-			for namespace := range wants {
-				byNamespace[namespace] = nil
+			args := []string{path}
+			if _, err := os.Stat(base + ".policy.yaml"); err == nil {
+				args = append(args, "--config", base+".policy.yaml")
 			}
-			for line := range strings.Lines(out) {
-				e := decode[event.Event](t, line)
-				if err := schema.Validate(decode[any](t, line)); err != nil || ids[e.ID] {
-					t.Errorf("event %s is repeated, or breaks the schema: %v", e.ID, err)
-				}
-				namespace := e.About().Namespace
-				if namespace == "" {
-					namespace = "_"
-				}
-				ids[e.ID], byNamespace[namespace] = true, append(byNamespace[namespace], e)
-			}
-			for namespace, events := range byNamespace {
-				wants[namespace].check(t, namespace, events)
-			}
+			checkReplay(t, schema, decode[map[string]outcome](t, string(want)), "", args...)
 		})
 	}
 }
@@ -130,19 +176,27 @@ func scanFindings(t *testing.T, stdin string, args ...string) []classifier.Findi
 	return findings
 }
 
-func TestScanOfOddPodStates(t *testing.T) {
-	type verdict struct {
-		At     string
-		Causes []event.Cause
+// dumpVerdict is what a scan of a dump should find. The empty cause stands for no finding.
+type dumpVerdict struct {
+	At     string
+	Causes []event.Cause
+	AtMost int
+	wording
+}
+
+func (want dumpVerdict) check(t *testing.T, path string) {
+	t.Helper()
+	findings := scanFindings(t, "", "-f", path, "--at", want.At)
+	wrong := slices.ContainsFunc(findings, func(f classifier.Finding) bool { return !slices.Contains(want.Causes, f.Cause) })
+	if wrong || len(findings) > max(want.AtMost, 1) || len(findings) == 0 && !slices.Contains(want.Causes, "") {
+		t.Errorf("%s: %+v, want one of %q", path, findings, want.Causes)
 	}
-	for name, want := range expectations[verdict](t, "cases") {
-		findings, got := scanFindings(t, "", "-f", filepath.Join(fixtures, "cases", name), "--at", want.At), event.Cause("")
-		if len(findings) > 0 {
-			got = findings[0].Cause
-		}
-		if len(findings) > 1 || !slices.Contains(want.Causes, got) {
-			t.Errorf("%s: %+v, want one of %q", name, findings, want.Causes)
-		}
+	want.wording.check(t, path, findings)
+}
+
+func TestScanOfOddPodStates(t *testing.T) {
+	for name, want := range expectations[dumpVerdict](t, "cases") {
+		want.check(t, filepath.Join(fixtures, "cases", name))
 	}
 }
 

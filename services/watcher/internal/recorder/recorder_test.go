@@ -44,7 +44,7 @@ func (f *collector) take(change objects.Change, object runtime.Object) {
 }
 
 func TestScrubbedObjectsGiveTheSameSnapshots(t *testing.T) {
-	paths, err := filepath.Glob("../../../../testdata/recordings/*.jsonl.gz")
+	paths, err := filepath.Glob("../../../../testdata/*/*.jsonl.gz")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no recordings: %v", err)
 	}
