@@ -68,7 +68,7 @@ func TestLoadTellsMissingFromBroken(t *testing.T) {
 
 func TestForbiddenNamesVerbAndResource(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/apis/apps/v1/namespaces/shop/replicasets" {
+		if r.URL.Path == "/api/v1/namespaces/shop/pods" {
 			w.WriteHeader(http.StatusForbidden)
 		}
 	}))
@@ -77,8 +77,8 @@ func TestForbiddenNamesVerbAndResource(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = Explain(clients.Apps.Get().Namespace("shop").Resource("replicasets").Do(t.Context()).Error(), "list", "replicasets", "shop")
-	if !apierrors.IsForbidden(err) || err.Error() != "missing RBAC right: list replicasets in namespace shop" {
+	err = Explain(clients.Core.Get().Namespace("shop").Resource("pods").Do(t.Context()).Error(), "list", "pods", "shop")
+	if !apierrors.IsForbidden(err) || err.Error() != "missing RBAC right: list pods in namespace shop" {
 		t.Errorf("got %v", err)
 	}
 }
