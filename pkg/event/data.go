@@ -70,6 +70,8 @@ type Crash struct {
 	// InstanceCount numbers this crash among the incident's with the same cause and instance index; PodCount, in the same pod.
 	InstanceCount int `json:"instanceCount"`
 	PodCount      int `json:"podCount"`
+	// LogLine is the line of this run's log, or of its termination message, that tells most. It is redacted, and not safe as markup.
+	LogLine string `json:"logLine,omitempty"`
 }
 
 // Incident is everything that is wrong with one workload or node, from the first failure to its end.

@@ -85,6 +85,21 @@ func TestSchemaJudgesEvents(t *testing.T) {
 			t.Errorf("event %s: %v", e.ID, err)
 		}
 	}
+	const incident = `{"specversion":"1.0","id":"a","source":"/crashfeed/prod","type":%q,"datacontenttype":"application/json","data":{
+		"cluster":"prod","workload":{"apiVersion":"v1","kind":"Pod","name":"a"},"cause":"LaterCause","causes":["LaterCause"],"summary":"",
+		"id":"a","version":2,"state":"resolved","resolution":"superseded","severity":"info","crashCount":0,"flaps":0,"preexisting":false,
+		"pods":{"failing":0,"ready":0,"total":0},"evidence":{},"diagnosis":{"reason":"LaterReason","culprit":{"kind":"Later"}},"later":1}}`
+	for _, later := range []string{
+		fmt.Sprintf(incident, TypeResolved),
+		`{"specversion":"1.0","id":"a","source":"/crashfeed/prod","type":"crashfeed.later.v1","datacontenttype":"application/json","data":{"a":1}}`,
+	} {
+		if err := validate(later); err != nil {
+			t.Errorf("an event of a later release: %v", err)
+		}
+	}
+	if validate(fmt.Sprintf(incident, ContentType)) == nil {
+		t.Error("the content type is valid as an event's type")
+	}
 	for good, bad := range map[string]string{
 		`"cluster":`: `"klaster":`, `"exitCode":7`: `"exitCode":"7"`, `"critical"`: `"grave"`, string(TypeCrash): string(TypeOpened),
 		`"startedAt":"2026`: `"startedAt":"x`,

@@ -101,6 +101,7 @@ func (e *Engine) adopt(key string, told *recalled) {
 	}
 	for i := range told.crashes {
 		c := &told.crashes[i]
+		w.Held.Drop(c.id)
 		e.adoptCrash(w, c, told.over(c) || told.open != nil && told.open.ID == c.incidentID)
 	}
 }

@@ -69,7 +69,11 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 		grade(e.step, w)
 		crash.IncidentID, crash.Severity = w.Open.ID, w.Open.Severity
 	}
-	e.emit(event.Event{ID: fail.Trigger, Type: event.TypeCrash, Time: e.step.Now, Crash: crash})
+	held := state.HeldCrash{Event: event.Event{ID: fail.Trigger, Type: event.TypeCrash, Time: e.step.Now, Crash: crash}}
+	if counts {
+		held.Log, held.LogPending = h.Crashed.Log, x.LogPending
+	}
+	emitCrash(e, w, held, x.Seen.Add(e.step.Limits.LogWait))
 }
 
 func newCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End, fail *incident.Failure) *event.Crash {

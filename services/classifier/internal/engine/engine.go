@@ -115,6 +115,9 @@ func (e *Engine) observe(s *snapshot.Snapshot) {
 	case s.Event != nil:
 		e.observeEvent(src, s, fresh)
 	case s.Log != nil:
+		if w := e.mem.TakeCrashLog(src.Cluster, s.Log); w != nil {
+			e.touch(w)
+		}
 		if w := cmp.Or(e.mem.TakeLog(src.Cluster, s.Log), diagnoseLog(e.step, e.mem, src.Cluster, s.Log)); w != nil {
 			e.touch(w)
 		}

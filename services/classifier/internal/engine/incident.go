@@ -84,7 +84,7 @@ func (e *Engine) advanceIncident(w *state.Workload) {
 			inc.ByLabels[i].Note(e.step.Now, explain.Outlasts)
 		}
 	}
-	if held := recheckWorkload(w, inc.Release(e.step.Now)); !held {
+	if held := recheckWorkload(w, inc.Release(e.step.Now)); !held && len(w.Held.Crashes) == 0 {
 		reviewRollout(e.step, w) // Not before, since the log may point elsewhere.
 		e.announce(w)
 	}
@@ -116,6 +116,7 @@ func grade(in detect.Input, w *state.Workload) {
 // announce emits opened, or updated if there is news.
 func (e *Engine) announce(w *state.Workload) {
 	if kind, due := w.Open.DueEvent(); due {
+		flushCrashes(e, w)
 		e.emit(incidentEvent(w, w.Open.Publish(e.step.Now), kind, e.step.Now))
 	}
 }
@@ -123,6 +124,7 @@ func (e *Engine) announce(w *state.Workload) {
 // resolve ends the open incident. One that was still held is announced first.
 func (e *Engine) resolve(w *state.Workload, how event.Resolution) {
 	inc := w.Open
+	flushCrashes(e, w)
 	if inc.Version == 0 {
 		grade(e.step, w)
 		e.announce(w)

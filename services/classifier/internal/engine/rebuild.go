@@ -72,6 +72,9 @@ func (e *Engine) Recall(ev event.Event) {
 	switch inc := ev.Incident; {
 	case ev.Crash != nil:
 		told.addCrash(ev, labels, r.events)
+		if w := e.mem.Workloads[key]; w != nil {
+			w.Held.Drop(ev.ID)
+		}
 	case inc == nil:
 	case inc.State == event.Resolved:
 		if open := told.open; open != nil && (open.ID == inc.ID || open.OpenedAt.Before(inc.ResolvedAt)) {

@@ -72,6 +72,7 @@ func (e *Engine) forget(s *snapshot.Snapshot) {
 
 // dropWorkload ends a workload's incident and keeps nothing of it, so that it is judged afresh if it is ever seen again.
 func (e *Engine) dropWorkload(w *state.Workload, how event.Resolution) {
+	flushCrashes(e, w)
 	if w.Open != nil {
 		e.resolve(w, how)
 	}

@@ -24,6 +24,8 @@ type Finding struct {
 	Hint     string         `json:"hint,omitempty"`
 	// LogLine is the line of the container's log that says most.
 	LogLine string `json:"logLine,omitempty"`
+	// Log is its tail, for those who ask for that.
+	Log string `json:"-"`
 	// Diagnosis is absent when the reason is not known.
 	Diagnosis *event.Diagnosis `json:"diagnosis,omitempty"`
 	Change    *event.Change    `json:"change,omitempty"`
@@ -65,7 +67,7 @@ func (e *Engine) Findings() []Finding {
 		}
 		findings = append(findings, Finding{
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: detect.Active(w),
-			Summary: f.Summary, Severity: inc.Severity, Hint: hint, LogLine: inc.Evidence.LogLine,
+			Summary: f.Summary, Severity: inc.Severity, Hint: hint, LogLine: inc.Evidence.LogLine, Log: inc.Evidence.Log,
 			Diagnosis: inc.Diagnosis, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
 			since: f.At, ready: inc.Pods.Ready,
 		})

@@ -69,6 +69,8 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	}
 	w.Touched = false
 
+	releaseCrashes(e, w, e.step.Now)
+	recheckWorkload(w, w.Held.Until)
 	if w.Open != nil {
 		e.advanceIncident(w)
 	}

@@ -109,7 +109,7 @@ func (a allowance) event(ev event.Event) event.Event {
 		c := *ev.Crash
 		a.about(&c.About)
 		cutTo(maxName, &c.Pod, &c.PodUID, &c.Revision, &c.Node, &c.Container, &c.ContainerID, &c.Signal, &c.Reason, &c.IncidentID)
-		cutTo(a.text, &c.Image)
+		cutTo(a.text, &c.Image, &c.LogLine)
 		cutName(&c.Severity)
 		ev.Crash = &c
 	}

@@ -90,7 +90,7 @@ func (mem *Memory) Redate(w *Workload, now time.Time) bool {
 
 func (mem *Memory) moveWorkload(w *Workload, c clockStep) {
 	since := &w.Since
-	c.timers(&w.HandoverAt, &w.ShownAgain, &since.Unready, &since.Stranded, &since.Uncreated, &since.RunFailed, &since.Unattended)
+	c.timers(&w.Held.Until, &w.HandoverAt, &w.ShownAgain, &since.Unready, &since.Stranded, &since.Uncreated, &since.RunFailed, &since.Unattended)
 	c.timers(&since.AtZero, &since.Lacking)
 	if w.Downtime != nil {
 		c.timers(&w.Downtime.Changed)

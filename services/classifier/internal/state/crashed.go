@@ -42,13 +42,17 @@ func (h *History) NoteCrash(x *End, f *incident.Failure) {
 }
 
 // Read takes in a termination message, and then the log.
-func (r *CrashedRun) Read(text string) {
+func (r *CrashedRun) Read(text string) { r.Log = moreTelling(r.Log, text) }
+
+// moreTelling returns what the text says, unless what is known says more.
+func moreTelling(known crashlog.RootError, text string) crashlog.RootError {
 	if text == "" {
-		return
+		return known
 	}
-	if root := crashlog.Read(text); root.Kind != "" || r.Log.Kind == "" && (root.Unhandled || !r.Log.Unhandled) {
-		r.Log = root
+	if root := crashlog.Read(text); root.Kind != "" || known.Kind == "" && (root.Unhandled || !known.Unhandled) {
+		return root
 	}
+	return known
 }
 
 // CrashedRun returns a container's last run that crashed, or nil.

@@ -80,6 +80,8 @@ type Workload struct {
 	HandoverAt     time.Time `json:"handoverAt,omitzero"`
 	HandoverRounds int       `json:"handoverRounds,omitempty"`
 	HandoverBorn   time.Time `json:"handoverBorn,omitzero"`
+	// Held is its crash events that wait for a log.
+	Held HeldCrashes `json:"heldCrashes,omitzero"`
 	// Downtime is its time with no ready pod. It is nil once that has been worked off.
 	Downtime *Downtime `json:"downtime,omitempty"`
 	Runs     *Runs     `json:"runs,omitempty"`
@@ -283,5 +285,6 @@ func (w *Workload) DiffersFromSaved(value []byte) bool {
 
 // Unused reports whether nothing is left of the workload but the memory of its last incident.
 func (w *Workload) Unused() bool {
-	return w.Open == nil && len(w.Pods) == 0 && len(w.Nodes) == 0 && len(w.RuleMatches) == 0 && len(w.Warnings) == 0 && (w.Spec == nil || w.Gone)
+	return w.Open == nil && len(w.Held.Crashes) == 0 &&
+		len(w.Pods) == 0 && len(w.Nodes) == 0 && len(w.RuleMatches) == 0 && len(w.Warnings) == 0 && (w.Spec == nil || w.Gone)
 }

@@ -48,6 +48,10 @@ func (m Message) String() string { return strings.TrimSuffix(m.Title+"\n"+m.Body
 
 // WithoutLogs returns the event less what its containers logged.
 func WithoutLogs(e event.Event) event.Event {
+	if e.Crash != nil {
+		crash := *e.Crash
+		crash.LogLine, e.Crash = "", &crash
+	}
 	if e.Incident != nil {
 		incident := *e.Incident
 		incident.Evidence.Log, incident.Evidence.LogLine = "", ""

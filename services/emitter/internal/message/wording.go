@@ -258,7 +258,7 @@ func crashMessage(c *event.Crash) Message {
 	}
 	return Message{
 		Title: headline(c.About, "pod "+c.Pod+" crashed"), Severity: cmp.Or(c.Severity, event.Warning),
-		Lines: []string{sentence(c.Summary), joinSet(separator, append(facts, c.Image)...)},
+		Lines: []string{sentence(c.Summary), joinSet(separator, append(facts, c.Image)...)}, Log: c.LogLine,
 	}
 }
 

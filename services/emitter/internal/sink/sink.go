@@ -157,9 +157,6 @@ func (n Notice) warn(format string, args ...any) {
 
 // WithoutLogs returns the notice less what containers logged.
 func (n Notice) WithoutLogs() Notice {
-	if n.Event.Crash != nil {
-		return n
-	}
 	n = n.withEvents(message.WithoutLogs)
 	if n.Outage != nil {
 		n.Outage = n.Outage.WithoutLogs()

@@ -285,3 +285,17 @@ func withAction(n Notice) Notice {
 	}
 	return n
 }
+
+func TestLogsOffTakesTheLineOutOfACrash(t *testing.T) {
+	crash := event.Event{ID: "c1", Type: event.TypeCrash, Crash: &event.Crash{LogLine: sampleLog}}
+	raw, _ := json.Marshal(crash)
+	server := newStandIn(t, accept)
+	for _, keys := range []string{"type: webhook", "type: webhook, body: '{{json .}}'"} {
+		for _, logs := range []string{"off", "on"} {
+			send(t, senderOf(t, "%s, url: '%s', logs: %s", keys, server.URL, logs), Notice{Event: crash, Raw: raw})
+			if strings.Contains(server.last().body, sampleLog) != (logs == "on") {
+				t.Errorf("%s, logs %s: %s", keys, logs, server.last().body)
+			}
+		}
+	}
+}
