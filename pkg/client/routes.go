@@ -22,7 +22,9 @@ type Page struct {
 
 // Scope narrows a request to some workloads. In this and the other queries, an empty field selects everything.
 type Scope struct {
-	Cluster, Namespace string
+	Cluster string
+	// Namespace is one name, or several with commas between them.
+	Namespace string
 	// Workload is NAME, NAMESPACE/NAME, KIND/NAME or NAMESPACE/KIND/NAME.
 	Workload      string
 	LabelSelector string

@@ -22,11 +22,14 @@ const (
 	waitingComment = ": waiting: "
 )
 
-// StreamQuery selects the events of a Stream, which starts from now unless Since is set.
+// StreamQuery selects the events of a Stream, which starts from now unless Since or OpenFirst is set.
 type StreamQuery struct {
 	Filter
 	// Kinds holds any of crash, opened, updated and resolved.
 	Kinds []string
+	// OpenFirst starts with the latest event of each incident that is open now, however old, and goes on with every event
+	// after those. It needs all three incident kinds, and no Since.
+	OpenFirst bool
 	// Interrupted, if set, is told why each time before Stream connects again, and when the api begins to wait for NATS.
 	Interrupted func(error)
 }
@@ -68,6 +71,9 @@ func (s *stream) follow(ctx context.Context) (fatal bool, err error) {
 
 	query := s.query.values()
 	query.Set("kind", strings.Join(s.query.Kinds, ","))
+	if s.query.OpenFirst {
+		query.Set("start", "open")
+	}
 	if s.lastID != "" {
 		query.Del("since")
 	}
@@ -82,7 +88,7 @@ func (s *stream) follow(ctx context.Context) (fatal bool, err error) {
 	}
 	s.connected = true
 	// Until an event has given us an id, the server's time says where to resume.
-	if at, err := http.ParseTime(response.Header.Get("Date")); err == nil && s.query.Since == "" {
+	if at, err := http.ParseTime(response.Header.Get("Date")); err == nil && s.query.Since == "" && !s.query.OpenFirst {
 		s.query.Since = at.Format(time.RFC3339)
 	}
 

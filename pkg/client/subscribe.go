@@ -43,6 +43,12 @@ func Subscribe(ctx context.Context, conn *nats.Conn, subscription Subscription, 
 	for failures := uint64(1); ; failures++ {
 		consumer, err := w.open(ctx)
 		if err == nil {
+			err = w.start(ctx, consumer)
+		}
+		if err == nil {
+			if w.Since.IsZero() {
+				w.Since = consumer.CachedInfo().Created
+			}
 			failures, err = 1, w.consume(ctx, consumer)
 		}
 		refusal, _ := errors.AsType[*jetstream.APIError](err)
@@ -70,18 +76,22 @@ func (w *worker) open(ctx context.Context) (jetstream.Consumer, error) {
 	config := w.consumerConfig()
 	existing, err := w.js.Consumer(ctx, eventsStream, config.Durable)
 	switch {
-	case err == nil:
-		// Where a consumer starts cannot be changed, and it has a place by now.
-		was := existing.CachedInfo().Config
-		config.DeliverPolicy, config.OptStartTime = was.DeliverPolicy, was.OptStartTime
-	case !errors.Is(err, jetstream.ErrConsumerNotFound):
+	case errors.Is(err, jetstream.ErrConsumerNotFound):
+		created, err := w.js.CreateConsumer(ctx, eventsStream, config)
+		if errors.Is(err, jetstream.ErrConsumerExists) {
+			return w.open(ctx) // Another worker came first.
+		}
+		return created, err
+	case err != nil:
 		return nil, err
+	case isStarting(existing):
+		// An update could put back the mark that another worker is just taking off.
+		return existing, nil
 	}
-	consumer, err := w.js.CreateOrUpdateConsumer(ctx, eventsStream, config)
-	if err == nil && w.Since.IsZero() {
-		w.Since = consumer.CachedInfo().Created
-	}
-	return consumer, err
+	// Where a consumer starts cannot be changed, and it has a place by now.
+	was := existing.CachedInfo().Config
+	config.DeliverPolicy, config.OptStartTime, config.Metadata = was.DeliverPolicy, was.OptStartTime, nil
+	return w.js.CreateOrUpdateConsumer(ctx, eventsStream, config)
 }
 
 // consume pulls single messages, so that none waits at a busy worker while another is idle.

@@ -24,6 +24,8 @@ const (
 	abandonedAfter = 30 * 24 * time.Hour
 )
 
+var incidentTypes = []event.Type{event.TypeOpened, event.TypeUpdated, event.TypeResolved}
+
 var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,63}$`)
 
 // Subscription is a named place in the stream of events. Only Name is required; an empty filter selects everything.
@@ -33,6 +35,9 @@ type Subscription struct {
 	Name string
 	// Since is where a new subscription starts. Zero means now. It has no effect once the subscription exists.
 	Since time.Time
+	// OpenFirst starts a new subscription with the latest event of each incident that is open now, however old, and goes on
+	// with every event after those. It needs all three incident types, and no Since.
+	OpenFirst bool
 
 	// Clusters and Namespaces hold exact names. The namespace "_" selects nodes and MonitorBlind.
 	Clusters   []string
@@ -65,7 +70,12 @@ func (s Subscription) validate() error {
 			return fmt.Errorf("%w %q", event.ErrUnknownType, t)
 		}
 	}
+	leftOut := func(t event.Type) bool { return len(s.Types) > 0 && !slices.Contains(s.Types, t) }
 	switch {
+	case s.OpenFirst && !s.Since.IsZero():
+		return errors.New("set OpenFirst or Since, not both")
+	case s.OpenFirst && slices.ContainsFunc(incidentTypes, leftOut):
+		return errors.New("with OpenFirst, Types must have opened, updated and resolved: an incident's first event may be any of them")
 	case s.MinSeverity != "" && s.MinSeverity.Rank() == 0:
 		return fmt.Errorf("unknown severity %q", s.MinSeverity)
 	case s.InFlight < 0 || s.RetryDelay < 0:
@@ -82,6 +92,8 @@ func (s Subscription) consumerConfig() jetstream.ConsumerConfig {
 	}
 	if !s.Since.IsZero() {
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &s.Since
+	} else if s.OpenFirst {
+		config.Metadata = map[string]string{startingKey: "true"}
 	}
 	return config
 }

@@ -23,6 +23,8 @@ type Status struct {
 	Sources    []SourceStatus    `json:"sources"`
 	Partitions []PartitionStatus `json:"partitions"`
 	Sinks      []SinkStatus      `json:"sinks"`
+	// Subscribers holds the 100 that are furthest behind. Their backlog is no problem of the pipeline's.
+	Subscribers []SubscriberStatus `json:"subscribers,omitempty"`
 
 	OpenIncidents int `json:"openIncidents"`
 	DeadLetters   int `json:"deadLetters"`
@@ -103,4 +105,12 @@ type SinkStatus struct {
 	// FailingSince is set from a send that failed or was refused until the next one that works, and Error says how it failed.
 	FailingSince time.Time `json:"failingSince,omitzero"`
 	Error        string    `json:"error,omitempty"`
+}
+
+// SubscriberStatus says how many events a durable consumer has yet to acknowledge, and how long the oldest has waited.
+type SubscriberStatus struct {
+	// Name is the consumer's: "subscriber-" and the name, for a Subscription.
+	Name       string  `json:"name"`
+	Pending    uint64  `json:"pending"`
+	LagSeconds float64 `json:"lagSeconds"`
 }

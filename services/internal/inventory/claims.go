@@ -12,11 +12,11 @@ import (
 
 // ClaimQuery selects PersistentVolumeClaims. An empty field selects all.
 type ClaimQuery struct {
-	Cluster   string
-	Namespace string
-	Name      string
-	Limit     int
-	Continue  string
+	Cluster    string
+	Namespaces []string
+	Name       string
+	Limit      int
+	Continue   string
 }
 
 // Claims returns one page of the claims that pods use, by namespace, name and cluster. It reads only the index.
@@ -27,14 +27,15 @@ func Claims(ctx context.Context, reader store.Reader, partitions int, q ClaimQue
 		return list, err
 	}
 	var scope []string
-	if q.Namespace != "" {
-		scope = slices.DeleteFunc([]string{q.Namespace, q.Name}, func(name string) bool { return name == "" })
+	if len(q.Namespaces) == 1 {
+		scope = slices.DeleteFunc([]string{q.Namespaces[0], q.Name}, func(name string) bool { return name == "" })
 	}
 	s := search{reader: reader, partitions: partitions}
 	claims := map[string]client.Claim{}
 	err = s.follow(ctx, s.ranges(string(appendNames(nil, byClaim, scope...))), func(_ int, e store.Entry) bool {
 		names := strings.Split(e.Index[len(byClaim):], "\x00")
-		if len(names) == 5 && selects(q.Name, names[1]) && selects(q.Cluster, names[2]) {
+		if len(names) == 5 && selects(q.Name, names[1]) && selects(q.Cluster, names[2]) &&
+			(len(q.Namespaces) == 0 || slices.Contains(q.Namespaces, names[0])) {
 			id := strings.Join(names[:3], "\x00")
 			claims[id] = client.Claim{Namespace: names[0], Name: names[1], Cluster: names[2], Pods: append(claims[id].Pods, names[3])}
 		}

@@ -143,7 +143,8 @@ func selected(t *testing.T, q inventory.Query, p client.Pod) bool {
 	must(t, err)
 	is := func(wanted string, values ...string) bool { return wanted == "" || slices.Contains(values, wanted) }
 	start, open := strings.CutSuffix(q.Name, "*")
-	return is(q.Cluster, p.Cluster) && is(q.Namespace, p.Namespace) && is(q.Node, p.Node) && is(q.Status, p.Status, strings.ToLower(p.Status)) &&
+	return is(q.Cluster, p.Cluster) && (len(q.Namespaces) == 0 || slices.Contains(q.Namespaces, p.Namespace)) &&
+		is(q.Node, p.Node) && is(q.Status, p.Status, strings.ToLower(p.Status)) &&
 		q.Workload.Matches(p.Namespace, p.Workload) && byLabels.Matches(labels.Set(p.Labels)) &&
 		(is(q.Name, p.Name) || open && strings.HasPrefix(p.Name, start))
 }
@@ -168,7 +169,7 @@ func TestPagesAgreeWithFilteringEveryPod(t *testing.T) {
 	}
 	for range 120 {
 		q := inventory.Query{
-			Cluster: maybe("prod", "test"), Namespace: maybe("team-1", "team-2"), Node: maybe("node-0", "node-1", "absent"),
+			Cluster: maybe("prod", "test"), Namespaces: strings.Fields(maybe("team-1", "team-2", "team-1 team-4")), Node: maybe("node-0", "node-1", "absent"),
 			Status: maybe("Running", "crashloopbackoff"), Workload: selector.Stored(maybe("service-1", "deployment/service-1", "Job/service-1")),
 			Name: maybe("service-1*", "*", "service-1", item(15).Name), Limit: 5 + random.IntN(100),
 			LabelSelector: cmp.Or(maybe("tier=web", "tier!=web", "tier", "!tier"), maybe("tier in (db,web,db)", "tier notin (db,web),!x", "tier,tier!=db")),
@@ -229,7 +230,7 @@ func TestAPageReadsLittle(t *testing.T) {
 	}
 	add(t, s, pods...)
 	for _, q := range []inventory.Query{
-		{}, {Sort: "name"}, {Cluster: "prod", Status: "Running"}, {LabelSelector: "tier=web"}, {Namespace: "team-3", Status: "Running"},
+		{}, {Sort: "name"}, {Cluster: "prod", Status: "Running"}, {LabelSelector: "tier=web"}, {Namespaces: []string{"team-3"}, Status: "Running"},
 	} {
 		r := &countingReader{Reader: s}
 		q.Limit = 5
@@ -243,13 +244,13 @@ func TestAPageReadsLittle(t *testing.T) {
 func TestBadQueriesNameTheParameter(t *testing.T) {
 	s := storetest.New(t)
 	add(t, s, item(1), item(2))
-	for q, want := range map[inventory.Query]string{
+	for q, want := range map[*inventory.Query]string{
 		{Sort: "size"}: "sort", {Limit: -1}: "limit", {Limit: 1001}: "limit", {Continue: "!"}: "continue", {Workload: selector.Workload{Name: "x*"}}: "workload",
 		{Name: "a*b"}: "name", {LabelSelector: "a in"}: "labelSelector", {LabelSelector: "a>1"}: "labelSelector",
 		{LabelSelector: strings.Repeat("a,", 70) + "a"}:                          "labelSelector",
 		{Sort: "name", Continue: list(t, s, inventory.Query{Limit: 1}).Continue}: "continue",
 	} {
-		_, err := inventory.Pods(t.Context(), s, partitions, q)
+		_, err := inventory.Pods(t.Context(), s, partitions, *q)
 		if bad, ok := errors.AsType[*inventory.QueryError](err); !ok || bad.Parameter != want {
 			t.Errorf("%+v: got %v, want an error about %s", q, err, want)
 		}
@@ -273,7 +274,8 @@ func TestClaims(t *testing.T) {
 	first := claims(inventory.ClaimQuery{Limit: 2})
 	same(t, "first page", all[:2], first.Items)
 	same(t, "last page", client.List[client.Claim]{Items: all[2:], Total: 3}, claims(inventory.ClaimQuery{Continue: first.Continue}))
-	same(t, "one claim", all[:1], claims(inventory.ClaimQuery{Namespace: "team-0", Name: "data"}).Items)
+	same(t, "one claim", all[:1], claims(inventory.ClaimQuery{Namespaces: []string{"team-0"}, Name: "data"}).Items)
+	same(t, "two namespaces", all[2:], claims(inventory.ClaimQuery{Namespaces: []string{"team-1", "team-9"}}).Items)
 	same(t, "another cluster", 0, claims(inventory.ClaimQuery{Cluster: "test"}).Total)
 	apply(t, s, partitionOf(c), inventory.Remove(c.Cluster, c.UID))
 	same(t, "after its last pod went", all[:1], claims(inventory.ClaimQuery{Name: "data"}).Items)

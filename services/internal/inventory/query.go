@@ -24,9 +24,9 @@ const (
 
 // Query selects pods. An empty field selects all.
 type Query struct {
-	Cluster   string
-	Namespace string
-	Node      string
+	Cluster    string
+	Namespaces []string
+	Node       string
 	// Status is kubectl's column, in any case.
 	Status string
 	// Workload may hold no glob.
@@ -68,12 +68,19 @@ func (q *Query) conditions() ([]condition, error) {
 		return nil, &QueryError{"labelSelector", err.Error()}
 	}
 	for _, field := range [][2]string{
-		{byCluster, q.Cluster}, {byNamespace, q.Namespace}, {byNamespace, q.Workload.Namespace},
+		{byCluster, q.Cluster}, {byNamespace, q.Workload.Namespace},
 		{byNode, q.Node}, {byStatus, strings.ToLower(facts.Escape(q.Status))},
 	} {
 		if field[1] != "" {
 			all = append(all, equals(field[0], field[1]))
 		}
+	}
+	if len(q.Namespaces) > 0 {
+		anyOf := condition{byAge: len(q.Namespaces) == 1}
+		for _, namespace := range q.Namespaces {
+			anyOf.prefixes = append(anyOf.prefixes, term(byNamespace, namespace))
+		}
+		all = append(all, anyOf)
 	}
 	switch w := q.Workload; {
 	case w.HasGlob():

@@ -49,7 +49,7 @@ func BenchmarkPageOf150000Pods(b *testing.B) {
 		{"second page", inventory.Query{Continue: list(b, s, inventory.Query{}).Continue}},
 		{"most restarts", inventory.Query{Sort: "-restarts"}},
 		{"label", inventory.Query{LabelSelector: "tier=web"}},
-		{"namespace and status", inventory.Query{Namespace: "team-7", Status: "Running"}},
+		{"namespace and status", inventory.Query{Namespaces: []string{"team-7"}, Status: "Running"}},
 		{"two broad filters", inventory.Query{LabelSelector: "tier=web", Status: "Running"}},
 	} {
 		b.Run(test.name, func(b *testing.B) {

@@ -81,20 +81,22 @@ func (h *History) bodies(ctx context.Context, incidents []incident) ([]event.Inc
 		if err != nil || i.state != event.Open {
 			return nil, err
 		}
-		body, err := h.fromBucket(ctx, i)
+		if e, err = h.fromBucket(ctx, i); e != nil {
+			return e.Incident, nil
+		}
 		// A full bucket lacks some, so only the store can say that nothing speaks of it any more.
-		if body == nil && err == nil && storeAnswered {
+		if err == nil && storeAnswered {
 			h.change(func() {
 				if known := h.incidents[i.id]; known != nil && known.entries == 0 {
 					h.forget(i.id)
 				}
 			})
 		}
-		return body, err
+		return nil, err
 	})
 }
 
-func (h *History) fromBucket(ctx context.Context, i incident) (*event.Incident, error) {
+func (h *History) fromBucket(ctx context.Context, i incident) (*event.Event, error) {
 	h.mu.Lock()
 	bucket := h.bucket
 	h.mu.Unlock()
@@ -109,7 +111,10 @@ func (h *History) fromBucket(ctx context.Context, i incident) (*event.Incident, 
 	if err != nil {
 		return nil, fmt.Errorf("read %s in bucket %s: %w", kept.Key(), bus.IncidentsBucket, err)
 	}
-	return e.Incident, nil
+	if e.Incident == nil {
+		return nil, nil
+	}
+	return &e, nil
 }
 
 // current reads the open ones among the incidents from the store, unless that is away or

@@ -16,8 +16,9 @@ import (
 
 // Filter selects incidents, crashes or events. Every field that is set must match.
 type Filter struct {
-	Cluster, Namespace string
-	Workload           selector.Selector
+	Cluster    string
+	Namespaces []string
+	Workload   selector.Selector
 	// Labels selects pods. Of an incident it leaves only what came from them, and the other fields judge that.
 	Labels labels.Selector
 	// Cause selects an incident that has had it, and MinSeverity one that is at least so bad.
@@ -56,7 +57,8 @@ func (f Filter) matcher() *matcher {
 }
 
 func (m *matcher) workload(s subject) bool {
-	return is(m.Cluster, s.cluster) && is(m.Namespace, s.namespace) && m.Workload.Matches(s.namespace, event.Ref{Kind: s.kind, Name: s.name})
+	return is(m.Cluster, s.cluster) && (len(m.Namespaces) == 0 || slices.Contains(m.Namespaces, s.namespace)) &&
+		m.Workload.Matches(s.namespace, event.Ref{Kind: s.kind, Name: s.name})
 }
 
 // subject judges a crash, or an incident that has no parts.

@@ -22,7 +22,8 @@ var (
 	// ErrBadCursor is for a continue value or an event position that the api did not give out.
 	ErrBadCursor = errors.New("is not a value that the api gave out")
 
-	errLoading = errors.New("still reading the events stream")
+	errStoreAway = errors.New("the store does not answer, and the bucket of open incidents is full")
+	errLoading   = errors.New("still reading the events stream")
 )
 
 // History is safe for concurrent use.

@@ -84,7 +84,7 @@ func BenchmarkFullIndex(b *testing.B) {
 	}
 	size := heap() - before
 	for b.Loop() {
-		m, found := Filter{Namespace: "team-7"}.matcher(), 0
+		m, found := Filter{Namespaces: []string{"team-7"}}.matcher(), 0
 		for i := range x.entries {
 			if m.crash(&x.entries[i]) {
 				found++

@@ -52,7 +52,7 @@ func (h *History) lockFor(ctx context.Context, f Filter) error {
 		if err := h.lock(ctx); err != nil {
 			return err
 		}
-		open := copies(h.matching(Filter{Cluster: f.Cluster, Namespace: f.Namespace, State: event.Open}))
+		open := copies(h.matching(Filter{Cluster: f.Cluster, Namespaces: f.Namespaces, State: event.Open}))
 		h.mu.Unlock()
 		h.current(ctx, open)
 	}

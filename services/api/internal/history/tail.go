@@ -21,6 +21,8 @@ type Tail struct {
 	history *History
 	// round is the follower's when the position was last held against the stream.
 	round int
+	// opening is nil unless it has yet to give what was open at Position.
+	opening *opening
 }
 
 // Tail starts after a position, which the stream may since have lost.
@@ -29,6 +31,16 @@ func (h *History) Tail(after Position) *Tail { return &Tail{Position: after, his
 // Next waits for the next event, and may be called again after an error. It returns
 // only what the index has, so a reader who is told of an event finds it in the lists.
 func (t *Tail) Next(ctx context.Context) (Published, error) {
+	if t.opening != nil {
+		e, err := t.nextOpen(ctx)
+		if err != nil {
+			return Published{}, err
+		}
+		if e != nil {
+			data, err := e.MarshalJSON()
+			return Published{*e, data}, err
+		}
+	}
 	h := t.history
 	for {
 		err := h.lockWhen(ctx, func() bool {

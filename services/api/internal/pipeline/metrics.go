@@ -22,13 +22,18 @@ var (
 	sinkLagEvents          = gauge("sink_lag_events", "Events that wait for a sink.", "sink")
 	sinkLagSeconds         = gauge("sink_lag_seconds", "How long the oldest event has waited for a sink.", "sink")
 	sinkFailing            = gauge("sink_failing", "1 from a send that failed until the next one that works.", "sink")
+	subscriberLagEvents    = gauge("subscriber_lag_events", "Events that a durable subscriber has yet to acknowledge.", "subscriber")
+	subscriberLagSeconds   = gauge("subscriber_lag_seconds", "How long the oldest event has waited for a durable subscriber.", "subscriber")
 	sourceBlind            = gauge("source_blind", "1 while a source's failures may pass unseen.", "cluster", "source")
 	problems               = gauge("problems", "Problems in the pipeline's status. There is no series while there is none.", "stage", "reason")
 )
 
 // Describe implements prometheus.Collector.
 func (*Monitor) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{classifierLagSnapshots, classifierLagSeconds, sinkLagEvents, sinkLagSeconds, sinkFailing, sourceBlind, problems} {
+	for _, d := range []*prometheus.Desc{
+		classifierLagSnapshots, classifierLagSeconds, sinkLagEvents, sinkLagSeconds, sinkFailing,
+		subscriberLagEvents, subscriberLagSeconds, sourceBlind, problems,
+	} {
 		descriptions <- d
 	}
 }
@@ -57,6 +62,10 @@ func (m *Monitor) Collect(samples chan<- prometheus.Metric) {
 		sample(sinkLagEvents, float64(sink.Pending), sink.Name)
 		sample(sinkLagSeconds, sink.LagSeconds, sink.Name)
 		sample(sinkFailing, oneIf(!sink.FailingSince.IsZero()), sink.Name)
+	}
+	for _, subscriber := range status.Subscribers {
+		sample(subscriberLagEvents, float64(subscriber.Pending), subscriber.Name)
+		sample(subscriberLagSeconds, subscriber.LagSeconds, subscriber.Name)
 	}
 	for _, source := range status.Sources {
 		sample(sourceBlind, oneIf(source.Health == client.Blind), source.Cluster, source.Name)

@@ -75,10 +75,17 @@ func (m *Monitor) Status(ctx context.Context) (client.Status, error) {
 func (m *Monitor) read(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	var subscribers []client.SubscriberStatus
+	var listing sync.WaitGroup
+	if m.Bus.Connected() == nil {
+		// What keeps them from being listed is a problem that the observation has too.
+		listing.Go(func() { subscribers, _ = m.readSubscribers(ctx) })
+	}
 	o := m.observe(ctx)
+	listing.Wait()
 	o.stalls = m.stalls.current(time.Now())
 	status := judge(o, m.Policy.Current().Thresholds.BlindAfter)
-	status.At = time.Now()
+	status.At, status.Subscribers = time.Now(), subscribers
 	m.latest.Store(&status)
 }
 

@@ -117,7 +117,7 @@ paths:
     get:
       operationId: streamEvents
       summary: Events as they are published, as Server-Sent Events.
-      description: Starts after Last-Event-ID, else at since, else now. Each data line is one CloudEvent; a message without data only moves the id on. It is never a 503, but waits while NATS is away.
+      description: Starts after Last-Event-ID, else at since or with what is open, else now. Each data line is one CloudEvent; a message without data only moves the id on. It is never a 503, but waits while NATS is away.
       parameters:
         - $ref: '#/components/parameters/cluster'
         - $ref: '#/components/parameters/namespace'
@@ -128,6 +128,7 @@ paths:
         - $ref: '#/components/parameters/severity'
         - $ref: '#/components/parameters/since'
         - {name: kind, in: query, explode: false, schema: {type: array, items: {type: string, enum: [crash, opened, updated, resolved]}}}
+        - {name: start, in: query, description: 'With open, the latest event of each open incident comes first. Not with since.', schema: {type: string, const: open}}
         - {name: sessionKey, in: query, description: 'The key of a session that has one, since an EventSource cannot send the header.', schema: {type: string}}
         - {name: Last-Event-ID, in: header, description: 'The last id received, from any replica.', schema: {type: string}}
       responses:
@@ -284,7 +285,7 @@ components:
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string}}
     cluster: {name: cluster, in: query, schema: {type: string}}
-    namespace: {name: namespace, in: query, schema: {type: string}}
+    namespace: {name: namespace, in: query, description: 'One name, or up to 64 with commas between them.', schema: {type: string}}
     workload: {name: workload, in: query, description: 'A workload selector: NAME, NAMESPACE/NAME, KIND/NAME or NAMESPACE/KIND/NAME. Except for pods, each part may be a glob.', schema: {type: string}}
     labelSelector: {name: labelSelector, in: query, description: A Kubernetes label selector. Events carry only the allow-listed labels. Of an incident it leaves only what came from the pods that it selects., schema: {type: string}}
     cause: {name: cause, in: query, description: An incident matches any cause that it has had., schema: {type: string}}
@@ -606,6 +607,7 @@ components:
         severity: {$ref: '#/components/schemas/Severity'}
         instanceCount: {type: integer}
         podCount: {type: integer}
+        logLine: {type: string}
     Crash:
       allOf: [{$ref: '#/components/schemas/CrashData'}]
       type: object
@@ -809,6 +811,7 @@ components:
         sources: {type: array, items: {$ref: '#/components/schemas/SourceStatus'}}
         partitions: {type: array, items: {$ref: '#/components/schemas/PartitionStatus'}}
         sinks: {type: array, items: {$ref: '#/components/schemas/SinkStatus'}}
+        subscribers: {type: array, items: {$ref: '#/components/schemas/SubscriberStatus'}}
         openIncidents: {type: integer}
         deadLetters: {type: integer}
     Problem:
@@ -822,6 +825,13 @@ components:
           type: string
           examples: [NoProgress, Backlog, NATSUnavailable, StoreUnavailable, KubernetesUnavailable, StorageFull, SinkFailing, NotSynced, ClockSkew, Forbidden]
         message: {type: string}
+    SubscriberStatus:
+      type: object
+      required: [name, pending, lagSeconds]
+      properties:
+        name: {type: string, description: The name of a durable consumer of the stream EVENTS.}
+        pending: {type: integer}
+        lagSeconds: {type: number}
     SourceStatus:
       type: object
       required: [cluster, name, health, synced]

@@ -7,7 +7,7 @@ import (
 )
 
 func (s *Server) pods(r *request) (client.List[client.Pod], error) {
-	page, readings := r.page(), s.workload(r)
+	page, readings, namespaces := r.page(), s.workload(r), r.namespaces()
 	if r.err != nil {
 		return client.List[client.Pod]{}, r.err
 	}
@@ -16,18 +16,18 @@ func (s *Server) pods(r *request) (client.List[client.Pod], error) {
 		workload = readings[0]
 	}
 	return inventory.Pods(r.ctx, s.Store, s.Partitions, inventory.Query{
-		Cluster: r.text("cluster"), Namespace: r.namespace(), Name: r.text("name"), Workload: workload,
+		Cluster: r.text("cluster"), Namespaces: namespaces, Name: r.text("name"), Workload: workload,
 		Node: r.text("node"), Status: r.text("status"), LabelSelector: r.text("labelSelector"),
 		Sort: r.text("sort"), Limit: page.Limit, Continue: page.Continue,
 	})
 }
 
 func (s *Server) claims(r *request) (client.List[client.Claim], error) {
-	page := r.page()
+	page, namespaces := r.page(), r.namespaces()
 	if r.err != nil {
 		return client.List[client.Claim]{}, r.err
 	}
 	return inventory.Claims(r.ctx, s.Store, s.Partitions, inventory.ClaimQuery{
-		Cluster: r.text("cluster"), Namespace: r.namespace(), Name: r.text("name"), Limit: page.Limit, Continue: page.Continue,
+		Cluster: r.text("cluster"), Namespaces: namespaces, Name: r.text("name"), Limit: page.Limit, Continue: page.Continue,
 	})
 }

@@ -29,6 +29,7 @@ const (
 	defaultLimit  = 100
 	maxLimit      = 1000
 	maxValueBytes = 2048
+	maxNamespaces = 64
 	maxBodyBytes  = 64 << 10
 )
 
@@ -51,6 +52,11 @@ func newRequest(ctx context.Context, r *http.Request, known []string) (*request,
 			return nil, httperr.Parameter(printable(name), "%v", err)
 		}
 		for name, values := range parsed {
+			// A namespace that is given again joins the list.
+			if earlier := query.Get(name); name == "namespace" && earlier != "" {
+				query.Set(name, earlier+","+values[0])
+				continue
+			}
 			query[name] = append(query[name], values...)
 		}
 	}
@@ -79,6 +85,24 @@ func (r *request) refuse(name, format string, args ...any) {
 func (r *request) text(name string) string { return strings.TrimSpace(r.query.Get(name)) }
 
 func (r *request) namespace() string { return selector.Namespace(r.text("namespace")) }
+
+// namespaces reads a comma-separated list. None selects all.
+func (r *request) namespaces() []string {
+	if r.namespace() == "" {
+		return nil
+	}
+	names := strings.Split(r.namespace(), ",")
+	for i, name := range names {
+		if names[i] = strings.TrimSpace(name); names[i] == "" {
+			r.refuse("namespace", "has an empty name in its list")
+		}
+	}
+	if len(names) > maxNamespaces {
+		r.refuse("namespace", "has more than %d names", maxNamespaces)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 func (r *request) oneOf(name string, choices ...string) string {
 	r.checkChoice(name, r.text(name), choices)
@@ -162,7 +186,7 @@ func (r *request) page() history.Page {
 
 func (s *Server) filter(r *request) history.Filter {
 	f := history.Filter{
-		Cluster: r.text("cluster"), Namespace: r.namespace(), Workload: s.workload(r),
+		Cluster: r.text("cluster"), Namespaces: r.namespaces(), Workload: s.workload(r),
 		Cause: event.Cause(r.text("cause")), Reason: r.reason(),
 		Fingerprint: r.text("fingerprint"), Incident: r.text("incident"), Pod: r.text("pod"),
 		State:       event.State(r.oneOf("state", string(event.Open), string(event.Resolved))),

@@ -34,7 +34,7 @@ func Starting() http.Handler {
 	mux.HandleFunc("GET "+prefix+"stream", func(w http.ResponseWriter, r *http.Request) {
 		// The stream ends here, so a failure to write changes nothing.
 		out := openEvents(w)
-		if r.Header.Get("Last-Event-ID") == "" && r.URL.Query().Get("since") == "" {
+		if r.Header.Get("Last-Event-ID") == "" && r.URL.Query().Get("since") == "" && r.URL.Query().Get("start") == "" {
 			_ = out.send("id: %s\n\n", history.At(time.Now()))
 		}
 		_ = out.wait(errors.New(reason))
@@ -49,17 +49,26 @@ func Starting() http.Handler {
 // stream refuses only what asking again cannot mend, because an EventSource gives up for good on any status but 200.
 func (s *Server) stream(w http.ResponseWriter, r *request) error {
 	filter, kinds := s.filter(r), r.someOf("kind", "crash", "opened", "updated", "resolved")
+	openFirst := r.oneOf("start", "open") != ""
+	if openFirst && !filter.Since.IsZero() {
+		r.refuse("start", "cannot be given with since")
+	}
+	if openFirst && (!slices.Contains(kinds, "opened") || !slices.Contains(kinds, "updated") || !slices.Contains(kinds, "resolved")) {
+		r.refuse("kind", "must have opened, updated and resolved to start with what is open: an incident's first event may be any of them")
+	}
 	if r.err != nil {
 		return r.err
 	}
 	f := eventStream{Server: s, request: r.Request, filter: filter, kinds: kinds}
 	if last := r.Header.Get("Last-Event-ID"); last != "" {
-		position, err := history.ParsePosition(last)
+		tail, err := s.History.Resume(last)
 		if err != nil {
 			return httperr.Parameter("Last-Event-ID", "%v", err)
 		}
 		// An age such as 1h would move on with each reconnection, and cut off what was missed.
-		f.tail, f.filter.Since = s.History.Tail(position), time.Time{}
+		f.tail, f.filter.Since = tail, time.Time{}
+	} else if openFirst {
+		f.tail = s.History.TailFromOpen()
 	} else if filter.Since.IsZero() {
 		f.tail = s.History.Tail(s.History.End(r.ctx))
 	}
@@ -119,7 +128,7 @@ func (f *eventStream) step(ctx context.Context) error {
 	wasWaiting := f.waiting
 	switch f.waiting = readErr != nil; {
 	case data != nil:
-		return f.out.send("id: %s\ndata: %s\n\n", f.tail.Position, data)
+		return f.out.send("id: %s\ndata: %s\n\n", f.tail.ID(), data)
 	case f.waiting && !wasWaiting:
 		return f.out.wait(readErr)
 	case time.Since(f.out.last) >= keepAlive:
@@ -161,10 +170,10 @@ func (f *eventStream) next(ctx context.Context) ([]byte, error) {
 }
 
 func (f *eventStream) sendPosition() error {
-	if f.tail == nil {
+	if f.tail == nil || f.tail.ID() == "" {
 		return f.out.send(": keep-alive\n\n")
 	}
-	return f.out.send(": keep-alive\nid: %s\n\n", f.tail.Position)
+	return f.out.send(": keep-alive\nid: %s\n\n", f.tail.ID())
 }
 
 // eventWriter writes Server-Sent Events.

@@ -120,7 +120,7 @@ func (q *inquiry) findInInventory(ctx context.Context) error {
 		queries = append(queries, inventory.Query{Name: q.asked.Name})
 	}
 	for _, query := range queries {
-		query.Cluster, query.Namespace, query.Sort, query.Limit = q.cluster, q.asked.Namespace, "name", whyPods*whyWorkloads
+		query.Cluster, query.Namespaces, query.Sort, query.Limit = q.cluster, only(q.asked.Namespace), "name", whyPods*whyWorkloads
 		list, err := inventory.Pods(ctx, q.Store, q.Partitions, query)
 		if err != nil {
 			return err
@@ -148,7 +148,7 @@ func (q *inquiry) findInHistory(ctx context.Context) error {
 	if !q.mayBePod() {
 		return nil
 	}
-	crashes, err := q.History.Crashes(ctx, history.Filter{Cluster: q.cluster, Namespace: q.asked.Namespace, Pod: q.asked.Name}, page)
+	crashes, err := q.History.Crashes(ctx, history.Filter{Cluster: q.cluster, Namespaces: only(q.asked.Namespace), Pod: q.asked.Name}, page)
 	for _, c := range crashes.Items {
 		q.note(c.Cluster, c.Namespace, c.Workload)
 	}

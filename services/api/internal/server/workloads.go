@@ -36,7 +36,7 @@ func (s *Server) existing(ctx context.Context, cluster string, w selector.Worklo
 	if !w.HasGlob() {
 		query.Workload = w
 	} else if !selector.IsGlob(w.Namespace) {
-		query.Namespace = w.Namespace
+		query.Namespaces = only(w.Namespace)
 	}
 	pods, _ := inventory.Pods(ctx, s.Store, s.Partitions, query)
 	for _, pod := range pods.Items {
@@ -52,7 +52,7 @@ func (s *Server) workload(r *request) selector.Selector {
 	if r.text("workload") == "" {
 		return nil
 	}
-	readings, err := s.resolve(r.ctx, r.text("workload"), r.text("cluster"), r.namespace())
+	readings, err := s.resolve(r.ctx, r.text("workload"), r.text("cluster"), r.namespaces()...)
 	if err != nil {
 		r.refuse("workload", "%v", err)
 	}
@@ -91,4 +91,12 @@ func (s *Server) storable(ctx context.Context, match client.Matcher) (client.Mat
 		match.Namespaces = namespaces
 	}
 	return match, nil
+}
+
+// only is the list of namespaces that selects this one, or all if it is empty.
+func only(namespace string) []string {
+	if namespace == "" {
+		return nil
+	}
+	return []string{namespace}
 }

@@ -3,6 +3,7 @@ package remote
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,14 +16,14 @@ import (
 // the current context's, and a list that hid the other namespaces would pass for "all is well".
 func scopeFlags(cmd *cobra.Command, scope *client.Scope) {
 	flags := cmd.Flags()
-	flags.StringVarP(&scope.Namespace, "namespace", "n", "", "only this namespace (default all)")
+	namespaces := flags.StringSliceP("namespace", "n", nil, "only these namespaces (default all)")
 	all := flags.BoolP("all-namespaces", "A", false, "every namespace, even with -n")
 	flags.StringVarP(&scope.LabelSelector, "selector", "l", "", "label selector, such as team=shop")
 	flags.StringVar(&scope.Cluster, "cluster", "", "only this cluster")
 	flags.StringVar(&scope.Workload, "workload", "", "only this workload, as `[NAMESPACE/][KIND/]NAME`")
 	cmd.PreRun = func(*cobra.Command, []string) {
-		if *all {
-			scope.Namespace = ""
+		if !*all {
+			scope.Namespace = strings.Join(*namespaces, ",")
 		}
 	}
 }
@@ -77,6 +78,9 @@ func printList[T any](cmd *cobra.Command, format render.Format, list client.List
 	}
 	return err
 }
+
+// isOne is true of a list of namespaces whose column would tell the rows nothing apart.
+func isOne(namespaces string) bool { return namespaces != "" && !strings.Contains(namespaces, ",") }
 
 // allSame is true of a column that tells the rows nothing apart.
 func allSame[T any](items []T, value func(T) string) bool {

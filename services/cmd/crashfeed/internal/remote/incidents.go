@@ -70,7 +70,7 @@ func incidentColumns(items []client.Incident, query client.HistoryQuery, wide bo
 	return []render.Column[row]{
 		{Title: "ID", Text: func(i row) string { return i.ID }},
 		{Title: "CLUSTER", Text: cluster, Hidden: !wide && allSame(items, cluster)},
-		{Title: "NAMESPACE", Text: func(i row) string { return render.OrNone(i.Namespace) }, Hidden: query.Namespace != ""},
+		{Title: "NAMESPACE", Text: func(i row) string { return render.OrNone(i.Namespace) }, Hidden: isOne(query.Namespace)},
 		{Title: "WORKLOAD", Text: func(i row) string { return refName(i.Workload) }},
 		{Title: "REASON", Text: func(i row) string { return render.OrNone(string(diagnosisOf(i.Incident).Reason)) }, Hidden: !wide && !slices.ContainsFunc(items, diagnosed)},
 		{Title: "CAUSE", Text: func(i row) string { return string(i.Cause) }},

@@ -35,7 +35,7 @@ func Pods() *cobra.Command {
 			return err
 		}
 		warnIfUnwell(cmd, api)
-		return printList(cmd, *format, pods, "No pods found.", podColumns(pods.Items, query.Namespace != "", *format == render.Wide))
+		return printList(cmd, *format, pods, "No pods found.", podColumns(pods.Items, isOne(query.Namespace), *format == render.Wide))
 	})
 	return cmd
 }

@@ -66,6 +66,11 @@ func describeStatus(p *render.Printer, status client.Status) {
 		{Title: "WAITING", Text: func(s client.SinkStatus) string { return strconv.FormatUint(s.Pending, 10) }},
 		{Title: "ERROR", Text: func(s client.SinkStatus) string { return s.Error }},
 	})
+	render.Section(p, "Subscribers", status.Subscribers, []render.Column[client.SubscriberStatus]{
+		{Title: "CONSUMER", Text: func(s client.SubscriberStatus) string { return s.Name }},
+		{Title: "WAITING", Text: func(s client.SubscriberStatus) string { return strconv.FormatUint(s.Pending, 10) }},
+		{Title: "OLDEST", Text: func(s client.SubscriberStatus) string { return (time.Duration(s.LagSeconds) * time.Second).String() }},
+	})
 	limited := slices.DeleteFunc(slices.Clone(status.Sources), func(s client.SourceStatus) bool { return len(s.Unseen) == 0 })
 	render.Section(p, "What the watchers cannot see", limited, []render.Column[client.SourceStatus]{
 		{Text: func(s client.SourceStatus) string { return s.Cluster + "/" + s.Name }},

@@ -24,6 +24,8 @@ func Tail() *cobra.Command {
 	server, format := serverFlags(cmd), render.Flag(cmd)
 	filterFlags(cmd, &query.Filter)
 	cmd.Flags().StringSliceVar(&query.Kinds, "kind", nil, "only these kinds of event: crash, opened, updated, resolved")
+	cmd.Flags().BoolVar(&query.OpenFirst, "open", false, "start with the latest event of each open incident")
+	cmd.MarkFlagsMutuallyExclusive("open", "since")
 	render.Complete(cmd, "kind", "crash", "opened", "updated", "resolved")
 	cmd.RunE = server.read(func(cmd *cobra.Command, api *client.Client, _ []string) error {
 		query.Interrupted = func(err error) { cmd.PrintErrln("Lost the api, reconnecting:", text.Line(err.Error())) }

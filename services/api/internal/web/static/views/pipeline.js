@@ -37,6 +37,11 @@ const draw = (status) => [
       Waiting: (sink) => sink.pending.toLocaleString(),
       Oldest: (sink) => (sink.pending > 0 ? duration(sink.lagSeconds) : '–'),
     }))),
+  Boolean(status.subscribers) && card('Subscribers', table(status.subscribers, {
+    Consumer: (subscriber) => h('span.name', subscriber.name),
+    Waiting: (subscriber) => subscriber.pending.toLocaleString(),
+    Oldest: (subscriber) => (subscriber.pending > 0 ? duration(subscriber.lagSeconds) : '–'),
+  })),
 ];
 
 export function pipeline() {
