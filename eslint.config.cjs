@@ -15,4 +15,5 @@ module.exports = [
   js.configs.recommended,
   { rules: { eqeqeq: 'error', 'no-shadow': 'error', 'no-var': 'error', 'prefer-const': 'error' } },
   { files: [`${page}/**/*.js`], languageOptions: { globals: globals.browser } },
+  { files: ['examples/**/*.js'], languageOptions: { globals: globals.nodeBuiltin } },
 ];

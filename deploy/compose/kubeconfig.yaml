@@ -53,19 +53,29 @@ services:
     command:
       - |
         cd /credentials
-        for name in nats-password redis-password read-token write-token; do
+        for name in nats-password nats-subscriber-password redis-password read-token write-token; do
           [ -s $$name ] || head -c 16 /dev/urandom | od -An -tx1 | tr -d ' \n' >$$name
         done
-        printf 'include ../../crashfeed-nats.conf\nauthorization {user: crashfeed, password: "%s"}\n' "$$(cat nats-password)" >nats.conf
+        cat >nats.conf <<END
+        include ../../crashfeed-nats.conf
+        include ../../crashfeed-subscriber.conf
+        authorization {
+          users: [
+            {user: crashfeed, password: "$$(cat nats-password)"}
+            {user: subscriber, password: "$$(cat nats-subscriber-password)", permissions: \$$subscriber_permissions}
+          ]
+        }
+        END
         printf 'requirepass %s\n' "$$(cat redis-password)" >redis.conf
         sync
         echo "Web page: http://127.0.0.1:${CRASHFEED_PORT:-8080}/#/sign-in?token=$$(cat write-token)"
         echo "Commands: export CRASHFEED_SERVER=http://127.0.0.1:${CRASHFEED_PORT:-8080} CRASHFEED_TOKEN=$$(cat write-token)"
-        echo "Subscribers: nats://crashfeed:$$(cat nats-password)@127.0.0.1:${CRASHFEED_NATS_PORT:-4222}"
+        echo "Subscribers: nats://subscriber:$$(cat nats-subscriber-password)@127.0.0.1:${CRASHFEED_NATS_PORT:-4222}"
 
   nats:
     <<: *server
     command: [nats-server, --config, /etc/crashfeed/credentials/nats.conf]
+    configs: [{source: subscriber, target: /etc/crashfeed-subscriber.conf}]
 
   redis:
     <<: *server
@@ -102,6 +112,9 @@ services:
       CRASHFEED_AUTH: token
       CRASHFEED_READ_TOKEN_FILE: /etc/crashfeed/credentials/read-token
       CRASHFEED_WRITE_TOKEN_FILE: /etc/crashfeed/credentials/write-token
+
+configs:
+  subscriber: {file: ./deploy/helm/crashfeed/files/subscriber.conf}
 
 volumes:
   credentials:

@@ -59,7 +59,7 @@ func TestDefaults(t *testing.T) {
 		"home: create leases", "home: get namespaces home", "home: get,update leases crashfeed-watcher-default-home-crashfeed",
 	})
 	want(t, "the emitter's rights", r.rights("emitter"), []string{"*: create,get,patch events"})
-	want(t, "the hook's rights", r.rights("prepare"), []string{"home: create secrets"})
+	want(t, "the hook's rights", r.rights("prepare"), []string{"home: create secrets", "home: patch secrets crashfeed-generated"})
 	for _, stage := range []string{"classifier", "api"} {
 		want(t, stage+"'s rights", r.rights(stage), nil)
 		want(t, stage+" has a token", *r.pod(stage).Spec.AutomountServiceAccountToken, false)

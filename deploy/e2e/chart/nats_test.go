@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ type bundledNATS struct {
 	conn      *nats.Conn
 }
 
-func startBundledNATS(t *testing.T, password string) *bundledNATS {
+func startBundledNATS(t *testing.T, password string, env ...string) *bundledNATS {
 	t.Helper()
 	r := render(t)
 	n := &bundledNATS{container: r.pod("nats").Spec.Containers[0], addr: harness.FreeAddr(t), monitor: &harness.Program{Addr: harness.FreeAddr(t)}}
@@ -34,12 +35,12 @@ func startBundledNATS(t *testing.T, password string) *bundledNATS {
 	_, port, _ := net.SplitHostPort(n.addr)
 	_, monitorPort, _ := net.SplitHostPort(n.monitor.Addr)
 	config = "host: 127.0.0.1\n" + strings.NewReplacer("4222", port, "8222", monitorPort, "/data", harness.DataDir(t)).Replace(config)
-	asKubelet := strings.NewReplacer("$(PASSWORD)", password, "/etc/crashfeed/nats.conf", harness.WriteFile(t, "nats.conf", config))
+	paths := strings.NewReplacer("/etc/crashfeed/nats.conf", harness.WriteFile(t, "nats.conf", config))
 	var args []string
 	for _, arg := range n.container.Command[1:] {
-		args = append(args, asKubelet.Replace(arg))
+		args = append(args, paths.Replace(arg))
 	}
-	n.Process = harness.NewProcess(t, "nats", n.container.Command[0], args, nil)
+	n.Process = harness.NewProcess(t, "nats", n.container.Command[0], args, append(env, "PASSWORD="+password, "PATH="+os.Getenv("PATH")))
 	n.Start()
 	n.Await("to take the password", func() (err error) {
 		n.conn, err = nats.Connect(n.addr, nats.UserInfo("crashfeed", password))
@@ -61,6 +62,10 @@ func TestBundledNATSTakesAnyPasswordAndSyncsEachSecond(t *testing.T) {
 	if conn, err := nats.Connect(n.addr); err == nil {
 		conn.Close()
 		t.Error("it lets in a client with no password")
+	}
+	if conn, err := nats.Connect(n.addr, nats.UserInfo("subscriber", "")); err == nil {
+		conn.Close()
+		t.Error("it lets in a subscriber, though the Secret has no password for one")
 	}
 	for _, route := range []string{"/varz", "/debug/vars"} {
 		body, _ := n.monitor.Get(route) // A route that is not served shows nothing.

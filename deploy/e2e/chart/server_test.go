@@ -73,12 +73,12 @@ func podOf(t *testing.T, workload object) object {
 	return object{metav1.PartialObjectMetadata{TypeMeta: pod.TypeMeta, ObjectMeta: pod.ObjectMeta}, raw}
 }
 
-func TestCreateSecretNeedsOnlyCreateAndKeepsWhatExists(t *testing.T) {
+func TestCreateSecretAddsWhatIsMissingAndKeepsWhatExists(t *testing.T) {
 	t.Parallel()
 	kube := harness.SharedKube(t)
 	ns := kube.Namespace(t, "")
-	create := func(login harness.Login) (int, string) {
-		args := []string{"create-secret", ns.Name, "keys", "a", "b"}
+	create := func(login harness.Login, more ...string) (int, string) {
+		args := append([]string{"create-secret", ns.Name, "keys", "a", "b"}, more...)
 		p := harness.Release.Program(t, "crashfeed", args, []string{"KUBECONFIG=" + kube.Kubeconfig(t, login)})
 		p.Start()
 		return p.Wait().ExitCode(), p.Output()
@@ -86,7 +86,10 @@ func TestCreateSecretNeedsOnlyCreateAndKeepsWhatExists(t *testing.T) {
 	if code, out := create(ns.Account("nobody", nil, nil)); code != 2 || !strings.Contains(out, `cannot create resource "secrets"`) {
 		t.Errorf("without the right: exit %d, %s", code, out)
 	}
-	hook := ns.Account("hook", []rbacv1.PolicyRule{harness.Allow("create", "", "secrets")}, nil)
+	hook := ns.Account("hook", []rbacv1.PolicyRule{
+		harness.Allow("create", "", "secrets"),
+		{APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{"keys"}, Verbs: []string{"patch"}},
+	}, nil)
 	var values []string
 	for range 2 {
 		code, out := create(hook)
@@ -98,6 +101,13 @@ func TestCreateSecretNeedsOnlyCreateAndKeepsWhatExists(t *testing.T) {
 		values = append(values, a+b)
 	}
 	want(t, "the values after a second run", values[1], values[0])
+
+	code, out := create(hook, "c")
+	data := harness.Get[corev1.Secret](t, kube, path.Join("/api/v1/namespaces", ns.Name, "secrets/keys")).Data
+	if code != 0 || len(data["c"]) < 26 || !strings.Contains(out, "added c") {
+		t.Errorf("a key that a later release needs: exit %d, value %q, output %s", code, data["c"], out)
+	}
+	want(t, "the values beside a new key", string(data["a"])+string(data["b"]), values[0])
 }
 
 // The watcher derives the name by itself, and RBAC allows it only the chart's.

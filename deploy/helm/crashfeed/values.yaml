@@ -172,7 +172,8 @@ ingress:
 nats:
   # Your own servers, comma-separated and without a password, in place of the bundled one.
   url: ""
-  # A Secret to log in with. For the bundled server it needs passwordKey, and replaces the generated password.
+  # A Secret to log in with. For the bundled server it needs passwordKey, and replaces the generated passwords.
+  # Its key nats-subscriber-password, if it has one, is the password of the user "subscriber".
   existingSecret: ""
   user: crashfeed
   passwordKey: nats-password
@@ -186,6 +187,7 @@ nats:
   # Never create or change a stream.
   precreated: false
   bundled:
+    # It needs a shell.
     image: nats:2.15.3-alpine
     # The streams reserve 1.6 GiB. Keep this below the volume's size.
     maxFileStore: 3GB

@@ -26,6 +26,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/state"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/bus/embedded"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/store"
@@ -154,7 +155,7 @@ func (l *launch) serve() (err error) {
 	self.EmbedsNATS, self.Partitions = l.NATS.URL == "", l.NATS.Partitions
 	config.Announce = func(api net.Addr, natsURL string) func() {
 		self.Address, self.NATSURL = dialAddress(api), withToken(natsURL, config.Embedded.NATSToken)
-		return l.announce(self)
+		return l.announce(self, embedded.SubscriberURL(natsURL, config.Embedded.NATSToken))
 	}
 	var complain sync.Once
 	config.OnEvent = func(e event.Event) error {
@@ -182,15 +183,15 @@ func (l *launch) token(name string) (string, error) {
 	return rand.Text(), nil
 }
 
-func (l *launch) announce(self instance.Instance) (withdraw func()) {
+func (l *launch) announce(self instance.Instance, subscriberURL string) (withdraw func()) {
 	withdraw, err := instance.Register(self)
 	if err != nil {
 		withdraw = func() {}
 		l.log.Warn("your other commands will not find this process: give them --server and the token", "error", err)
 	}
 	l.say("Web page and api: %s", self.Link())
-	if self.NATSURL != "" {
-		l.say("NATS, for subscribers: %s", self.NATSURL)
+	if subscriberURL != "" {
+		l.say("NATS, for subscribers: %s", subscriberURL)
 	}
 	return withdraw
 }

@@ -139,6 +139,7 @@ func knownScheme(scheme string) bool {
 func (b *Bus) natsOptions(options Options) ([]nats.Option, error) {
 	all := []nats.Option{
 		nats.Name(options.Name),
+		nats.CustomInboxPrefix(inboxPrefix),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(reconnectWait),
 		nats.ReconnectBufSize(-1),

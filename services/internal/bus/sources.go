@@ -21,7 +21,7 @@ func sourcesSubject(partition int) string { return sourcesPrefix + strconv.Itoa(
 
 // AskSources returns the sources that a partition's worker knows. It waits for an answer until ctx ends.
 func (b *Bus) AskSources(ctx context.Context, partition int) (sources []SourceName, err error) {
-	// The documented permissions let a classifier publish only under crashfeed, and so not to an inbox.
+	// The documented permissions let a classifier publish only under crashfeed.
 	answers, err := b.Conn.SubscribeSync(answerPrefix + rand.Text())
 	if err != nil {
 		return nil, err

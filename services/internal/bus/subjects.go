@@ -20,6 +20,8 @@ const (
 	sourcesPrefix   = "crashfeed.sources."
 	answerPrefix    = "crashfeed.answer."
 	setAsidePrefix  = "crashfeed.setaside."
+	// inboxPrefix keeps our answers, snapshots among them, out of _INBOX, all of which a subscriber may read.
+	inboxPrefix = "crashfeed.inbox"
 )
 
 // AllEvents matches every event.

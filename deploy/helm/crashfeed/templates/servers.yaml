@@ -6,14 +6,36 @@ jetstream {
   max_file_store: {{ .Values.nats.bundled.maxFileStore }}
   sync_interval: {{ .Values.nats.bundled.syncInterval | quote }}
 }
+{{ .Files.Get "files/subscriber.conf" }}
+authorization {
+  users: [
+    {user: {{ .Values.nats.user | quote }}, password: $QUOTED_PASSWORD}
+    {user: subscriber, password: $QUOTED_SUBSCRIBER_PASSWORD, permissions: $subscriber_permissions}
+  ]
+}
 {{- end }}
 
 {{- define "crashfeed.server.nats" -}}
-# The password is no part of the file, whose parser would act on a quote or a backslash in it.
-command: [nats-server, --config, /etc/crashfeed/nats.conf, {{ print "--user=" .Values.nats.user | quote }}, --pass=$(PASSWORD)]
+# NATS parses a variable as it does its file, and would act on a quote or a backslash. So each byte is written as \xNN.
+# Without a password for subscribers, theirs is one that nobody knows.
+command:
+  - sh
+  - -ec
+  - |
+    quoted() { printf '"%s"' "$(od -An -v -tx1 | tr -d ' \n' | sed 's/../\\x&/g')"; }
+    QUOTED_PASSWORD=$(printf %s "$PASSWORD" | quoted)
+    QUOTED_SUBSCRIBER_PASSWORD=$(if [ -n "$SUBSCRIBER_PASSWORD" ]; then printf %s "$SUBSCRIBER_PASSWORD"; else head -c 32 /dev/urandom; fi | quoted)
+    export QUOTED_PASSWORD QUOTED_SUBSCRIBER_PASSWORD
+    exec nats-server --config /etc/crashfeed/nats.conf
 env:
   - name: PASSWORD
     {{ include "crashfeed.bundledPassword" (list . "nats") }}
+  - name: SUBSCRIBER_PASSWORD
+    valueFrom:
+      secretKeyRef:
+        name: {{ .Values.nats.existingSecret | default (include "crashfeed.generatedSecret" .) | quote }}
+        key: nats-subscriber-password
+        optional: true
 ports:
   - {name: nats, containerPort: 4222}
   - {name: monitor, containerPort: 8222}

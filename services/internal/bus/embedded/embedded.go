@@ -32,7 +32,7 @@ type Options struct {
 	Dir string
 	// Listen is a loopback host and port for other programs; port 0 picks a free one. If empty, no port is opened.
 	Listen string
-	// Token, unless empty, is asked of every connection.
+	// Token, unless empty, is asked of every connection but those of SubscriberURL, which may only read.
 	Token string
 	// SyncAlways makes every write wait for the disk. Otherwise the disk is synced each second.
 	SyncAlways bool
@@ -88,7 +88,7 @@ func (s *Server) start() error {
 	running, err := server.NewServer(&server.Options{
 		ServerName: "crashfeed", JetStream: true, StoreDir: s.options.Dir, SyncAlways: s.options.SyncAlways, SyncInterval: syncInterval,
 		JetStreamMaxStore: maxStore, JetStreamMaxMemory: maxMemory,
-		Host: s.host, Port: s.port, DontListen: s.options.Listen == "", Authorization: s.options.Token,
+		Host: s.host, Port: s.port, DontListen: s.options.Listen == "", CustomClientAuthentication: logins(s.options.Token),
 		NoSigs: true, DisableJetStreamBanner: true,
 	})
 	if err != nil {

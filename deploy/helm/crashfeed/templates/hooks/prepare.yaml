@@ -1,4 +1,4 @@
-{{- /* Before an install or upgrade changes anything, a Job checks the policy and creates the Secret if it is missing. */}}
+{{- /* Before an install or upgrade changes anything, a Job checks the policy and creates the Secret or adds the keys that it lacks. */}}
 
 {{- define "crashfeed.prepareMetadata" -}}
 {{ include "crashfeed.metadata" (list . "prepare") }}
@@ -33,6 +33,7 @@ metadata:
   {{- include "crashfeed.prepareMetadata" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "crashfeed.generatedSecret" . }}], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -105,13 +106,13 @@ spec:
         {{- if $generate }}
         - name: create-secret
           {{- $container | nindent 10 }}
-          # Every key, needed or not: keys cannot be added later without the right to change Secrets.
           args:
             - create-secret
             - --labels=app.kubernetes.io/name=crashfeed
             - {{ .Release.Namespace | quote }}
             - {{ include "crashfeed.generatedSecret" . }}
             - nats-password
+            - nats-subscriber-password
             - redis-password
             - read-token
             - write-token
