@@ -92,6 +92,13 @@ func (w *Workload) RolloutRestart() {
 	}
 }
 
+// SetImage rolls a Deployment out as RolloutRestart does, with another image in its template.
+func (w *Workload) SetImage(image string) {
+	w.ns.t.Helper()
+	w.deployment.Spec.Template.Spec.Containers[0].Image = image
+	w.RolloutRestart()
+}
+
 // Delete deletes the workload, and then what it owns, as the garbage collector does.
 func (w *Workload) Delete() {
 	t, kube := w.ns.t, w.ns.kube
@@ -167,4 +174,20 @@ func (w *Workload) startPod(index int) *Pod {
 		object.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = w.hash()
 	}
 	return w.ns.startPod(object, w.Skew)
+}
+
+// StartRolloutPod does for an Argo Rollout what its controller does for one revision, and returns the pod, which is ready.
+func (n *Namespace) StartRolloutPod(rollout metav1.OwnerReference, hash string) *Pod {
+	n.t.Helper()
+	w := &Workload{Spec: Spec{Name: rollout.Name}, ns: n}
+	template := w.template()
+	template.Labels["rollouts-pod-template-hash"] = hash
+	set := &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Name: rollout.Name + "-" + hash, Labels: template.Labels, OwnerReferences: []metav1.OwnerReference{rollout}},
+		Spec:       appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
+	}
+	n.kube.Create(n.t, w.apps("replicasets"), set)
+	object := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	object.Name, object.OwnerReferences = set.Name+"-1", []metav1.OwnerReference{*controllerRef(set, "ReplicaSet")}
+	return n.startPod(object, 0)
 }

@@ -67,8 +67,9 @@ func (w *workload) judge(m moment) Result {
 // review brings what the engine says up to date.
 func (w *workload) review(m moment, pods []*pod) {
 	// An old ReplicaSet can go on being refused while the new one has all its pods.
-	w.trouble.update(m.now, func() *classifier.Finding { return m.ofCreation(w) })
-	if !w.status.Observed || len(pods) >= w.status.Wanted {
+	if w.status.Observed && len(pods) < w.status.Wanted {
+		w.trouble.update(m.now, func() *classifier.Finding { return m.ofCreation(w) })
+	} else {
 		w.trouble = trouble{}
 	}
 	for _, p := range pods {

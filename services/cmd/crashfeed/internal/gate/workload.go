@@ -75,12 +75,16 @@ func (w *workload) takeSpec(spec *snapshot.Workload) {
 
 // learnRevision is asked again and again, since the workload and its revisions come by separate watches, in any order.
 func (w *workload) learnRevision() {
+	before := w.revision
 	switch s := w.status; {
 	case !s.Observed || s.Unstarted || w.superseded:
 	case s.Revision != "":
 		w.revision = s.Revision
 	case w.spec != nil && len(w.spec.Revisions) > 0 && w.spec.Revisions[0].Number >= s.RevisionNumber:
 		w.revision = w.spec.Revisions[0].Hash
+	}
+	if w.revision != before {
+		w.lastCrash, w.lastTrouble = nil, nil
 	}
 }
 
