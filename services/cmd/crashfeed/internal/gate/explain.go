@@ -64,7 +64,9 @@ func (x explainer) ofPod(w *workload, p *pod) *classifier.Finding {
 
 // ofCreation says why the controller cannot create its pods.
 func (x explainer) ofCreation(w *workload) *classifier.Finding {
-	if w.spec == nil || !w.spec.Lacking {
+	// With no threshold, the engine would also report the moment that any controller takes to act.
+	refused := slices.ContainsFunc(w.events, func(e *snapshot.Event) bool { return e.Reason == "FailedCreate" })
+	if w.spec == nil || !w.spec.Lacking || !refused && w.spec.CreateFailure == nil {
 		return nil
 	}
 	if found := x.survey(w, classifier.SurveyOptions{All: true}, w.events, nil, nil); found != nil && found.Cause == event.CreateFailed {

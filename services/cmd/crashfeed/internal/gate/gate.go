@@ -105,6 +105,11 @@ func (g *gate) Snapshot(s *snapshot.Snapshot) error {
 		}
 	}
 	g.keep(s)
+	if s.Pod != nil {
+		// The engine would hold a crash back for its log. The gate must know of it at once, and waits for the log itself.
+		s = new(*s)
+		s.Pod = withoutPromises(s.Pod)
+	}
 	if err := g.step(s); err != nil {
 		return err
 	}

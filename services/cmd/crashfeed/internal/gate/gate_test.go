@@ -357,6 +357,11 @@ func TestJobs(t *testing.T) {
 			p.remove()
 			s.endJob(job, batchv1.JobFailed, "DeadlineExceeded")
 		}},
+		{"its controller has not acted, which is no refusal", timesOut("0 of 1 pod succeeded", ""), func(s *script) {
+			job := s.job()
+			job.Status.Active = 0
+			s.put(job)
+		}},
 		{"suspended", want{Verdict: Paused, By: 2}, func(s *script) {
 			job := s.job()
 			job.Spec.Suspend = new(true)
