@@ -40,6 +40,9 @@ type clockMark struct {
 	reads, at time.Time
 	// steady is true if it last moved as far as NATS's did. One that is catching up, as after a backlog, moves further.
 	steady bool
+	// lead is how far it was ahead of NATS's when that was last judged, at judgedAt.
+	lead     time.Duration
+	judgedAt time.Time
 }
 
 // note fills in what the observation cannot say by itself.
@@ -82,8 +85,7 @@ func (t *trends) noteClocks(o *observation) {
 		name := nameOf(source)
 		mark := t.clocks[name]
 		if !mark.reads.Equal(source.Now) {
-			gain := source.Now.Sub(mark.reads) - o.now.Sub(mark.at)
-			mark = clockMark{source.Now, o.now, !mark.reads.IsZero() && gain.Abs() < steadyWithin}
+			mark.move(source.Now, o.now)
 		}
 		marks[name] = mark
 		// A time in the future is always a wrong clock. One in the past may only be that of a watcher that has stopped.
@@ -94,6 +96,17 @@ func (t *trends) noteClocks(o *observation) {
 		}
 	}
 	t.clocks = marks
+}
+
+// move judges the clock's pace over about a reading's interval, however often it is read:
+// between two readings in quick succession, even a played recording gains little.
+func (m *clockMark) move(reads, now time.Time) {
+	first, lead := m.reads.IsZero(), reads.Sub(now)
+	gained := (lead - m.lead).Abs() >= steadyWithin
+	if first || gained || now.Sub(m.judgedAt) >= readEvery-jitter {
+		m.steady, m.lead, m.judgedAt = !first && !gained, lead, now
+	}
+	m.reads, m.at = reads, now
 }
 
 func nameOf(source record.Source) sourceName { return sourceName{source.Cluster, source.Name} }

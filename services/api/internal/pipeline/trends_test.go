@@ -75,3 +75,18 @@ func TestStallEndsWhenItIsNotRepeated(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAClockThatCatchesUpIsNotSteadyHoweverOftenItIsRead(t *testing.T) {
+	start := time.Date(2026, 1, 15, 10, 0, 0, 0, time.UTC)
+	var fast, wrong clockMark
+	for second := range time.Duration(30) {
+		now := start.Add(second * time.Second)
+		wrong.move(now.Add(-time.Hour), now)
+		if fast.move(start.Add(3*second*time.Second+second*300*time.Millisecond-time.Hour), now); fast.steady {
+			t.Fatalf("steady after %d s", int(second))
+		}
+	}
+	if !wrong.steady {
+		t.Error("a clock that is only set wrong is not steady")
+	}
+}
