@@ -193,7 +193,7 @@ func (inc *Incident) CurrentParts() []event.Part {
 	for i := range inc.ByLabels {
 		pt := &inc.ByLabels[i]
 		parts[i] = clonePart(pt.Part)
-		parts[i].Evidence.LogPending = pt.AwaitedLog != ""
+		parts[i].Evidence.LogPending = pt.AwaitedLog != "" && !pt.hasLog()
 		parts[i].Evidence.Commands = pt.commands()
 		if pt.Unstick != "" {
 			parts[i].Evidence.Commands = slices.Concat([]string{pt.Unstick}, parts[i].Evidence.Commands)

@@ -34,7 +34,9 @@ func (m message) incidents() (all []*event.Incident) {
 		}
 	}
 	for _, e := range m.events() {
-		all = append(all, e.Incident)
+		if e.Incident != nil {
+			all = append(all, e.Incident)
+		}
 	}
 	return all
 }
@@ -51,8 +53,8 @@ type world struct {
 	blames map[string]string
 	// muted holds the incidents that a silence has covered at some time.
 	muted map[string]bool
-	// recoveredAt is when db did.
-	recoveredAt time.Time
+	// rough adds refusals, full buckets and crashes to what goes wrong.
+	rough bool
 }
 
 const (
@@ -73,7 +75,9 @@ func (w *world) failf(format string, args ...any) {
 	w.t.Helper()
 	var events []string
 	for _, item := range w.stream {
-		events = append(events, fmt.Sprintf("%s:%s:%s@%s", item.Event.ID, item.Event.Type.Kind(), blameOf(item.Event.Incident.Diagnosis).culprit.Name, item.At.Sub(start)))
+		if e := item.Event; e.Incident != nil {
+			events = append(events, fmt.Sprintf("%s:%s:%s@%s", e.ID, e.Type.Kind(), blameOf(e.Incident.Diagnosis).culprit.Name, item.At.Sub(start)))
+		}
 	}
 	w.t.Fatalf("seed %d, at %s: %s\nevents %v\nsent %v", w.seed, w.now.Sub(start), fmt.Sprintf(format, args...), events, w.sent)
 }
@@ -136,9 +140,7 @@ func (w *world) happen(name string, ends bool) {
 	case old == nil:
 		w.last[name] = ev.Opened(name, edits...)
 	case ends:
-		if w.last[name] = ev.Resolved(name, old.Version+1, edits...); name == "db" {
-			w.recoveredAt = w.now
-		}
+		w.last[name] = ev.Resolved(name, old.Version+1, edits...)
 	default:
 		w.last[name] = ev.Updated(name, old.Version+1, edits...)
 	}
@@ -156,6 +158,9 @@ func (w *world) anyone() string {
 // play runs through failures of the workloads, of the sink and of the emitter.
 func (w *world) play(steps int) {
 	answers := []error{nil, nil, nil, nil, errDown, &sink.Error{Reason: "no answer", TimedOut: true}}
+	if w.rough {
+		answers = append(answers, errRefused, &sink.Error{Reason: "no such channel", Permanent: true, BadChannel: true}, &sink.Error{Reason: "slow down", RetryAfter: time.Second})
+	}
 	w.answer = func(sink.Notice) error { return answers[w.random.IntN(len(answers))] }
 	w.killed = func() bool { return w.random.IntN(25) == 0 }
 	for range steps {
@@ -168,6 +173,10 @@ func (w *world) play(steps int) {
 			name := w.anyone()
 			w.muted[name] = true
 			w.mute(time.Duration(1+w.random.IntN(90))*time.Second, client.Matcher{Workloads: []string{name}})
+		case action == 4 && w.rough:
+			w.noLetters = !w.noLetters
+		case action == 5 && w.rough:
+			w.publish(ev.Crash(w.anyone(), len(w.stream)))
 		case action < 11:
 			w.wait(time.Duration(w.random.IntN(30)) * time.Second)
 		default:
@@ -179,7 +188,10 @@ func (w *world) play(steps int) {
 // calm mends everything, and waits until all that is owed has gone out.
 func (w *world) calm(d time.Duration) {
 	w.fail(nil)
-	if w.killed = nil; w.down {
+	if w.rough {
+		w.noLetters, w.settings = false, w.settings+"mended"
+	}
+	if w.killed = nil; w.down || w.rough {
 		w.restart()
 	}
 	w.wait(d)
@@ -265,7 +277,8 @@ func TestPropertyEveryIncidentIsToldInItsOwnChannelAndNoOther(t *testing.T) {
 
 func TestPropertyAPageIsOpenWhileAMemberFailsAndAlwaysEnds(t *testing.T) {
 	for seed := range *seeds {
-		w := newWorld(t, pager, seed)
+		w := newWorld(t, with(pager, func(c *policy.Sink) { c.RemindEvery = time.Duration(seed%3) * time.Minute }), seed)
+		w.rough = seed%2 == 1
 		for range 3 {
 			w.play(30)
 			w.calm(3 * time.Minute)
@@ -291,7 +304,7 @@ func TestPropertyAPageIsOpenWhileAMemberFailsAndAlwaysEnds(t *testing.T) {
 				w.failf("%v ends a page with a member that fails", m)
 			}
 		}
-		w.router.Forget(uint64(len(w.stream)), w.now.Add(2*rememberFor))
+		w.router.Forget(uint64(len(w.stream)), w.now.AddDate(0, 1, 0))
 		if open, r := w.openPages(), w.router; len(open)+len(r.hosts)+len(r.trackers) > 0 || r.Progress() != (Progress{}) {
 			w.failf("all has ended, and these are left: %v, %d hosts, %d trackers, %+v", open, len(r.hosts), len(r.trackers), r.Progress())
 		}
@@ -350,6 +363,32 @@ func TestPropertyUnrelatedFailuresAreNeverMergedAndAMutedRootMutesNoVictim(t *te
 			if w.open(name) && !told[name] {
 				w.failf("nobody was told of %s", name)
 			}
+		}
+	}
+}
+
+func TestPropertyAMendedChatIsToldOfAllThatFails(t *testing.T) {
+	for seed := range *seeds {
+		w := newWorld(t, with([]policy.Sink{bot, slack}[seed%2], func(c *policy.Sink) {
+			c.Events, c.For = []policy.EventClass{policy.CrashEvents, policy.IncidentEvents}, time.Duration(seed%3)*10*time.Second
+		}), seed)
+		w.rough = true
+		w.play(100)
+		w.calm(20 * time.Minute)
+		told := map[string]bool{}
+		for _, m := range w.sent {
+			for _, in := range m.incidents() {
+				told[in.ID] = true
+			}
+		}
+		for name := range w.last {
+			if w.open(name) && !told[name] {
+				w.failf("nobody was told of %s", name)
+			}
+		}
+		w.endAll()
+		if w.calm(time.Minute); len(w.router.hosts) > 0 || w.router.Progress() != (Progress{}) {
+			w.failf("all has ended, and %d pages are left: %+v", len(w.router.hosts), w.router.Progress())
 		}
 	}
 }
