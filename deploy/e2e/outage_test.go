@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
+	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
 var victims = flag.Int("victims", 40, "workloads that fail on one dead dependency, 20 to a namespace")
@@ -29,9 +30,15 @@ func TestOneDeadDependencyIsOnePage(t *testing.T) {
 
 	pods := make([][]*harness.Pod, (*victims+19)/20)
 	inEachNamespace := func(do func(i int)) {
+		// More writers than this starve a small API server, until the watcher loses its lease.
+		const writers = 5
 		var crew sync.WaitGroup
-		for i := range pods {
-			crew.Go(func() { do(i) })
+		for first := range writers {
+			crew.Go(func() {
+				for i := first; i < len(pods); i += writers {
+					do(i)
+				}
+			})
 		}
 		crew.Wait()
 	}
@@ -47,6 +54,20 @@ func TestOneDeadDependencyIsOnePage(t *testing.T) {
 	harness.StartReady(in.Service(harness.Watcher), in.Service(harness.Classifier), in.Service(harness.Emitter), in.Service(harness.Emitter), api)
 	harness.AwaitSynced(t, api, 1)
 
+	t.Cleanup(func() {
+		opened, pending, diagnosed := 0, 0, map[string]bool{}
+		for _, d := range in.Webhook.Accepted() {
+			if d.Event.Incident != nil && d.Event.Incident.Diagnosis != nil {
+				diagnosed[d.Event.Incident.ID] = true
+			}
+			if d.Event.Type == event.TypeOpened {
+				if opened++; d.Event.Incident.Evidence.LogPending {
+					pending++
+				}
+			}
+		}
+		t.Logf("%d incidents opened, %d of them before their log had come; %d were diagnosed; the pager got %d requests", opened, pending, len(diagnosed), len(pager.Told()))
+	})
 	began := time.Now()
 	inEachNamespace(func(i int) {
 		for n, pod := range pods[i] {

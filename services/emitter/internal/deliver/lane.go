@@ -165,7 +165,7 @@ func (l *lane) load(ctx context.Context) (err error) {
 		if list, err := l.openIncidents(ctx, l.startedAt); err != nil {
 			l.log.Warn("cannot tell which open incidents have one root", "sink", l.Config.Name, "error", err)
 		} else {
-			l.router.Learn(list.Open)
+			l.router.Learn(list)
 		}
 	}
 	l.router.Restore(slices.Collect(maps.Values(records)))

@@ -216,6 +216,31 @@ func TestTurningGroupingOffAnnouncesWhatWasFolded(t *testing.T) {
 	s.expect("a-1@0s edit:a(a,b,c)@5s b-1@1m0s c-1@1m0s a-2@1m0s d-1@1m0s")
 }
 
+func TestTurningGroupingOffEndsAPageWhoseHostHasLeft(t *testing.T) {
+	s := newSim(t, pager)
+	s.publish(ev.Opened("a", noGateway), ev.Opened("b", noGateway), ev.Updated("a", 2))
+	s.config.Group = new(policy.Switch(false))
+	s.handOver()
+	s.wait(time.Hour)
+	s.expect("a-1@0s a-2@0s b-1@0s resolve:a()@0s")
+}
+
+func TestARootThatAnIncompleteListLacksHasNotRecovered(t *testing.T) {
+	s := newSim(t, with(pager, func(c *policy.Sink) { c.Exclude = &policy.Match{Workloads: []string{"db"}} }))
+	s.publish(ev.Opened("db"), ev.Opened("a", needsDB), ev.Opened("b", needsDB))
+	s.wait(time.Minute)
+	s.noList = true
+	s.handOver()
+	s.wait(time.Hour)
+	s.expect("a-1@0s edit:a(a,b)@5s")
+
+	// It recovers while no emitter runs, and the stream loses that.
+	s.stream, s.noList = append(s.stream, Item{Event: ev.Resolved("db", 2)}), false
+	s.handOver()
+	s.wait(time.Hour)
+	s.expect("a-1@0s edit:a(a,b)@5s b-1@1h11m0s a-1@1h11m0s resolve:a()@1h11m0s")
+}
+
 func TestAlertmanagerNeverFoldsAndIsToldTheRoot(t *testing.T) {
 	s := newSim(t, policy.Sink{Name: "s", Type: policy.SinkAlertmanager, Logs: new(policy.Switch(false)), Exclude: &policy.Match{Workloads: []string{"hidden"}}})
 	s.publish(ev.Opened("checkout", needsDB), ev.Opened("ledger", ev.Needs("checkout")), ev.Opened("db"), ev.Opened("unknown"), ev.Opened("logged", noGateway))
@@ -252,7 +277,6 @@ func TestAPageOfTheFirstReleaseTakesMembersAndIsResolvedUnderItsKey(t *testing.T
 		t.Fatal(err)
 	}
 	root := *page.owner().Latest
-	root.Incident.Preexisting = false
 	victim := func(in *event.Incident) {
 		in.Cluster = root.Incident.Cluster
 		in.Diagnosis = &event.Diagnosis{

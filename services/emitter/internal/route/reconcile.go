@@ -38,6 +38,10 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
 			r.Offer(item, now)
 		}
 	}
+	if r.roots != nil && !r.roots.whole && !list.WholeSince.IsZero() {
+		r.roots.whole = true
+		r.reviewWhere(now, func(t *tracker) bool { return t.fold != nil })
+	}
 	var ended []*tracker
 	for t := range r.allTrackers {
 		// A bucket that was recreated after the incident began may lack it only because it has not been filled again.

@@ -20,6 +20,8 @@ type roots struct {
 	seenAt map[string]time.Time
 	// grewAt is when an outage last gained a member, by that member's cluster.
 	grewAt map[string]time.Time
+	// whole is true once it has had a complete list of the open incidents. Until then, one that it lacks may be open.
+	whole bool
 }
 
 // blame is what of a diagnosis decides the root.
@@ -68,11 +70,13 @@ func (x *roots) learn(in *event.Incident, at time.Time) (dependants []string) {
 }
 
 // Learn tells a router that groups of the open incidents, which the stream may not bring again. It must come before Restore.
-func (r *Router) Learn(open []Item) {
-	for _, item := range open {
-		if r.roots != nil && item.Event.Incident != nil {
-			r.roots.learn(item.Event.Incident, item.At)
-		}
+func (r *Router) Learn(list Listing) {
+	if r.roots == nil {
+		return
+	}
+	r.roots.whole = !list.WholeSince.IsZero()
+	for _, item := range list.Open {
+		r.roots.learn(item.Event.Incident, item.At)
 	}
 }
 

@@ -77,8 +77,8 @@ type sim struct {
 	silences []client.Silence
 	down     bool
 	settings string
-	// noLetters and noRecords stand for full buckets.
-	noLetters, noRecords bool
+	// These stand for full buckets.
+	noLetters, noRecords, noList bool
 
 	// killed, if set, is asked before each write whether the emitter dies there.
 	killed func() bool
@@ -130,16 +130,20 @@ func (s *sim) restart() {
 }
 
 // listed returns the latest event of each open incident.
-func (s *sim) listed() (open []Item) {
+func (s *sim) listed() (list Listing) {
+	if s.noList {
+		return list
+	}
+	list.WholeSince = start
 	seen := map[string]bool{}
 	for _, item := range slices.Backward(s.stream) {
 		if in := item.Event.Incident; in != nil && !seen[in.ID] {
 			if seen[in.ID] = true; !item.resolves() {
-				open = append(open, item)
+				list.Open = append(list.Open, item)
 			}
 		}
 	}
-	return open
+	return list
 }
 
 // handOver stores the cursor and lets another replica go on from there.
