@@ -3,6 +3,7 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -20,10 +21,17 @@ func TestOneDeadDependencyIsOnePage(t *testing.T) {
 	const (
 		address   = "10.200.0.7:5432"
 		groupWait = time.Minute
+		fullSize  = 1000
 	)
 	kube := harness.StartKube(t)
 	in := harness.NewInstall(t, harness.Setup{Build: harness.Release, NATSNodes: 1, RecoverAfter: 2 * time.Second})
 	pager, chat := in.AddPager(""), in.AddChat()
+	if *victims < fullSize {
+		// Fewer workloads get as much less of the log budget, so that most incidents still open before their log has come.
+		policy, err := os.ReadFile(in.Policy)
+		harness.Must(t, err)
+		harness.Must(t, os.WriteFile(in.Policy, fmt.Appendf(policy, "logs: {perSecond: %d, burst: 5}\n", max(2, *victims/20)), 0o600))
+	}
 	in.StartServers()
 	rights := slices.Concat(harness.WatcherRights, harness.WatcherClusterRights, harness.EmitterRights)
 	in.Env = append(in.Env, "KUBECONFIG="+kube.Kubeconfig(t, kube.Namespace(t, "crashfeed").Account("crashfeed", harness.LeaseRights, rights)))
