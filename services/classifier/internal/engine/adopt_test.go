@@ -173,7 +173,12 @@ func TestARebuildOpensNoIncidentForCrashesThatWerePublishedWithNone(t *testing.T
 	w, p := web(s)
 	p.ExitLogged(1)
 	e := engine.New(policy.Default(), engine.Options{})
-	published := run(e, s.Snapshots)
+	run(e, s.Snapshots)
+	// The crash was published all the same, though this engine still holds it for its log.
+	twin := story.New()
+	_, unlogged := web(twin)
+	unlogged.Exit(1, "Error")
+	published := run(engine.New(policy.Default(), engine.Options{}), twin.Snapshots)[:1]
 	published[0].Crash.IncidentID = ""
 	adopt(e, published)
 
