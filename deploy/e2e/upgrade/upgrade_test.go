@@ -5,6 +5,7 @@ package upgrade
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
@@ -76,11 +77,14 @@ func leaveWork(s *site) (w work) {
 
 func finishWork(s *site, w work) {
 	ctx := s.t.Context()
-	s.awaitStory(s.Webhook, "ledger", "crash", "opened", "crash")
+	// The new crash gives the incident its first diagnosis, which is news, and its log.
+	s.awaitStory(s.Webhook, "ledger", "crash", "opened", "crash", "updated")
 	for i, got := range s.awaitIncidents(len(w.incidents)) {
 		was := w.incidents[i]
 		if got.Workload.Name == "ledger" {
 			was.CrashCount++
+			was.Version++
+			was.Evidence.Log = strings.Replace(was.Evidence.Log, "run 0", "run 1", 1)
 		}
 		same(s, "the incident of "+was.Path(), essentials(got), essentials(was))
 	}
@@ -105,7 +109,7 @@ func finishWork(s *site, w work) {
 		pod.Restart()
 	}
 	s.awaitStory(s.Webhook, "checkout", "crash", "opened", "resolved")
-	s.awaitStory(s.Webhook, "ledger", "crash", "opened", "crash", "resolved")
+	s.awaitStory(s.Webhook, "ledger", "crash", "opened", "crash", "updated", "resolved")
 	s.awaitStory(s.Webhook, "muted", "opened", "resolved")
 	s.awaitStory(s.Webhook, "search", "crash", "opened", "resolved")
 	s.awaitStory(s.picky, "checkout", "opened", "resolved")
