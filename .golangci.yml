@@ -70,6 +70,7 @@ linters:
             - {pkg: github.com/redis, desc: the engine does no I/O}
             - {pkg: go.etcd.io, desc: the engine does no I/O}
             - {pkg: k8s.io/client-go, desc: the engine does no I/O}
+            - {pkg: k8s.io/api/, desc: even one constant of it links all its types into the classifier}
             - {pkg: github.com/crashfeed/crashfeed/services/internal/bus, desc: the engine does no I/O}
             - {pkg: github.com/crashfeed/crashfeed/services/internal/store, desc: the engine does no I/O}
         incident:

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -49,9 +47,9 @@ func podsOn(node string) string {
 
 // pressures gives the resource behind each condition, and the taint that comes with it.
 var pressures = []struct{ condition, taint, resource string }{
-	{"DiskPressure", corev1.TaintNodeDiskPressure, "ephemeral-storage"},
-	{"MemoryPressure", corev1.TaintNodeMemoryPressure, "memory"},
-	{"PIDPressure", corev1.TaintNodePIDPressure, "pids"},
+	{"DiskPressure", "node.kubernetes.io/disk-pressure", "ephemeral-storage"},
+	{"MemoryPressure", "node.kubernetes.io/memory-pressure", "memory"},
+	{"PIDPressure", "node.kubernetes.io/pid-pressure", "pids"},
 }
 
 var (

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -24,7 +22,7 @@ func schedulerSilent(in *Input) *Result {
 	}
 	name := p.Scheduling.Scheduler
 	scheduler := event.Culprit{Kind: event.KindScheduler, Name: name}
-	if name == corev1.DefaultSchedulerName {
+	if name == "default-scheduler" {
 		return found(event.SchedulerSilent, scheduler, "", "The cluster's scheduler has not answered for the pod. Check that kube-scheduler runs and renews its Lease.",
 			kubectl("kube-system", "get", "lease/kube-scheduler", "-o", "yaml"))
 	}
@@ -88,7 +86,7 @@ func (p *refusedPod) noRoom() *Result {
 	return nil
 }
 
-var showZones = kubectl("", "get", "nodes", "-L", corev1.LabelTopologyZone)
+var showZones = kubectl("", "get", "nodes", "-L", "topology.kubernetes.io/zone")
 
 func (p *refusedPod) insufficient(nodes int) *Result {
 	var resources, requests []string
