@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,11 +21,15 @@ const (
 	imageField = "image"
 )
 
-// setting is one compared part of a pod template. A change may show its value. What it must not show is kept only as a hash.
+// setting is one compared part of a pod template. What a change must not show of it is kept only as a hash.
+// A template has dozens, and most read the same in every workload, so they share their text.
 type setting struct {
-	container, field, value string
-	hidden                  uint64
+	shown  unique.Handle[settingText]
+	hidden uint64
 }
+
+// settingText is what a change may show of a setting.
+type settingText struct{ container, field, value string }
 
 // template is what is compared of a pod template.
 type template struct {
@@ -42,7 +47,7 @@ func (f *filter) containerSettings(spec *corev1.PodSpec) []setting {
 	for _, container := range slices.Concat(first(spec.InitContainers, MaxContainers), first(spec.Containers, MaxContainers)) {
 		add := func(field, value string, hidden ...string) {
 			if value != "" || len(hidden) > 0 {
-				all = append(all, setting{f.pool.str(short(container.Name)), f.pool.str(short(field)), f.pool.str(value), maphash.String(f.seed, strings.Join(hidden, "\x00"))})
+				all = append(all, setting{unique.Make(settingText{short(container.Name), short(field), value}), maphash.String(f.seed, strings.Join(hidden, "\x00"))})
 			}
 		}
 		addArguments := func(field string, line []string) {
@@ -119,16 +124,22 @@ func envSources(sources []corev1.EnvFromSource) string {
 // changes lists what differs, in the new template's order. Of a container that came or went it names only the image.
 func changes(from, to []setting) []event.FieldChange {
 	type place struct{ container, field string }
-	index := func(settings []setting) map[place]setting {
-		indexed := make(map[place]setting, len(settings))
+	type content struct {
+		settingText
+		hidden uint64
+	}
+	index := func(settings []setting) map[place]content {
+		indexed := make(map[place]content, len(settings))
 		for _, s := range settings {
-			indexed[place{s.container, s.field}] = s
+			shown := s.shown.Value()
+			indexed[place{shown.container, shown.field}] = content{shown, s.hidden}
 		}
 		return indexed
 	}
 	before, after := index(from), index(to)
 	var found []event.FieldChange
-	for _, s := range slices.Concat(to, from) {
+	for _, either := range slices.Concat(to, from) {
+		s := either.shown.Value()
 		at, image := place{s.container, s.field}, place{s.container, imageField}
 		was, is := before[at], after[at]
 		if was == is || at != image && (before[image].value == "") != (after[image].value == "") {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -36,7 +37,7 @@ func encoded[T any](field T) []string {
 func (f *filter) podSettings(t *corev1.PodTemplateSpec) (all []setting) {
 	add := func(field string, hidden []string) {
 		if len(hidden) > 0 {
-			all = append(all, setting{field: f.pool.str(short(field)), hidden: maphash.String(f.seed, hidden[0])})
+			all = append(all, setting{unique.Make(settingText{field: short(field)}), maphash.String(f.seed, hidden[0])})
 		}
 	}
 	checksums := slices.DeleteFunc(slices.Sorted(maps.Keys(t.Annotations)), func(key string) bool { return !IsChecksum(key) })
@@ -125,5 +126,5 @@ func (t template) unnamed(current template) (named []string) {
 }
 
 func (t template) checksums() []setting {
-	return slices.DeleteFunc(slices.Clone(t.settings), func(s setting) bool { return !strings.HasPrefix(s.field, annotationField) })
+	return slices.DeleteFunc(slices.Clone(t.settings), func(s setting) bool { return !strings.HasPrefix(s.shown.Value().field, annotationField) })
 }
