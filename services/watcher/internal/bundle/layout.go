@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
 )
@@ -36,7 +37,7 @@ type place struct {
 
 // layouts is tried in order. In a pattern, {name} is one part of a path and * any part.
 var layouts = []struct {
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 	content content
 }{
 	// troubleshoot.sh
@@ -69,10 +70,12 @@ const apiGroup = `(?P<group>core|apps|batch|autoscaling|policy|[^/]+\.[^/]+)`
 // namespaceFile is where must-gather keeps a Namespace, if its two names are the same.
 var namespaceFile = layout(`namespaces/{namespace}/{name}\.yaml`)
 
-func layout(pattern string) *regexp.Regexp {
-	pattern = regexp.MustCompile(`\{(\w+)\}`).ReplaceAllString(pattern, `(?P<$1>[^/]+?)`)
-	pattern = strings.ReplaceAll(pattern, "/*", "/[^/]+")
-	return regexp.MustCompile(`^(?P<root>(?:.*?/)?)` + pattern + `$`)
+// layout compiles its pattern on first use, since a watcher reads no bundle.
+func layout(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp {
+		named := regexp.MustCompile(`\{(\w+)\}`).ReplaceAllString(pattern, `(?P<$1>[^/]+?)`)
+		return regexp.MustCompile(`^(?P<root>(?:.*?/)?)` + strings.ReplaceAll(named, "/*", "/[^/]+") + `$`)
+	})
 }
 
 // placeOf is false for a path that belongs to no known layout.
@@ -82,14 +85,14 @@ func placeOf(path string) (place, bool) {
 		return place{}, false
 	}
 	for _, l := range layouts {
-		if part := match(l.pattern, path); part != nil {
+		if part := match(l.pattern(), path); part != nil {
 			return place{
 				content: l.content, root: part["root"], kind: kindIn(part["group"], part["resource"]),
 				namespace: part["namespace"], pod: part["pod"], container: part["container"], previous: part["previous"] != "",
 			}, true
 		}
 	}
-	if part := match(namespaceFile, path); part != nil && part["name"] == part["namespace"] {
+	if part := match(namespaceFile(), path); part != nil && part["name"] == part["namespace"] {
 		return place{content: oneObject, root: part["root"], kind: kubecache.KindNamed(kubecache.KindNamespace)}, true
 	}
 	return place{}, false
