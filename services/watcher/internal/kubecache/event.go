@@ -117,7 +117,7 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 		if p == nil || e.progress && !p.warned {
 			return
 		}
-		joined.Object, joined.Chain = p.ref(), p.chain
+		joined.Object, joined.Chain = p.ref(), *p.chain
 		if joined.Reason == "Evicted" {
 			joined.Node = p.onNode.Name
 		}

@@ -31,7 +31,7 @@ func (b *Builder) noteEnds(p *pod, packed packedPod, s *snapshot.Pod, deleted bo
 		return false
 	}
 	old := &snapshot.Pod{}
-	if packed != nil {
+	if !packed.isZero() {
 		old = packed.unpack()
 	}
 	for i := range s.Containers {

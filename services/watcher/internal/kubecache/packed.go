@@ -1,27 +1,77 @@
 package kubecache
 
 import (
+	"bytes"
+	"slices"
+	"unique"
+
 	"github.com/crashfeed/crashfeed/services/internal/pack"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
 // packedPod is a pod's snapshot without its resourceVersion, its chain, and all of its node but the name.
 // Pods are most of a watcher's heap: as bytes they take half the room, and the collector has no pointers to follow.
-// Equal snapshots give equal bytes.
-type packedPod []byte
+type packedPod struct {
+	// own is nil only in the zero value.
+	own []byte
+	// specs is what its containers have from its template, of which all such pods share one copy.
+	specs unique.Handle[string]
+}
+
+type containerSpecs struct {
+	Containers []snapshot.Container `json:"containers"`
+}
+
+// swapOwn exchanges the fields that differ among the pods of one template. One that is missing here only costs room.
+func swapOwn(a, b *snapshot.Container) {
+	a.ClaimMounts, b.ClaimMounts = b.ClaimMounts, a.ClaimMounts
+	a.ID, b.ID = b.ID, a.ID
+	a.Ready, b.Ready = b.Ready, a.Ready
+	a.RestartCount, b.RestartCount = b.RestartCount, a.RestartCount
+	a.Running, b.Running = b.Running, a.Running
+	a.StartedAt, b.StartedAt = b.StartedAt, a.StartedAt
+	a.Waiting, b.Waiting = b.Waiting, a.Waiting
+	a.Ended, b.Ended = b.Ended, a.Ended
+	a.Previous, b.Previous = b.Previous, a.Previous
+}
 
 func packPod(bare *snapshot.Pod) packedPod {
-	data, err := pack.Encode(bare)
+	own, specs := *bare, containerSpecs{slices.Clone(bare.Containers)}
+	own.Containers = make([]snapshot.Container, len(specs.Containers))
+	for i := range own.Containers {
+		swapOwn(&own.Containers[i], &specs.Containers[i])
+	}
+	return packedPod{packed(&own), unique.Make(string(packed(&specs)))}
+}
+
+func (p packedPod) unpack() *snapshot.Pod {
+	bare, specs := unpacked[snapshot.Pod](p.own), unpacked[containerSpecs]([]byte(p.specs.Value()))
+	for i := range specs.Containers {
+		swapOwn(&bare.Containers[i], &specs.Containers[i])
+	}
+	bare.Containers = specs.Containers
+	return bare
+}
+
+func (p packedPod) isZero() bool { return p.own == nil }
+
+// equal is true for equal snapshots.
+func (p packedPod) equal(other packedPod) bool {
+	return p.specs == other.specs && bytes.Equal(p.own, other.own)
+}
+
+func packed[T any](value *T) []byte {
+	data, err := pack.Encode(value)
 	if err != nil {
-		panic(err) // Only a type can fail, and every snapshot is sent as this one.
+		panic(err) // Only a type can fail, and every snapshot is sent as these.
 	}
 	return data
 }
 
-func (p packedPod) unpack() *snapshot.Pod {
-	bare, err := pack.Decode[snapshot.Pod](p)
+func unpacked[T any](data []byte) *T {
+	value, err := pack.Decode[T](data)
 	if err != nil {
 		panic(err) // The bytes never leave the process.
 	}
-	return bare
+	return value
 }

@@ -1,7 +1,6 @@
 package kubecache
 
 import (
-	"bytes"
 	"cmp"
 	"reflect"
 	"slices"
@@ -38,13 +37,17 @@ type pod struct {
 
 // joins is what a pod's snapshot says of other objects.
 type joins struct {
-	chain  snapshot.Chain
+	// chain is read-only, since the pods of one owner share it.
+	chain  *snapshot.Chain
 	onNode snapshot.PodNode
 	supply *snapshot.Supply
 }
 
+// noChain is that of a pod which is still being added.
+var noChain snapshot.Chain
+
 func (j *joins) equal(other *joins) bool {
-	return j.onNode == other.onNode && j.chain.Equal(&other.chain) && (j.supply == other.supply || reflect.DeepEqual(j.supply, other.supply))
+	return j.onNode == other.onNode && j.chain.Equal(other.chain) && (j.supply == other.supply || reflect.DeepEqual(j.supply, other.supply))
 }
 
 func (p *pod) object() *podObject {
@@ -66,7 +69,7 @@ func (p *pod) ref() event.Ref {
 func (p *pod) snapshot() *snapshot.Pod { return p.complete(p.bare.unpack()) }
 
 func (p *pod) complete(bare *snapshot.Pod) *snapshot.Pod {
-	bare.ResourceVersion, bare.Chain, bare.Node, bare.Supply = p.rv, p.chain, p.onNode, p.supply
+	bare.ResourceVersion, bare.Chain, bare.Node, bare.Supply = p.rv, *p.chain, p.onNode, p.supply
 	if p.onNode.Known && !p.onNode.Down && p.node != nil &&
 		slices.ContainsFunc(bare.Containers, func(c snapshot.Container) bool {
 			return c.Role != snapshot.Init && (c.Ended != nil || c.Previous != nil)
@@ -86,7 +89,7 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 	}
 	isNew := p == nil
 	if isNew {
-		p = &pod{space: s, name: o.key.Name, snapshotUID: cmp.Or(o.uid, next.UID)}
+		p = &pod{space: s, name: o.key.Name, snapshotUID: cmp.Or(o.uid, next.UID), joins: joins{chain: &noChain}}
 		s.pods[p.name] = p
 	}
 	oldBare, oldJoins := p.bare, p.joins
@@ -117,7 +120,7 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 		b.sendWorkload(p.owner)
 	}
 
-	changed := !bytes.Equal(oldBare, p.bare)
+	changed := !oldBare.equal(p.bare)
 	ended := changed && b.noteEnds(p, oldBare, next, deleted)
 	switch {
 	case deleted:
@@ -176,16 +179,27 @@ func removeSlot(pods []*pod, p *pod, slot func(*pod) *int32) []*pod {
 func (b *Builder) join(p *pod) joins {
 	self := p.ref()
 	self.UID = cmp.Or(p.mirror, self.UID)
-	j := joins{chain: b.chain(p.space, p.owner, self, &p.marks), supply: b.supply(p)}
+	j := joins{chain: p.shared(b.chain(p.space, p.owner, self, &p.marks)), supply: b.supply(p)}
 	if p.node != nil {
 		j.onNode = p.node.facts()
 	}
 	return j
 }
 
+// shared returns an equal chain that the pod or a sibling already has, or else a new one.
+func (p *pod) shared(chain snapshot.Chain) *snapshot.Chain {
+	switch {
+	case p.owner != nil && p.owner.pods[0].chain.Equal(&chain):
+		return p.owner.pods[0].chain
+	case p.chain.Equal(&chain):
+		return p.chain
+	}
+	return new(chain)
+}
+
 // rejoin resends a pod if what is known around it has changed.
 func (b *Builder) rejoin(p *pod) {
-	if p.bare == nil {
+	if p.bare.isZero() {
 		// It is still being added.
 		return
 	}
