@@ -85,7 +85,12 @@ func (mem *Memory) SavePod(p *Pod) {
 }
 
 // SaveInventory keeps a pod's snapshot for the api. Nil removes it.
+// A whole list can wait here for its commit, so the parts that the inventory entry describes itself are let go.
 func (mem *Memory) SaveInventory(cluster, uid string, p *snapshot.Pod) {
+	if p != nil && !mem.unsaved {
+		p = new(*p)
+		p.Containers, p.Owners, p.Labels = nil, nil, nil
+	}
 	mark(mem, &mem.dirty.Inventory, PodKey{cluster, uid}, p)
 }
 
