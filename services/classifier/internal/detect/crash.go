@@ -160,7 +160,7 @@ func Crash(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *st
 	}
 	found := Finding{
 		Cause: cause, Pod: p, Container: c.Name, At: cmp.Or(x.FinishedAt, x.Seen), Facts: containerFacts(incident.ContainerEnded, f, c),
-		Trigger: state.Digest(p.Workload.Cluster, p.UID, c.Name, x.ID), Labels: p.Workload.Observed(f.Labels),
+		Trigger: state.Digest(p.Workload.Cluster, p.UID, c.Name, x.ID), Labels: p.Workload.Observed(x.LabelsIn(f)),
 		HasLog: !x.Unrecorded && !x.Overwritten() && cause != event.StartFailed && !incident.EndsWholePod(cause),
 	}
 	seen := &found.Facts

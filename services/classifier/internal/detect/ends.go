@@ -46,7 +46,7 @@ func queueEnd(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, m 
 	if h := m.History; h != nil && !h.LastFinished.IsZero() && found.Missed == 0 && found.StartedAt.After(h.LastFinished) {
 		found.HeldBack = found.StartedAt.Sub(h.LastFinished)
 	}
-	found.Count, found.Seen = c.RestartCount, in.Now
+	found.Count, found.Seen, found.Labels = c.RestartCount, in.Now, state.Known(f.Labels)
 	found.Routine, found.Cause = readStatus(p, f, c, m, &found)
 	m.Accounted = max(m.Accounted, found.Run+1)
 	m.MarkEnded(found.ID, found.FinishedAt)

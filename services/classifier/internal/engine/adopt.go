@@ -178,6 +178,10 @@ func (e *Engine) adoptCrash(w *state.Workload, crash *recalledCrash, announced b
 			fail.Labels = state.Known(pt.Labels)
 		}
 	}
+	// A replay may first have seen the crash after its pod was relabelled.
+	if h := m.History; h != nil && h.LastCrash != nil && h.LastCrash.Trigger == crash.id && fail.Labels != nil {
+		h.LastCrash.Labels = fail.Labels
+	}
 	// The memory went while the incident, or its news of this crash, waited for a log.
 	unannounced := crash.incidentID != "" && !announced && (w.Open == nil || w.Open.Version == 0)
 	if unannounced && w.Open == nil {

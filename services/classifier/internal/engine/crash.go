@@ -83,7 +83,7 @@ func newCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End
 		RestartCount: x.Count, Run: x.Run, StartedAt: x.StartedAt, FinishedAt: x.FinishedAt,
 		Severity: event.Info, InstanceCount: 1, PodCount: 1,
 	}
-	crash.Labels, crash.Cause, crash.Summary = p.Workload.CompleteLabels(f.Labels), fail.Cause, fail.Summary
+	crash.Labels, crash.Cause, crash.Summary = p.Workload.CompleteLabels(x.LabelsIn(f)), fail.Cause, fail.Summary
 	if !x.Unrecorded && !x.Vanished() && !x.Overwritten() && !x.Interrupted() {
 		crash.ExitCode, crash.Signal = new(x.ExitCode), explain.SignalName(&fail.Facts)
 	}

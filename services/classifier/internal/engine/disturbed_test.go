@@ -258,7 +258,7 @@ func FuzzDisturbedCluster(f *testing.F) {
 		f.Add(randomPlan(1<<32 + seed))
 	}
 	// These have each found a fault.
-	for _, seed := range []uint64{3228, 3972, 5803, 5944} {
+	for _, seed := range []uint64{271, 3228, 3972, 5803, 5944} {
 		f.Add(randomPlan(seed))
 	}
 	f.Fuzz(checkPlan)

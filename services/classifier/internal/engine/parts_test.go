@@ -116,6 +116,45 @@ func TestEvidenceStaysUnderTheLabelsThatItWasSeenWith(t *testing.T) {
 	}
 }
 
+func TestAnEndThatWaitsToBeJudgedKeepsItsLabels(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	_, p := web(s, story.Probed, story.Label("tenant", "acme"))
+	p.ExitLogged(143).Log("secret of acme") // It waits for a Killing Event.
+	story.Label("tenant", "globex")(p)
+	p.Update()
+	s.Wait(minute)
+	events := classify(s.Snapshots)
+	wantSame(t, "a restored engine", events, runRestored(t, policy.Default(), s.Snapshots))
+	if len(ofTenant(events, "acme")) != 2 || len(ofTenant(events, "globex")) > 0 {
+		t.Errorf("want the crash and its incident for acme alone:\n%s", transcript(events))
+	}
+}
+
+func TestARebuildKeepsACrashUnderThePublishedLabels(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	_, p := web(s, story.Label("tenant", "acme"))
+	crashAs(p, "acme")
+	story.Label("tenant", "globex")(p)
+	p.WaitFor("CrashLoopBackOff", "")
+	s.Wait(minute)
+	// The stream has lost all that came before a new watcher's list, and that watcher fetches the log again.
+	kept := len(s.Snapshots)
+	s.Restart()
+	p.Log("secret of acme")
+	s.Wait(minute)
+	cut := len(s.Snapshots)
+	s.Restart()
+	p.Log("secret of acme")
+	s.Wait(minute)
+	e := rebuilt(s.Snapshots[kept:cut], classify(s.Snapshots[:cut]))
+	events := append(run(e, s.Snapshots[cut:]), e.OpenIncidents()...)
+	if len(ofTenant(events, "acme")) == 0 || len(ofTenant(events, "globex")) > 0 {
+		t.Errorf("want an open incident for acme alone:\n%s", transcript(events))
+	}
+}
+
 func TestALogThatMissesItsPartsEventFollows(t *testing.T) {
 	t.Parallel()
 	s := story.New()

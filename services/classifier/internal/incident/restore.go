@@ -53,11 +53,12 @@ func FromPublished(published *event.Incident) *Incident {
 }
 
 // Reconcile brings an incident that a silent replay has made into step with its last event. It is false, and changes nothing,
-// if the replay missed some of what that event says.
+// if the replay missed some of what that event says, or has a crash under other labels than it was published with.
 func (inc *Incident) Reconcile(published *event.Incident) bool {
 	missed := func(c event.Cause) bool { return !slices.Contains(inc.Causes, c) }
 	extra := places(inc.CurrentParts()) - places(PartsOf(published))
-	if inc.ID != published.ID || inc.Version < published.Version || extra < 0 || slices.ContainsFunc(published.Causes, missed) {
+	if inc.ID != published.ID || inc.Version < published.Version || extra < 0 || slices.ContainsFunc(published.Causes, missed) ||
+		slices.ContainsFunc(PartsOf(published), inc.misplaces) {
 		return false
 	}
 	inc.OpenedAt, inc.Preexisting, inc.DownAgain = published.OpenedAt, published.Preexisting, max(inc.DownAgain, published.DownAgain)
@@ -71,6 +72,19 @@ func (inc *Incident) Reconcile(published *event.Incident) bool {
 		inc.News++
 	}
 	return true
+}
+
+// misplaces reports whether a crash of a published part is in a part with other labels, and not in its own.
+func (inc *Incident) misplaces(published event.Part) bool {
+	return slices.ContainsFunc(published.Failures, func(crash event.Failure) bool {
+		holds := func(pt Part) bool {
+			return slices.ContainsFunc(pt.Failures, func(f event.Failure) bool {
+				return f.Crashed && f.PodUID == crash.PodUID && f.Container == crash.Container && f.At.Equal(crash.At)
+			})
+		}
+		own := inc.PartWith(published.Labels)
+		return crash.Crashed && (own == nil || !holds(*own)) && slices.ContainsFunc(inc.ByLabels, holds)
+	})
 }
 
 // places counts the pairs of cause and container in each part, a rise in which is news.

@@ -88,6 +88,16 @@ type End struct {
 	Routine string      `json:"routine,omitempty"`
 	Cause   event.Cause `json:"cause,omitempty"`
 	Log     string      `json:"log,omitempty"`
+	// Labels are the pod's when the end was seen. It may be judged much later, and the pod be another tenant's by then.
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// LabelsIn returns the labels that the end was seen with. For a record that lacks them, the snapshot's stand in.
+func (x *End) LabelsIn(f *snapshot.Pod) map[string]string {
+	if x.Labels == nil {
+		return f.Labels
+	}
+	return x.Labels
 }
 
 func (m *Container) history() *History {
