@@ -136,6 +136,12 @@ var (
 	CannotExecute = Phrases{"executable file", `exec: "`, `exec: \"`, "open executable", "exec container process"}
 	// StillAttached is in a FailedAttachVolume while the volume has yet to leave another node. Source: the attach-detach controller.
 	StillAttached = Phrases{"Multi-Attach", "already exclusively attached", "already used by"}
+	// AgentStarting is in a pod's Warning while its node's network or storage agent is not up. Source: the kubelet, and the
+	// CNI plugins of cilium/cilium and projectcalico/calico.
+	AgentStarting = Phrases{
+		"network is not ready", "not found in the list of registered CSI drivers",
+		"unable to connect to Cilium", "check that the calico/node container is running",
+	}
 )
 
 // The marks that deployment tools put on a workload.

@@ -34,7 +34,7 @@ type Workload struct {
 	Cron *Cron `json:"cron,omitempty"`
 	// Running is the Job, or the workload's oldest Job, that has not ended. One made by hand comes last.
 	Running *Run `json:"running,omitempty"`
-	// MaxRuntime is how long a run may last by the workload's annotation, or else that Job's.
+	// MaxRuntime is how long a run may last by the workload's annotation, or else that Job's. It may be policy.UnreadableRuntime.
 	MaxRuntime time.Duration `json:"maxRuntime,omitempty"`
 	// FailureRules is the podFailurePolicy of the Job, or of the workload's newest.
 	FailureRules []FailureRule `json:"failureRules,omitempty"`

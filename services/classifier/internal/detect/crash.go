@@ -93,7 +93,10 @@ func cleanExit(in Input, f *snapshot.Pod, c *snapshot.Container, h *state.Histor
 	if !restartsAfter(f, c, 0) || f.Terminal() {
 		return Decision{Rule: "it finished its work", Finished: true, QuickExits: quickExits}
 	}
-	if ran, timed := x.RunTime(); timed && ran >= in.Limits.QuickExit {
+	// Each run gives a pod new time to become ready, so runs that all end before it is must count here.
+	ran, timed := x.RunTime()
+	neverReady := !f.Ready.True && !f.Ready.Since.IsZero() && !f.Ready.Since.After(x.StartedAt) && ran < backOffReset
+	if timed && ran >= in.Limits.QuickExit && !neverReady {
 		if ran < backOffReset && heldDown(in, c, x, h.CleanExits+1) {
 			return Decision{Cause: event.ExitLoop, Rule: "it exits cleanly so often that the kubelet's back-off keeps it down"}
 		}

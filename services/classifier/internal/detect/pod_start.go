@@ -87,8 +87,9 @@ func blockedSandbox(in Input, p *state.Pod) (found []PodState) {
 	for _, blocker := range blockers {
 		if warned := state.FindWarning(p.Warnings, "", blocker.reasons...); warned != nil && warned.At.After(since) && !transient(in, warned) {
 			s := newPodState(blocker.cause, p, nil, warned.First, in.Limits.StuckAfter, warned.Message)
-			if s.Facts.Reason = warned.Reason; blocker.cause == event.MountFailed && awaitsDetach(p, since) {
-				s.After *= detachPatience
+			s.Facts.Reason = warned.Reason
+			if blocker.cause == event.MountFailed && awaitsDetach(p, since) || platform.AgentStarting.In(warned.Message) {
+				s.After *= patience
 			}
 			found = append(found, s)
 		}
@@ -107,9 +108,9 @@ func notBackAfterRestart(in Input, p *state.Pod) []PodState {
 	return []PodState{s}
 }
 
-// detachPatience is how many times longer a pod may wait for a volume that is still on its predecessor's node.
-// That pod has first to stop, and a cloud then takes a minute or so.
-const detachPatience = 3
+// patience is how many times longer a pod may wait for what routinely takes over a minute: a volume that is still on its
+// predecessor's node, or the network or storage agent of a node that has just joined.
+const patience = 3
 
 func awaitsDetach(p *state.Pod, since time.Time) bool {
 	warned := state.FindWarning(p.Warnings, "", "FailedAttachVolume")
@@ -156,5 +157,18 @@ func notStarted(in Input, p *state.Pod) []PodState {
 		s.Facts.Reason, s.Facts.Message = waiting.Waiting.Reason, waiting.Waiting.Message
 	}
 	s.Usual, s.episode = true, strconv.Itoa(started)
+	return []PodState{s}
+}
+
+// notRestarted suspects a pod that should keep running, in which a container has ended without a crash and stays so.
+func notRestarted(in Input, p *state.Pod) []PodState {
+	f := p.Snapshot
+	i := slices.IndexFunc(f.Containers, func(c snapshot.Container) bool { return c.Role == snapshot.Regular && c.Ended != nil })
+	if i < 0 || f.RestartPolicy != "Always" || p.LastCrash() != nil || p.HasPending() {
+		return nil
+	}
+	c := &f.Containers[i]
+	s := newPodState(event.StartStuck, p, c, state.Latest(c.Ended.FinishedAt, f.NodeReadySince), in.Limits.StartStuckAfter, "")
+	s.Usual, s.episode, s.Facts.Symptom, s.Facts.ExitCode = true, "after-"+c.Ended.ID, incident.NotRestarted, c.Ended.ExitCode
 	return []PodState{s}
 }

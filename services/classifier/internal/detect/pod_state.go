@@ -88,7 +88,7 @@ func PodStates(in Input, p *state.Pod) []PodState {
 	if len(found) > 0 || p.Is(state.IsReady) {
 		return found
 	}
-	found = append(unready(in, p), notStarted(in, p)...)
+	found = slices.Concat(unready(in, p), notStarted(in, p), notRestarted(in, p))
 	if warned := persistentWarning(in, p.Warnings, f.Ready.Since); warned != nil && p.LastCrash() == nil {
 		s := newPodState(event.WarningPersisted, p, nil, warned.First, 0, warned.Message)
 		s.episode, s.Facts.Reason = warned.Reason, warned.Reason

@@ -43,7 +43,7 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 	switch {
 	case w.IgnoredBy() != "" && !failing:
 		return Health{Ended: event.Ignored}
-	case atZero && !r.passed(w, w.Since.AtZero.Add(max(in.Limits.FlapWindow, 2*inc.OpenedAt.Sub(w.Last.At)))):
+	case atZero && !r.passed(w, w.Since.AtZero.Add(comebackWait(in, w))):
 		r.Unwell = true
 		return r
 	case w.ScaledAway() && count.Stuck == 0 && (w.Ref.Kind != state.KindNode || unseenSince.IsZero()), w.IsBare() && count.Present == 0:
@@ -64,7 +64,7 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 	unattended := w.Spec == nil && w.Ref.Kind != state.KindNode && !failing && count.Live+count.Failed == 0 && (ownsPods || state.IsController(w.Ref.Kind))
 	// That says nothing of a CronJob, which has none between its runs, or of a Job that failed with none left.
 	unattended = unattended && (w.UnlistedSince().IsZero() || !w.IsBatch() || w.Ref.Kind == state.KindJob && podsFailed && count.Present == 0)
-	if in.lasting(&w.Since.Unattended, unattended, time.Time{}) && r.passed(w, w.Since.Unattended.Add(in.Limits.RecoverAfter)) {
+	if in.lasting(&w.Since.Unattended, unattended, time.Time{}) && r.passed(w, w.Since.Unattended.Add(absenceAllowed(in, w))) {
 		return Health{Ended: event.Deleted}
 	}
 	awaitsSuccess := w.IsBatch() && (inc.Fatal || inc.CrashCount > 0 || overdue) || !w.LongRunning() && count.Failed > 0
@@ -92,9 +92,31 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 // comesBackFromZero reports whether a workload is scaled to zero while failing, and not for the first time lately.
 // That is an autoscaler at work, and the next request will bring the failure back.
 func comesBackFromZero(in Input, w *state.Workload) bool {
+	return w.ScaledAway() && !w.Gone && cameBack(in, w)
+}
+
+// cameBack reports whether a workload that should keep running was taken for deleted not long before it failed again.
+func cameBack(in Input, w *state.Workload) bool {
 	inc, last := w.Open, w.Last
-	return w.ScaledAway() && !w.Gone && w.LongRunning() && inc.Phase() != incident.Recovering &&
+	return w.LongRunning() && inc.Phase() != incident.Recovering &&
 		last != nil && last.How == event.Deleted && 2*inc.OpenedAt.Sub(last.At) < in.Limits.ExpireAfter
+}
+
+// comebackWait is how long a workload that came back must stay away before it is taken for deleted again.
+func comebackWait(in Input, w *state.Workload) time.Duration {
+	return max(in.Limits.FlapWindow, 2*w.Open.OpenedAt.Sub(w.Last.At))
+}
+
+// absenceAllowed is how long an owner that is not watched may have no pod before it is taken for deleted.
+// One that has been seen to try again after a pause gets longer, or each try would be a new incident.
+func absenceAllowed(in Input, w *state.Workload) time.Duration {
+	switch {
+	case cameBack(in, w):
+		return comebackWait(in, w)
+	case w.HandoverRounds > 1:
+		return max(in.Limits.RecoverAfter, state.HandoverGap)
+	}
+	return in.Limits.RecoverAfter
 }
 
 // failureUnseenSince is set if the open incident has a cause that pods do not show, and what does show it cannot be listed.

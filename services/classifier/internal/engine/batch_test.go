@@ -1,10 +1,15 @@
 package engine_test
 
 import (
-	"fmt"
+	"slices"
+	"strings"
+	"testing"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/story"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -179,4 +184,25 @@ var batchScenarios = []scenario{
 		w.LastSuccess = s.Now
 		w.Create()
 	}},
+}
+
+func TestWhyTellsOfAMaxRuntimeThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	for value, unreadable := range map[string]bool{"": false, "90m": false, "2d": true, "3600": true, "0s": true, "-1h": true} {
+		s := story.New()
+		c := s.CronJob("backup", "0 12 * * *")
+		c.MaxRuntime = policy.MaxRuntime(value)
+		c.Start(s.Now)
+		s.Wait(10 * minute)
+		e := engine.New(policy.Default(), engine.Options{})
+		if events := run(e, s.Snapshots); len(events) > 0 {
+			t.Errorf("%q:\n%s", value, transcript(events))
+		}
+		told := slices.ContainsFunc(must(e.Changes())(t).Verdicts, func(r engine.Record) bool {
+			return strings.Contains(must(record.VerdictsKind.Decode(r.Value))(t).Recent[0].Seen, policy.MaxRuntimeAnnotation)
+		})
+		if told != unreadable {
+			t.Errorf("%q: why tells of it: %t", value, told)
+		}
+	}
 }

@@ -144,6 +144,23 @@ var platformScenarios = []scenario{
 		brief.Report(false, "SuccessfulAttachVolume", "").Start()
 		s.Wait(4 * minute)
 	}},
+	{name: "a-new-nodes-agents-are-given-time-to-start", tell: func(s *story.Story) {
+		waits := func(name, reason, message string) *story.Pod {
+			return creating(s.Workload("Deployment", name, 1).Pod(name+"-a")).Warn(reason, message)
+		}
+		const noDriver = "driver name ebs.csi.aws.com not found in the list of registered CSI drivers"
+		brief := []*story.Pod{
+			waits("ok-storage", "FailedMount", noDriver),
+			waits("ok-network", "NetworkNotReady", "network is not ready: cni plugin not initialized"),
+			waits("ok-cilium", "FailedCreatePodSandBox", "unable to connect to Cilium agent"),
+		}
+		waits("no-driver", "FailedMount", noDriver)
+		s.Wait(2 * minute)
+		for _, p := range brief {
+			p.Start()
+		}
+		s.Wait(2 * minute)
+	}},
 	{name: "a-pipeline-stops-its-sidecars", tell: func(s *story.Story) {
 		named := func(p *story.Pod) { p.In("app").App.Main = true }
 		pod := func(kind, name string, options ...story.Option) *story.Pod {

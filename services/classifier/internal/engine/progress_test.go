@@ -184,6 +184,56 @@ var progressScenarios = []scenario{
 		play("ok-a-few", 3, 3*minute)
 		play("ok-quarter-hourly", 6, 15*minute)
 	}},
+	{name: "clean-exits-before-it-is-ever-ready", tell: func(s *story.Story) {
+		p := s.Workload("Deployment", "web", 1).Pod("web-a")
+		for range 4 {
+			p.StartUnready()
+			s.Wait(4 * minute)
+			p.Exit(0, "Completed")
+			s.Wait(10 * second)
+		}
+		p.Start()
+		s.Wait(3 * minute)
+	}},
+	{name: "a-clean-exit-is-never-restarted", tell: func(s *story.Story) {
+		stays, late := only(s, "Deployment", "web"), only(s, "Deployment", "ok-backs-off")
+		s.Wait(15 * minute)
+		stays.Exit(0, "Completed")
+		late.Exit(0, "Completed")
+		s.Wait(5 * minute)
+		late.Start()
+		s.Wait(30 * minute)
+		stays.Start()
+		s.Wait(3 * minute)
+	}},
+	{name: "an-operator-pauses-between-tries", tell: func(s *story.Story) {
+		play := func(name string, gap time.Duration) {
+			w := s.Owner("example.com/v1", "PodSet", name)
+			recreate(s, w, 6, 4*minute, gap, func(name string) *story.Pod { return w.Pod(name, unscheduled) }).Delete()
+			s.Wait(70 * minute)
+		}
+		play("briefly", 3*minute)
+		play("for-long", 8*minute)
+	}},
+	{name: "an-autoscaler-gives-up-before-each-timer", tell: func(s *story.Story) {
+		play := func(name string, startsEvery int) {
+			w := s.Workload("Deployment", name, 0)
+			for i := 1; i <= 7; i++ {
+				w.Desired = 1
+				w.Update()
+				p := w.Pod(fmt.Sprint(name, "-", i)).WaitFor("ErrImagePull", "")
+				if s.Wait(45 * second); i%startsEvery == 0 {
+					p.Start()
+				}
+				w.Desired = 0
+				w.Update()
+				p.Delete()
+				s.Wait(10 * minute)
+			}
+		}
+		play("web", 100)
+		play("ok-starts-now-and-then", 3)
+	}},
 	{name: "never-created", tell: func(s *story.Story) {
 		lacking := func(kind, name string, desired int) *story.Workload {
 			w := s.Workload(kind, name, desired)

@@ -8,6 +8,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/detect"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/explain"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -37,6 +39,9 @@ func (e *Engine) observeWorkload(src *state.Source, s *snapshot.Snapshot) {
 		e.resolve(w, event.Deleted)
 	}
 	w.Update(s, spec, replaced)
+	if spec.MaxRuntime == policy.UnreadableRuntime {
+		e.mem.AddVerdict(w, e.step.Now, record.Verdict{Seen: explain.UnreadableRuntime, Rule: explain.RuntimeForm})
+	}
 	e.touch(w)
 }
 

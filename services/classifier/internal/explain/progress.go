@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,6 +17,9 @@ func startStuck(f *detect.Finding) (summary, hint string) {
 		return seen.Kind + " " + seen.Name + " stays without a ready pod.", "Its pods keep being replaced before they are ready, or soon after. Find what deletes them."
 	case seen.Symptom == incident.StillInitializing:
 		return ofContainer(f, "keeps the pod from starting"), "It runs and does not finish starting up. Its log may say what it waits for."
+	case seen.Symptom == incident.NotRestarted:
+		return ofContainer(f, "has ended and is not restarted"),
+			"It exited with code " + strconv.Itoa(seen.ExitCode) + ", and the pod stays unready. Check its restartPolicy, and the kubelet of node " + seen.Node + "."
 	case seen.Reason == "":
 		return "The pod is scheduled but has not started.", "Node " + seen.Node + " has reported nothing of it."
 	default:
@@ -40,6 +44,12 @@ func runOverdue(f *detect.Finding) (summary, hint string) {
 		return "Job " + seen.Name + " has run for longer than " + plainDuration(seen.RunTime) + ".", "That limit is the annotation " + policy.MaxRuntimeAnnotation + "."
 	}
 }
+
+// What "crashfeed why" says of a limit on a run that cannot be read.
+const (
+	UnreadableRuntime = "the annotation " + policy.MaxRuntimeAnnotation + " cannot be read"
+	RuntimeForm       = "it sets no limit; write a positive duration in s, m or h, such as 90m or 48h"
+)
 
 func scheduleMissed(f *detect.Finding) (summary, hint string) {
 	seen := &f.Facts

@@ -88,6 +88,8 @@ const (
 	SchedulerSilent Symptom = "schedulerSilent"
 	// StillInitializing is an init container or sidecar that runs, and holds up the containers after it.
 	StillInitializing Symptom = "initializing"
+	// NotRestarted is a container that has ended in a pod that should keep running, and has stayed so.
+	NotRestarted Symptom = "notRestarted"
 	// RunTooLong is a Job that outlasts the limit in RunTime. RunBlocks holds up its CronJob's next, and RunsReplaced are ended by it.
 	RunTooLong   Symptom = "runTooLong"
 	RunBlocks    Symptom = "runBlocks"

@@ -10,8 +10,11 @@ import (
 // ready leaves its timers to its workload, and the pods that follow it go on counting from there.
 
 const (
-	// handoverGap is how long after one pod the next may come and still follow it.
-	handoverGap = 5 * time.Minute
+	// HandoverGap is how long after one pod the next may come and still follow it.
+	HandoverGap = 5 * time.Minute
+	// Once so many pods in a row were deleted before they were ready, the next may come as late as longHandoverGap.
+	// That is an autoscaler or an operator that tries again now and then.
+	persistentRounds, longHandoverGap = 3, 12 * time.Hour
 	// sameRound is how close together pods are created that are siblings, rather than one the other's replacement.
 	sameRound = 10 * time.Second
 )
@@ -26,7 +29,7 @@ func (t *Timer) cause() string {
 func (w *Workload) Inherited(t Timer) time.Time {
 	gap := t.Since.Sub(w.HandoverAt)
 	i := slices.IndexFunc(w.Handover, func(left Timer) bool { return left.cause() == t.cause() })
-	if i < 0 || gap >= handoverGap {
+	if i < 0 || gap >= w.handoverLife() || gap >= HandoverGap && w.HandoverRounds < persistentRounds {
 		return t.Since
 	}
 	if since := w.Handover[i].Since.Add(max(gap, 0)); since.Before(t.Since) {
@@ -35,8 +38,16 @@ func (w *Workload) Inherited(t Timer) time.Time {
 	return t.Since
 }
 
+// handoverLife is how long a pod's timers are kept. Runs that are far apart have nothing to do with each other.
+func (w *Workload) handoverLife() time.Duration {
+	if w.LongRunning() {
+		return longHandoverGap
+	}
+	return HandoverGap
+}
+
 func (w *Workload) handOver(p *Pod, now time.Time) {
-	if p.Created.Sub(w.HandoverAt) >= handoverGap {
+	if p.Created.Sub(w.HandoverAt) >= w.handoverLife() {
 		w.EndHandover()
 	}
 	left := slices.Clone(p.Timers)
