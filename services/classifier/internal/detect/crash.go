@@ -17,8 +17,8 @@ const stopWait = time.Minute
 // shutdownWait is how long an end on a leaving node waits for the node to be found down, which takes its controller up to a minute.
 const shutdownWait = 90 * time.Second
 
-// wipeWait is how long a container that vanished waits for the other pods of its node to show the same.
-const wipeWait = 10 * time.Second
+// wipeWait is how long a container that vanished waits for its node to show a new boot id, or the node's other pods the same.
+const wipeWait = 30 * time.Second
 
 // Decision is what a container's end turns out to be.
 type Decision struct {
@@ -53,7 +53,7 @@ func ContainerEnd(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container
 		return is(x.Cause, "its node restarted or was lost; the node's incident covers it")
 	case x.Cause == "" && p.PlannedOutage && (f.Node.Down || p.Rebooted.After(x.Seen)):
 		return is("", plannedOutage)
-	case x.Cause == "" && x.Vanished() && f.Node.Wiped && ended == nil && !f.Terminal():
+	case x.Cause == "" && x.Vanished() && (f.Node.Wiped || !p.Rebooted.Before(x.Seen)) && ended == nil && !f.Terminal():
 		return is(event.NodeLost, "its node restarted; the node's incident covers it")
 	case ended != nil && x.Current && x.ExitCode == 0 && x.Cause == "":
 		return is("", "it stopped cleanly when the kubelet ended the pod")
@@ -74,7 +74,7 @@ func ContainerEnd(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container
 	case f.Node.Leaving && c.Ended != nil && restartsAfter(f, c, x.ExitCode) && p.Is(state.IsLive) && mayWait && in.Now.Before(x.Seen.Add(shutdownWait)):
 		// A kubelet that lives on restarts it, or backs off, within seconds, and that ends this wait.
 		return Decision{WaitUntil: x.Seen.Add(shutdownWait)}
-	case x.Vanished() && !f.Node.Known && p.Is(state.IsLive) && mayWait && in.Now.Before(x.Seen.Add(wipeWait)):
+	case x.Vanished() && p.Is(state.IsLive) && mayWait && in.Now.Before(x.Seen.Add(wipeWait)):
 		return Decision{WaitUntil: x.Seen.Add(wipeWait)}
 	case causeByProbeCount(p, c, x) != "":
 		return is(causeByProbeCount(p, c, x), "its probe has failed just often enough to explain every restart")

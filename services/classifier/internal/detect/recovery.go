@@ -92,14 +92,13 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 // comesBackFromZero reports whether a workload is scaled to zero while failing, and not for the first time lately.
 // That is an autoscaler at work, and the next request will bring the failure back.
 func comesBackFromZero(in Input, w *state.Workload) bool {
-	return w.ScaledAway() && !w.Gone && cameBack(in, w)
+	return w.ScaledAway() && !w.Gone && w.LongRunning() && cameBack(in, w)
 }
 
-// cameBack reports whether a workload that should keep running was taken for deleted not long before it failed again.
+// cameBack reports whether a workload was taken for deleted not long before it failed again.
 func cameBack(in Input, w *state.Workload) bool {
 	inc, last := w.Open, w.Last
-	return w.LongRunning() && inc.Phase() != incident.Recovering &&
-		last != nil && last.How == event.Deleted && 2*inc.OpenedAt.Sub(last.At) < in.Limits.ExpireAfter
+	return inc.Phase() != incident.Recovering && last != nil && last.How == event.Deleted && 2*inc.OpenedAt.Sub(last.At) < in.Limits.ExpireAfter
 }
 
 // comebackWait is how long a workload that came back must stay away before it is taken for deleted again.
@@ -111,8 +110,10 @@ func comebackWait(in Input, w *state.Workload) time.Duration {
 // One that has been seen to try again after a pause gets longer, or each try would be a new incident.
 func absenceAllowed(in Input, w *state.Workload) time.Duration {
 	switch {
-	case cameBack(in, w):
+	case (w.LongRunning() || w.KnownByJobs()) && cameBack(in, w):
 		return comebackWait(in, w)
+	case w.KnownByJobs():
+		return max(in.Limits.RecoverAfter, in.Limits.FlapWindow) // Its Jobs may be cleaned up between its runs.
 	case w.HandoverRounds > 1:
 		return max(in.Limits.RecoverAfter, state.HandoverGap)
 	}

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -115,6 +116,28 @@ var platformScenarios = []scenario{
 			wiped.Exit(137, "Error").Start().App.Previous = &snapshot.End{ExitCode: 137, Reason: "ContainerStatusUnknown"}
 		})
 		s.Wait(3 * minute)
+	}},
+	{name: "wiped-containers-show-before-the-reboot-does", tell: func(s *story.Story) {
+		n, other := s.Node("n1"), s.Node("ok-n2")
+		pods := []*story.Pod{only(s, "Deployment", "ok-web", story.On(n)), only(s, "Deployment", "vanished", story.On(other))}
+		s.Wait(minute)
+		for _, p := range pods {
+			p.Unseen(func() {
+				p.Exit(137, "Error").Start().App.Previous = &snapshot.End{ExitCode: 137, Reason: "ContainerStatusUnknown"}
+			})
+		}
+		s.Wait(15 * second)
+		n.BootID = "next"
+		n.Update()
+		s.Wait(3 * minute)
+	}},
+	{name: "a-scaled-jobs-runs-are-cleaned-up-at-once", tell: func(s *story.Story) {
+		w := s.Owner("keda.sh/v1alpha1", "ScaledJob", "worker")
+		for i := range 3 {
+			w.Pod(fmt.Sprint("worker-", i), story.RunOnce).Start().Exit(1, "Error").Finish("Failed", "", "").Delete()
+			s.Wait(10 * minute)
+		}
+		s.Wait(time.Hour)
 	}},
 	{name: "a-node-is-given-time-to-join", tell: func(s *story.Story) {
 		join := func(name string) (*story.Node, *story.Pod) {
