@@ -56,10 +56,15 @@ func (s *PodState) Timer(in Input) (t state.Timer, started bool) {
 // Began is when the state began for the workload, which counts the pods that were deleted in it. Any pod may be replaced
 // once while it starts, so a usual state counts them only when that keeps happening.
 func (s *PodState) Began(t state.Timer) time.Time {
-	if p := s.Pod; p.WasReady || !p.Is(state.IsLive) || s.Usual && p.Workload.HandoverRounds < 2 {
+	p, w := s.Pod, s.Pod.Workload
+	if p.WasReady || !p.Is(state.IsLive) || s.Usual && w.HandoverRounds < 2 {
 		return t.Since
 	}
-	return s.Pod.Workload.Inherited(t)
+	if t.Since.Sub(w.HandoverAt) >= state.HandoverGap {
+		// The obstacle may have gone in so long a pause, so the pod must show it for a part of the wait itself.
+		return state.Latest(w.Inherited(t), t.Since.Add(-s.After*2/3))
+	}
+	return w.Inherited(t)
 }
 
 // PodStates returns the states that a pod is in, by the snapshot that its record holds.

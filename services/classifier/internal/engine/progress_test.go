@@ -234,6 +234,15 @@ var progressScenarios = []scenario{
 		play("web", 100)
 		play("ok-starts-now-and-then", 3)
 	}},
+	{name: "the-obstacle-goes-during-a-long-pause", tell: func(s *story.Story) {
+		w := s.Owner("example.com/v1", "PodSet", "ok-web")
+		recreate(s, w, 3, 4*minute, 6*minute, func(name string) *story.Pod { return w.Pod(name, unscheduled) }).Delete()
+		s.Wait(6 * minute)
+		p := w.Pod("last", unscheduled)
+		s.Wait(90 * second)
+		schedule(p).Start()
+		s.Wait(10 * minute)
+	}},
 	{name: "never-created", tell: func(s *story.Story) {
 		lacking := func(kind, name string, desired int) *story.Workload {
 			w := s.Workload(kind, name, desired)

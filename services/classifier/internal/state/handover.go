@@ -29,13 +29,18 @@ func (t *Timer) cause() string {
 func (w *Workload) Inherited(t Timer) time.Time {
 	gap := t.Since.Sub(w.HandoverAt)
 	i := slices.IndexFunc(w.Handover, func(left Timer) bool { return left.cause() == t.cause() })
-	if i < 0 || gap >= w.handoverLife() || gap >= HandoverGap && w.HandoverRounds < persistentRounds {
+	if i < 0 || gap >= w.handoverLife() || gap >= HandoverGap && !w.keepsTrying() {
 		return t.Since
 	}
 	if since := w.Handover[i].Since.Add(max(gap, 0)); since.Before(t.Since) {
 		return since
 	}
 	return t.Since
+}
+
+// keepsTrying reports whether pod after pod has been deleted before it was ready, and no revision has come since that may mend that.
+func (w *Workload) keepsTrying() bool {
+	return w.HandoverRounds >= persistentRounds && (w.CurrentRevision() == "" || !w.Spec.Revisions[0].At.After(w.HandoverAt))
 }
 
 // handoverLife is how long a pod's timers are kept. Runs that are far apart have nothing to do with each other.
