@@ -108,7 +108,7 @@ linters:
         - {pattern: '\.(HoldUntil|WellSince)$', msg: only package incident changes a phase}
         - {pattern: '\.(WakePod|WakeWorkload)$', msg: a rule returns its deadline}
     misspell:
-      ignore-rules: [cancelled, cancelling]
+      ignore-rules: [cancelled, cancelling, mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -98,7 +98,7 @@ func TestRunIsPrivateAndItsUsersCommandsFindIt(t *testing.T) {
 	u.types("silence list --server "+demo.Addr, 0, "No silences")
 	u.types("silence list --server "+run.Addr, 0, "checkout")
 	u.types("silence add -A --comment test --context staging", 2, "--server http://"+run.Addr)
-	u.types("cluster forget defualt", 2, "no cluster is named", "default")
+	u.types("cluster forget defaultt", 2, "no cluster is named", "default")
 	u.types("cluster forget default", 2, "still running")
 	demo.Stop()
 
@@ -199,7 +199,7 @@ func TestRunWorksAndStopsThoughNothingReadsItsOutput(t *testing.T) {
 
 	addr := harness.FreeAddr(t)
 	run := exec.CommandContext(t.Context(), filepath.Join(dir, "crashfeed"), "run", "-n", u.ns.Name, "--listen", addr)
-	run.Env, run.Stdout, run.Stderr = append(u.env, "CRASHFEED_LOG_LEVEL=debug"), writer, writer
+	run.Env, run.Stdout, run.Stderr = append([]string{"CRASHFEED_LOG_LEVEL=debug"}, u.env...), writer, writer
 	harness.Must(t, run.Start())
 	harness.Await(t, "run to be ready", func() error {
 		_, err := (&harness.Program{Addr: addr}).Get("/readyz")

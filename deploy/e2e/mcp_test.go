@@ -21,7 +21,8 @@ func TestAnAgentScansWithNoServerAndThenFindsTheRun(t *testing.T) {
 	programs, err := harness.Release()
 	harness.Must(t, err)
 	server := exec.Command(filepath.Join(programs, "crashfeed"), "mcp", "--context", "e2e")
-	server.Env = append(u.env, "CRASHFEED_SERVER=http://"+harness.FreeAddr(t))
+	server.Env = append(server.Env, u.env...)
+	server.Env = append(server.Env, "CRASHFEED_SERVER=http://"+harness.FreeAddr(t))
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: server}, nil)
 	harness.Must(t, err)
 	call := func(tool, arguments string, fails bool, piece string) error {

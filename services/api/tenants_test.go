@@ -51,8 +51,9 @@ func TestEachTenantsFilterFindsItsOwnAndNothingElse(t *testing.T) {
 		for _, route := range []string{"incidents", "incidents/worker", "crashes"} {
 			texts[route] = r.do("GET "+route+selector, "").body
 		}
-		for stream, e, data := r.listen(selector[1:]+"&since=2h"), (event.Event{}), ""; e.ID != resolved.ID; texts["stream"] += data {
-			e, data = stream.event()
+		for stream, last := r.listen(selector[1:]+"&since=2h"), ""; last != resolved.ID; {
+			e, data := stream.event()
+			last, texts["stream"] = e.ID, texts["stream"]+data
 		}
 		for route, text := range texts {
 			if !strings.Contains(text, tenant+" fails.") || !strings.Contains(text, tenant+"-bug") || strings.Contains(text, other) {

@@ -69,9 +69,9 @@ func (c *cluster) review(missed map[*apiwatch.Watch]bool) {
 		missing := state.Lost
 		switch {
 		case missing && !missed[w]:
-			c.env.Log.Warn("going on without "+w.Scope.String(), "reason", cmp.Or(state.Problem, errSlowList))
+			c.env.Log.Warn("going on without "+w.String(), "reason", cmp.Or(state.Problem, errSlowList))
 		case !missing && missed[w]:
-			c.env.Log.Info("now watching " + w.Scope.String())
+			c.env.Log.Info("now watching " + w.String())
 		}
 		missed[w] = missing
 		watched[w.Kind] = watched[w.Kind] || !missing
@@ -100,10 +100,10 @@ func (c *cluster) reviewOptional(missed map[*apiwatch.Watch]bool) {
 			if c.annotator != nil && w.Kind == kubecache.KindClaim {
 				level = slog.LevelWarn
 			}
-			c.env.Log.Log(context.Background(), level, "going on without "+w.Scope.String(), "lost", w.Without, "reason", state.Problem)
+			c.env.Log.Log(context.Background(), level, "going on without "+w.String(), "lost", w.Without, "reason", state.Problem)
 			missed[w] = true
 		case works && missed[w]:
-			c.env.Log.Info("now watching " + w.Scope.String())
+			c.env.Log.Info("now watching " + w.String())
 			missed[w] = false
 		}
 		c.sender.Do(func(b *kubecache.Builder, now time.Time) { b.SetComplete(now, w.Kind, w.Namespace, works) })

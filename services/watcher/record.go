@@ -81,7 +81,7 @@ func Record(ctx context.Context, w io.Writer, options Recording) error {
 	out.Listed()
 	for _, w := range watches {
 		if state := w.State(); state.Lost && !w.Optional {
-			options.Log.Warn("going on without "+w.Scope.String(), "reason", state.Problem)
+			options.Log.Warn("going on without "+w.String(), "reason", state.Problem)
 		}
 	}
 	options.Log.Info("recording", "server", options.Kube.Host)

@@ -211,7 +211,7 @@ func (w *rolloutWatcher) problem() (refused bool, problem error) {
 		}
 		// A list is not enough, since the right to watch may be missing.
 		if !state.Current() {
-			problem = cmp.Or(state.Problem, problem, errors.New("still listing "+watch.Scope.String()))
+			problem = cmp.Or(state.Problem, problem, errors.New("still listing "+watch.String()))
 		}
 	}
 	return false, problem

@@ -184,7 +184,7 @@ func (x *Index) sharing(root Root) []*entry {
 	}
 	take(x.own[root])
 	take(x.blaming[target])
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // The list grows meanwhile.
 		if self := found[i].self; len(x.blaming[self]) > 0 && !visited[self] {
 			visited[self] = true
 			take(x.blaming[self])

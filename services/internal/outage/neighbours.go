@@ -63,7 +63,7 @@ func (x *Index) Dependants(id string) (ids []string) {
 	if e.suspects {
 		take(x.undecided(e))
 	}
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // The list grows meanwhile.
 		take(x.blaming[found[i].self])
 	}
 	return ids

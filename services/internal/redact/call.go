@@ -36,7 +36,7 @@ func calls(s, lower string) []span {
 			value := s[text.start:text.end]
 			// The usual orders are (user, password) and (address, user, password, database).
 			expected := signsIn && i == len(texts)-1 && (i > 0 || !wordy(value) || strings.Contains(name, "pass")) || connects && i == 2 || userFirst && i == 1
-			suspect := (frame || signsIn || i > 0) && !(connects && i == 0) && passwordLike(value)
+			suspect := (frame || signsIn || i > 0) && (!connects || i > 0) && passwordLike(value)
 			if value != "" && (expected && !isAddress(value) || suspect) {
 				found = append(found, text)
 			}

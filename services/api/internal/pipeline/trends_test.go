@@ -79,11 +79,11 @@ func TestStallEndsWhenItIsNotRepeated(t *testing.T) {
 func TestAClockThatCatchesUpIsNotSteadyHoweverOftenItIsRead(t *testing.T) {
 	start := time.Date(2026, 1, 15, 10, 0, 0, 0, time.UTC)
 	var fast, wrong clockMark
-	for second := range time.Duration(30) {
-		now := start.Add(second * time.Second)
+	for passed := time.Duration(0); passed < 30*time.Second; passed += time.Second {
+		now := start.Add(passed)
 		wrong.move(now.Add(-time.Hour), now)
-		if fast.move(start.Add(3*second*time.Second+second*300*time.Millisecond-time.Hour), now); fast.steady {
-			t.Fatalf("steady after %d s", int(second))
+		if fast.move(start.Add(passed*33/10-time.Hour), now); fast.steady {
+			t.Fatalf("steady after %s", passed)
 		}
 	}
 	if !wrong.steady {

@@ -73,7 +73,7 @@ func (e *Engine) Changes() (Changes, error) {
 		c.Sources = append(c.Sources, put(&enc, record.SourceKind, key, sourceView(e.mem, e.mem.Sources[key])))
 	}
 	for key := range d.Pods {
-		c.State = append(c.State, put(&enc, podKind, podPrefix+key.Cluster+"/"+key.Uid, e.mem.Pods[key]))
+		c.State = append(c.State, put(&enc, podKind, podPrefix+key.Cluster+"/"+key.UID, e.mem.Pods[key]))
 	}
 	for key := range d.Nodes {
 		c.State = append(c.State, put(&enc, nodeKind, nodePrefix+key, e.mem.Nodes[key]))
@@ -100,7 +100,7 @@ func (e *Engine) Changes() (Changes, error) {
 		c.Verdicts = append(c.Verdicts, verdictsView(&enc, key, e.mem.Workloads[key]))
 	}
 	for key, p := range d.Inventory {
-		c.Pods = append(c.Pods, PodChange{Cluster: key.Cluster, UID: key.Uid, Pod: p})
+		c.Pods = append(c.Pods, PodChange{Cluster: key.Cluster, UID: key.UID, Pod: p})
 	}
 	return c, enc.err
 }
@@ -138,7 +138,7 @@ func (e *Engine) Restore(key string, value []byte) error {
 		err = restore(counterKind, e.mem.Counters, rest, value)
 	case podPrefix:
 		cluster, uid, _ := strings.Cut(rest, "/")
-		err = restore(podKind, e.mem.Pods, state.PodKey{Cluster: cluster, Uid: uid}, value)
+		err = restore(podKind, e.mem.Pods, state.PodKey{Cluster: cluster, UID: uid}, value)
 	default:
 		err = fmt.Errorf("%w: unknown kind of record", record.ErrNewerFormat)
 	}

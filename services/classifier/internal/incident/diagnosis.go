@@ -53,7 +53,7 @@ func (inc *Incident) Diagnose(pt *Part, f *Failure, a *Answer) {
 	switch {
 	case a.LogPending && (f.Cause == from.Cause || a.Diagnosis == nil):
 		return // Its log will settle it, in one step.
-	case a.Diagnosis == nil && (pt.Diagnosis == nil || !(same && a.Revised || newer && from.contradictedBy(f, a))):
+	case a.Diagnosis == nil && (pt.Diagnosis == nil || (!same || !a.Revised) && (!newer || !from.contradictedBy(f, a))):
 		return
 	case a.Diagnosis != nil && !same && !newer && (pt.Diagnosis != nil || a.Crashed):
 		return

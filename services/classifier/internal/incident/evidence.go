@@ -60,7 +60,7 @@ func (pt *Part) list(f *Failure) (listed, news bool) {
 	pt.Causes = addCause(pt.Causes, f.Cause)
 	pt.Cause = pt.Causes[0]
 	// An eviction that was reported of the whole pod is no news when it reaches each container.
-	return listed, newCause || newVariant || newContainer && !(wholePod && EndsWholePod(f.Cause))
+	return listed, newCause || newVariant || newContainer && (!wholePod || !EndsWholePod(f.Cause))
 }
 
 // follow has the summary and evidence tell of the failure, if it was observed after the one that they tell of.

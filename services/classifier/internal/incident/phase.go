@@ -106,6 +106,9 @@ func (inc *Incident) recoveryWait(limits *policy.Thresholds) time.Duration {
 	return wait
 }
 
+// WellFor returns how long the workload has been well by then.
+func (inc *Incident) WellFor(now time.Time) time.Duration { return now.Sub(cmp.Or(inc.WellSince, now)) }
+
 // Relapse takes a recovering incident back to failing.
 func (inc *Incident) Relapse() { inc.WellSince = time.Time{} }
 

@@ -94,7 +94,7 @@ func (mem *Memory) Resolved(w *Workload) {
 	w.Last = &EndedIncident{ID: inc.ID, At: inc.ResolvedAt, How: inc.Resolution, Flaps: inc.Flaps}
 	if inc.Resolution == event.Recovered && inc.Cause != event.MonitorBlind {
 		w.Last.Recovery = &Recovery{
-			Rhythm: inc.FinalRhythm(inc.ResolvedAt), WellFor: inc.ResolvedAt.Sub(cmp.Or(inc.WellSince, inc.ResolvedAt)), Revision: w.CurrentRevision(),
+			Rhythm: inc.FinalRhythm(inc.ResolvedAt), WellFor: inc.WellFor(inc.ResolvedAt), Revision: w.CurrentRevision(),
 		}
 	}
 	w.rememberBadRevisions()

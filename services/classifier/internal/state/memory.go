@@ -108,7 +108,7 @@ func (mem *Memory) Link() error {
 	for key, p := range mem.Pods {
 		w := mem.Workloads[p.WorkloadKey]
 		if w == nil {
-			return fmt.Errorf("pod %s has no workload", key.Uid)
+			return fmt.Errorf("pod %s has no workload", key.UID)
 		}
 		p.Join(w)
 		if p.Snapshot != nil || !p.Present || len(p.Warnings) > 0 || p.Is(IsSuspect) || p.Termination != nil || p.Deferred {

@@ -18,7 +18,7 @@ const VersionMemory = 5 * time.Minute
 const maxSkew = 15 * time.Minute
 
 // PodKey names a pod within a partition.
-type PodKey struct{ Cluster, Uid string }
+type PodKey struct{ Cluster, UID string }
 
 // Pod is what the engine remembers of a pod. For one that is well, that is little.
 type Pod struct {

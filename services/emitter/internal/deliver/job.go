@@ -84,11 +84,12 @@ func (l *lane) send(job *route.Job) bool {
 	}
 	began := time.Now()
 	handle, err := l.Sender.Send(l.work, notice)
-	if err == nil {
+	switch {
+	case err == nil:
 		failpoint.Hit("emitter.sent")
-	} else if l.work.Err() != nil {
+	case l.work.Err() != nil:
 		return false
-	} else if job.Repeats() {
+	case job.Repeats():
 		l.retryWarnings.Do(func() {
 			l.log.Warn("a sink did not take the repeat of a firing alert, which will lapse", "sink", l.Config.Name, "reason", err)
 		})

@@ -18,7 +18,7 @@ func IsManagerMark(key string) bool {
 
 // WritesTemplate reports whether a field manager owns some of an object's pod template.
 func WritesTemplate(entry *metav1.ManagedFieldsEntry) bool {
-	return entry.Subresource == "" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:template"`))
+	return entry.Subresource == "" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:template"`))
 }
 
 // managerOf says what deploys an object. Helm's annotations outlive a change by hand, so only managedFields tell who wrote last.

@@ -67,7 +67,7 @@ func TestRecordings(t *testing.T) {
 			Name, Follow string
 			Start        time.Time
 			// Timeout is in seconds, and the default if 0.
-			Timeout time.Duration
+			Timeout int
 			want
 		}
 		data, err := os.ReadFile(list)
@@ -83,7 +83,7 @@ func TestRecordings(t *testing.T) {
 		for _, c := range cases {
 			t.Run(strings.TrimSuffix(filepath.Base(list), ".json")+"/"+c.Name, func(t *testing.T) {
 				options := defaultOptions()
-				options.Timeout = cmp.Or(c.Timeout*time.Second, options.Timeout)
+				options.Timeout = cmp.Or(time.Duration(c.Timeout)*time.Second, options.Timeout)
 				must(t, options.Selection.AddName(c.Follow))
 				report, err := Run(options, func(observer watcher.RolloutObserver) error {
 					return watcher.ReplayRollouts(bytes.NewReader(recording), list, c.Start, options.Policy, observer)
