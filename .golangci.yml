@@ -56,6 +56,12 @@ linters:
           files: ["**/services/**", "!**/services/cmd/**", "!**/services/api/**"]
           deny:
             - {pkg: github.com/crashfeed/crashfeed/services/api, desc: only services/cmd imports a service}
+        handlers:
+          files: ["**/services/api/internal/server/**"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/internal/store, desc: a handler gets its data from the caller's view}
+            - {pkg: github.com/crashfeed/crashfeed/services/internal/bus, desc: a handler gets its data from the caller's view}
+            - {pkg: github.com/nats-io, desc: a handler gets its data from the caller's view}
         engine:
           files: ["**/services/classifier/internal/**", "!**/internal/worker/**", "!**/internal/story/**", "!$test"]
           deny:

@@ -17,6 +17,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/pipeline"
 	"github.com/crashfeed/crashfeed/services/api/internal/server"
+	"github.com/crashfeed/crashfeed/services/api/internal/view"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/store"
@@ -67,9 +68,11 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 	env.Metrics.MustRegister(monitor)
 	following.Go(func() { monitor.Watch(ctx) })
 
+	sources := &view.Sources{
+		History: past, Pipeline: monitor, Ledger: books, Store: reader, Partitions: env.Bus.Partitions, Log: env.Log,
+	}
 	routes := server.Server{
-		Guard: guard, History: past, Ledger: books, Store: reader, Partitions: env.Bus.Partitions, Log: env.Log, Stopping: ctx,
-		Pipeline: monitor, Instance: client.Instance{Demo: config.Demo},
+		Guard: guard, ViewFor: sources.For, Log: env.Log, Stopping: ctx, Instance: client.Instance{Demo: config.Demo},
 	}
 	// Probes and scrapers send no token, and any host name.
 	mux := http.NewServeMux()

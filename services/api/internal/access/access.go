@@ -82,25 +82,25 @@ func (g *Guard) knowsHost(host string) bool {
 	})
 }
 
-// Require returns the answer for a caller below that level, or nil.
-func (g *Guard) Require(r *http.Request, need Level) *client.Error {
+// Require identifies the caller, and returns the answer for one below that level.
+func (g *Guard) Require(r *http.Request, need Level) (Caller, *client.Error) {
 	proven := g.levelOfBearer(r)
 	if max(proven, g.anonymous()) >= need {
-		return nil
+		return g.caller(proven), nil
 	}
 	session, err := g.liveSession(r)
 	proven = max(proven, session.level)
 	switch {
 	case proven >= need && (err == nil || need == Health):
-		return nil
+		return g.caller(proven), nil
 	case proven >= need:
-		return httperr.New(http.StatusServiceUnavailable, "the session cannot be checked: %v", err)
+		return Caller{}, httperr.New(http.StatusServiceUnavailable, "the session cannot be checked: %v", err)
 	case proven == Read:
-		return httperr.New(http.StatusForbidden, "this needs the write token")
+		return Caller{}, httperr.New(http.StatusForbidden, "this needs the write token")
 	case r.Header.Get("Authorization") != "":
-		return httperr.New(http.StatusUnauthorized, "the token is not valid")
+		return Caller{}, httperr.New(http.StatusUnauthorized, "the token is not valid")
 	}
-	return httperr.New(http.StatusUnauthorized, "this needs the %s token, sent as Authorization: Bearer TOKEN", need)
+	return Caller{}, httperr.New(http.StatusUnauthorized, "this needs the %s token, sent as Authorization: Bearer TOKEN", need)
 }
 
 func (g *Guard) anonymous() Level {

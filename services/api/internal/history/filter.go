@@ -11,11 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/api/internal/scope"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 // Filter selects incidents, crashes or events. Every field that is set must match.
 type Filter struct {
+	// Scope is the caller's. Unlike the other fields, it selects nothing unless it is set.
+	Scope      scope.Scope
 	Cluster    string
 	Namespaces []string
 	Workload   selector.Selector
@@ -57,7 +60,8 @@ func (f Filter) matcher() *matcher {
 }
 
 func (m *matcher) workload(s subject) bool {
-	return is(m.Cluster, s.cluster) && (len(m.Namespaces) == 0 || slices.Contains(m.Namespaces, s.namespace)) &&
+	return m.Scope.Sees(s.cluster, s.namespace) && is(m.Cluster, s.cluster) &&
+		(len(m.Namespaces) == 0 || slices.Contains(m.Namespaces, s.namespace)) &&
 		m.Workload.Matches(s.namespace, event.Ref{Kind: s.kind, Name: s.name})
 }
 
@@ -150,7 +154,7 @@ func reasonOf(d *event.Diagnosis) event.Reason {
 
 // View returns an event as the filter lets it be seen, judged by what it says itself. It is false if the filter does not select it.
 func (f Filter) View(e event.Event) (event.Event, bool) {
-	e, ok := e.Where(f.selects)
+	e, ok := f.showEvent(e)
 	if !ok {
 		return e, false
 	}

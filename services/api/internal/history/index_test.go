@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/api/internal/scope"
 )
 
 func about(n int) event.About {
@@ -84,7 +85,7 @@ func BenchmarkFullIndex(b *testing.B) {
 	}
 	size := heap() - before
 	for b.Loop() {
-		m, found := Filter{Namespaces: []string{"team-7"}}.matcher(), 0
+		m, found := Filter{Scope: scope.Everything(), Namespaces: []string{"team-7"}}.matcher(), 0
 		for i := range x.entries {
 			if m.crash(&x.entries[i]) {
 				found++

@@ -8,8 +8,6 @@ import (
 	"time"
 	"unique"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
@@ -49,9 +47,9 @@ func withoutSummary(d *event.Diagnosis) *event.Diagnosis {
 	return &short
 }
 
-// sketch returns as much of an incident as the index knows, and the labels let be seen. It is nil if they hide all of it.
+// sketch returns as much of an incident as the index knows, and the sight lets be seen. It is nil if that hides all of it.
 func (m *matcher) sketch(i *incident) *event.Incident {
-	if i.version == 0 || i.outline == nil && m.Labels != nil && !m.selects(m.labelsOf(i.subject)) {
+	if i.version == 0 || !m.workload(i.subject.Value()) || i.outline == nil && m.Labels != nil && !m.selects(m.labelsOf(i.subject)) {
 		return nil
 	}
 	s, t := i.subject.Value(), i.ties.Value()
@@ -118,18 +116,19 @@ func (g *Grouping) Selects(member string) func(id string) bool {
 	}
 }
 
-// Grouping groups the incidents of the selected pods, or of all if pods is nil.
+// Grouping groups the incidents that are in sight.
 // The others are left out before grouping, so that no root or chain tells of their diagnoses.
-func (h *History) Grouping(ctx context.Context, pods labels.Selector) (*Grouping, error) {
+func (h *History) Grouping(ctx context.Context, sight Sight) (*Grouping, error) {
 	if err := h.lock(ctx); err != nil {
 		return nil, err
 	}
-	if pods == nil && h.grouping != nil {
+	whole := sight.Labels == nil && sight.Scope.IsEverything()
+	if whole && h.grouping != nil {
 		grouping := h.grouping
 		h.mu.Unlock()
 		return grouping(), nil
 	}
-	m := Filter{Labels: pods}.matcher()
+	m := sight.filter().matcher()
 	var sketches []*event.Incident
 	for _, i := range h.incidents {
 		if sketch := m.sketch(i); sketch != nil {
@@ -137,7 +136,7 @@ func (h *History) Grouping(ctx context.Context, pods labels.Selector) (*Grouping
 		}
 	}
 	grouping := sync.OnceValue(func() *Grouping { return group(sketches) })
-	if pods == nil {
+	if whole {
 		h.grouping = grouping
 	}
 	h.mu.Unlock()
@@ -151,7 +150,7 @@ func (h *History) Outages(ctx context.Context, f Filter, page Page) (client.List
 	if err != nil {
 		return list, err
 	}
-	g, err := h.Grouping(ctx, f.Labels)
+	g, err := h.Grouping(ctx, f.sight())
 	if err != nil {
 		return list, err
 	}
@@ -175,8 +174,8 @@ func (h *History) Outages(ctx context.Context, f Filter, page Page) (client.List
 }
 
 // Outage returns the one that an incident is a member of, or ErrNoOutage.
-func (h *History) Outage(ctx context.Context, member string, pods labels.Selector) (client.Outage, error) {
-	g, err := h.Grouping(ctx, pods)
+func (h *History) Outage(ctx context.Context, member string, sight Sight) (client.Outage, error) {
+	g, err := h.Grouping(ctx, sight)
 	if err != nil {
 		return client.Outage{}, err
 	}
@@ -184,7 +183,7 @@ func (h *History) Outage(ctx context.Context, member string, pods labels.Selecto
 	if !ok {
 		return client.Outage{}, ErrNoOutage
 	}
-	described, err := h.describe(ctx, g.outages[place:place+1], Filter{Labels: pods}.matcher())
+	described, err := h.describe(ctx, g.outages[place:place+1], sight.filter().matcher())
 	if err != nil {
 		return client.Outage{}, err
 	}
@@ -207,7 +206,7 @@ func (h *History) describe(ctx context.Context, outages []*outage.Outage, m *mat
 	}
 	views := map[string]*event.Incident{}
 	for n := range bodies {
-		if view, ok := bodies[n].Where(m.selects); ok {
+		if view, ok := m.show(&bodies[n]); ok {
 			views[view.ID] = view
 		}
 	}

@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/api/internal/scope"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
@@ -38,7 +37,7 @@ func (h *History) Incidents(ctx context.Context, f Filter, page Page) (client.Li
 	bodies, err := h.bodies(ctx, chosen)
 	list.Items = bodies[:0]
 	for i := range bodies {
-		if view, ok := bodies[i].Where(f.selects); ok {
+		if view, ok := f.show(&bodies[i]); ok {
 			list.Items = append(list.Items, *view)
 		}
 	}
@@ -52,7 +51,7 @@ func (h *History) lockFor(ctx context.Context, f Filter) error {
 		if err := h.lock(ctx); err != nil {
 			return err
 		}
-		open := copies(h.matching(Filter{Cluster: f.Cluster, Namespaces: f.Namespaces, State: event.Open}))
+		open := copies(h.matching(Filter{Scope: f.Scope, Cluster: f.Cluster, Namespaces: f.Namespaces, State: event.Open}))
 		h.mu.Unlock()
 		h.current(ctx, open)
 	}
@@ -132,15 +131,15 @@ type Story struct {
 // The most that a Story holds of crashes, and of other events.
 const storyLimit = 100
 
-// Story tells of the selected pods, or of all if pods is nil. It returns ErrNotFound if that leaves nothing.
-func (h *History) Story(ctx context.Context, id string, pods labels.Selector) (Story, error) {
-	m := Filter{Labels: pods}.matcher()
+// Story returns ErrNotFound if the sight leaves nothing of the incident.
+func (h *History) Story(ctx context.Context, id string, sight Sight) (Story, error) {
+	m := sight.filter().matcher()
 	if err := h.lock(ctx); err != nil {
 		return Story{}, err
 	}
 	var found []incident
 	var locations []location
-	if i := h.incidents[id]; i != nil && i.version > 0 {
+	if i := h.incidents[id]; i != nil && i.version > 0 && m.workload(i.subject.Value()) {
 		found = []incident{*i}
 		taken := map[bool]int{}
 		for _, e := range slices.Backward(h.entries) {
@@ -159,15 +158,16 @@ func (h *History) Story(ctx context.Context, id string, pods labels.Selector) (S
 	if len(bodies) == 0 {
 		return Story{}, ErrNotFound
 	}
-	view, ok := bodies[0].Where(m.selects)
+	view, ok := m.show(&bodies[0])
+	selected, _ := bodies[0].Where(m.selects)
 	if !ok {
 		return Story{}, ErrNotFound
 	}
 	slices.Reverse(locations)
 	events, err := fetchAll(ctx, locations, h.eventAt)
-	story := Story{Incident: *view, Partial: view != &bodies[0]}
+	story := Story{Incident: *view, Partial: selected != &bodies[0]}
 	for _, e := range events {
-		if e, ok := e.Where(m.selects); ok {
+		if e, ok := m.showEvent(e); ok {
 			story.Events = append(story.Events, e)
 		}
 	}
@@ -175,12 +175,12 @@ func (h *History) Story(ctx context.Context, id string, pods labels.Selector) (S
 }
 
 // Workloads returns the selected workloads that have an incident, open or ended. Those with the newest come first.
-func (h *History) Workloads(ctx context.Context, cluster string, w selector.Workload) ([]selector.Workload, error) {
+func (h *History) Workloads(ctx context.Context, f Filter) ([]selector.Workload, error) {
 	if err := h.lock(ctx); err != nil {
 		return nil, err
 	}
 	defer h.mu.Unlock()
-	matches := h.matching(Filter{Cluster: cluster, Workload: selector.Selector{w}})
+	matches := h.matching(f)
 	slices.SortFunc(matches, func(a, b *incident) int { return newestFirst(a.cursor(), b.cursor()) })
 	found := make([]selector.Workload, len(matches))
 	for n, i := range matches {
@@ -191,10 +191,10 @@ func (h *History) Workloads(ctx context.Context, cluster string, w selector.Work
 }
 
 // OpenIncidents counts those known so far.
-func (h *History) OpenIncidents() int {
-	total := 0
-	h.countOpen(func(event.Cause, event.Severity) { total++ })
-	return total
+func (h *History) OpenIncidents(within scope.Scope) int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.matching(Filter{Scope: within, State: event.Open}))
 }
 
 func (h *History) countOpen(count func(event.Cause, event.Severity)) {

@@ -23,7 +23,7 @@ func (s *Server) silences(r *request) (client.List[client.Silence], error) {
 	if r.err != nil {
 		return client.List[client.Silence]{}, r.err
 	}
-	all, err := s.Ledger.Silences(r.ctx)
+	all, err := r.view.Silences(r.ctx)
 	if err != nil {
 		return client.List[client.Silence]{}, err
 	}
@@ -44,10 +44,10 @@ func (s *Server) addSilence(w http.ResponseWriter, r *request) error {
 	if asked.ExpiresAt, err = expiry(asked, r.now); err != nil {
 		return err
 	}
-	if asked.Match, err = s.storable(r.ctx, asked.Match); err != nil {
+	if asked.Match, err = storable(r.ctx, r.view, asked.Match); err != nil {
 		return err
 	}
-	silence, err := s.Ledger.AddSilence(r.ctx, client.Silence{Match: asked.Match, Author: asked.Author, Comment: asked.Comment, ExpiresAt: asked.ExpiresAt})
+	silence, err := r.view.AddSilence(r.ctx, client.Silence{Match: asked.Match, Author: asked.Author, Comment: asked.Comment, ExpiresAt: asked.ExpiresAt})
 	if errors.Is(err, ledger.ErrInvalid) {
 		refusal := httperr.New(http.StatusBadRequest, "%.500v", err)
 		if field := silenceField.FindStringSubmatch(err.Error()); field != nil {
@@ -77,7 +77,7 @@ func expiry(asked client.SilenceRequest, now time.Time) (time.Time, error) {
 }
 
 func (s *Server) expireSilence(w http.ResponseWriter, r *request) error {
-	_, err := s.Ledger.ExpireSilence(r.ctx, r.PathValue("id"))
+	err := r.view.ExpireSilence(r.ctx, r.PathValue("id"))
 	return s.acknowledge(w, r, "silence", "expired", err)
 }
 
@@ -86,7 +86,7 @@ func (s *Server) deadLetters(r *request) (client.List[client.DeadLetter], error)
 	if r.err != nil {
 		return client.List[client.DeadLetter]{}, r.err
 	}
-	all, err := s.Ledger.DeadLetters(r.ctx)
+	all, err := r.view.DeadLetters(r.ctx)
 	if err != nil {
 		return client.List[client.DeadLetter]{}, err
 	}
@@ -99,12 +99,12 @@ const resendWait = 5 * time.Second
 
 func (s *Server) resendDeadLetter(w http.ResponseWriter, r *request) error {
 	id := r.PathValue("id")
-	if err := s.Ledger.ResendDeadLetter(r.ctx, id); err != nil {
+	if err := r.view.ResendDeadLetter(r.ctx, id); err != nil {
 		return fmt.Errorf("dead letter: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, resendWait)
 	defer cancel()
-	result, err := s.Ledger.AwaitResend(ctx, id)
+	result, err := r.view.AwaitResend(ctx, id)
 	if err != nil {
 		return fmt.Errorf("dead letter was queued, but its result cannot be read: %w", err)
 	}
@@ -113,7 +113,7 @@ func (s *Server) resendDeadLetter(w http.ResponseWriter, r *request) error {
 }
 
 func (s *Server) dropDeadLetter(w http.ResponseWriter, r *request) error {
-	return s.acknowledge(w, r, "dead letter", "dropped", s.Ledger.DropDeadLetter(r.ctx, r.PathValue("id")))
+	return s.acknowledge(w, r, "dead letter", "dropped", r.view.DropDeadLetter(r.ctx, r.PathValue("id")))
 }
 
 // acknowledge logs and answers a write that has no result.

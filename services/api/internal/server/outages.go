@@ -11,7 +11,7 @@ func (s *Server) outages(r *request) (client.List[client.Outage], error) {
 	if r.err != nil {
 		return client.List[client.Outage]{}, r.err
 	}
-	return s.History.Outages(r.ctx, filter, page)
+	return r.view.Outages(r.ctx, filter, page)
 }
 
 func (s *Server) outage(r *request) (client.Outage, error) {
@@ -19,7 +19,7 @@ func (s *Server) outage(r *request) (client.Outage, error) {
 	if r.err != nil {
 		return client.Outage{}, r.err
 	}
-	found, err := s.History.Outage(r.ctx, id, filter.Labels)
+	found, err := r.view.Outage(r.ctx, id, filter.Labels)
 	if err != nil {
 		return found, fmt.Errorf("outage %.64q: %w", id, err)
 	}

@@ -15,7 +15,7 @@ func (s *Server) pods(r *request) (client.List[client.Pod], error) {
 	if len(readings) > 0 {
 		workload = readings[0]
 	}
-	return inventory.Pods(r.ctx, s.Store, s.Partitions, inventory.Query{
+	return r.view.Pods(r.ctx, inventory.Query{
 		Cluster: r.text("cluster"), Namespaces: namespaces, Name: r.text("name"), Workload: workload,
 		Node: r.text("node"), Status: r.text("status"), LabelSelector: r.text("labelSelector"),
 		Sort: r.text("sort"), Limit: page.Limit, Continue: page.Continue,
@@ -27,7 +27,7 @@ func (s *Server) claims(r *request) (client.List[client.Claim], error) {
 	if r.err != nil {
 		return client.List[client.Claim]{}, r.err
 	}
-	return inventory.Claims(r.ctx, s.Store, s.Partitions, inventory.ClaimQuery{
+	return r.view.Claims(r.ctx, inventory.ClaimQuery{
 		Cluster: r.text("cluster"), Namespaces: namespaces, Name: r.text("name"), Limit: page.Limit, Continue: page.Continue,
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/api/internal/view"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -37,13 +38,15 @@ const (
 type request struct {
 	*http.Request
 	// ctx is the request's context with the timeout, which only the event stream outlives.
-	ctx   context.Context
+	ctx context.Context
+	// view is all the data that the caller may see and change.
+	view  *view.View
 	now   time.Time
 	query url.Values
 	err   error
 }
 
-func newRequest(ctx context.Context, r *http.Request, known []string) (*request, error) {
+func newRequest(ctx context.Context, r *http.Request, v *view.View, known []string) (*request, error) {
 	query := url.Values{}
 	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
 		parsed, err := url.ParseQuery(pair)
@@ -71,7 +74,7 @@ func newRequest(ctx context.Context, r *http.Request, known []string) (*request,
 			return nil, httperr.Parameter(name, "is over %d bytes", maxValueBytes)
 		}
 	}
-	return &request{Request: r, ctx: ctx, now: time.Now(), query: query}, nil
+	return &request{Request: r, ctx: ctx, view: v, now: time.Now(), query: query}, nil
 }
 
 func printable(name string) string { return text.Cut(text.Line(name), 64) }

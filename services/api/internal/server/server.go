@@ -19,11 +19,10 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/access"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
-	"github.com/crashfeed/crashfeed/services/api/internal/pipeline"
+	"github.com/crashfeed/crashfeed/services/api/internal/view"
 	"github.com/crashfeed/crashfeed/services/api/internal/web"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
-	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
 const (
@@ -34,16 +33,12 @@ const (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Server answers from the stream, the store and the ledger, and keeps no state of its own.
+// Server keeps no state of its own, and holds no data: a handler reaches that only through its request's view.
 type Server struct {
-	Guard      *access.Guard
-	History    *history.History
-	Pipeline   *pipeline.Monitor
-	Ledger     *ledger.Ledger
-	Store      store.Reader
-	Partitions int
-	Instance   client.Instance
-	Log        *slog.Logger
+	Guard    *access.Guard
+	ViewFor  func(access.Caller) *view.View
+	Instance client.Instance
+	Log      *slog.Logger
 	// Stopping ends the event streams, which would otherwise hold up a shutdown.
 	Stopping context.Context
 
@@ -134,13 +129,14 @@ func allow(next http.HandlerFunc, methods ...string) http.HandlerFunc {
 
 func (s *Server) serve(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if refusal := s.Guard.Require(r, route.need); refusal != nil {
+		caller, refusal := s.Guard.Require(r, route.need)
+		if refusal != nil {
 			httperr.Write(w, refusal)
 			return
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
-		request, err := newRequest(ctx, r, route.parameters)
+		request, err := newRequest(ctx, r, s.ViewFor(caller), route.parameters)
 		if err == nil {
 			err = route.handle(w, request)
 		}
@@ -212,8 +208,4 @@ func serveOpenAPI(w http.ResponseWriter, _ *request) error {
 	return nil
 }
 
-func (s *Server) status(r *request) (client.Status, error) {
-	status, err := s.Pipeline.Status(r.ctx)
-	status.OpenIncidents = s.History.OpenIncidents()
-	return status, err
-}
+func (s *Server) status(r *request) (client.Status, error) { return r.view.Status(r.ctx) }

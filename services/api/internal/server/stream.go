@@ -1,9 +1,7 @@
 package server
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/access"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/api/internal/view"
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -59,18 +58,18 @@ func (s *Server) stream(w http.ResponseWriter, r *request) error {
 	if r.err != nil {
 		return r.err
 	}
-	f := eventStream{Server: s, request: r.Request, filter: filter, kinds: kinds}
+	f := eventStream{Server: s, request: r.Request, view: r.view, filter: filter, kinds: kinds}
 	if last := r.Header.Get("Last-Event-ID"); last != "" {
-		tail, err := s.History.Resume(last)
+		tail, err := r.view.Resume(last)
 		if err != nil {
 			return httperr.Parameter("Last-Event-ID", "%v", err)
 		}
 		// An age such as 1h would move on with each reconnection, and cut off what was missed.
 		f.tail, f.filter.Since = tail, time.Time{}
 	} else if openFirst {
-		f.tail = s.History.TailFromOpen()
+		f.tail = r.view.TailFromOpen()
 	} else if filter.Since.IsZero() {
-		f.tail = s.History.Tail(s.History.End(r.ctx))
+		f.tail = r.view.TailFromNow(r.ctx)
 	}
 	f.out = openEvents(w)
 	if r.Method == http.MethodHead {
@@ -99,31 +98,38 @@ func (s *Server) stream(w http.ResponseWriter, r *request) error {
 type eventStream struct {
 	*Server
 	request *http.Request
-	filter  history.Filter
-	kinds   []string
-	out     *eventWriter
+	// view follows the caller's grants as they change.
+	view   *view.View
+	filter history.Filter
+	kinds  []string
+	out    *eventWriter
 	// tail is nil until the index can say where the filter's Since is.
-	tail    *history.Tail
+	tail    *view.Tail
 	waiting bool
 }
 
 // step sends the next event, or a keep-alive if one is due. An error ends the stream.
 func (f *eventStream) step(ctx context.Context) error {
-	data, readErr := f.next(ctx)
+	e, readErr := f.next(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// This comes after the wait, so that nothing published after a sign-out is sent. If NATS cannot
-	// say whether there was one, an event in hand is not sent either: the reader resumes before it.
-	switch refusal := f.Guard.Require(f.request, access.Read); {
+	// This comes after the wait, so that nothing published after a sign-out, or after a grant was cut, is sent. If NATS cannot
+	// say whether there was a sign-out, an event in hand is not sent either: the reader resumes before it.
+	switch caller, refusal := f.Guard.Require(f.request, access.Read); {
 	case refusal == nil:
-	case refusal.Status != http.StatusServiceUnavailable || data != nil:
+		f.view = f.ViewFor(caller)
+	case refusal.Status != http.StatusServiceUnavailable || e != nil:
 		return refusal
 	default:
 		readErr = refusal
 	}
+	var data []byte
+	if e != nil {
+		data, readErr = f.view.Reveal(*e, f.filter)
+	}
 	if readErr == nil && data == nil {
-		readErr = f.History.Reachable()
+		readErr = f.view.Reachable()
 	}
 	wasWaiting := f.waiting
 	switch f.waiting = readErr != nil; {
@@ -137,16 +143,15 @@ func (f *eventStream) step(ctx context.Context) error {
 	return nil
 }
 
-// next returns the next wanted event as one line, or nil after recheckEvery.
-func (f *eventStream) next(ctx context.Context) ([]byte, error) {
+// next returns the next wanted event, or nil after recheckEvery.
+func (f *eventStream) next(ctx context.Context) (*view.Sealed, error) {
 	ctx, cancel := context.WithTimeout(ctx, recheckEvery)
 	defer cancel()
 	if f.tail == nil {
-		position, err := f.History.Before(ctx, f.filter.Since)
-		if err != nil {
+		var err error
+		if f.tail, err = f.view.TailSince(ctx, f.filter.Since); err != nil {
 			return nil, err
 		}
-		f.tail = f.History.Tail(position)
 	}
 	for {
 		e, err := f.tail.Next(ctx)
@@ -156,15 +161,8 @@ func (f *eventStream) next(ctx context.Context) ([]byte, error) {
 			}
 			return nil, nil
 		}
-		view, selected := f.filter.View(e.Event)
-		switch {
-		case !selected || !slices.Contains(f.kinds, e.Type.Kind()):
-		case view.Incident != e.Incident:
-			return view.MarshalJSON()
-		default:
-			var line bytes.Buffer
-			err := json.Compact(&line, e.Data)
-			return line.Bytes(), err
+		if slices.Contains(f.kinds, e.Type().Kind()) && f.view.Selects(e, f.filter) {
+			return &e, nil
 		}
 	}
 }

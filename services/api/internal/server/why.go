@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,11 +10,10 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/api/internal/view"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
-	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
-	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
 // The most that one answer holds.
@@ -27,7 +25,7 @@ const (
 
 // inquiry gathers what is known under one reading of a selector. The name is that of a workload, or of one of its pods.
 type inquiry struct {
-	*Server
+	view    *view.View
 	cluster string
 	asked   selector.Workload
 	found   []client.WhyWorkload
@@ -43,7 +41,7 @@ func (s *Server) inquire(r *request) (*inquiry, error) {
 	var failure error
 	try := func(w selector.Workload) *inquiry {
 		if tried[w] == nil {
-			q := &inquiry{Server: s, cluster: r.text("cluster"), asked: w}
+			q := &inquiry{view: r.view, cluster: r.text("cluster"), asked: w}
 			tried[w], failure = q, cmp.Or(failure, q.findInInventory(r.ctx), q.findInHistory(r.ctx), q.findInVerdicts(r.ctx))
 		}
 		return tried[w]
@@ -53,7 +51,7 @@ func (s *Server) inquire(r *request) (*inquiry, error) {
 	}
 	readings, err = readings.Resolve(func(w selector.Workload) (found []selector.Workload) {
 		if w.Name == "" {
-			return s.existing(r.ctx, r.text("cluster"), w)
+			return existing(r.ctx, r.view, r.text("cluster"), w)
 		}
 		for _, one := range try(w).found {
 			found = append(found, selector.Of(one.Namespace, one.Workload))
@@ -75,11 +73,11 @@ func (s *Server) why(r *request) (client.Why, error) {
 	if err != nil {
 		return client.Why{}, err
 	}
-	silences, err := s.Ledger.ActiveSilences(r.ctx)
+	silences, err := r.view.Mutes(r.ctx)
 	if err != nil {
 		return client.Why{}, err
 	}
-	status, err := s.Pipeline.Status(r.ctx)
+	status, err := r.view.Status(r.ctx)
 	if err != nil {
 		return client.Why{}, err
 	}
@@ -121,7 +119,7 @@ func (q *inquiry) findInInventory(ctx context.Context) error {
 	}
 	for _, query := range queries {
 		query.Cluster, query.Namespaces, query.Sort, query.Limit = q.cluster, only(q.asked.Namespace), "name", whyPods*whyWorkloads
-		list, err := inventory.Pods(ctx, q.Store, q.Partitions, query)
+		list, err := q.view.Pods(ctx, query)
 		if err != nil {
 			return err
 		}
@@ -138,7 +136,7 @@ func (q *inquiry) findInInventory(ctx context.Context) error {
 // findInHistory finds workloads and pods that are gone.
 func (q *inquiry) findInHistory(ctx context.Context) error {
 	page := history.Page{Limit: whyWorkloads}
-	incidents, err := q.History.Incidents(ctx, history.Filter{Cluster: q.cluster, Workload: selector.Selector{q.asked}}, page)
+	incidents, err := q.view.Incidents(ctx, history.Filter{Cluster: q.cluster, Workload: selector.Selector{q.asked}}, page)
 	if err != nil {
 		return err
 	}
@@ -148,7 +146,7 @@ func (q *inquiry) findInHistory(ctx context.Context) error {
 	if !q.mayBePod() {
 		return nil
 	}
-	crashes, err := q.History.Crashes(ctx, history.Filter{Cluster: q.cluster, Namespaces: only(q.asked.Namespace), Pod: q.asked.Name}, page)
+	crashes, err := q.view.Crashes(ctx, history.Filter{Cluster: q.cluster, Namespaces: only(q.asked.Namespace), Pod: q.asked.Name}, page)
 	for _, c := range crashes.Items {
 		q.note(c.Cluster, c.Namespace, c.Workload)
 	}
@@ -159,7 +157,7 @@ func (q *inquiry) findInHistory(ctx context.Context) error {
 func (q *inquiry) findInVerdicts(ctx context.Context) error {
 	name := q.asked.Name
 	for range 3 {
-		records, err := q.verdicts(ctx, q.asked.Namespace, name)
+		records, err := q.view.Verdicts(ctx, q.asked.Namespace, name)
 		if err != nil {
 			return err
 		}
@@ -177,42 +175,9 @@ func (q *inquiry) findInVerdicts(ctx context.Context) error {
 	return nil
 }
 
-func (q *inquiry) verdicts(ctx context.Context, namespace, workload string) ([]*record.Verdicts, error) {
-	ranges := make([]store.Range, q.Partitions)
-	for partition := range ranges {
-		ranges[partition] = store.Range{Partition: partition, Prefix: record.VerdictsPrefix(namespace, workload), Limit: maxLimit}
-	}
-	entries, err := q.Store.Range(ctx, store.Verdicts, ranges)
-	if err != nil {
-		return nil, err
-	}
-	var keys []store.Key
-	for partition := range entries {
-		for _, entry := range entries[partition] {
-			keys = append(keys, store.Key{Partition: partition, Name: entry.Key})
-		}
-	}
-	values, err := q.Store.Get(ctx, store.Verdicts, keys)
-	if err != nil {
-		return nil, err
-	}
-	var records []*record.Verdicts
-	for i, value := range values {
-		if value == nil {
-			continue
-		}
-		r, err := record.VerdictsKind.Decode(value)
-		if err != nil {
-			return nil, fmt.Errorf("verdicts %s: %w", keys[i].Name, err)
-		}
-		records = append(records, r)
-	}
-	return records, nil
-}
-
 // complete adds a workload's verdicts, incidents and deliveries.
-func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences ledger.SilenceSet) error {
-	records, err := q.verdicts(ctx, w.Namespace, w.Workload.Name)
+func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences view.Mutes) error {
+	records, err := q.view.Verdicts(ctx, w.Namespace, w.Workload.Name)
 	if err != nil {
 		return err
 	}
@@ -227,26 +192,26 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 	slices.SortStableFunc(w.Verdicts, func(a, b client.Verdict) int { return a.At.Compare(b.At) })
 
 	filter := history.Filter{Cluster: w.Cluster, Workload: selector.Selector{selector.Of(w.Namespace, w.Workload)}}
-	incidents, err := q.History.Incidents(ctx, filter, history.Page{Limit: whyIncidents})
+	incidents, err := q.view.Incidents(ctx, filter, history.Page{Limit: whyIncidents})
 	if err != nil {
 		return err
 	}
-	outages, err := q.History.Grouping(ctx, nil)
+	outages, err := q.view.Grouping(ctx, nil)
 	if err != nil {
 		return err
 	}
 	for _, incident := range incidents.Items {
-		deliveries, err := q.Ledger.History(ctx, &incident)
+		deliveries, err := q.view.Deliveries(ctx, &incident)
 		if err != nil {
 			return err
 		}
 		// A silence that began after an incident's end explains nothing about it.
-		touching := slices.DeleteFunc(silences.Touching(event.Event{Incident: &incident}), func(s client.Silence) bool {
+		touching := slices.DeleteFunc(silences.Touching(&incident), func(s client.Silence) bool {
 			return incident.State != event.Open && s.StartsAt.After(incident.ResolvedAt)
 		})
 		w.Incidents = append(w.Incidents, client.WhyIncident{
 			Incident: incident, Outage: outages.Link(incident.ID), Deliveries: orEmpty(deliveries),
-			Silenced: len(muting(silences, &incident)) > 0, Silences: touching,
+			Silenced: len(silences.Muting(&incident)) > 0, Silences: touching,
 		})
 	}
 	return nil

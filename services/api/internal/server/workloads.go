@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/api/internal/view"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
@@ -18,19 +19,19 @@ const (
 )
 
 // resolve reads a selector that a caller gave beside a cluster and namespaces, any of which may be empty.
-func (s *Server) resolve(ctx context.Context, text, cluster string, namespaces ...string) (selector.Selector, error) {
+func resolve(ctx context.Context, v *view.View, text, cluster string, namespaces ...string) (selector.Selector, error) {
 	readings, err := selector.Parse(text)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
-	return readings.Resolve(func(w selector.Workload) []selector.Workload { return s.existing(ctx, cluster, w) }, namespaces...)
+	return readings.Resolve(func(w selector.Workload) []selector.Workload { return existing(ctx, v, cluster, w) }, namespaces...)
 }
 
 // existing returns selected workloads that have an incident or a pod. What cannot be read now counts as not there.
-func (s *Server) existing(ctx context.Context, cluster string, w selector.Workload) []selector.Workload {
-	found, _ := s.History.Workloads(ctx, cluster, w)
+func existing(ctx context.Context, v *view.View, cluster string, w selector.Workload) []selector.Workload {
+	found, _ := v.Workloads(ctx, cluster, w)
 	query := inventory.Query{Cluster: cluster, Limit: lookUpPods}
 	// The inventory takes no globs, so for those a sample of the namespace's pods must do.
 	if !w.HasGlob() {
@@ -38,7 +39,7 @@ func (s *Server) existing(ctx context.Context, cluster string, w selector.Worklo
 	} else if !selector.IsGlob(w.Namespace) {
 		query.Namespaces = only(w.Namespace)
 	}
-	pods, _ := inventory.Pods(ctx, s.Store, s.Partitions, query)
+	pods, _ := v.Pods(ctx, query)
 	for _, pod := range pods.Items {
 		if w.Matches(pod.Namespace, pod.Workload) {
 			found = append(found, selector.Of(pod.Namespace, pod.Workload))
@@ -52,7 +53,7 @@ func (s *Server) workload(r *request) selector.Selector {
 	if r.text("workload") == "" {
 		return nil
 	}
-	readings, err := s.resolve(r.ctx, r.text("workload"), r.text("cluster"), r.namespaces()...)
+	readings, err := resolve(r.ctx, r.view, r.text("workload"), r.text("cluster"), r.namespaces()...)
 	if err != nil {
 		r.refuse("workload", "%v", err)
 	}
@@ -61,7 +62,7 @@ func (s *Server) workload(r *request) selector.Selector {
 
 // storable rewrites a silence's workloads in the form that selector.Stored reads, and moves their namespace to its own field.
 // What a silence mutes is thus settled when it is made, whatever comes to exist later.
-func (s *Server) storable(ctx context.Context, match client.Matcher) (client.Matcher, error) {
+func storable(ctx context.Context, v *view.View, match client.Matcher) (client.Matcher, error) {
 	if match.Exact {
 		return match, nil
 	}
@@ -76,7 +77,7 @@ func (s *Server) storable(ctx context.Context, match client.Matcher) (client.Mat
 	defer cancel()
 	var namespaces []string
 	for i, text := range match.Workloads {
-		readings, err := s.resolve(ctx, text, cluster, match.Namespaces...)
+		readings, err := resolve(ctx, v, text, cluster, match.Namespaces...)
 		if err != nil {
 			return match, httperr.Parameter("match.workloads", "%v", err)
 		}
