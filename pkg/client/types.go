@@ -41,6 +41,8 @@ type Incident struct {
 	event.Incident
 	// Outage is absent for an incident that stands alone.
 	Outage *OutageLink `json:"outage,omitempty"`
+	// Ack is set while one is in force.
+	Ack *Ack `json:"ack,omitempty"`
 	// Silenced is true while it is open and silences mute all of it.
 	Silenced bool `json:"silenced,omitempty"`
 }
@@ -50,6 +52,8 @@ type IncidentDetail struct {
 	event.Incident
 	// Outage is absent for an incident that stands alone.
 	Outage *OutageLink `json:"outage,omitempty"`
+	// Ack is set while one is in force.
+	Ack *Ack `json:"ack,omitempty"`
 	// Silenced is true while it is open and silences mute all of it. Silences then holds those.
 	Silenced bool      `json:"silenced,omitempty"`
 	Silences []Silence `json:"silences,omitempty"`
@@ -73,6 +77,9 @@ const (
 	TimelineCrash    TimelineKind = "crash"
 	TimelineNote     TimelineKind = "note"
 	TimelineDelivery TimelineKind = "delivery"
+	// TimelineAck is an ack or a snooze, and TimelineUnack the end of one before that of its incident.
+	TimelineAck   TimelineKind = "ack"
+	TimelineUnack TimelineKind = "unack"
 )
 
 // TimelineEntry is one thing that happened in an incident.
@@ -81,7 +88,8 @@ type TimelineEntry struct {
 	Kind    TimelineKind `json:"kind"`
 	Text    string       `json:"text"`
 	EventID string       `json:"eventID,omitempty"`
-	// Crash and Delivery are set for those kinds.
+	// Ack, Crash and Delivery are set for those kinds.
+	Ack      *Ack         `json:"ack,omitempty"`
 	Crash    *event.Crash `json:"crash,omitempty"`
 	Delivery *Delivery    `json:"delivery,omitempty"`
 }
@@ -144,8 +152,10 @@ type WhyWorkload struct {
 type WhyIncident struct {
 	event.Incident
 	// Outage is absent for an incident that stands alone.
-	Outage     *OutageLink `json:"outage,omitempty"`
-	Deliveries []Delivery  `json:"deliveries"`
+	Outage *OutageLink `json:"outage,omitempty"`
+	// Ack is set while one is in force.
+	Ack        *Ack       `json:"ack,omitempty"`
+	Deliveries []Delivery `json:"deliveries"`
 	// Silenced is true while it is open and silences mute all of it. Silences holds the active ones that cover any of it.
 	Silenced bool      `json:"silenced,omitempty"`
 	Silences []Silence `json:"silences,omitempty"`

@@ -60,6 +60,8 @@ const (
 	// Held waits for the sink's `for:`.
 	Held     Outcome = "held"
 	Silenced Outcome = "silenced"
+	// Acknowledged is an update or reminder that an ack held back.
+	Acknowledged Outcome = "acknowledged"
 	// Unrouted is not for this sink, by its `match`, `exclude` or least severity.
 	Unrouted Outcome = "unrouted"
 	// Skipped needed no message, as with the end of an incident that was never announced.

@@ -23,6 +23,8 @@ type Outage struct {
 	Commands   []string  `json:"commands,omitempty"`
 	OpenedAt   time.Time `json:"openedAt,omitzero"`
 	ResolvedAt time.Time `json:"resolvedAt,omitzero"`
+	// Ack is set while every open member has one, and is the latest of those.
+	Ack *Ack `json:"ack,omitempty"`
 	// Members has the earliest first, and keeps those that have ended.
 	Members []OutageMember `json:"members"`
 }
@@ -40,6 +42,8 @@ type OutageMember struct {
 	Via string `json:"via,omitempty"`
 	// IsRoot is true for an incident of the root itself.
 	IsRoot bool `json:"isRoot,omitempty"`
+	// Ack is set while one is in force.
+	Ack *Ack `json:"ack,omitempty"`
 }
 
 // OutageLink names the outage that an incident is a member of.

@@ -1,4 +1,4 @@
-// Package ledger keeps, in JetStream, what the emitter and the api both need: silences, dead letters, what each
+// Package ledger keeps, in JetStream, what the emitter and the api both need: silences, acks, dead letters, what each
 // sink did with each event, and how far each has read.
 package ledger
 
@@ -36,6 +36,7 @@ type Ledger struct {
 
 	js          jetstream.JetStream
 	silences    *Bucket[storedSilence]
+	acks        ackStore
 	deadLetters *Bucket[Letter]
 	deliveries  jetstream.Stream
 	letters     letterIndex
@@ -48,6 +49,9 @@ func Open(ctx context.Context, b *bus.Bus) (l *Ledger, err error) {
 		Bucket: "SILENCES", Description: "crashfeed: silences", MaxBytes: 16 * mebibyte, TTL: maxSilenceSpan + keepExpired,
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := l.acks.open(ctx, b); err != nil {
 		return nil, err
 	}
 	l.deadLetters, err = OpenBucket(ctx, b, letterKind, jetstream.KeyValueConfig{

@@ -8,6 +8,7 @@ import (
 
 func TestStoredNames(t *testing.T) {
 	recordtest.Pin(t, silenceKind)
+	recordtest.Pin(t, ackKind)
 	recordtest.Pin(t, letterKind)
 	recordtest.Pin(t, letterEndKind)
 	recordtest.Pin(t, deliveryKind)

@@ -414,6 +414,7 @@ components:
       properties:
         silenced: {type: boolean, description: True while it is open and silences mute all of it.}
         outage: {$ref: '#/components/schemas/OutageLink'}
+        ack: {$ref: '#/components/schemas/Ack'}
     Part:
       description: What an incident says of those of its pods that had the same labels when they failed.
       type: object
@@ -466,6 +467,7 @@ components:
         commands: {type: array, items: {type: string}}
         openedAt: {type: string, format: date-time}
         resolvedAt: {type: string, format: date-time}
+        ack: {$ref: '#/components/schemas/Ack'}
         members: {type: array, items: {$ref: '#/components/schemas/OutageMember'}, description: 'The earliest first, with those that have ended.'}
     OutageMember:
       type: object
@@ -480,6 +482,24 @@ components:
         reason: {type: string}
         via: {type: string, description: The id of the member that this one blames.}
         isRoot: {type: boolean, description: True for an incident of the root itself.}
+        ack: {$ref: '#/components/schemas/Ack'}
+    Ack:
+      description: An ack that is in force. An outage has one while every open member has, and it is the latest of those.
+      type: object
+      required: [by, as, at]
+      properties:
+        by: {type: string, description: Who the caller said it was.}
+        as: {type: string, description: Who was authenticated.}
+        at: {type: string, format: date-time}
+        comment: {type: string}
+        until: {type: string, format: date-time, description: The end of a snooze.}
+    AckRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        by: {type: string, maxLength: 200, description: 'By default, who was authenticated.'}
+        comment: {type: string, maxLength: 2000}
+        duration: {type: string, description: 'Such as 4h or 2d, up to 365d. It makes the ack a snooze.'}
     OutageLink:
       description: The outage that an incident is a member of.
       type: object
@@ -577,7 +597,8 @@ components:
       required: [at, kind, text]
       properties:
         at: {type: string, format: date-time}
-        kind: {type: string, enum: [opened, updated, resolved, crash, note, delivery]}
+        kind: {type: string, enum: [opened, updated, resolved, crash, note, delivery, ack, unack]}
+        ack: {$ref: '#/components/schemas/Ack'}
         text: {type: string}
         eventID: {type: string}
         crash: {$ref: '#/components/schemas/CrashData'}
@@ -739,7 +760,7 @@ components:
         incidentID: {type: string}
         eventID: {type: string}
         eventType: {type: string}
-        outcome: {type: string, enum: [delivered, digested, folded, retrying, held, silenced, unrouted, skipped, dead]}
+        outcome: {type: string, enum: [delivered, digested, folded, retrying, held, silenced, acknowledged, unrouted, skipped, dead]}
         reason: {type: string}
         attempts: {type: integer}
         mayHaveArrived: {type: boolean, description: The sink had the event and gave no answer within its timeout.}

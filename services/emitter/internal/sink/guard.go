@@ -101,6 +101,8 @@ func (g *guard) refusal(n Notice) error {
 		return permanent("this type of sink takes no shared pages")
 	case n.Outage != nil && !g.traits.Folds:
 		return permanent("this type of sink takes no outages")
+	case n.Action == Acknowledge && !g.traits.Acks && !g.traits.Edits, n.Action == Unacknowledge && !g.traits.Unacks && !g.traits.Edits:
+		return permanent("this type of sink cannot be told of that change in an ack")
 	case n.Shared != nil && len(n.Shared.Open) == 0 && n.Action != Resolve:
 		return permanent("the shared page has no member")
 	case len(n.Digest) > 0, n.Shared != nil:

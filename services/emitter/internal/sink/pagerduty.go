@@ -69,6 +69,8 @@ type pagerDutyLink struct {
 
 func (p *pagerDuty) Send(ctx context.Context, n Notice) (Handle, error) {
 	switch {
+	case n.Action == Acknowledge:
+		return n.Handle, p.acknowledge(ctx, n)
 	case n.Shared != nil && n.Action == Resolve:
 		return "", p.resolve(ctx, n, 0)
 	case n.Shared != nil:
@@ -106,6 +108,16 @@ func dedupKey(n Notice, outage int) string {
 
 func (p *pagerDuty) resolve(ctx context.Context, n Notice, outage int) error {
 	return p.enqueue(ctx, n, pagerDutyEvent{Action: "resolve", DedupKey: dedupKey(n, outage)})
+}
+
+// acknowledge takes the incident's own alert, and that of its latest outage if there is one.
+func (p *pagerDuty) acknowledge(ctx context.Context, n Notice) error {
+	for _, outage := range slices.Compact([]int{0, pagerStateOf(n.Handle).Outage}) {
+		if err := p.enqueue(ctx, n, pagerDutyEvent{Action: "acknowledge", DedupKey: dedupKey(n, outage)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *pagerDuty) trigger(ctx context.Context, n Notice, outage int) error {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
@@ -42,6 +43,11 @@ const (
 	Resolve
 	// Post is a message that neither starts, changes nor ends a page: a crash or a digest.
 	Post
+	// Acknowledge says that somebody has taken an open page. A pager gets it once, and needs Traits.Acks. A chat gets it
+	// only if it can edit, with InPlace, and again whenever the ack's words change.
+	Acknowledge
+	// Unacknowledge says that the ack has ended and the page has not. A pager needs Traits.Unacks; a chat gets it like Acknowledge.
+	Unacknowledge
 )
 
 // Notice is one thing for a sender to do.
@@ -78,6 +84,8 @@ type Notice struct {
 	Root string
 	// Escalates is true when things are worse than the sink was last told, so that people must hear of it anew.
 	Escalates bool
+	// Ack is set while one covers the whole page, whatever the action. A Raw sink gets none.
+	Ack *client.Ack
 	// Timeouts counts the earlier attempts at this notice that got no answer in time. Each makes the next wait longer.
 	Timeouts int
 	// Remark is a sentence about the delivery itself, such as why the message is in this channel.

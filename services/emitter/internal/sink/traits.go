@@ -33,6 +33,8 @@ type Traits struct {
 	SharedPages bool
 	// Folds is true when the incidents of an outage can share a page, and Edits when a chat can change its first message.
 	Folds, Edits bool
+	// Acks is true when a pager takes Acknowledge, and Unacks when it takes Unacknowledge too.
+	Acks, Unacks bool
 	// ResendEvery, unless zero, is how often an open incident's latest event must be sent again.
 	ResendEvery time.Duration
 }
@@ -63,7 +65,7 @@ var kinds = map[policy.SinkType]kind{
 	policy.SinkEmail:        {chat(10, time.Minute), newEmail},
 	policy.SinkGoogleChat:   {chat(30, time.Minute), newGoogleChat},
 	policy.SinkMattermost:   {chat(1, time.Second), newMattermost},
-	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true, Folds: true}, newPagerDuty},
+	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true, Folds: true, Acks: true}, newPagerDuty},
 	policy.SinkSlack:        {chat(1, time.Second), newSlack},
 	policy.SinkStdout:       {Traits{Class: Raw}, newStdout},
 	policy.SinkTeams:        {chat(25, 5*time.Minute), newTeams},

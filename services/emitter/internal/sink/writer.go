@@ -64,6 +64,9 @@ func framed(n Notice, limit message.Limit, word func(message.Limit) message.Mess
 	if remark := text.Cut(text.Line(n.Remark), maxRemarkBytes); remark != "" {
 		lines = append(lines, remark)
 	}
+	if n.Ack != nil {
+		lines = append(lines, message.AckLine(*n.Ack))
+	}
 	var last []string
 	if census := message.Census(n.Outage); census != "" {
 		last = []string{text.Line(census)}
