@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -41,6 +43,7 @@ func seedCluster(t testing.TB, of shape) *cluster {
 	c.kubeconfig = c.kube.Kubeconfig(t, c.kube.Admin("default"))
 	c.inParallel(c.namespaces, func(n int) error { return c.create("/api/v1", "namespaces", c.namespace(n)) })
 	c.inParallel(c.nodes(), func(n int) error { return c.create("/api/v1", "nodes", c.node(n)) })
+	harness.Must(t, c.create("/apis/storage.k8s.io/v1", "storageclasses", c.class()))
 	c.inParallel(c.workloads(), c.createWorkload)
 	return c
 }
@@ -57,16 +60,22 @@ func (c *cluster) inParallel(count int, do func(int) error) {
 
 func (c *cluster) createWorkload(w int) error {
 	deployment := c.deployment(w)
-	if err := c.create("/apis/apps/v1", "deployments", deployment); err != nil {
+	err := errors.Join(
+		c.create("/api/v1", "configmaps", c.configMap(w)), c.create("/api/v1", "services", c.service(w)),
+		c.create("/api/v1", "persistentvolumes", c.volume(w)), c.create("/api/v1", "persistentvolumeclaims", c.claim(w)),
+		c.create("/apis/apps/v1", "deployments", deployment))
+	if err != nil {
 		return err
 	}
 	set := c.replicaSet(deployment, w)
-	err := c.create("/apis/apps/v1", "replicasets", set)
+	err = c.create("/apis/apps/v1", "replicasets", set)
 	for p := w * c.perWorkload; p < (w+1)*c.perWorkload && err == nil; p++ {
 		err = c.create("/api/v1", "pods", c.pod(set, p, healthy))
 	}
 	return err
 }
+
+var withStatus = []string{"deployments", "replicasets", "pods", "persistentvolumes", "persistentvolumeclaims"}
 
 // create gives the object the UID that the server chose, and then writes its status, which a creation leaves out.
 func (c *cluster) create(group, resource string, o object) error {
@@ -82,7 +91,7 @@ func (c *cluster) create(group, resource string, o object) error {
 	if err == nil {
 		err = json.Unmarshal(answer, &stored)
 	}
-	if o.SetUID(stored.Metadata.UID); err == nil && o.GetNamespace() != "" {
+	if o.SetUID(stored.Metadata.UID); err == nil && slices.Contains(withStatus, resource) {
 		answer, err = send(c.kube.Client.Put().AbsPath(group, resource, o.GetName(), "status"), runtime.ContentTypeProtobuf)
 	}
 	if err != nil {
@@ -93,7 +102,11 @@ func (c *cluster) create(group, resource string, o object) error {
 
 // set patches the status of a workload's first pod, and notes the moment before.
 func (c *cluster) set(w int, f form, sent *sightings) error {
-	p := w * c.perWorkload
+	return c.setPod(w*c.perWorkload, f, sent)
+}
+
+func (c *cluster) setPod(p int, f form, sent *sightings) error {
+	w := p / c.perWorkload
 	patch, err := json.Marshal(map[string]corev1.PodStatus{"status": c.status(p, f)})
 	if err != nil {
 		return err
@@ -147,10 +160,9 @@ func (c *cluster) watchBare() (seen *sightings, stop func()) {
 	return seen, stop
 }
 
-// serveLogs gives every node the address of a kubelet that answers each request for a log with 50 lines.
-func (c *cluster) serveLogs() {
+// serveLogs gives every node the address of a kubelet that answers each request for a log with that text.
+func (c *cluster) serveLogs(text string) {
 	c.t.Helper()
-	text := strings.Repeat("level=info msg=\"loaded a page of the catalog\" items=500 took=12ms\n", 50)
 	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }))
 	c.t.Cleanup(kubelet.Close)
 	addr := kubelet.Listener.Addr().(*net.TCPAddr)
@@ -161,21 +173,29 @@ func (c *cluster) serveLogs() {
 	})
 }
 
-// startRun starts crashfeed run as a user would, with a webhook and nothing else set, and waits until it is at rest.
-func (c *cluster) startRun() (run *harness.Program, reports *sightings) {
-	c.t.Helper()
+// startRun starts crashfeed run as a user would, with a webhook and the variables in env, and waits until it is at rest.
+// Only a report with all of the words counts.
+func startRun(t testing.TB, env []string, words ...string) (run *harness.Program, reports *sightings) {
+	t.Helper()
 	reports = new(sightings)
 	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if body, err := io.ReadAll(r.Body); err == nil {
-			reports.noteText(string(body))
+		body, err := io.ReadAll(r.Body)
+		text := string(body)
+		if err == nil && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
+			reports.noteText(text)
 		}
 	}))
-	c.t.Cleanup(webhook.Close)
-	run = harness.Release.Program(c.t, "crashfeed", []string{"run", "--data-dir", harness.DataDir(c.t)},
-		[]string{"KUBECONFIG=" + c.kubeconfig, "CRASHFEED_WEBHOOK_URL=" + webhook.URL})
+	t.Cleanup(webhook.Close)
+	run = harness.Release.Program(t, "crashfeed", []string{"run", "--data-dir", harness.DataDir(t)},
+		append([]string{"CRASHFEED_WEBHOOK_URL=" + webhook.URL}, env...))
 	harness.StartReady(run)
-	awaitRest(c.t, run.Process)
+	awaitRest(t, run.Process)
 	return run, reports
+}
+
+func (c *cluster) startRun(words ...string) (*harness.Program, *sightings) {
+	c.t.Helper()
+	return startRun(c.t, []string{"KUBECONFIG=" + c.kubeconfig}, words...)
 }
 
 // sightings holds the times at which each workload was named.

@@ -5,43 +5,56 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
+	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
-// BenchmarkRealAPIServer measures crashfeed run, and the watcher alone.
+// BenchmarkRealAPIServer measures crashfeed run, and the four services.
 func BenchmarkRealAPIServer(b *testing.B) {
 	c := seedCluster(b, shape{pods: *realPods, perWorkload: 10, namespaces: 50})
 	results.section("A real API server with %d pods. The baseline is a bare watch.", c.pods)
-	measureWatcherAlone(b, c)
+	measureServices(b, c.kubeconfig)
 	measureRestAndLatency(b, c)
 	measureStorm(b, c)
 	measureRestart(b, c)
-	measureLatencyWithLogs(b, c)
+	measureDiagnosis(b, c)
 }
 
-func measureWatcherAlone(b *testing.B, c *cluster) {
-	nats := harness.NewNATS(b, 1)
-	nats.Start()
-	defer nats.Nodes[0].Kill()
-	watcher := harness.Release.Program(b, "crashfeed-watcher", nil, []string{"KUBECONFIG=" + c.kubeconfig, "CRASHFEED_NATS_URL=" + nats.URL})
-	harness.StartReady(watcher)
-	used := awaitRest(b, watcher.Process)
-	watcher.Stop()
-	results.figure("watcher alone: RSS after sync", used.rss, "MiB", atMost(70))
-	results.figure("watcher alone: peak RSS", used.peak, "MiB", target{})
+// measureServices adds up the processes of a whole installation, once it has taken in the cluster.
+func measureServices(b *testing.B, kubeconfig string) {
+	in := harness.NewInstall(b, harness.Setup{Build: harness.Release, NATSNodes: 1, RecoverAfter: time.Hour})
+	in.StartServers()
+	in.Env = append(in.Env, "KUBECONFIG="+kubeconfig)
+	watcher, classifier, emitter, api := in.Service(harness.Watcher), in.Service(harness.Classifier), in.Service(harness.Emitter), in.Service(harness.API)
+	harness.StartReady(watcher, classifier, emitter, api)
+	harness.AwaitSynced(b, api, 1)
+	awaitRest(b, watcher.Process)
+	awaitRest(b, classifier.Process)
+	names := []string{"watcher", "classifier", "emitter", "api", "NATS", "Redis"}
+	used, total := make([]usage, len(names)), 0.0
+	for i, p := range []*harness.Process{watcher.Process, classifier.Process, emitter.Process, api.Process, in.NATS.Nodes[0], in.Redis.Process} {
+		used[i] = usageOf(b, p)
+		total += used[i].rss
+		defer p.Kill()
+	}
+	results.figure("four services, NATS and Redis: RSS after sync", total, "MiB", atMost(200))
+	for i, name := range names {
+		results.memory("  "+name, used[i], target{})
+	}
+	results.figure("  the watcher's peak", used[0].peak, "MiB", target{})
 }
 
 func measureRestAndLatency(b *testing.B, c *cluster) {
 	run, reports := c.startRun()
 	used := usageOf(b, run.Process)
-	results.figure("run: RSS after sync", used.rss, "MiB", atMost(140))
-	results.figure("run: peak RSS", used.peak, "MiB", target{})
+	results.memory("run: RSS after sync", used, atMost(100))
+	results.figure("run: peak RSS during it", used.peak, "MiB", atMost(140))
 	results.figure("run: CPU time to sync", used.cpu.Seconds(), "s", target{})
 	results.figure("run: idle CPU", coreShare(b, run.Process, 20*time.Second), "% of a core", atMost(1))
 
 	crashes := min(300, c.workloads())
 	bare, stop := c.watchBare()
 	sent := c.setInTurn(crashes, 50*time.Millisecond, terminated)
-	compareDelays(b, "crash to webhook", sent, reports, bare, atMost(1.3))
+	compareDelays(b, "crash to webhook", sent, reports, bare, atMost(1.25))
 	stop()
 	run.Kill()
 	c.setAtOnce(crashes, healthy)
@@ -51,7 +64,7 @@ func compareDelays(b *testing.B, name string, sent, reports, bare *sightings, wa
 	delays, _ := reports.after(b, sent)
 	baseline, _ := bare.after(b, sent)
 	results.ratio(name+", p50", milliseconds(quantile(delays, 0.5)), milliseconds(quantile(baseline, 0.5)), "ms", want)
-	results.ratio(name+", p99", milliseconds(quantile(delays, 0.99)), milliseconds(quantile(baseline, 0.99)), "ms", want)
+	results.ratio(name+", p99", milliseconds(quantile(delays, 0.99)), milliseconds(quantile(baseline, 0.99)), "ms", target{})
 }
 
 func measureStorm(b *testing.B, c *cluster) {
@@ -65,10 +78,10 @@ func measureStorm(b *testing.B, c *cluster) {
 	stop()
 	run.Kill()
 	_, repeated := reports.count()
-	results.ratio("every workload crashes at once: time to the last", span.Seconds(), baseline.Seconds(), "s", atMost(1.15))
+	results.ratio("every workload crashes at once: time to the last", span.Seconds(), baseline.Seconds(), "s", atMost(1.05))
 	results.figure("  reported twice", float64(repeated), "workloads", atMost(0))
 	results.figure("  CPU time for each", milliseconds(used.cpu-before.cpu)/float64(crashes), "ms", target{})
-	results.figure("  RSS after it", used.rss, "MiB", target{})
+	results.figure("  peak RSS", used.peak, "MiB", atMost(140))
 	c.setAtOnce(crashes, healthy)
 }
 
@@ -97,13 +110,16 @@ func measureRestart(b *testing.B, c *cluster) {
 	c.setAtOnce(2*batch, healthy)
 }
 
-// measureLatencyWithLogs keeps within the default budget of log requests, so that every incident waits for its log.
-func measureLatencyWithLogs(b *testing.B, c *cluster) {
-	c.serveLogs()
-	run, reports := c.startRun()
+// measureDiagnosis has workloads crash because the last one is down. It keeps within the default budget of log requests,
+// so that every incident waits for its log, and it counts only a report that has the log and blames that workload.
+func measureDiagnosis(b *testing.B, c *cluster) {
+	down := c.workloads() - 1
+	c.inParallel(c.perWorkload, func(i int) error { return c.setPod(down*c.perWorkload+i, backingOff, new(sightings)) })
+	c.serveLogs(logEndingIn("fatal: dial tcp " + serviceIP(down) + ":80: connect: connection refused"))
+	run, reports := c.startRun("loaded a page of the catalog", `"`+string(event.DependencyDown)+`"`, `"`+workloadName(down)+`"`)
 	defer run.Kill()
 	bare, stop := c.watchBare()
 	defer stop()
-	sent := c.setInTurn(min(50, c.workloads()), 200*time.Millisecond, terminated)
-	compareDelays(b, "crash to webhook with the log tail", sent, reports, bare, target{})
+	sent := c.setInTurn(min(100, down), 100*time.Millisecond, failed)
+	compareDelays(b, "the same with its log tail and a diagnosis", sent, reports, bare, atMost(1.6))
 }

@@ -10,13 +10,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// shape is a cluster of Deployments. Its objects go by number, and the same number gives the same object.
+// shape is a cluster of Deployments, each with a Service, a ConfigMap and a bound claim. Its objects go by number, and the
+// same number gives the same object.
 type shape struct{ pods, perWorkload, namespaces int }
 
 // podsPerNode puts Kubernetes' limit of 150,000 pods on its limit of 5,000 nodes.
@@ -35,6 +37,8 @@ const (
 	terminated form = "terminated"
 	backingOff form = "backing off"
 	restarted  form = "running again"
+	// failed is terminated with an exit code that leaves it to the log to say why.
+	failed form = "failed"
 )
 
 const workloadPrefix = "svc-"
@@ -95,11 +99,14 @@ func (s shape) deployment(w int) *appsv1.Deployment {
 	return d
 }
 
+// serviceIP leaves out the start of the range, where the API server has its own.
+func serviceIP(w int) string { return fmt.Sprintf("10.96.%d.%d", 1+w>>8, w&255) }
+
 func (s shape) service(w int) *corev1.Service {
 	return &corev1.Service{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: objectMeta("service", w, s.namespaceOf(w), workloadName(w)),
 		Spec: corev1.ServiceSpec{
-			ClusterIP: fmt.Sprintf("10.96.%d.%d", w>>8&255, w&255), Selector: map[string]string{"app.kubernetes.io/name": workloadName(w)},
+			ClusterIP: serviceIP(w), Selector: map[string]string{"app.kubernetes.io/name": workloadName(w)},
 			Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8000), Protocol: corev1.ProtocolTCP}},
 		},
 	}
@@ -109,6 +116,45 @@ func (s shape) configMap(w int) *corev1.ConfigMap {
 	return &corev1.ConfigMap{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: objectMeta("configmap", w, s.namespaceOf(w), workloadName(w)),
 		Data: map[string]string{"LOG_LEVEL": "info", "POOL_SIZE": "20", "settings.json": strings.Repeat(hexOf("settings", w), 16)},
+	}
+}
+
+const className = "shared-files"
+
+var (
+	volumeSize  = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("10Gi")}
+	volumeModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+)
+
+func volumeName(w int) string { return "pvc-" + string(uidOf("claim", w)) }
+
+func (shape) class() *storagev1.StorageClass {
+	return &storagev1.StorageClass{
+		TypeMeta: metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"}, ObjectMeta: objectMeta("class", 0, "", className),
+		Provisioner: "files.example.test",
+	}
+}
+
+func (s shape) claim(w int) *corev1.PersistentVolumeClaim {
+	return &corev1.PersistentVolumeClaim{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, ObjectMeta: objectMeta("claim", w, s.namespaceOf(w), workloadName(w)),
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: volumeModes, Resources: corev1.VolumeResourceRequirements{Requests: volumeSize},
+			StorageClassName: new(className), VolumeName: volumeName(w),
+		},
+		Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: volumeModes, Capacity: volumeSize},
+	}
+}
+
+func (s shape) volume(w int) *corev1.PersistentVolume {
+	return &corev1.PersistentVolume{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolume"}, ObjectMeta: objectMeta("volume", w, "", volumeName(w)),
+		Spec: corev1.PersistentVolumeSpec{
+			AccessModes: volumeModes, Capacity: volumeSize, StorageClassName: className,
+			ClaimRef:               &corev1.ObjectReference{Namespace: s.namespaceOf(w), Name: workloadName(w)},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: s.class().Provisioner, VolumeHandle: volumeName(w)}},
+		},
+		Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeBound},
 	}
 }
 
@@ -172,6 +218,9 @@ func (s shape) template(w int) corev1.PodTemplateSpec {
 		scratch := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 		template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: scratch})
 	}
+	server := &template.Spec.Containers[0]
+	server.EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: workloadName(w)}}}}
+	template.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: workloadName(w)}}
 	return template
 }
 
@@ -202,6 +251,11 @@ func (s shape) status(p int, f form) corev1.PodStatus {
 	return status
 }
 
+// logEndingIn returns a log of 50 lines, which is the default size of a tail.
+func logEndingIn(last string) string {
+	return strings.Repeat("level=info msg=\"loaded a page of the catalog\" items=500 took=12ms\n", 49) + last + "\n"
+}
+
 func (f form) show(c *corev1.ContainerStatus) {
 	end := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 		ExitCode: 137, Reason: "OOMKilled", ContainerID: c.ContainerID, StartedAt: born, FinishedAt: metav1.Now(),
@@ -210,6 +264,9 @@ func (f form) show(c *corev1.ContainerStatus) {
 	switch f {
 	case healthy, unready:
 	case terminated:
+		c.State, c.Started = end, new(false)
+	case failed:
+		end.Terminated.ExitCode, end.Terminated.Reason = 1, "Error"
 		c.State, c.Started = end, new(false)
 	case backingOff:
 		c.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}

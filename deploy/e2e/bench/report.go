@@ -43,6 +43,11 @@ func (r *report) figure(name string, value float64, unit string, want target) {
 	r.rows = append(r.rows, fmt.Sprintf("  %s\t%s %s\t\t\t%s", name, number(value), unit, want.judge(value)))
 }
 
+// memory judges a process's RSS.
+func (r *report) memory(name string, used usage, want target) {
+	r.figure(name, used.rss, "MiB ("+number(used.files)+" of files)", want)
+}
+
 // ratio judges the value over its baseline.
 func (r *report) ratio(name string, value, baseline float64, unit string, want target) {
 	ratio := value / baseline

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,10 +40,13 @@ func encodeObject(o runtime.Object) []byte {
 }
 
 // synthetic stands in for the API server of a cluster that is too large to seed. It serves streaming lists and
-// watches as protobuf over HTTP/2, and one Lease. Its resourceVersion is 1 plus the number of updates released.
+// watches as protobuf over HTTP/2, logs and one Lease, and takes Events.
+// Its resourceVersion is 1 plus the number of updates released.
 type synthetic struct {
 	shape
 	kubeconfig string
+	// crashing, if set before the first watch, gives the nodes an address and makes each update a crash in another workload.
+	crashing bool
 
 	sets     []*appsv1.ReplicaSet
 	released atomic.Int64
@@ -63,6 +67,10 @@ func startSynthetic(t testing.TB, of shape) *synthetic {
 	mux.HandleFunc("GET /apis/{group}/v1/{resource}", s.serveWatch)
 	mux.HandleFunc("GET /api/v1/namespaces/{name}", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(encodeObject(s.namespace(0))) })
 	mux.HandleFunc("/apis/coordination.k8s.io/v1/namespaces/", s.serveLease)
+	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/pods/{pod}/log", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, logEndingIn("panic: no price for item "+r.PathValue("pod")+"\n\ngoroutine 1 [running]:\nmain.main()\n\t/src/main.go:12 +0x1d"))
+	})
+	mux.HandleFunc("POST /api/v1/namespaces/{namespace}/events", func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
 		mux.ServeHTTP(w, r)
@@ -80,15 +88,26 @@ func (s *synthetic) release(updates int) { s.released.Add(int64(updates)) }
 
 // update returns the pod that the update with that number changes. Each changes another workload than the last.
 func (s *synthetic) update(n int) object {
+	if s.crashing {
+		return s.podAs((n+1)*s.perWorkload-1, failed)
+	}
 	w, f := n%s.workloads(), []form{unready, healthy}[n/s.pods%2]
 	return s.podAs(w*s.perWorkload+n%s.pods/s.workloads(), f)
 }
 
 func (s *synthetic) listedPod(p int) object {
-	if p%(crashedEvery*s.perWorkload) == 0 {
+	if p%(crashedEvery*s.perWorkload) == 0 && !s.crashing {
 		return s.podAs(p, terminated)
 	}
 	return s.podAs(p, healthy)
+}
+
+func (s *synthetic) listedNode(n int) object {
+	node := s.node(n)
+	if s.crashing {
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}}
+	}
+	return node
 }
 
 // ownership is about as long as the managedFields that a real server adds to such a pod.
@@ -109,13 +128,19 @@ type collection struct {
 func (s *synthetic) collections() map[string]collection {
 	return map[string]collection{
 		"pods":        {"Pod", s.pods, s.listedPod},
-		"nodes":       {"Node", s.nodes(), func(n int) object { return s.node(n) }},
+		"nodes":       {"Node", s.nodes(), s.listedNode},
 		"namespaces":  {"Namespace", s.namespaces, func(n int) object { return s.namespace(n) }},
 		"deployments": {"Deployment", s.workloads(), func(w int) object { return s.deployment(w) }},
 		"replicasets": {"ReplicaSet", s.workloads(), func(w int) object { return new(*s.sets[w]) }},
 		"services":    {"Service", s.workloads(), func(w int) object { return s.service(w) }},
 		"configmaps":  {"ConfigMap", s.workloads(), func(w int) object { return s.configMap(w) }},
-		"events":      {kind: "Event"}, "statefulsets": {kind: "StatefulSet"}, "daemonsets": {kind: "DaemonSet"},
+
+		"persistentvolumeclaims": {"PersistentVolumeClaim", s.workloads(), func(w int) object { return s.claim(w) }},
+		"persistentvolumes":      {"PersistentVolume", s.workloads(), func(w int) object { return s.volume(w) }},
+		"storageclasses":         {"StorageClass", 1, func(int) object { return s.class() }},
+
+		"resourcequotas": {kind: "ResourceQuota"}, "serviceaccounts": {kind: "ServiceAccount"},
+		"events": {kind: "Event"}, "statefulsets": {kind: "StatefulSet"}, "daemonsets": {kind: "DaemonSet"},
 		"controllerrevisions": {kind: "ControllerRevision"}, "jobs": {kind: "Job"}, "cronjobs": {kind: "CronJob"},
 	}
 }

@@ -48,7 +48,7 @@ func BenchmarkFirstList(b *testing.B) {
 	results.ratio("watcher: CPU time", large.watcher.cpu.Seconds(), small.watcher.cpu.Seconds(), "s", target{})
 	results.ratio("watcher: RSS after it", large.watcher.rss, small.watcher.rss, "MiB", atMost(12))
 	results.ratio("watcher: peak RSS", large.watcher.peak, small.watcher.peak, "MiB", atMost(12))
-	results.figure("watcher: that peak", large.watcher.peak, "MiB", atMost(600))
+	results.figure("watcher: that peak", large.watcher.peak, "MiB", atMost(500))
 	results.ratio("classifier: CPU time", large.classifier.cpu.Seconds(), small.classifier.cpu.Seconds(), "s", target{})
 	results.ratio("classifier: peak RSS", large.classifier.peak, small.classifier.peak, "MiB", atMost(12))
 	results.ratio("api: peak RSS", large.api.peak, small.api.peak, "MiB", target{})

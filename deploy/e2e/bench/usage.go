@@ -15,13 +15,15 @@ import (
 type usage struct {
 	cpu       time.Duration
 	rss, peak float64
+	// files is the part of rss that files back, which is mostly the program itself.
+	files float64
 }
 
 func usageOf(t testing.TB, p *harness.Process) (u usage) {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
 	harness.Must(t, err)
-	for name, into := range map[string]*float64{"VmRSS:": &u.rss, "VmHWM:": &u.peak} {
+	for name, into := range map[string]*float64{"VmRSS:": &u.rss, "VmHWM:": &u.peak, "RssFile:": &u.files} {
 		_, rest, _ := strings.Cut(string(status), name)
 		_, err := fmt.Sscan(rest, into)
 		harness.Must(t, err)

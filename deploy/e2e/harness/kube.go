@@ -57,7 +57,7 @@ func StartKube(t testing.TB) *Kube {
 	key := WriteFile(t, "tls.key", string(keyPEM))
 	k.Server = NewProcess(t, "kube-apiserver", "kube-apiserver", []string{
 		"--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--secure-port", portOf(k.Addr),
-		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.96.0.0/24",
+		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.96.0.0/16",
 		"--tls-cert-file", WriteFile(t, "tls.crt", string(certPEM)), "--tls-private-key-file", key,
 		"--token-auth-file", WriteFile(t, "tokens.csv", k.Config.BearerToken+",admin,admin,system:masters\n"),
 		"--authorization-mode", "RBAC", "--disable-admission-plugins", "ServiceAccount",

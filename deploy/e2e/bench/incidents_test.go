@@ -1,0 +1,40 @@
+package bench
+
+import (
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
+)
+
+// BenchmarkOpenIncidents has one pod crash in each of many workloads, and weighs crashfeed run once all is reported.
+func BenchmarkOpenIncidents(b *testing.B) {
+	// The budgets for logs and Kubernetes Events are raised to this, or the run would wait minutes for them.
+	const perSecond = 250
+	cluster := startSynthetic(b, shape{pods: *realPods, perWorkload: 2, namespaces: 50})
+	cluster.crashing = true
+	run, reports := startRun(b, []string{
+		"KUBECONFIG=" + cluster.kubeconfig, "CRASHFEED_KUBERNETES_EVENTS_PER_SECOND=" + number(2*perSecond),
+		"CRASHFEED_CONFIG=" + harness.WriteFile(b, "policy.yaml", "logs: {perSecond: "+number(2*perSecond)+"}"),
+	}, "loaded a page of the catalog")
+	before, incidents := usageOf(b, run.Process), cluster.workloads()
+	for sent := 0; sent < incidents; {
+		more := min(perSecond/10, incidents-sent)
+		cluster.release(more)
+		sent += more
+		time.Sleep(time.Second / 10)
+		run.Await("to report each crash with its log", func() error {
+			named, _ := reports.count()
+			return harness.Want(named, sent)
+		})
+	}
+	awaitRest(b, run.Process)
+	run.AwaitMetric("crashfeed_api_open_incidents", float64(incidents))
+	used := awaitRest(b, run.Process)
+
+	results.section("crashfeed run on a synthetic cluster of %d pods in %d Deployments.", cluster.pods, incidents)
+	results.memory("RSS after sync", before, target{})
+	results.memory("RSS with an open incident in each, and its log tail", used, atMost(160))
+	results.figure("peak RSS", used.peak, "MiB", target{})
+	results.figure("CPU time for each incident", milliseconds(used.cpu-before.cpu)/float64(incidents), "ms", target{})
+}
