@@ -15,8 +15,10 @@ type ClaimQuery struct {
 	Cluster    string
 	Namespaces []string
 	Name       string
-	Limit      int
-	Continue   string
+	// Within is as in Query.
+	Within   func(cluster, namespace string) bool
+	Limit    int
+	Continue string
 }
 
 // Claims returns one page of the claims that pods use, by namespace, name and cluster. It reads only the index.
@@ -32,15 +34,21 @@ func Claims(ctx context.Context, reader store.Reader, partitions int, q ClaimQue
 	}
 	s := search{reader: reader, partitions: partitions}
 	claims := map[string]client.Claim{}
-	err = s.follow(ctx, s.ranges(string(appendNames(nil, byClaim, scope...))), func(_ int, e store.Entry) bool {
+	prefix := string(appendNames([]byte(byClaim), scope...))
+	add := func(_ int, e store.Entry) {
 		names := strings.Split(e.Index[len(byClaim):], "\x00")
 		if len(names) == 5 && selects(q.Name, names[1]) && selects(q.Cluster, names[2]) &&
-			(len(q.Namespaces) == 0 || slices.Contains(q.Namespaces, names[0])) {
+			(len(q.Namespaces) == 0 || slices.Contains(q.Namespaces, names[0])) && (q.Within == nil || q.Within(names[2], names[0])) {
 			id := strings.Join(names[:3], "\x00")
 			claims[id] = client.Claim{Namespace: names[0], Name: names[1], Cluster: names[2], Pods: append(claims[id].Pods, names[3])}
 		}
-		return true
-	})
+	}
+	sizes, err := s.measure(ctx, nil)
+	if err == nil && sizes[outdated] > 0 {
+		err = s.visitRecords(ctx, prefix, add)
+	} else if err == nil {
+		err = s.visit(ctx, []string{prefix}, add)
+	}
 	if err != nil {
 		return list, err
 	}
@@ -53,6 +61,7 @@ func Claims(ctx context.Context, reader store.Reader, partitions int, q ClaimQue
 	for _, id := range ids {
 		claim := claims[id]
 		// A pod that was made again under its name has two entries until the old one is removed.
+		slices.Sort(claim.Pods)
 		claim.Pods = slices.Compact(claim.Pods)
 		list.Items = append(list.Items, claim)
 	}

@@ -1,4 +1,4 @@
-// Package inventory keeps every pod in the store, indexed so that a query reads about as many records as it returns.
+// Package inventory keeps every pod in the store, with a short row for each that queries filter and sort by.
 package inventory
 
 import (
@@ -45,8 +45,18 @@ func Put(cluster string, pod *snapshot.Pod) store.Write {
 		header = facts.NewHeader(pod.Phase, 0, nil, nil)
 		s.Facts = facts.Encode(header, new(facts.Details))
 	}
-	value, _ := podKind.Encode(&s) // Only a type can fail, and not this one.
-	return store.Write{Table: store.Pods, Key: keyOf(cluster, pod.UID), Value: value, Index: s.index(header)}
+	return s.write(keyOf(cluster, pod.UID), s.index(header))
+}
+
+func (s *stored) write(key string, index []string) store.Write {
+	value, _ := podKind.Encode(s) // Only a type can fail, and not this one.
+	return store.Write{Table: store.Pods, Key: key, Value: value, Index: index}
+}
+
+// entries is index for a record that was read back. Put stores none without a header.
+func (s *stored) entries() []string {
+	header, _, _ := facts.Split(s.Facts)
+	return s.index(header)
 }
 
 // Remove returns the write that takes a pod out of the inventory.

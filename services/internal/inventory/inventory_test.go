@@ -146,11 +146,11 @@ func selected(t *testing.T, q inventory.Query, p client.Pod) bool {
 	return is(q.Cluster, p.Cluster) && (len(q.Namespaces) == 0 || slices.Contains(q.Namespaces, p.Namespace)) &&
 		is(q.Node, p.Node) && is(q.Status, p.Status, strings.ToLower(p.Status)) &&
 		q.Workload.Matches(p.Namespace, p.Workload) && byLabels.Matches(labels.Set(p.Labels)) &&
-		(is(q.Name, p.Name) || open && strings.HasPrefix(p.Name, start))
+		(q.Within == nil || q.Within(p.Cluster, p.Namespace)) && (is(q.Name, p.Name) || open && strings.HasPrefix(p.Name, start))
 }
 
 func TestPagesAgreeWithFilteringEveryPod(t *testing.T) {
-	s, random := storetest.New(t), rand.New(rand.NewPCG(3, 4))
+	s := storetest.New(t)
 	var pods []client.Pod
 	for i := range 400 {
 		pod := item(i)
@@ -158,22 +158,35 @@ func TestPagesAgreeWithFilteringEveryPod(t *testing.T) {
 		if i%4 == 0 {
 			delete(pod.Labels, "tier")
 		}
+		if i%6 == 0 {
+			pod.Name = fmt.Sprint("runner-", i%18) // Several namespaces have the name, and it is not the workload's.
+		}
 		pods = append(pods, pod)
 	}
 	add(t, s, pods...)
+	t.Run("from the index", func(t *testing.T) { pagesAgree(t, s, pods, 200) })
+	addAsReleased(t, s, pods[:300]...)
+	t.Run("during an upgrade", func(t *testing.T) { pagesAgree(t, s, pods, 15) })
+}
+
+func pagesAgree(t *testing.T, s store.Reader, pods []client.Pod, queries int) {
+	random := rand.New(rand.NewPCG(3, 4))
 	maybe := func(values ...string) string {
-		if random.IntN(4) > 0 {
+		if random.IntN(6) > 0 {
 			return ""
 		}
 		return values[random.IntN(len(values))]
 	}
-	for range 120 {
+	for range queries {
 		q := inventory.Query{
-			Cluster: maybe("prod", "test"), Namespaces: strings.Fields(maybe("team-1", "team-2", "team-1 team-4")), Node: maybe("node-0", "node-1", "absent"),
+			Cluster: maybe("prod", "test"), Namespaces: strings.Fields(maybe("team-1", "team-2", "team-1 team-4 team-1")), Node: maybe("node-0", "node-1", "absent"),
 			Status: maybe("Running", "crashloopbackoff"), Workload: selector.Stored(maybe("service-1", "deployment/service-1", "Job/service-1")),
-			Name: maybe("service-1*", "*", "service-1", item(15).Name), Limit: 5 + random.IntN(100),
+			Name: maybe("service-1*", "*", "service-1", "runner-6", item(15).Name), Limit: 5 + random.IntN(100),
 			LabelSelector: cmp.Or(maybe("tier=web", "tier!=web", "tier", "!tier"), maybe("tier in (db,web,db)", "tier notin (db,web),!x", "tier,tier!=db")),
 			Sort:          []string{"", "created", "name", "-name", "restarts", "-restarts"}[random.IntN(6)],
+		}
+		if maybe("scoped") != "" {
+			q.Within = func(cluster, namespace string) bool { return cluster == "test" || namespace < "team-3" }
 		}
 		var want, got []string
 		for _, p := range pods {
@@ -222,6 +235,10 @@ func (r *countingReader) Range(ctx context.Context, table store.Table, ranges []
 	return entries, err
 }
 
+func (r *countingReader) Visit(ctx context.Context, table store.Table, ranges []store.Range, each func(int, store.Entry)) error {
+	return r.Reader.Visit(ctx, table, ranges, func(partition int, e store.Entry) { r.entries++; each(partition, e) })
+}
+
 func TestAPageReadsLittle(t *testing.T) {
 	s := storetest.New(t)
 	var pods []client.Pod
@@ -230,12 +247,13 @@ func TestAPageReadsLittle(t *testing.T) {
 	}
 	add(t, s, pods...)
 	for _, q := range []inventory.Query{
-		{}, {Sort: "name"}, {Cluster: "prod", Status: "Running"}, {LabelSelector: "tier=web"}, {Namespaces: []string{"team-3"}, Status: "Running"},
+		{}, {Sort: "name"}, {Status: "CrashLoopBackOff"}, {Namespaces: []string{"team-3"}, Status: "Running"},
+		{Cluster: "prod", Workload: selector.Stored("service-123")}, {Name: "service-123-*"},
 	} {
 		r := &countingReader{Reader: s}
 		q.Limit = 5
 		same(t, "length", 5, len(list(t, r, q).Items))
-		if r.records > 35 || r.entries > partitions*6 {
+		if r.records > 35 || r.entries > partitions*7 {
 			t.Errorf("%+v read %d records and %d entries", q, r.records, r.entries)
 		}
 	}
@@ -277,6 +295,10 @@ func TestClaims(t *testing.T) {
 	same(t, "one claim", all[:1], claims(inventory.ClaimQuery{Namespaces: []string{"team-0"}, Name: "data"}).Items)
 	same(t, "two namespaces", all[2:], claims(inventory.ClaimQuery{Namespaces: []string{"team-1", "team-9"}}).Items)
 	same(t, "another cluster", 0, claims(inventory.ClaimQuery{Cluster: "test"}).Total)
+	within := func(cluster, namespace string) bool { return cluster == "prod" && namespace == "team-1" }
+	same(t, "within a scope", client.List[client.Claim]{Items: all[2:], Total: 1}, claims(inventory.ClaimQuery{Within: within}))
+	addAsReleased(t, s, a)
+	same(t, "during an upgrade", all, claims(inventory.ClaimQuery{}).Items)
 	apply(t, s, partitionOf(c), inventory.Remove(c.Cluster, c.UID))
 	same(t, "after its last pod went", all[:1], claims(inventory.ClaimQuery{Name: "data"}).Items)
 }

@@ -1,23 +1,16 @@
 package inventory
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
-	"github.com/crashfeed/crashfeed/services/internal/inventory/internal/facts"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
-const (
-	// recordCost is how many index entries can be read in the time that one record takes.
-	recordCost = 20
-	// chunk bounds one request, so that Redis serves the classifier between two.
-	chunk = 2000
-)
+// recordCost is how many rows can be read in the time that one record takes.
+const recordCost = 10
 
 // match is a pod with its position in the order asked for.
 type match struct {
@@ -25,22 +18,22 @@ type match struct {
 	position  store.Entry
 }
 
-func (m match) key() store.Key { return store.Key{Partition: m.partition, Name: m.position.Key} }
-
-// candidates holds pods with their creation times, as in the index.
-type candidates map[store.Key]string
-
 type search struct {
 	reader     store.Reader
 	partitions int
 	page
+	// matches holds the first of those after the last page, in no order and never more than two pages.
+	matches []match
+	// last, once there are enough matches, is the position past which no other is needed.
+	last  *store.Entry
+	total int
 }
 
-// Pods returns one page of the pods that match. With one filter or none it reads a page of each partition's
-// index, and the page's records. Several filters are intersected in the index, starting from the narrowest.
+// Pods returns one page of the pods that match. If the index lists just those in the order asked for, it reads a page
+// from each partition. Otherwise it passes over the rows of the narrowest selection, and keeps only the page.
 func Pods(ctx context.Context, reader store.Reader, partitions int, q Query) (client.List[client.Pod], error) {
 	list := client.List[client.Pod]{Items: []client.Pod{}}
-	conditions, err := q.conditions()
+	f, err := q.filter()
 	if err != nil {
 		return list, err
 	}
@@ -48,17 +41,17 @@ func Pods(ctx context.Context, reader store.Reader, partitions int, q Query) (cl
 	if s.page, err = q.page(); err != nil {
 		return list, err
 	}
-	var matches []match
-	if matches, list.Total, err = s.find(ctx, conditions); err != nil {
+	if err := s.find(ctx, f); err != nil {
 		return list, err
 	}
-	if len(matches) > s.limit {
-		matches = matches[:s.limit]
-		list.Continue = s.token(matches[s.limit-1].position)
+	s.trim()
+	if list.Total = s.total; len(s.matches) > s.limit {
+		s.matches = s.matches[:s.limit]
+		list.Continue = s.token(s.matches[s.limit-1].position)
 	}
-	keys := make([]store.Key, len(matches))
-	for i, m := range matches {
-		keys[i] = m.key()
+	keys := make([]store.Key, len(s.matches))
+	for i, m := range s.matches {
+		keys[i] = store.Key{Partition: m.partition, Name: m.position.Key}
 	}
 	err = s.read(ctx, keys, func(_ store.Key, record *stored) error {
 		pod, err := record.pod()
@@ -68,105 +61,112 @@ func Pods(ctx context.Context, reader store.Reader, partitions int, q Query) (cl
 	return list, err
 }
 
-// find returns the total, and in order the page's matches, followed by at least one more if there is one.
-func (s *search) find(ctx context.Context, conditions []condition) ([]match, int, error) {
-	conditions = append(conditions, equals(byCreation))
-	if err := s.measure(ctx, conditions); err != nil {
-		return nil, 0, err
-	}
-	everything := conditions[len(conditions)-1]
-	// What holds for every pod, such as being in the only cluster, need not be checked.
-	conditions = slices.DeleteFunc(conditions, func(c condition) bool {
-		return c.negated && c.size == 0 || !c.negated && c.size == everything.size
-	})
-	if len(conditions) == 0 {
-		matches, err := s.walk(ctx, s.order, nil)
-		return matches, everything.size, err
-	}
-	narrowest, at := everything, -1
-	for i, c := range conditions {
-		if !c.negated && c.size < narrowest.size {
-			narrowest, at = c, i
+func (s *search) find(ctx context.Context, f filter) error {
+	var r row
+	check := func(partition int, e store.Entry) {
+		if r.read(e.Index[len(byName):]); f.holds(&r) {
+			s.total++
+			s.keep(match{partition, store.Entry{Index: s.positionOf(&r), Key: e.Key}})
 		}
 	}
-	if at >= 0 {
-		conditions = slices.Delete(conditions, at, at+1)
+	ordered := f.ordered[s.order]
+	prefixes := []string{ordered}
+	for _, selected := range f.selections {
+		prefixes = slices.Concat(prefixes, selected.rows, selected.keys)
 	}
-	if len(conditions) == 0 && narrowest.byAge && s.order == byCreation {
-		matches, err := s.walk(ctx, narrowest.prefixes[0], nil)
-		return matches, narrowest.size, err
-	}
-	return s.intersect(ctx, narrowest, conditions, everything.size)
-}
-
-func (s *search) intersect(ctx context.Context, narrowest condition, others []condition, pods int) ([]match, int, error) {
-	found := make(candidates, narrowest.size)
-	if err := s.visit(ctx, narrowest, func(key store.Key, created string) { found[key] = created }); err != nil {
-		return nil, 0, err
-	}
-	slices.SortFunc(others, func(a, b condition) int { return cmp.Compare(a.size, b.size) })
-	for i, c := range others {
-		if len(found)*recordCost < c.size {
-			return s.checkRecords(ctx, found, others[i:])
-		}
-		kept := candidates{}
-		err := s.visit(ctx, c, func(key store.Key, created string) {
-			if _, ok := found[key]; ok && !c.negated {
-				kept[key] = created
-			}
-			delete(found, key)
-		})
-		if err != nil {
-			return nil, 0, err
-		}
-		if !c.negated {
-			found = kept
-		}
-	}
+	sizes, err := s.measure(ctx, prefixes)
 	switch {
-	case s.order == byCreation:
-		matches := make([]match, 0, len(found))
-		for key, created := range found {
-			matches = append(matches, match{key.Partition, store.Entry{Index: created, Key: key.Name}})
-		}
-		return s.arrange(matches), len(found), nil
-	case len(found)*recordCost < pods:
-		return s.checkRecords(ctx, found, nil)
-	}
-	matches, err := s.walk(ctx, s.order, found)
-	return matches, len(found), err
-}
-
-// checkRecords is for candidates so few that reading them is quicker than reading more of the index.
-func (s *search) checkRecords(ctx context.Context, found candidates, conditions []condition) ([]match, int, error) {
-	var matches []match
-	err := s.read(ctx, slices.Collect(maps.Keys(found)), func(key store.Key, record *stored) error {
-		header, _, err := facts.Split(record.Facts)
-		entries := record.index(header)
-		if !slices.ContainsFunc(conditions, func(c condition) bool { return !c.holds(entries) }) {
-			position := entries[slices.IndexFunc(entries, func(e string) bool { return strings.HasPrefix(e, s.order) })]
-			matches = append(matches, match{key.Partition, store.Entry{Index: position[len(s.order):], Key: key.Name}})
-		}
+	case err != nil:
 		return err
+	case sizes[outdated] > 0:
+		return s.visitRecords(ctx, byName, check)
+	case ordered != "":
+		s.total = sizes[ordered]
+		return s.walk(ctx, ordered)
+	}
+	narrowest := slices.MinFunc(f.selections, func(a, b selection) int { return a.cost(sizes) - b.cost(sizes) })
+	if err := s.visit(ctx, narrowest.rows, check); err != nil {
+		return err
+	}
+	var keys []store.Key
+	err = s.visit(ctx, narrowest.keys, func(partition int, e store.Entry) {
+		keys = append(keys, store.Key{Partition: partition, Name: e.Key})
 	})
-	total := len(matches)
-	return s.arrange(matches), total, err
+	if err != nil {
+		return err
+	}
+	return s.read(ctx, keys, func(key store.Key, record *stored) error {
+		check(key.Partition, store.Entry{Index: record.entries()[0], Key: key.Name})
+		return nil
+	})
 }
 
-func (c condition) holds(entries []string) bool {
-	for _, prefix := range c.prefixes {
-		if slices.ContainsFunc(entries, func(e string) bool { return strings.HasPrefix(e, prefix) }) {
-			return !c.negated
+func (c selection) cost(sizes map[string]int) (cost int) {
+	for _, prefix := range c.rows {
+		cost += sizes[prefix]
+	}
+	for _, prefix := range c.keys {
+		cost += recordCost * sizes[prefix]
+	}
+	return cost
+}
+
+func (s *search) positionOf(r *row) string {
+	switch s.order {
+	case nameOrder:
+		return r.identity
+	case restartsOrder:
+		return r.restarts + r.created
+	default:
+		return r.created
+	}
+}
+
+// walk merges a page from each partition's entries with that prefix, which are in the order asked for.
+func (s *search) walk(ctx context.Context, prefix string) error {
+	ranges := s.ranges(prefix)
+	for i := range ranges {
+		// One more says whether there is a next page, and another may be the last page's last pod.
+		ranges[i].Reverse, ranges[i].Limit = s.reverse, s.limit+2
+		switch {
+		case s.after == store.Entry{}:
+		case s.order != nameOrder:
+			ranges[i].After = store.Entry{Index: prefix + s.after.Index, Key: s.after.Key}
+		// The rest of that row may have changed, so these two lie just outside whatever it is now.
+		case s.reverse:
+			ranges[i].After.Index = byName + s.after.Index + string(rune(identityEnd+1))
+		default:
+			ranges[i].After.Index = byName + s.after.Index
 		}
 	}
-	return c.negated
+	pages, err := s.reader.Range(ctx, store.Pods, ranges)
+	var r row
+	for partition, entries := range pages {
+		for _, e := range entries {
+			position := strings.TrimPrefix(e.Index, prefix)
+			if s.order == nameOrder {
+				r.read(e.Index[len(byName):])
+				position = r.identity
+			}
+			s.keep(match{partition, store.Entry{Index: position, Key: e.Key}})
+		}
+	}
+	return err
 }
 
-// arrange drops the matches of earlier pages and sorts the rest.
-func (s *search) arrange(matches []match) []match {
-	if s.after != (store.Entry{}) {
-		matches = slices.DeleteFunc(matches, func(m match) bool { return s.compare(m.position, s.after) <= 0 })
+func (s *search) keep(m match) {
+	if s.after != (store.Entry{}) && s.compare(m.position, s.after) <= 0 || s.last != nil && s.compare(m.position, *s.last) > 0 {
+		return
 	}
-	slices.SortFunc(matches, func(a, b match) int { return s.compare(a.position, b.position) })
-	return matches
+	if s.matches = append(s.matches, m); len(s.matches) > 2*(s.limit+1) {
+		s.trim()
+	}
+}
+
+// trim sorts the matches and keeps a page of them and one more. A pod that changes during a pass can be met twice.
+func (s *search) trim() {
+	slices.SortFunc(s.matches, func(a, b match) int { return s.compare(a.position, b.position) })
+	if s.matches = slices.Compact(s.matches); len(s.matches) > s.limit {
+		s.matches, s.last = s.matches[:s.limit+1], new(s.matches[s.limit].position)
+	}
 }

@@ -3,89 +3,67 @@ package inventory
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
+
+// chunk bounds the records of one request, so that Redis serves the classifier between two.
+const chunk = 500
 
 func (s *search) ranges(prefixes ...string) []store.Range {
 	var ranges []store.Range
 	for _, prefix := range prefixes {
 		for partition := range s.partitions {
-			ranges = append(ranges, store.Range{Partition: partition, Prefix: prefix, Limit: chunk})
+			ranges = append(ranges, store.Range{Partition: partition, Prefix: prefix})
 		}
 	}
 	return ranges
 }
 
-// measure sets each condition's size.
-func (s *search) measure(ctx context.Context, conditions []condition) error {
-	var ranges []store.Range
-	for _, c := range conditions {
-		ranges = append(ranges, s.ranges(c.prefixes...)...)
-	}
+// measure counts the entries with each prefix that is not empty, and the outdated ones.
+func (s *search) measure(ctx context.Context, prefixes []string) (map[string]int, error) {
+	prefixes = slices.DeleteFunc(append(prefixes, outdated), func(prefix string) bool { return prefix == "" })
+	slices.Sort(prefixes)
+	ranges := s.ranges(slices.Compact(prefixes)...)
 	counts, err := s.reader.Count(ctx, store.Pods, ranges)
-	if err != nil {
-		return err
+	sizes := map[string]int{}
+	for i, count := range counts {
+		sizes[ranges[i].Prefix] += count
 	}
-	for i := range conditions {
-		n := len(conditions[i].prefixes) * s.partitions
-		for _, count := range counts[:n] {
-			conditions[i].size += count
-		}
-		counts = counts[n:]
-	}
-	return nil
+	return sizes, err
 }
 
-// follow reads the ranges piece by piece, each until its end or until take, which gets every entry, says no more.
-func (s *search) follow(ctx context.Context, ranges []store.Range, take func(partition int, e store.Entry) (more bool)) error {
-	for len(ranges) > 0 {
-		pieces, err := s.reader.Range(ctx, store.Pods, ranges)
+// visit reads all entries with those prefixes.
+func (s *search) visit(ctx context.Context, prefixes []string, each func(partition int, e store.Entry)) error {
+	if len(prefixes) == 0 {
+		return nil
+	}
+	return s.reader.Visit(ctx, store.Pods, s.ranges(prefixes...), each)
+}
+
+// visitRecords is visit without the index: it makes the entries from the records.
+func (s *search) visitRecords(ctx context.Context, prefix string, each func(partition int, e store.Entry)) error {
+	for partition := range s.partitions {
+		seen := map[string]bool{}
+		err := s.reader.Scan(ctx, partition, store.Pods, func(key string, value []byte) error {
+			record, err := decode(value)
+			if err != nil || seen[key] {
+				return err
+			}
+			seen[key] = true
+			for _, entry := range record.entries() {
+				if strings.HasPrefix(entry, prefix) {
+					each(partition, store.Entry{Index: entry, Key: key})
+				}
+			}
+			return nil
+		})
 		if err != nil {
 			return err
 		}
-		var unfinished []store.Range
-		for i, r := range ranges {
-			stopped := slices.ContainsFunc(pieces[i], func(e store.Entry) bool { return !take(r.Partition, e) })
-			if !stopped && len(pieces[i]) == r.Limit {
-				r.After, r.Limit = pieces[i][r.Limit-1], chunk
-				unfinished = append(unfinished, r)
-			}
-		}
-		ranges = unfinished
 	}
 	return nil
-}
-
-// visit reads all entries with the condition's prefixes.
-func (s *search) visit(ctx context.Context, c condition, each func(key store.Key, created string)) error {
-	return s.follow(ctx, s.ranges(c.prefixes...), func(partition int, e store.Entry) bool {
-		each(store.Key{Partition: partition, Name: e.Key}, e.Index[max(len(e.Index)-timeBytes, 0):])
-		return true
-	})
-}
-
-// walk merges a page from each partition of an index that is in the order asked for. If only is not nil,
-// it passes over the pods that are not in it.
-func (s *search) walk(ctx context.Context, prefix string, only candidates) ([]match, error) {
-	ranges := s.ranges(prefix)
-	for i := range ranges {
-		ranges[i].Reverse, ranges[i].Limit = s.reverse, s.limit+1
-		if s.after != (store.Entry{}) {
-			ranges[i].After = store.Entry{Index: prefix + s.after.Index, Key: s.after.Key}
-		}
-	}
-	var matches []match
-	taken := make([]int, s.partitions)
-	err := s.follow(ctx, ranges, func(partition int, e store.Entry) bool {
-		m := match{partition, store.Entry{Index: e.Index[len(prefix):], Key: e.Key}}
-		if _, ok := only[m.key()]; ok || only == nil {
-			matches = append(matches, m)
-			taken[partition]++
-		}
-		return taken[partition] <= s.limit
-	})
-	return s.arrange(matches), err
 }
 
 // read visits the records in order, less those deleted since the index was read.

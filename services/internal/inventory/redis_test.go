@@ -11,6 +11,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
+	"github.com/crashfeed/crashfeed/services/internal/selector"
 	"github.com/crashfeed/crashfeed/services/internal/servertest"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
@@ -50,13 +51,15 @@ func BenchmarkPageOf150000Pods(b *testing.B) {
 		{"most restarts", inventory.Query{Sort: "-restarts"}},
 		{"label", inventory.Query{LabelSelector: "tier=web"}},
 		{"namespace and status", inventory.Query{Namespaces: []string{"team-7"}, Status: "Running"}},
+		{"workload", inventory.Query{Workload: selector.Stored("service-1234")}},
 		{"two broad filters", inventory.Query{LabelSelector: "tier=web", Status: "Running"}},
 	} {
 		b.Run(test.name, func(b *testing.B) {
 			var r *countingReader
 			for b.Loop() {
 				r = &countingReader{Reader: s}
-				same(b, "length", 100, len(list(b, r, test.query).Items))
+				page := list(b, r, test.query)
+				same(b, "length", min(100, max(page.Total, 1)), len(page.Items))
 			}
 			b.ReportMetric(float64(r.records), "records")
 			b.ReportMetric(float64(r.entries), "entries")

@@ -155,20 +155,38 @@ func (b *Bolt) Scan(ctx context.Context, partition int, table Table, visit func(
 // Range implements Reader.
 func (b *Bolt) Range(_ context.Context, table Table, ranges []Range) ([][]Entry, error) {
 	members := make([][]string, len(ranges))
-	err := b.walk(table, ranges, func(i int, member []byte) { members[i] = append(members[i], string(member)) })
-	entries := make([][]Entry, len(ranges))
-	for i, r := range ranges {
-		if slices.Sort(members[i]); r.Reverse {
+	trim := func(i int) {
+		if slices.Sort(members[i]); ranges[i].Reverse {
 			slices.Reverse(members[i])
 		}
-		if r.Limit > 0 {
-			members[i] = members[i][:min(r.Limit, len(members[i]))]
+		if limit := ranges[i].Limit; limit > 0 {
+			members[i] = members[i][:min(limit, len(members[i]))]
 		}
+	}
+	// last is, once a range has its limit, the member past which none is needed.
+	last := make([]string, len(ranges))
+	err := b.walk(table, ranges, func(i int, member []byte) {
+		if last[i] != "" && (string(member) > last[i]) != ranges[i].Reverse {
+			return
+		}
+		if members[i] = append(members[i], string(member)); len(members[i]) == 2*ranges[i].Limit {
+			trim(i)
+			last[i] = members[i][len(members[i])-1]
+		}
+	})
+	entries := make([][]Entry, len(ranges))
+	for i := range ranges {
+		trim(i)
 		for _, member := range members[i] {
 			entries[i] = append(entries[i], entryOf(member))
 		}
 	}
 	return entries, err
+}
+
+// Visit implements Reader.
+func (b *Bolt) Visit(_ context.Context, table Table, ranges []Range, each func(partition int, e Entry)) error {
+	return b.walk(table, ranges, func(i int, member []byte) { each(ranges[i].Partition, entryOf(string(member))) })
 }
 
 // Count implements Reader.

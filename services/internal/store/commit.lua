@@ -1,6 +1,6 @@
 -- KEYS: the head; then per table its records, its index, and each record's packed index entries.
--- ARGV: format version, expected checkpoint, new checkpoint, replay mark, outbox; then per table the number
--- of puts, the number of deletes, and for each of those a key, a value and packed index entries.
+-- ARGV: format version, expected checkpoint, new checkpoint, replay mark, outbox; then per table three
+-- numbers, and so many of each: keys with their values, keys to delete, and the packed index entries of the first.
 --
 -- Redis never rolls a script back, so whatever can fail is tried before the first write. Running out of
 -- memory fails only a script's first write.
@@ -28,9 +28,9 @@ redis.call('HSET', KEYS[1], 'version', ARGV[1], 'checkpoint', ARGV[3], 'outbox',
 
 -- Lua unpacks only a few thousand values at once.
 local CHUNK = 1000
-local function call(command, key, args)
-  for i = 1, #args, CHUNK do
-    redis.call(command, key, unpack(args, i, math.min(i + CHUNK - 1, #args)))
+local function call(command, key, args, first, last)
+  for i = first, last, CHUNK do
+    redis.call(command, key, unpack(args, i, math.min(i + CHUNK - 1, last)))
   end
 end
 
@@ -43,54 +43,60 @@ local function nextEntry(packed, offset)
   return last, sub(packed, offset + 3, last)
 end
 
-local ARGV, at = ARGV, 6
-for k = 2, #KEYS, 3 do
-  local puts = tonumber(ARGV[at])
-  local count = puts + tonumber(ARGV[at + 1])
-  at = at + 2
-  for first = 0, count - 1, CHUNK do
-    local keys, before = {}, {}
-    for i = 1, math.min(CHUNK, count - first) do keys[i] = ARGV[at + 3 * i - 3] end
-    if indexed[k] then before = redis.call('HMGET', KEYS[k + 2], unpack(keys)) end
-
-    local put, deleted, added, removed, packedPut, packedDeleted = {}, {}, {}, {}, {}, {}
-    local nAdded = 0
-    for i, key in ipairs(keys) do
-      if first + i <= puts then
-        put[2 * i - 1], put[2 * i] = key, ARGV[at + 1]
-      else
-        deleted[#deleted + 1] = key
-      end
-      local had, has = before[i] or '', ARGV[at + 2]
-      if had ~= has then
-        local kept, suffix = {}, '\0' .. key
-        for _, entry in nextEntry, had, 0 do kept[entry] = false end
-        for _, entry in nextEntry, has, 0 do
-          if kept[entry] ~= nil then
-            kept[entry] = true
-          else
-            added[nAdded + 1], added[nAdded + 2] = '0', entry .. suffix
-            nAdded = nAdded + 2
-          end
-        end
-        for entry, stays in pairs(kept) do
-          if not stays then removed[#removed + 1] = entry .. suffix end
-        end
-        if has == '' then
-          packedDeleted[#packedDeleted + 1] = key
+local ARGV, NONE = ARGV, {}
+-- reindex gives each of the records its new entries. They start at ARGV[from], and without from there are none.
+local function reindex(k, keys, from)
+  local before = indexed[k] and redis.call('HMGET', KEYS[k + 2], unpack(keys)) or NONE
+  local added, removed, packedPut, packedDeleted = {}, {}, {}, {}
+  local nAdded, nPut = 0, 0
+  for i, key in ipairs(keys) do
+    local had, has = before[i] or '', from and ARGV[from + i - 1] or ''
+    if had ~= has then
+      local kept = had == '' and NONE or {}
+      for _, entry in nextEntry, had, 0 do kept[entry] = false end
+      for _, entry in nextEntry, has, 0 do
+        if kept[entry] ~= nil then
+          kept[entry] = true
         else
-          packedPut[#packedPut + 1] = key
-          packedPut[#packedPut + 1] = has
+          added[nAdded + 1], added[nAdded + 2], nAdded = '0', entry .. '\0' .. key, nAdded + 2
         end
       end
-      at = at + 3
+      for entry, stays in pairs(kept) do
+        if not stays then removed[#removed + 1] = entry .. '\0' .. key end
+      end
+      if has == '' then
+        packedDeleted[#packedDeleted + 1] = key
+      else
+        packedPut[nPut + 1], packedPut[nPut + 2], nPut = key, has, nPut + 2
+      end
     end
-    call('HSET', KEYS[k], put)
-    call('HDEL', KEYS[k], deleted)
-    call('ZREM', KEYS[k + 1], removed)
-    call('ZADD', KEYS[k + 1], added)
-    call('HSET', KEYS[k + 2], packedPut)
-    call('HDEL', KEYS[k + 2], packedDeleted)
   end
+  call('ZREM', KEYS[k + 1], removed, 1, #removed)
+  call('ZADD', KEYS[k + 1], added, 1, nAdded)
+  call('HSET', KEYS[k + 2], packedPut, 1, nPut)
+  call('HDEL', KEYS[k + 2], packedDeleted, 1, #packedDeleted)
+end
+
+-- reindexAll does so for count records, whose keys start at ARGV[at] and lie step apart.
+local function reindexAll(k, count, at, step, from)
+  if not indexed[k] and not from then return end
+  for first = 0, count - 1, CHUNK do
+    local keys = {}
+    for i = 1, math.min(CHUNK, count - first) do keys[i] = ARGV[at + (first + i - 1) * step] end
+    reindex(k, keys, from and from + first)
+  end
+end
+
+local at = 6
+for k = 2, #KEYS, 3 do
+  local puts, deletes, packed = tonumber(ARGV[at]), tonumber(ARGV[at + 1]), tonumber(ARGV[at + 2])
+  local putsAt = at + 3
+  local deletesAt = putsAt + 2 * puts
+  local packedAt = deletesAt + deletes
+  call('HSET', KEYS[k], ARGV, putsAt, deletesAt - 1)
+  call('HDEL', KEYS[k], ARGV, deletesAt, packedAt - 1)
+  reindexAll(k, puts, putsAt, 2, packed > 0 and packedAt)
+  reindexAll(k, deletes, deletesAt, 1, false)
+  at = packedAt + packed
 end
 return 0

@@ -132,7 +132,9 @@ func largeBatch(t *testing.T, s Store, p int) {
 		commit(t, s, p, step.writes...)
 		counts, err := s.Count(t.Context(), Pods, []Range{{Partition: p}})
 		must(t, err)
-		same(t, "records and entries", []int{step.left, 2 * step.left}, []int{len(contents(t, s, p, Pods)), counts[0]})
+		visited := 0
+		must(t, s.Visit(t.Context(), Pods, []Range{{Partition: p, Prefix: "a"}, {Partition: p, Prefix: "b"}}, func(int, Entry) { visited++ }))
+		same(t, "records and entries", []int{step.left, 2 * step.left, 2 * step.left}, []int{len(contents(t, s, p, Pods)), counts[0], visited})
 	}
 }
 
@@ -204,6 +206,9 @@ func agreesWithModel(t *testing.T, s Store, first int) {
 		for i, r := range ranges {
 			want := modelRange(model[tableID{r.Partition, table}], r)
 			same(t, fmt.Sprintf("count of %#v", r), len(want), counts[i])
+			var visited []Entry
+			must(t, s.Visit(t.Context(), table, ranges[i:i+1], func(_ int, e Entry) { visited = append(visited, e) }))
+			same(t, fmt.Sprintf("visit of %#v", r), slices.SortedFunc(slices.Values(want), compareEntries), slices.SortedFunc(slices.Values(visited), compareEntries))
 			if r.Limit > 0 {
 				want = want[:min(len(want), r.Limit)]
 			}
@@ -222,11 +227,13 @@ func modelRange(records map[string]Write, r Range) []Entry {
 	for key, w := range records {
 		for _, index := range w.Index {
 			e := Entry{index, key}
-			if strings.HasPrefix(e.member(), r.Prefix) && (r.After == Entry{} || direction*e.Compare(r.After) > 0) {
+			if strings.HasPrefix(e.member(), r.Prefix) && (r.After == Entry{} || direction*compareEntries(e, r.After) > 0) {
 				entries = append(entries, e)
 			}
 		}
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return direction * a.Compare(b) })
+	slices.SortFunc(entries, func(a, b Entry) int { return direction * compareEntries(a, b) })
 	return slices.Compact(entries)
 }
+
+func compareEntries(a, b Entry) int { return strings.Compare(a.member(), b.member()) }

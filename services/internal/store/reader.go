@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +29,9 @@ type Reader interface {
 	// Get returns nil for a record that does not exist.
 	Get(ctx context.Context, table Table, keys []Key) ([][]byte, error)
 	Range(ctx context.Context, table Table, ranges []Range) ([][]Entry, error)
+	// Visit passes over all entries of the ranges, in any order and without holding them all. It takes many round trips.
+	// Each must not call the store.
+	Visit(ctx context.Context, table Table, ranges []Range, each func(partition int, e Entry)) error
 	// Count says how many entries Range would return without a Limit.
 	Count(ctx context.Context, table Table, ranges []Range) ([]int, error)
 }
@@ -55,14 +57,6 @@ type Range struct {
 	Reverse bool
 	// Limit is the most entries to return. Zero means all.
 	Limit int
-}
-
-// Compare orders two entries as an index does.
-func (e Entry) Compare(other Entry) int {
-	if len(e.Index) == len(other.Index) {
-		return cmp.Or(strings.Compare(e.Index, other.Index), strings.Compare(e.Key, other.Key))
-	}
-	return strings.Compare(e.member(), other.member())
 }
 
 func (e Entry) member() string { return e.Index + "\x00" + e.Key }

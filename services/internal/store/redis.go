@@ -125,13 +125,7 @@ func (r *Redis) Commit(ctx context.Context, partition int, batch Batch) error {
 		formatVersion, batch.Expect.encode(), batch.Head.Checkpoint.encode(), batch.replayMark(), batch.Head.Outbox)
 	for table, changes := range lastWrites(batch.Writes) {
 		keys = append(keys, recordsKey(partition, table), indexKey(partition, table), entriesKey(partition, table))
-		args = append(args, len(changes.puts), len(changes.deletes))
-		for _, w := range changes.puts {
-			args = append(args, w.Key, w.Value, appendIndex(make([]byte, 0, indexBytes(w.Index)), w.Index))
-		}
-		for _, w := range changes.deletes {
-			args = append(args, w.Key, "", "")
-		}
+		args = changes.appendTo(args)
 	}
 	script := commitScript
 	if batch.OverLimit {
@@ -153,6 +147,25 @@ func (r *Redis) Commit(ctx context.Context, partition int, batch Batch) error {
 type tableChanges struct {
 	puts, deletes []*Write
 	seen          map[string]bool
+}
+
+// appendTo adds a table's arguments for the commit script.
+func (c *tableChanges) appendTo(args []any) []any {
+	indexed := c.puts
+	if !slices.ContainsFunc(c.puts, func(w *Write) bool { return len(w.Index) > 0 }) {
+		indexed = nil
+	}
+	args = append(args, len(c.puts), len(c.deletes), len(indexed))
+	for _, w := range c.puts {
+		args = append(args, w.Key, w.Value)
+	}
+	for _, w := range c.deletes {
+		args = append(args, w.Key)
+	}
+	for _, w := range indexed {
+		args = append(args, appendIndex(make([]byte, 0, indexBytes(w.Index)), w.Index))
+	}
+	return args
 }
 
 // lastWrites keeps the last write to each record.

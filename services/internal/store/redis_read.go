@@ -3,11 +3,16 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
 
-const scanPage = 1000
+const (
+	scanPage = 1000
+	// The ranges of a visit share visitPage entries in each round trip.
+	visitPage, minVisitPage = 8000, 50
+)
 
 // Scan implements Writer.
 func (r *Redis) Scan(ctx context.Context, partition int, table Table, visit func(key string, value []byte) error) error {
@@ -66,11 +71,37 @@ func (r *Redis) Range(ctx context.Context, table Table, ranges []Range) ([][]Ent
 	}
 	entries := make([][]Entry, len(ranges))
 	for i, reply := range replies {
+		entries[i] = slices.Grow(entries[i], len(reply.Val()))
 		for _, member := range reply.Val() {
 			entries[i] = append(entries[i], entryOf(member))
 		}
 	}
 	return entries, nil
+}
+
+// Visit implements Reader. It reads a page at a time, so that Redis serves the classifier between two.
+func (r *Redis) Visit(ctx context.Context, table Table, ranges []Range, each func(partition int, e Entry)) error {
+	ranges = slices.Clone(ranges)
+	for len(ranges) > 0 {
+		for i := range ranges {
+			ranges[i].Limit = max(visitPage/len(ranges), minVisitPage)
+		}
+		pages, err := r.Range(ctx, table, ranges)
+		if err != nil {
+			return err
+		}
+		unfinished := ranges[:0]
+		for i, read := range ranges {
+			for _, read.After = range pages[i] {
+				each(read.Partition, read.After)
+			}
+			if len(pages[i]) == read.Limit {
+				unfinished = append(unfinished, read)
+			}
+		}
+		ranges = unfinished
+	}
+	return nil
 }
 
 // Count implements Reader.

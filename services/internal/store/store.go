@@ -82,6 +82,8 @@ type Writer interface {
 	Head(ctx context.Context, partition int) (Head, error)
 	// Scan visits every record of a table, possibly twice and in any order. Value is valid only during the call.
 	Scan(ctx context.Context, partition int, table Table, visit func(key string, value []byte) error) error
+	// Count is the Reader's.
+	Count(ctx context.Context, table Table, ranges []Range) ([]int, error)
 	// Commit returns ErrConflict or ErrOverLimit if it wrote nothing for that reason. After any other error the outcome is unknown.
 	Commit(ctx context.Context, partition int, batch Batch) error
 	// ClearOutbox empties the outbox if the checkpoint is still at.

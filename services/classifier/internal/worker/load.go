@@ -12,6 +12,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
+	"github.com/crashfeed/crashfeed/services/internal/inventory"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
@@ -151,6 +152,20 @@ func (w *worker) restore(ctx context.Context) error {
 	case w.saved == (store.Checkpoint{}) || w.progress == (progress{}) && len(w.engine.Sources()) == 0:
 		// An eviction may have taken only some of the keys.
 		return w.discard(ctx)
+	}
+	return w.reindex(ctx, head)
+}
+
+// reindex brings the inventory's index up to date after an upgrade. That frees room, so a full Redis must take it.
+func (w *worker) reindex(ctx context.Context, head store.Head) error {
+	err := inventory.Reindex(ctx, w.Store, w.partition, func(writes []store.Write) error {
+		for range writes {
+			w.readOne()
+		}
+		return w.Store.Commit(ctx, w.partition, store.Batch{Expect: head.Checkpoint, Head: head, Writes: writes, OverLimit: true})
+	})
+	if err != nil {
+		return storeFailed("index the pods", err)
 	}
 	return nil
 }
