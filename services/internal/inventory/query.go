@@ -26,14 +26,16 @@ type Query struct {
 	Workload      selector.Workload
 	LabelSelector string
 	// Name is a whole name, or the start of one followed by *.
-	Name string
-	// Within, if set, says which namespaces the caller may see. Other pods are not counted either.
-	Within func(cluster, namespace string) bool
+	Name   string
+	Within Within
 	// Sort is created, name or restarts, with a leading - for descending. The default is -created.
 	Sort     string
 	Limit    int
 	Continue string
 }
+
+// Within says which namespaces the caller may see. What lies in others is not counted either. Nil allows all.
+type Within func(cluster, namespace string) bool
 
 // QueryError says which parameter of a query is wrong.
 type QueryError struct {
