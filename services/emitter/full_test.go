@@ -44,7 +44,13 @@ func TestNoFullBucketStopsDelivery(t *testing.T) {
 	must(t, running.env.Health.Ready())
 
 	r.limit("KV_TOLD", 1<<20)
-	eventually(t, "the open incident's record", func() bool { return r.messagesIn("KV_TOLD") == 1 })
+	told, err := r.bus.JS.Stream(t.Context(), "KV_TOLD")
+	must(t, err)
+	// The resolved one has a record too, if the room came before its save.
+	eventually(t, "the open incident's record", func() bool {
+		_, err := told.GetLastMsgForSubject(t.Context(), "$KV.TOLD.ops.*.b")
+		return err == nil
+	})
 }
 
 func TestASinkThatFillsTheDeadLettersLeavesRoomForAnother(t *testing.T) {
