@@ -57,7 +57,7 @@ func Read(log string) RootError {
 	if root.line == "" {
 		return RootError{}
 	}
-	if root.kind == Overloaded && root.address.Host == "" {
+	if root.address.Host == "" && (root.kind == Overloaded || root.kind.Unreachable() && throughDriver(lines[root.start:root.end])) {
 		root.address = onlyDatabase(lines)
 	}
 	frames := slices.Compact(root.frames)
@@ -137,6 +137,12 @@ func (f *failure) explain() {
 			if found.kind == f.kind {
 				f.line = firstLine(message)
 			}
+		}
+	}
+	for _, message := range f.causes {
+		// Java's own error names no port. The server that wraps it does.
+		if f.kind == AddressInUse && f.address.Port == 0 && binding.MatchString(message) {
+			f.address.Port = localPort(firstLine(message))
 		}
 	}
 }

@@ -14,9 +14,12 @@ var echoes = []string{
 	"could not create the java virtual machine", "program will exit", "detected by the java runtime", "an error report file", "may contain more information",
 	// Pointers to the log itself.
 	"did not exit normally", "check the logs", "check server logs", "see previous", "see above", "see the log", "for more information", "background on this error",
+	"for more details run",
 	// Servers that are going down.
 	"the database system is", "terminating connection", "aborting after", "fatal assertion", "fatal errors found", "application run failed",
-	"application startup failed", "exiting due to", "still could not bind", "error starting applicationcontext",
+	"application startup failed", "exiting due to", "still could not bind", "error starting applicationcontext", "no listening sockets available",
+	// The loader of musl lists each symbol of a library that it did not find.
+	"error relocating",
 	// Hibernate logs why it cannot reach its database, goes on, and then fails for lack of it.
 	"dialectresolutioninfo cannot be null", "unable to determine dialect",
 }
@@ -54,15 +57,24 @@ func isAftermath(f failure, lines []string) bool {
 	return f.traced && containsAny(strings.ToLower(intro), "exception ignored in", "atexit", "shutdownhook", "shutdown hook", "destroy method", "during shutdown")
 }
 
+// failedStep matches a line that says that a file or socket could not be had, and gives no reason.
+var failedStep = regexp.MustCompile(`(?i)(?:(?:failed|unable) to|could not|cannot|can't|failed) (?:open|creat|writ|listen|bind|connect)(?:[^:]|:\S)*$`)
+
 // firstOfCascade reads a server that logs an error in each layer and then aborts. It returns the one that the system gave it, if any.
 func firstOfCascade(last failure, entries []entry) failure {
-	if last.kind != "" || last.traced || last.end == len(entries) || !isEcho(entries[last.end].text) || entries[last.start].level != failed {
+	aborts := !last.traced && last.end < len(entries) && isEcho(entries[last.end].text) && entries[last.start].level == failed
+	if last.kind != "" || !aborts && !failedStep.MatchString(last.line) {
 		return failure{}
 	}
-	for i := last.start - 1; i >= max(0, last.start-maxSteps) && entries[i].level >= failed; i-- {
-		f := entries[i].failure(i)
-		if f.explain(); f.kind != "" && !f.kind.network() {
+	for i := last.start - 1; i >= max(0, last.start-maxSteps); i-- {
+		e := entries[i]
+		f := e.failure(i)
+		// No server goes on without its port, even if it only warns of that.
+		if f.explain(); f.kind == AddressInUse || e.level >= failed && f.kind != "" && !f.kind.network() {
 			return f
+		}
+		if e.level < failed && !isEcho(e.text) {
+			break
 		}
 	}
 	return failure{}

@@ -81,11 +81,14 @@ func namedLevel(line string) (level, bool) {
 var errorWords = regexp.MustCompile(`(?:error|exception)\b|\b(?:err|fatal|failed|failure|cannot|can't|could not|couldn't|unable|denied|refused|invalid|missing|` +
 	`not found|no such|out of memory|bad|unknown|unrecognized|not defined|not set|is required|must be|timed out|giving up|corrupt\w*)\b|^\s*\*\* \(`)
 
+// lostTelemetry is how OpenTelemetry's exporters say that their collector is away. They say it last as a process ends, and it ends none.
+var lostTelemetry = []string{"traces export: ", "failed to upload metrics: ", "Failed to export spans", "Failed to export metrics", "Failed to export logs"}
+
 func levelOf(line, text string) level {
 	if klogLevel.MatchString(line) {
 		return [...]level{calm, warning, failed, fatal}[strings.IndexByte("IWEF", line[0])]
 	}
-	if clientSession.MatchString(text) {
+	if clientSession.MatchString(text) || containsAny(text, lostTelemetry...) {
 		return warning
 	}
 	if l, ok := namedLevel(text); ok {
@@ -145,7 +148,8 @@ func completion(line string, next []string) []string {
 	case len(next) > 2 && next[0] == "" && next[1] == "Caused by:":
 		// Rust's anyhow.
 		return indentedFrom(2)
-	case strings.HasPrefix(next[0], "[1]: "), strings.HasPrefix(line, "terminate called") && strings.Contains(next[0], "what():"):
+	case strings.HasPrefix(next[0], "[1]: "), strings.HasPrefix(line, "terminate called") && strings.Contains(next[0], "what():"),
+		line == "Error occurred during initialization of VM" && !isExceptionHeader(next[0]):
 		return next[:1]
 	case dotnetHeading.MatchString(line) && isIndented(next[0]):
 		return next[:1]

@@ -26,6 +26,7 @@ var wordings = []wording{
 	{kind: HeapExhausted, phrases: []string{
 		"java heap space", "gc overhead limit exceeded", "outofmemoryerror: metaspace", "javascript heap out of memory", "system.outofmemoryexception",
 		"allowed memory size of", "runtime: out of memory", "fatal error: out of memory", "_alloc: cannot allocate", "std::bad_alloc", "(nomemoryerror)",
+		"outofmemoryerror thrown from", "too small maximum heap", "too small initial heap",
 	}},
 	{kind: HeapExhausted, phrases: []string{"memory"}, pattern: regexp.MustCompile(`^memoryerror\b|^memory allocation of \d+ bytes failed`)},
 	{
@@ -34,7 +35,7 @@ var wordings = []wording{
 		unless: []string{"watch", "inotify", "shared memory", "semaphore", "/dev/shm"},
 	},
 	{kind: AddressInUse, phrases: []string{"address already in use", "address in use", "addrinuse", "address is already in use"}},
-	{kind: AddressInUse, phrases: []string{"in use"}, pattern: regexp.MustCompile(`\bport \d+ (?:is |was )?(?:already )?in use|port may already be in use`)},
+	{kind: AddressInUse, phrases: []string{"in use"}, pattern: regexp.MustCompile(`\bport \d+ (?:is |was |seems to be )?(?:already )?in use|port may already be in use|connection in use: \(`)},
 	{kind: Overloaded, phrases: []string{
 		"too many connections", "too many clients", "remaining connection slots are reserved", "max number of clients reached", "max_user_connections",
 		"no more connections allowed", "maximum connections exceeded", "ora-12516", "ora-00020",
@@ -61,6 +62,7 @@ var wordings = []wording{
 		"host not found", "could not resolve host", "could not resolve address", "name does not resolve", "nodename nor servname", "no address associated with",
 		"getaddrinfo failed", "unknown mysql server host", "unknown server host", "nxdomain", "bad address '", "failed to lookup address", "server misbehaving",
 		"dns resolution failed", "unresolvedaddressexception", "no resolvable bootstrap urls", "unable to resolve host", "produced zero addresses",
+		"socket.gaierror",
 	}},
 	{kind: NoSuchHost, phrases: []string{"enotfound"}, pattern: regexp.MustCompile(`\benotfound\b`)},
 	{kind: ConnectionRefused, phrases: []string{"connection refused", "econnrefused", "connectionrefused", "actively refused"}},
@@ -68,11 +70,11 @@ var wordings = []wording{
 	{kind: NoRoute, phrases: []string{"no route to host", "ehostunreach", "enetunreach", "network is unreachable", "host is unreachable"}},
 	{kind: ConnectionTimedOut, phrases: []string{
 		"connect timed out", "connection timed out", "connect etimedout", "connecttimeout", "connect timeout", "timed out waiting for connection to", "net::opentimeout",
-		"timeout occurred after waiting",
+		"timeout occurred after waiting", "waiting for connection while in state",
 	}},
 	{kind: ConnectionTimedOut, phrases: []string{"timeout", "timed out"}, pattern: regexp.MustCompile(
 		`dial tcp \S+ (?:i/o timeout|connect: operation timed out)|connection to server .* timeout expired|can't connect to .*\(timed out\)|timeout connecting to`)},
-	{kind: CommandNotFound, phrases: []string{"command not found", "executable file not found", "error while loading shared libraries", "bad interpreter"}},
+	{kind: CommandNotFound, phrases: []string{"command not found", "executable file not found", "error while loading shared libraries", "error loading shared library", "bad interpreter"}},
 	{kind: CommandNotFound, phrases: []string{"not found", "no such file"}, pattern: regexp.MustCompile(
 		`(?:^|\] )exec \S+(?: failed)?: no such file|exec user process caused:? "?no such file|exec: "[^"]+": stat |executable file \S+ not found|` +
 			`exec container process .*no such file|^\S*sh: (?:(?:line )?\d+: )?(?:exec: )?(?:line \d+: )?\S+: (?:cannot execute: required file )?not found$|^\S*env: .*no such file`)},
@@ -80,7 +82,7 @@ var wordings = []wording{
 	{kind: ReadOnlyFileSystem, phrases: []string{"erofs"}, pattern: regexp.MustCompile(`\berofs\b`)},
 	{kind: PermissionDenied, phrases: []string{"eacces"}, pattern: regexp.MustCompile(`\beacces\b`)},
 	{
-		kind: PermissionDenied, phrases: []string{"permission denied", "operation not permitted", "file.accessdeniedexception", "access to the path"},
+		kind: PermissionDenied, phrases: []string{"permission denied", "operation not permitted", "file.accessdeniedexception", "access to the path", "file access denied"},
 		// Databases and APIs use these words for their own rights.
 		unless: []string{"permission denied for", "permission denied to", "rpc error", " 403", "statuscode.", "permission_denied"},
 	},
@@ -88,10 +90,13 @@ var wordings = []wording{
 		"communications link failure", "nobrokersavailable", "no reachable servers", "run out of available brokers", "failed to connect to all addresses",
 		"broker may not be available", "couldn't connect to server", "can't reach database server",
 		"none of the specified endpoints were reachable", "it was not possible to connect to the redis",
+		"client not connected, current status", "server was not found or was not accessible", "unable to connect to any", "could not establish the connection",
+		"no servers available for connection", "all connection attempts failed", "all host(s) tried for query failed",
 	}},
+	{kind: ConnectionFailed, phrases: []string{"amqpconnectionerror"}, pattern: regexp.MustCompile(`amqpconnectionerror:?$`)},
 	// These words count only with an address, and with no reason after it.
-	{kind: ConnectionFailed, phrases: []string{"connect to"}, pattern: regexp.MustCompile(
-		`(?:can't|cannot|could not|couldn't|failed to|unable to) connect to [^:]*(?:[\w\]]:\d{2,5}\b|server on '[^']+')(?:[^:]|:\S)*$`)},
+	{kind: ConnectionFailed, phrases: []string{"connect to", "connecting to"}, pattern: regexp.MustCompile(
+		`(?:(?:can't|cannot|could not|couldn't|failed to|unable to) connect|(?:failed|error) connecting) to [^:]*(?:[\w\]]:\d{2,5}\b|server on '[^']+')(?:[^:]|:\S)*$`)},
 }
 
 // kindOf takes a message in lower case.

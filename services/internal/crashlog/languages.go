@@ -79,6 +79,11 @@ func pythonTrace(lines []string) failure {
 	}
 	frames = ownFrames(frames, isLibrary)
 	line := pythonError.FindStringSubmatch(lines[last+at])[1]
+	if rest := lines[last+at+1:]; strings.Contains(line, " validation error") && len(rest) > 1 && isIndented(rest[1]) {
+		// Pydantic names the field, and what is wrong with it, on the next lines. The brackets after that quote its input.
+		wrong, _, _ := strings.Cut(strings.TrimSpace(rest[1]), " [")
+		line += ": " + rest[0] + ": " + wrong
+	}
 	identity := gist(line, frames)
 	if strings.HasSuffix(frames[0], " <module>") {
 		// All of a module's top level is one frame, so only the name of the missing key or module tells two bugs apart.

@@ -38,7 +38,7 @@ var (
 		`E[A-Z]+ (?P<host>[0-9a-f]*:[0-9a-f:]*[0-9a-f]):PORT`,
 	)
 	hostAndPort = patterns(`HOST:PORT`)
-	hostOnly    = patterns(`server on 'HOST'`)
+	hostOnly    = patterns(`server on 'HOST'`, `remote host \(HOST\)`, `\bhost=HOST user=`)
 	unresolved  = patterns(
 		`lookup HOST\.?(?: on |: )`, `(?:ENOTFOUND|EAI_AGAIN) HOST`, `(?i:resolve|host name|upstream|server host|bad address|resolve address) ['"]HOST(?::PORT)?`,
 		`UnknownHostException: HOST(?:$|: | \()`, `(?i:resolve host(?:name)?:?|getaddrinfo for|resolution failed for) HOST(?::PORT)?`,
@@ -102,6 +102,13 @@ func remoteAddress(message string) Address {
 
 var jdbcAddress = patterns(`jdbc:(?P<scheme>mysql|mariadb|postgresql)://HOST(?::PORT)?(?:[/?\s]|$)`)
 
+// throughDriver reports whether a trace comes from a JDBC driver or its pool.
+func throughDriver(trace []string) bool {
+	return slices.ContainsFunc(trace, func(line string) bool {
+		return containsAny(line, "com.mysql.", "org.mariadb.jdbc.", "org.postgresql.", "com.zaxxer.hikari.")
+	})
+}
+
 // onlyDatabase returns the address in a log's JDBC URLs if they all have the same. Java's drivers leave it out of their errors.
 func onlyDatabase(lines []string) (only Address) {
 	for _, line := range lines {
@@ -147,7 +154,7 @@ func localPort(message string) int {
 }
 
 var commands = []*regexp.Regexp{
-	regexp.MustCompile(`shared libraries: ([^\s:]+)`),
+	regexp.MustCompile(`shared librar(?:ies:|y) ([^\s:]+)`),
 	regexp.MustCompile("(?:exec: |executable file |container process |env: (?:can't execute )?)[\"`'‘]([^\"`'’]+)"),
 	regexp.MustCompile(`\bexec ([^\s:]+)(?: failed)?: `),
 	regexp.MustCompile(`([^\s:]+): (?:command not found|not found|bad interpreter|cannot execute|[Ee]xec format)`),

@@ -39,6 +39,7 @@ var rules = []rule{
 	onProbe(probeWrongProtocol),
 	onProbe(probeWrongPath),
 	loggedProcessError,
+	portDeclaredTwice,
 	onProbe(probeTooStrict),
 
 	// What it depends on fails.

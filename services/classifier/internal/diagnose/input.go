@@ -41,6 +41,8 @@ type Input struct {
 	Warnings []Warning
 	// Log is what the log or termination message of the failed run says. It is zero if there is none.
 	Log crashlog.RootError
+	// logIsCurrent is true if Log is that of a run which goes on.
+	logIsCurrent bool
 }
 
 // Warning is the newest of an object's Warning Events with one reason, container and probe.

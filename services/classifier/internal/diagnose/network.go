@@ -13,6 +13,11 @@ func (in *Input) endpoint() event.Culprit {
 	return event.Culprit{Kind: event.KindEndpoint, Name: in.Log.Address.String()}
 }
 
+func isLoopback(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return host == "localhost" || ip.IsLoopback()
+}
+
 func dependencyOverloaded(in *Input) *Result {
 	if in.loggedKind() != crashlog.Overloaded {
 		return nil
@@ -28,8 +33,8 @@ func dependencyUnreachable(in *Input) *Result {
 	}
 	at := in.endpoint()
 	advice := "Check the address, and that the server is up."
-	switch ip, _ := netip.ParseAddr(in.Log.Address.Host); {
-	case ip.IsLoopback() || in.Log.Address.Host == "localhost":
+	switch {
+	case isLoopback(in.Log.Address.Host):
 		advice = "That is the pod itself: unless a sidecar should listen there, give it the server's address."
 	case in.Log.Kind == crashlog.ConnectionRefused:
 		advice = "The connection is refused: check the port, and that the server is up."

@@ -2,7 +2,10 @@ package diagnose
 
 import (
 	"cmp"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/crashlog"
@@ -25,11 +28,43 @@ func (in *Input) exitedByItself() bool {
 func (in *Input) loggedKind() crashlog.Kind {
 	kind := in.Log.Kind
 	killedByProbe := in.Cause == event.LivenessProbeFailed || in.Cause == event.StartupProbeFailed
-	crippling := kind == crashlog.HeapExhausted || kind == crashlog.AddressInUse || kind == crashlog.DiskFull || kind == crashlog.Overloaded
-	if in.exitedByItself() || killedByProbe && crippling {
+	if in.logIsCurrent || in.exitedByItself() || killedByProbe && (crippling(kind) || in.killedWhileWaiting()) {
 		return kind
 	}
 	return ""
+}
+
+func crippling(kind crashlog.Kind) bool {
+	return kind == crashlog.HeapExhausted || kind == crashlog.AddressInUse || kind == crashlog.DiskFull || kind == crashlog.Overloaded
+}
+
+// killedWhileWaiting reports whether a process had not yet opened its port, since a server refused its login or was seen to be down.
+func (in *Input) killedWhileWaiting() bool {
+	w, s := in.warning("Unhealthy"), in.service()
+	down := s != nil && len(s.Backends) > 0 && !s.Backends[0].Ready // Those that are ready come first.
+	return w != nil && strings.Contains(w.Message, "connection refused") && len(in.Log.Listening) == 0 && (down || in.Log.Kind == crashlog.LoginRefused)
+}
+
+// portDeclaredTwice stands in for a log that is lost. It takes a container that ends as it starts, beside one that runs and has its port.
+func portDeclaredTwice(in *Input) *Result {
+	// A JVM with little CPU takes minutes to get as far as its port.
+	const slowStart = 3 * time.Minute
+	if in.Container == nil || !in.exitedByItself() || in.End.ExitCode == 0 || in.End.LogPending || in.Log.Line != "" || len(in.Runs) == 0 || slices.Max(in.Runs) > slowStart {
+		return nil
+	}
+	for i := range in.Pod.Containers {
+		other := &in.Pod.Containers[i]
+		if other == in.Container || !other.Running || other.StartedAt.After(in.End.FinishedAt) {
+			continue
+		}
+		for _, port := range tcpPorts(in.Container) {
+			if number := strconv.Itoa(port); slices.Contains(tcpPorts(other), port) {
+				return found(event.PortInUse, in.workload(), number, "Containers "+in.Container.Name+" and "+other.Name+" both declare port "+number+
+					", and only "+other.Name+" keeps running. The containers of a pod share their ports: give each its own.", in.edit()...)
+			}
+		}
+	}
+	return nil
 }
 
 // notStarted reads the runtime's error. Other files than the command can be missing or closed to it, such as a mount's.
@@ -80,8 +115,11 @@ func processError(in *Input, root *crashlog.RootError) *Result {
 		if address != "" {
 			return found(event.PermissionDenied, self, address, "Its user may not listen on port "+address+". Use a port above 1023.", in.edit()...)
 		}
+		if root.Path == "" {
+			return found(event.PermissionDenied, self, "", "It is denied a file or a system call. Check the pod's runAsUser, fsGroup and capabilities.", in.edit()...)
+		}
 		return found(event.PermissionDenied, self, root.Path,
-			"It is denied access"+prefixed(" to ", root.Path)+". Check the file's owner and mode against the pod's runAsUser and fsGroup.", in.edit()...)
+			"It is denied access to "+root.Path+". Check the file's owner and mode against the pod's runAsUser and fsGroup.", in.edit()...)
 	case crashlog.DiskFull:
 		return diskFull(in, root.Path)
 	case crashlog.CertificateInvalid:

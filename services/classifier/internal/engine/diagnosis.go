@@ -41,6 +41,9 @@ func diagnoseLog(step detect.Input, mem *state.Memory, cluster string, log *snap
 	if p == nil {
 		return nil
 	}
+	if log.Running {
+		return diagnoseRunning(step, p, log)
+	}
 	run := p.CrashedRun(log.Container)
 	if run == nil || run.End.ID != log.ContainerID || !run.End.LogPending {
 		return nil
@@ -67,8 +70,42 @@ func diagnoseLog(step detect.Input, mem *state.Memory, cluster string, log *snap
 	return w
 }
 
-// ask gathers what is known of a failure for the rules. The pod and the run may be nil.
+// diagnoseRunning lets the log of a run that goes on explain a failure that nothing else does.
+func diagnoseRunning(step detect.Input, p *state.Pod, log *snapshot.Log) *state.Workload {
+	w := p.Workload
+	if w.Open == nil || w.Open.ID != p.Incident {
+		return nil
+	}
+	pt := w.Open.PartWith(p.LastLabels())
+	if pt == nil || pt.Diagnosis != nil || pt.Latest.Container != log.Container {
+		return nil
+	}
+	f := &incident.Failure{
+		Failure:  event.Failure{Cause: pt.Latest.Cause, Pod: p.Name, PodUID: p.UID, Container: log.Container, At: step.Now},
+		Revision: p.Revision,
+	}
+	result := diagnose.StillRunning(gather(step, w, p, f, p.CrashedRun(log.Container)), log)
+	if result == nil {
+		return nil
+	}
+	w.Open.Diagnose(pt, f, &incident.Answer{Diagnosis: &result.Diagnosis, Commands: result.Commands})
+	return w
+}
+
+// ask has the rules judge a failure. The pod and the run may be nil.
 func ask(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure, run *state.CrashedRun) *incident.Answer {
+	answer := &incident.Answer{}
+	if run != nil {
+		answer.Crashed, answer.LogRead, answer.LogPending = true, run.Log.Line != "", run.End.LogPending
+	}
+	if result := diagnose.Diagnose(gather(step, w, p, f, run)); result != nil {
+		answer.Diagnosis, answer.Commands = &result.Diagnosis, result.Commands
+	}
+	return answer
+}
+
+// gather collects what is known of a failure.
+func gather(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure, run *state.CrashedRun) *diagnose.Input {
 	in := &diagnose.Input{Now: step.Now, Cause: f.Cause, Message: f.Facts.Message, Namespace: w.Namespace, Ref: w.Ref, Workload: w.Spec}
 	in.Began = firstFailure(w.Open, f)
 	if len(w.Nodes) > 0 {
@@ -94,15 +131,10 @@ func ask(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Failure
 			})
 		}
 	}
-	answer := &incident.Answer{}
 	if run != nil {
 		in.End, in.Runs, in.Log = &run.End, run.Lengths, run.Log
-		answer.Crashed, answer.LogRead, answer.LogPending = true, run.Log.Line != "", run.End.LogPending
 	}
-	if result := diagnose.Diagnose(in); result != nil {
-		answer.Diagnosis, answer.Commands = &result.Diagnosis, result.Commands
-	}
-	return answer
+	return in
 }
 
 // firstFailure is earlier than the incident's opening where a state had to last before it counted.

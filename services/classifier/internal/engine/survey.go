@@ -36,6 +36,8 @@ type Finding struct {
 	// Grouping needs when it failed, and how many of its pods are ready.
 	since time.Time
 	ready int
+	// backing is true if a Service offers the workload on the port of a database or the like.
+	backing bool
 }
 
 // Findings reports the open incidents. A lost node stands in place of the workloads that it took down.
@@ -69,7 +71,7 @@ func (e *Engine) Findings() []Finding {
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: detect.Active(w),
 			Summary: f.Summary, Severity: inc.Severity, Hint: hint, LogLine: inc.Evidence.LogLine, Log: inc.Evidence.Log,
 			Diagnosis: inc.Diagnosis, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
-			since: f.At, ready: inc.Pods.Ready,
+			since: f.At, ready: inc.Pods.Ready, backing: isBacking(w.Spec),
 		})
 	}
 	return findings

@@ -29,3 +29,13 @@ func TestFindingsComeRootFirstAndThenBySeverity(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestAFailingDatabaseLeadsOnlyWhereACrashNamesNoServer(t *testing.T) {
+	database := Finding{Namespace: "shop", Workload: event.Ref{Kind: "StatefulSet", Name: "db"}, Active: true, Severity: event.Warning, backing: true}
+	for namespace, want := range map[string]string{"shop": "db", "blog": "web"} {
+		crash := Finding{Namespace: namespace, Workload: event.Ref{Kind: "Deployment", Name: "web"}, Active: true, Severity: event.Critical, Cause: event.AbnormalExit}
+		if got := RootsFirst([]Finding{crash, database})[0]; got.Workload.Name != want || got.Outage != nil {
+			t.Errorf("with a crash in %s, %s leads, with the outage %v; want %s, with none", namespace, got.Workload.Name, got.Outage, want)
+		}
+	}
+}

@@ -25,7 +25,7 @@ func unreachable(step detect.Input, w *state.Workload) (Finding, bool) {
 	f := Finding{
 		Namespace: w.Namespace, Workload: w.Ref, Cause: serviceUnreachable, Active: true, Severity: event.Critical,
 		Summary: "Its pods are ready, but its Service does not lead to them.", Diagnosis: &why.Diagnosis,
-		Commands: explain.Published(event.Evidence{Commands: why.Commands}, w.Source.Context).Commands,
+		Commands: explain.Published(event.Evidence{Commands: why.Commands}, w.Source.Context).Commands, backing: isBacking(w.Spec),
 	}
 	// Someone may have meant these two.
 	if why.Reason == event.ScaledToZero {
