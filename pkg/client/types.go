@@ -59,6 +59,8 @@ type IncidentDetail struct {
 	Silences []Silence `json:"silences,omitempty"`
 	// Partial is true when a label selector hid some of its pods. Deliveries, which tell of all, are then left out.
 	Partial bool `json:"partial,omitempty"`
+	// SeenBefore is absent unless an earlier incident had its bug, and under a label selector.
+	SeenBefore *SeenBefore `json:"seenBefore,omitempty"`
 	// Timeline holds its events, latest crashes, notes and deliveries, oldest first.
 	Timeline []TimelineEntry `json:"timeline"`
 	// OmittedCrashes counts the earlier crashes that Timeline leaves out.

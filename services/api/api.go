@@ -17,6 +17,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/pipeline"
 	"github.com/crashfeed/crashfeed/services/api/internal/server"
+	"github.com/crashfeed/crashfeed/services/api/internal/summary"
 	"github.com/crashfeed/crashfeed/services/api/internal/view"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
@@ -45,6 +46,9 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 	if err == nil {
 		guard.SignOuts, err = access.OpenSignOuts(ctx, env.Bus)
 	}
+	if err == nil {
+		_, err = env.Bus.History(ctx)
+	}
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -67,9 +71,11 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 	defer unsubscribe()
 	env.Metrics.MustRegister(monitor)
 	following.Go(func() { monitor.Watch(ctx) })
+	summaries := summary.NewIndex(env.Bus, env.Policy, past.OpenIDs, env.Log)
+	following.Go(func() { summaries.Run(ctx, env.Health, env.Solo) })
 
 	sources := &view.Sources{
-		History: past, Pipeline: monitor, Ledger: books, Store: reader, Partitions: env.Bus.Partitions, Log: env.Log,
+		History: past, Summaries: summaries, Pipeline: monitor, Ledger: books, Store: reader, Partitions: env.Bus.Partitions, Log: env.Log,
 	}
 	routes := server.Server{
 		Guard: guard, ViewFor: sources.For, Log: env.Log, Stopping: ctx, Instance: client.Instance{Demo: config.Demo},

@@ -195,6 +195,7 @@ func TestOpenAPIDescribesEveryField(t *testing.T) {
 		"SilenceList": reflect.TypeFor[client.List[client.Silence]](), "SilenceRequest": reflect.TypeFor[client.SilenceRequest](),
 		"DeadLetterList": reflect.TypeFor[client.List[client.DeadLetter]](), "Why": reflect.TypeFor[client.Why](),
 		"Status": reflect.TypeFor[client.Status](), "Error": reflect.TypeFor[client.Error](),
+		"Report":       reflect.TypeFor[client.Report](),
 		"ResendResult": reflect.TypeFor[client.ResendResult](), "Instance": reflect.TypeFor[client.Instance](),
 	} {
 		compare(typ, schema{Ref: schemas + name})

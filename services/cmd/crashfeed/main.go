@@ -88,7 +88,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(remote.Incidents(), remote.Outages(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters(exitStatus(1)))
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(recordCommand())
-	root.AddCommand(mcpCommand())
+	root.AddCommand(mcpCommand(), remote.Report())
 	root.AddCommand(remote.Status(exitStatus(1)), remote.Token(), createSecretCommand())
 	present(root, os.Args[0])
 	return root

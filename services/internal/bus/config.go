@@ -41,6 +41,7 @@ type Config struct {
 	EventsMaxAge      time.Duration `envconfig:"NATS_EVENTS_MAX_AGE" desc:"how long events are kept (168h at creation if unset)"`
 	EventsMaxBytes    Size          `envconfig:"NATS_EVENTS_MAX_BYTES" desc:"room for events (512MiB at creation if unset)"`
 	IncidentsMaxBytes Size          `envconfig:"NATS_INCIDENTS_MAX_BYTES" desc:"room for open incidents (128MiB at creation if unset)"`
+	HistoryMaxBytes   Size          `envconfig:"NATS_HISTORY_MAX_BYTES" desc:"room for the summaries behind reports (64MiB at creation if unset)"`
 }
 
 // Validate names the first variable that cannot be right.

@@ -63,6 +63,11 @@ func PartitionOf(subject string) (int, bool) {
 	return partition, err == nil && partition >= 0
 }
 
+// IsCrash reports whether an event's subject is that of a crash.
+func IsCrash(subject string) bool {
+	return strings.HasSuffix(subject[:max(strings.LastIndexByte(subject, '.'), 0)], "."+event.TypeCrash.Kind())
+}
+
 // maxToken is Kubernetes' longest name. The server drops a client that sends a subject of some thousand bytes.
 const maxToken = 253
 

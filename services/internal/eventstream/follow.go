@@ -3,6 +3,7 @@
 package eventstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,10 +22,10 @@ const (
 	heartbeat     = 5 * time.Second
 )
 
-var errClosed = errors.New("the consumer of stream " + bus.EventsStream + " was closed")
-
 // Follower reads the stream in order, with no durable consumer. Every function must be set.
 type Follower struct {
+	// Stream is empty for EVENTS.
+	Stream string
 	// After is the last sequence to leave out.
 	After uint64
 	// Subjects is empty for all.
@@ -49,11 +50,12 @@ func (f Follower) Run(parent context.Context, js jetstream.JetStream) error {
 	defer stop(nil)
 	creating, created := context.WithTimeout(ctx, createTimeout)
 	defer created()
-	consumer, err := js.OrderedConsumer(creating, bus.EventsStream, jetstream.OrderedConsumerConfig{
+	name := cmp.Or(f.Stream, bus.EventsStream)
+	consumer, err := js.OrderedConsumer(creating, name, jetstream.OrderedConsumerConfig{
 		FilterSubjects: f.Subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.After + 1, InactiveThreshold: time.Minute,
 	})
 	if err != nil {
-		return failed(err)
+		return failedOn(name, err)
 	}
 	first := consumer.CachedInfo()
 	f.Start(first.NumPending)
@@ -81,13 +83,13 @@ func (f Follower) Run(parent context.Context, js jetstream.JetStream) error {
 		f.Handle(ctx, msg, meta)
 	}, jetstream.PullMaxMessages(prefetch), jetstream.PullHeartbeat(heartbeat))
 	if err != nil {
-		return failed(err)
+		return failedOn(name, err)
 	}
 	closed := consuming.Closed()
 	go func() {
 		select {
 		case <-closed:
-			stop(errClosed)
+			stop(errors.New("the consumer of stream " + name + " was closed"))
 		case <-ctx.Done():
 		}
 	}()
@@ -112,4 +114,6 @@ func Decode(data []byte) (e event.Event, err error) {
 	return e, nil
 }
 
-func failed(err error) error { return fmt.Errorf("read stream %s: %w", bus.EventsStream, err) }
+func failed(err error) error { return failedOn(bus.EventsStream, err) }
+
+func failedOn(stream string, err error) error { return fmt.Errorf("read stream %s: %w", stream, err) }

@@ -13,6 +13,9 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
+// DeliveriesStream has a message for each delivery, which DecodeDelivery reads.
+const DeliveriesStream = "DELIVERIES"
+
 const (
 	deliveriesPrefix = "crashfeed.deliveries."
 	// Crashes have a subject of their own, so that a crash loop cannot push out the announcement.
@@ -78,9 +81,18 @@ func (l *Ledger) Deliveries(ctx context.Context, incidentID string) ([]client.De
 			return nil, fmt.Errorf("read the deliveries of %s: %w", incidentID, err)
 		}
 		next = msg.Sequence + 1
-		if d, err := deliveryKind.Decode(msg.Data); err == nil {
-			all = append(all, client.Delivery(*d))
+		if d, err := DecodeDelivery(msg.Data); err == nil {
+			all = append(all, d)
 		}
 	}
 	return all, nil
+}
+
+// DecodeDelivery reads a message of DeliveriesStream.
+func DecodeDelivery(data []byte) (client.Delivery, error) {
+	d, err := deliveryKind.Decode(data)
+	if err != nil {
+		return client.Delivery{}, err
+	}
+	return client.Delivery(*d), nil
 }

@@ -67,7 +67,7 @@ func Open(ctx context.Context, b *bus.Bus) (l *Ledger, err error) {
 		return nil, err
 	}
 	l.deliveries, err = b.EnsureStream(ctx, jetstream.StreamConfig{
-		Name: "DELIVERIES", Description: "crashfeed: what each sink did with each event", Subjects: []string{deliveriesPrefix + ">"},
+		Name: DeliveriesStream, Description: "crashfeed: what each sink did with each event", Subjects: []string{deliveriesPrefix + ">"},
 		MaxAge: 7 * day, MaxBytes: 64 * mebibyte, MaxMsgsPerSubject: maxDeliveriesPerSubject, AllowDirect: true,
 	})
 	if err != nil {

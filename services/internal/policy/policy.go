@@ -23,6 +23,7 @@ type Policy struct {
 	Labels           Globs     `yaml:"labels"`
 	Heartbeat        Heartbeat `yaml:"heartbeat"`
 	KubernetesEvents Switch    `yaml:"kubernetesEvents"`
+	History          History   `yaml:"history"`
 
 	// routedBy holds the label keys that selectors and channelFrom name.
 	routedBy []string
@@ -34,6 +35,7 @@ func Default() *Policy {
 		Thresholds:       defaultThresholds(),
 		Logs:             defaultLogs(),
 		Heartbeat:        Heartbeat{Every: time.Minute},
+		History:          History{Keep: defaultKeep},
 		ConfigMaps:       true,
 		KubernetesEvents: true,
 	}

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api/internal/scope"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
@@ -60,9 +61,14 @@ func (f Filter) matcher() *matcher {
 }
 
 func (m *matcher) workload(s subject) bool {
-	return m.Scope.Sees(s.cluster, s.namespace) && is(m.Cluster, s.cluster) &&
-		(len(m.Namespaces) == 0 || slices.Contains(m.Namespaces, s.namespace)) &&
-		m.Workload.Matches(s.namespace, event.Ref{Kind: s.kind, Name: s.name})
+	return m.Scope.Sees(s.cluster, s.namespace) &&
+		m.SelectsWorkload(client.WorkloadName{Cluster: s.cluster, Namespace: s.namespace, Kind: s.kind, Name: s.name})
+}
+
+// SelectsWorkload judges by Cluster, Namespaces and Workload alone.
+func (f Filter) SelectsWorkload(w client.WorkloadName) bool {
+	return is(f.Cluster, w.Cluster) && (len(f.Namespaces) == 0 || slices.Contains(f.Namespaces, w.Namespace)) &&
+		f.Workload.Matches(w.Namespace, event.Ref{Kind: w.Kind, Name: w.Name})
 }
 
 // subject judges a crash, or an incident that has no parts.

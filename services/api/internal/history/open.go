@@ -65,3 +65,18 @@ func (h *History) awaitStore(round context.Context) {
 		await.Sleep(round, checkEvery)
 	}
 }
+
+// OpenIDs returns the ids of all open incidents.
+func (h *History) OpenIDs(ctx context.Context) (map[string]bool, error) {
+	if err := h.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer h.mu.Unlock()
+	open := map[string]bool{}
+	for id, i := range h.incidents {
+		if i.state == event.Open {
+			open[id] = true
+		}
+	}
+	return open, nil
+}

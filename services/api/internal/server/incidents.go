@@ -79,6 +79,10 @@ func (s *Server) incident(r *request) (client.IncidentDetail, error) {
 	}
 	answer := detail(story, deliveries)
 	answer.Outage = outages.Link(id)
+	// Summaries keep too few labels to tell which of them a selector would hide.
+	if filter.Labels == nil {
+		answer.SeenBefore = r.view.SeenBefore(r.ctx, &story.Incident)
+	}
 	answer.Silences = s.activeSilences(r).Muting(&story.Incident)
 	answer.Silenced = len(answer.Silences) > 0
 	return answer, nil

@@ -113,6 +113,29 @@ paths:
       responses:
         '200': {description: The counts., content: {application/json: {schema: {$ref: '#/components/schemas/Stats'}}}}
         default: {$ref: '#/components/responses/Error'}
+  /report:
+    get:
+      operationId: getReport
+      summary: Counts and times of the incidents that opened in a period, from summaries that outlast their events.
+      description: The period is 30 days unless since is given.
+      parameters:
+        - $ref: '#/components/parameters/cluster'
+        - $ref: '#/components/parameters/namespace'
+        - $ref: '#/components/parameters/workload'
+        - {name: labelSelector, in: query, description: A Kubernetes label selector. It can name only the label team., schema: {type: string}}
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - {name: by, in: query, schema: {type: string, enum: [team, namespace, workload, cause, reason], default: namespace}}
+        - {name: limit, in: query, description: The most groups to return., schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+        - {name: format, in: query, description: CSV has only the groups., schema: {type: string, enum: [json, markdown, csv], default: json}}
+      responses:
+        '200':
+          description: The report.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Report'}}
+            text/markdown; charset=utf-8: {schema: {type: string}}
+            text/csv; charset=utf-8: {schema: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
   /stream:
     get:
       operationId: streamEvents
@@ -590,6 +613,7 @@ components:
         timeline: {type: array, items: {$ref: '#/components/schemas/TimelineEntry'}}
         silences: {type: array, items: {$ref: '#/components/schemas/Silence'}, description: Those that mute it.}
         partial: {type: boolean, description: True when labelSelector hid some of its pods. Deliveries are then left out.}
+        seenBefore: {$ref: '#/components/schemas/SeenBefore'}
         omittedCrashes: {type: integer}
         deliveries: {type: array, items: {$ref: '#/components/schemas/Delivery'}}
     TimelineEntry:
@@ -637,6 +661,85 @@ components:
         id: {type: string}
         time: {type: string, format: date-time}
         fingerprint: {type: string}
+    Report:
+      type: object
+      required: [since, until, begins, by, total, groups, noisiest, recurring]
+      properties:
+        since: {type: string, format: date-time}
+        until: {type: string, format: date-time}
+        begins: {type: string, format: date-time, description: Where the data begins. Incidents that opened before it may be missing.}
+        catchingUp: {type: boolean, description: True while some events have yet to be summarized.}
+        by: {type: string, enum: [team, namespace, workload, cause, reason]}
+        total: {$ref: '#/components/schemas/ReportFigures'}
+        groups: {type: array, items: {$ref: '#/components/schemas/ReportGroup'}, description: Those with the most incidents first.}
+        omittedGroups: {type: integer, description: 'Those past the limit, which total includes.'}
+        noisiest: {type: array, items: {$ref: '#/components/schemas/ReportGroup'}, description: The ten workloads with the most incidents.}
+        recurring: {type: array, items: {$ref: '#/components/schemas/RecurringBug'}, description: 'The ten bugs with the most incidents, of those that had two or more.'}
+    ReportFigures:
+      type: object
+      required: [incidents, critical, open, recovered, acknowledged, crashes, pagesSaved]
+      properties:
+        incidents: {type: integer}
+        critical: {type: integer, description: Those that were critical at any time.}
+        open: {type: integer}
+        recovered: {type: integer}
+        acknowledged: {type: integer}
+        crashes: {type: integer}
+        pagesSaved: {type: integer, description: "One for each sink at which an incident was folded into another's page or message, and never had its own."}
+        timeToAcknowledge: {$ref: '#/components/schemas/Durations'}
+        timeToRecover: {$ref: '#/components/schemas/Durations'}
+    Durations:
+      type: object
+      required: [medianSeconds, meanSeconds, p90Seconds]
+      properties:
+        medianSeconds: {type: integer}
+        meanSeconds: {type: integer}
+        p90Seconds: {type: integer}
+    ReportGroup:
+      allOf: [{$ref: '#/components/schemas/ReportFigures'}]
+      type: object
+      required: [name]
+      properties:
+        name: {type: string, description: 'Empty for the incidents that have no team, namespace or reason.'}
+        workload: {$ref: '#/components/schemas/WorkloadName'}
+    WorkloadName:
+      type: object
+      required: [cluster, kind, name]
+      properties:
+        cluster: {type: string}
+        namespace: {type: string}
+        kind: {type: string}
+        name: {type: string}
+    RecurringBug:
+      type: object
+      required: [fingerprint, incidents, workloads, firstSeen, last]
+      properties:
+        fingerprint: {type: string}
+        incidents: {type: integer}
+        workloads: {type: integer}
+        firstSeen: {type: string, format: date-time}
+        last: {$ref: '#/components/schemas/PastIncident'}
+    PastIncident:
+      type: object
+      required: [id, workload, cause, openedAt]
+      properties:
+        id: {type: string}
+        workload: {$ref: '#/components/schemas/WorkloadName'}
+        cause: {type: string}
+        reason: {type: string}
+        openedAt: {type: string, format: date-time}
+        resolvedAt: {type: string, format: date-time}
+        resolution: {type: string}
+        lastedSeconds: {type: integer, description: From its first failure to resolvedAt.}
+    SeenBefore:
+      description: The incidents with the same bug that had ended when this one opened. It is left out under a labelSelector.
+      type: object
+      required: [count, firstSeen, last, summary]
+      properties:
+        count: {type: integer}
+        firstSeen: {type: string, format: date-time}
+        last: {$ref: '#/components/schemas/PastIncident'}
+        summary: {type: string}
     Stats:
       type: object
       required: [since, until, total, buckets, workloads]

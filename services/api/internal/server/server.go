@@ -69,6 +69,7 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "outages/{id}", access.Read, []string{"labelSelector"}, answer(s.outage)},
 		{http.MethodGet, "crashes", access.Read, with(listing, "incident", "pod"), answer(s.crashes)},
 		{http.MethodGet, "stats", access.Read, with(about, "until", "buckets"), answer(s.stats)},
+		{http.MethodGet, "report", access.Read, []string{"cluster", "namespace", "workload", "labelSelector", "since", "until", "by", "limit", "format"}, s.report},
 		{http.MethodGet, "stream", access.Health, with(about, "kind", "start", access.KeyParameter), s.stream},
 		{http.MethodGet, "pods", access.Read, with(paging, "cluster", "namespace", "workload", "labelSelector", "node", "status", "name", "sort"), answer(s.pods)},
 		{http.MethodGet, "claims", access.Read, with(paging, "cluster", "namespace", "name"), answer(s.claims)},

@@ -12,6 +12,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
 	"github.com/crashfeed/crashfeed/services/api/internal/pipeline"
+	"github.com/crashfeed/crashfeed/services/api/internal/summary"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
@@ -19,6 +20,7 @@ import (
 // Sources hold everybody's data.
 type Sources struct {
 	History    *history.History
+	Summaries  *summary.Index
 	Pipeline   *pipeline.Monitor
 	Ledger     *ledger.Ledger
 	Store      store.Reader

@@ -17,6 +17,7 @@ type incidentDetail struct {
 	Incident
 	Hint        string        `json:"hint,omitempty"`
 	Fingerprint string        `json:"fingerprint,omitempty" jsonschema:"the same for the same bug in any pod"`
+	SeenBefore  string        `json:"seenBefore,omitempty" jsonschema:"when an earlier incident had the same bug, and how it ended"`
 	Change      *event.Change `json:"change,omitempty" jsonschema:"what the latest rollout changed; it is to blame only if it has undo or advice"`
 	Failures    []moment      `json:"failures"`
 	Events      []moment      `json:"events" jsonschema:"Kubernetes Events"`
@@ -50,6 +51,9 @@ func (t *tools) getIncident(ctx context.Context, q incidentQuery) (incidentDetai
 			Timeline: first(c, "timeline", newestFirst(found.Timeline), maxHistory, func(e client.TimelineEntry) moment {
 				return moment{At: e.At, Kind: string(e.Kind), Text: c.text(e.Text)}
 			}),
+		}
+		if found.SeenBefore != nil {
+			d.SeenBefore = c.text(found.SeenBefore.Summary)
 		}
 		if t.Logs {
 			d.FromPod.Log = c.log(evidence.Log)

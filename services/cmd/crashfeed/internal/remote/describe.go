@@ -25,6 +25,9 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 	if detail.Outage != nil {
 		p.Line(render.Cell{Text: memberOf(detail.Outage)})
 	}
+	if detail.SeenBefore != nil {
+		p.Line(render.Cell{Text: detail.SeenBefore.Summary})
+	}
 	p.Heading("Incident " + incident.ID)
 	p.Fields(incidentFields(incident)...)
 	render.Section(p, "Silenced by", detail.Silences, silenceColumns(p.Wide))
