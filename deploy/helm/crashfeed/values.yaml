@@ -189,7 +189,7 @@ nats:
   bundled:
     # It needs a shell.
     image: nats:2.15.3-alpine
-    # The streams reserve 1.6 GiB. Keep this below the volume's size.
+    # The streams reserve 1.7 GiB. Keep this below the volume's size.
     maxFileStore: 3GB
     # How often writes are forced to disk, and so how much a power failure can take. always is much slower.
     syncInterval: 1s

@@ -24,7 +24,7 @@ func clusterCommand() *cobra.Command {
 	forget := &cobra.Command{
 		Use: "forget NAME", Args: cobra.ExactArgs(1),
 		Short: "Resolve a retired cluster's incidents and remove its records",
-		Long: "It refuses while a watcher of the cluster still runs, which takes some seconds to rule out. Past events stay in the stream.\n" +
+		Long: "It refuses while a watcher of the cluster still runs, which takes some seconds to rule out. Past events stay in the stream, and past incidents in reports.\n" +
 			"It reaches NATS by CRASHFEED_NATS_URL and the other CRASHFEED_NATS_* variables, or else that of your crashfeed run.",
 	}
 	source := forget.Flags().String("source", "", "forget only this set of namespaces, and keep the cluster")

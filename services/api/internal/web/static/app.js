@@ -10,12 +10,13 @@ import { outage, outages } from './views/outages.js';
 import { overview } from './views/overview.js';
 import { pipeline } from './views/pipeline.js';
 import { pods } from './views/pods.js';
+import { report } from './views/report.js';
 import { signIn } from './views/sign-in.js';
 import { silences } from './views/silences.js';
 
 const pollMillis = 5000;
 const settleMillis = 400;
-const views = new Map(Object.entries({ '': overview, outages, incidents, pods, silences, 'dead-letters': deadLetters, pipeline }));
+const views = new Map(Object.entries({ '': overview, outages, incidents, pods, report, silences, 'dead-letters': deadLetters, pipeline }));
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector('main');
 

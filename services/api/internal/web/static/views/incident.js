@@ -18,6 +18,7 @@ function head(incident, labelSelector) {
       h('div.line', h('h1', named(namespace, workload.name)), verdict(incident),
         state(ending(incident) ?? `open, ${incident.severity}`, toneOf(incident)), incident.silenced && badge('silenced')),
       incident.diagnosis?.summary ? [h('p.lead', incident.diagnosis.summary), h('p.muted', incident.summary)] : h('p.lead', incident.summary),
+      incident.seenBefore && h('p.muted', incident.seenBefore.summary),
       incident.resolution === 'unwatched' && h('p.muted', 'crashfeed was told to stop watching it. It may still be failing.'),
       incident.partial && h('p.muted', 'Only the pods with ', h('code', labelSelector), ' are shown. ', h('a', { href: incidentLink(incident.id) }, 'Show all pods'))),
     h('div.line',
