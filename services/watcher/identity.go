@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -34,9 +35,11 @@ type identityCheck struct {
 	mu sync.Mutex
 	// asked is when the last request began, and failure how it ended.
 	asked, failingSince time.Time
-	failure             error
-	doingWithout        bool
-	warn                sync.Once
+	// returned is when the address was last found to lead back to this cluster.
+	returned     time.Time
+	failure      error
+	doingWithout bool
+	warn         sync.Once
 }
 
 func newIdentityCheck(clients *kube.Clients, home string, log *slog.Logger) *identityCheck {
@@ -55,13 +58,16 @@ func (c *identityCheck) mismatch() error {
 	return nil
 }
 
-// verify fails unless what was read before the call may be taken for this cluster's. Callers that wait share a request.
-func (c *identityCheck) verify(ctx context.Context) error {
+// verify fails unless what was read since began may be taken for this cluster's. Callers that wait share a request.
+func (c *identityCheck) verify(ctx context.Context, began time.Time) error {
 	called := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.asked.After(called) && (!c.doingWithout || called.Sub(c.asked) > unidentifiedRetry) {
 		c.ask(ctx)
+	}
+	if began.Before(c.returned) {
+		return errors.New("the answer may be from the other cluster that the API server's address led to")
 	}
 	if err := c.mismatch(); err != nil || c.failure == nil {
 		return err
@@ -90,8 +96,8 @@ func (c *identityCheck) ask(ctx context.Context) {
 		close(c.learned)
 	case found.Contradicts(c.get()):
 		c.other.Store(&found)
-	default:
-		c.other.Store(nil)
+	case c.other.Swap(nil) != nil:
+		c.returned = time.Now()
 	}
 }
 

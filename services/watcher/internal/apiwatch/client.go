@@ -31,8 +31,8 @@ const (
 // Client has connections of its own, which it can drop when they go silent.
 type Client struct {
 	*kube.Clients
-	// Verify, if set, is asked after each list and each granted watch. What they bring is dropped if it fails.
-	Verify func(context.Context) error
+	// Verify, if set, is asked after each list and each granted watch, and told when that began. What they bring is dropped if it fails.
+	Verify func(ctx context.Context, began time.Time) error
 
 	dialer *connrotation.Dialer
 	// plainLists is set once a streamed list has failed to end.
@@ -65,11 +65,11 @@ func (c *Client) stopStreaming(log *slog.Logger) {
 }
 
 // verify's error counts as no answer, since none came from the cluster that is being watched.
-func (c *Client) verify(ctx context.Context) error {
+func (c *Client) verify(ctx context.Context, began time.Time) error {
 	if c.Verify == nil {
 		return nil
 	}
-	if err := c.Verify(ctx); err != nil {
+	if err := c.Verify(ctx, began); err != nil {
 		return &unansweredError{err}
 	}
 	return nil

@@ -67,7 +67,7 @@ func (w *Watch) open(ctx context.Context, options metav1.ListOptions, listing bo
 		err = &unansweredError{errSilent}
 	}
 	if err == nil {
-		err = w.client.verify(requestCtx)
+		err = w.client.verify(requestCtx, s.asked)
 	}
 	if err != nil {
 		if cancel(); source != nil {

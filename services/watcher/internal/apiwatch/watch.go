@@ -190,12 +190,13 @@ func (w *Watch) failed(ctx context.Context, err error) error {
 // list is the fallback for a server that cannot stream one. It compacts each page before it asks for the next.
 func (w *Watch) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	var list internalversion.List
+	began := time.Now()
 	version, err := w.client.List(ctx, w.Scope, func(object runtime.Object) error {
 		list.Items = append(list.Items, w.store.item(object))
 		return nil
 	})
 	if err == nil {
-		err = w.client.verify(ctx)
+		err = w.client.verify(ctx, began)
 	}
 	if err != nil {
 		return nil, w.failed(ctx, err)
