@@ -99,7 +99,7 @@ func (c *Config) AllSinks(p *policy.Policy) []policy.Sink {
 	for _, v := range c.sinkVariables() {
 		if !slices.ContainsFunc(p.Sinks, func(s policy.Sink) bool { return s.Name == string(v.kind) }) {
 			literal := strings.ReplaceAll(v.url, "$", "$$")
-			sinks = append(sinks, policy.Sink{Name: string(v.kind), Type: v.kind, URL: policy.NewSecret(literal)})
+			sinks = append(sinks, policy.Sink{Name: string(v.kind), Type: v.kind, URL: policy.NewSecret(literal), ExternalURL: p.ExternalURL})
 		}
 	}
 	return sinks

@@ -138,6 +138,7 @@ func (r *simulation) tell(notice sink.Notice) {
 	if r.config.HidesLogs() {
 		notice = notice.WithoutLogs()
 	}
+	notice.ExternalURL = r.config.ExternalURL
 	var m message.Message
 	events := notice.Digest
 	switch {

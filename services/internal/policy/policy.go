@@ -25,6 +25,8 @@ type Policy struct {
 	KubernetesEvents Switch    `yaml:"kubernetesEvents"`
 	History          History   `yaml:"history"`
 
+	ExternalURL ExternalURL `yaml:"externalURL"`
+
 	// routedBy holds the label keys that selectors and channelFrom name.
 	routedBy []string
 }
@@ -58,6 +60,9 @@ func (p *Policy) check() error {
 	}
 	if err := checkSinks(p.Sinks); err != nil {
 		return err
+	}
+	for i := range p.Sinks {
+		p.Sinks[i].ExternalURL = p.ExternalURL
 	}
 	return p.checkRoutes()
 }

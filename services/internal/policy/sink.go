@@ -21,6 +21,7 @@ const (
 	SinkGoogleChat   SinkType = "googlechat"
 	SinkMattermost   SinkType = "mattermost"
 	SinkPagerDuty    SinkType = "pagerduty"
+	SinkShoutrrr     SinkType = "shoutrrr"
 	SinkSlack        SinkType = "slack"
 	SinkStdout       SinkType = "stdout"
 	SinkTeams        SinkType = "teams"
@@ -79,6 +80,8 @@ type Sink struct {
 	Logs     *Switch         `yaml:"logs"`
 	Template MessageTemplate `yaml:"template"`
 	Links    []Link          `yaml:"links"`
+	// ExternalURL is the policy's.
+	ExternalURL ExternalURL `yaml:"-"`
 
 	// URL is the webhook, or the base URL of the service's API.
 	URL  Secret   `yaml:"url"`

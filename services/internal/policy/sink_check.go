@@ -48,6 +48,7 @@ var sinkKeys = map[SinkType]struct{ required, optional string }{
 	SinkGoogleChat:   {"url", httpSinkKeys + groupKeys},
 	SinkMattermost:   {"url", "channel channelFrom" + httpSinkKeys + groupKeys},
 	SinkPagerDuty:    {"routingKey", "url" + httpSinkKeys + groupKeys},
+	SinkShoutrrr:     {"url", "timeout" + groupKeys},
 	SinkSlack:        {"", "url token channel channelFrom" + httpSinkKeys + groupKeys},
 	SinkStdout:       {},
 	SinkTeams:        {"url", httpSinkKeys + groupKeys},
@@ -166,7 +167,7 @@ func (s *Sink) checkConnection() error {
 		urls[fmt.Sprintf("urls.%d", i)] = u
 	}
 	for _, key := range slices.Sorted(maps.Keys(urls)) {
-		if raw, ok := urls[key].literal(); ok {
+		if raw, ok := urls[key].literal(); ok && s.Type != SinkShoutrrr {
 			if _, err := ParseSinkURL(raw); err != nil {
 				return errAt(key, "%w", err)
 			}
@@ -198,6 +199,8 @@ func (s *Sink) checkByType() error {
 		return s.checkSlack()
 	case SinkAlertmanager:
 		return s.checkAlertmanager()
+	case SinkShoutrrr:
+		return s.checkShoutrrr()
 	case SinkEmail:
 		return s.checkEmail()
 	case SinkWebhook:

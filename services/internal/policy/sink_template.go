@@ -49,8 +49,10 @@ type TemplateData struct {
 	// Diagnosis is the incident's, and zero if it has none.
 	Diagnosis event.Diagnosis
 	// Title and Text are the built-in message.
-	Title    string
-	Text     string
+	Title string
+	Text  string
+	// Link leads to the incident or its outage on the web page. It is empty without externalURL.
+	Link     string
 	Incident event.Incident
 	Crash    event.Crash
 	Event    event.Event

@@ -54,6 +54,8 @@ type News struct {
 	Escalates bool
 	// First is true when the readers have not heard of the incident, although its event may be an update.
 	First bool
+	// Link is for templates.
+	Link string
 }
 
 // Compose words an event, or with a remindAt a reminder of it.
@@ -101,6 +103,7 @@ func TemplateData(news News, m Message) policy.TemplateData {
 	e, remindAt := news.Event, news.RemindAt
 	data := policy.TemplateData{
 		About: e.About(), Kind: e.Type.Kind(), IncidentID: e.IncidentID(), Time: e.Time, Title: m.Title, Text: m.Body(), Event: e,
+		Link: news.Link,
 	}
 	if !remindAt.IsZero() {
 		data.Kind, data.Time = "reminder", remindAt

@@ -20,8 +20,9 @@ const (
 	fingerprintBytes  = 4
 )
 
-// routingKeys choose what is sent and when. They have no say in whether the service takes it.
-var routingKeys = []string{"match", "exclude", "events", "for", "remindEvery", "group", "groupWait", "rate"}
+// routingKeys choose what is sent and when. They have no say in whether the service takes it, and nor has
+// the policy's externalURL, whose key here is "-".
+var routingKeys = []string{"-", "match", "exclude", "events", "for", "remindEvery", "group", "groupWait", "rate"}
 
 // Fingerprint changes when where or how a sink sends does, the values of its secrets and its caFile included.
 // It is the same in every process, and shows no secret. It takes a few milliseconds.

@@ -57,6 +57,7 @@ func (g *guard) Send(ctx context.Context, n Notice) (Handle, error) {
 	if err := g.refusal(n); err != nil {
 		return n.Handle, err
 	}
+	n.ExternalURL = g.config.ExternalURL
 	if g.config.HidesLogs() {
 		n = n.WithoutLogs()
 	}

@@ -85,15 +85,19 @@ func (p poster) send(ctx context.Context, r request, body []byte) ([]byte, error
 	defer response.Body.Close()
 	// The status alone decides: failing for a reply that broke off would repeat what was delivered.
 	reply, _ := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
-	status := response.StatusCode
-	if status/100 == 2 {
+	if response.StatusCode/100 == 2 {
 		return reply, nil
 	}
+	return reply, statusFailure(response.StatusCode, response.Header, string(bytes.TrimSpace(reply)))
+}
+
+// statusFailure judges an answer whose status is not 2xx.
+func statusFailure(status int, header http.Header, detail string) *Error {
 	transient := status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status == http.StatusTooEarly
-	return reply, &Error{
-		Reason:     strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), bytes.TrimSpace(reply)), ": "),
+	return &Error{
+		Reason:     strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", status, http.StatusText(status), detail), ": "),
 		Permanent:  !transient,
-		RetryAfter: parseRetryAfter(response.Header.Get("Retry-After")),
+		RetryAfter: parseRetryAfter(header.Get("Retry-After")),
 		status:     status, badCredentials: slices.Contains(badCredentialStatuses, status),
 	}
 }

@@ -27,6 +27,9 @@ var (
 // escapeFenced is for a code block, where escapes would show. A look-alike stands in for the backtick.
 func escapeFenced(s string) string { return keepWords(fencedMarks.Replace(s)) }
 
+// defuseMentions is for plain text.
+var defuseMentions = strings.NewReplacer("@", "@"+invisible, "<", "<"+invisible).Replace
+
 // escapeCode is escapeEntities for text that is shown as code.
 func escapeCode(s string) string { return keepWords(escapeEntities(s)) }
 

@@ -2,18 +2,21 @@
 package sink
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // Sender makes one attempt to deliver a notice. It is safe for concurrent use.
@@ -92,6 +95,8 @@ type Notice struct {
 	Remark string
 	// Demo is true when the news is not of a real cluster, which the message must say.
 	Demo bool
+	// ExternalURL is where the message's link leads. A sender from New sets it.
+	ExternalURL policy.ExternalURL
 	// Warn, if set, hears of trouble that did not fail the send, such as one replica's refusal. The reason holds no secret.
 	Warn func(reason string)
 
@@ -154,7 +159,7 @@ func (n Notice) apart(key string) string {
 
 // News is what there is to word, unless the notice is a digest or a shared page.
 func (n Notice) News() message.News {
-	return message.News{Event: n.Event, Outage: n.Outage, RemindAt: n.RemindAt, Escalates: n.Escalates, First: n.Action == Open}
+	return message.News{Event: n.Event, Outage: n.Outage, RemindAt: n.RemindAt, Escalates: n.Escalates, Link: n.link().URL, First: n.Action == Open}
 }
 
 func (n Notice) warn(format string, args ...any) {
@@ -196,14 +201,22 @@ func (n Notice) withEvents(change func(event.Event) event.Event) Notice {
 	return n
 }
 
-func (n Notice) cloudEvent() ([]byte, error) {
-	if n.Raw != nil {
-		return n.Raw, nil
+func (n Notice) cloudEvent() (encoded []byte, err error) {
+	if encoded = n.Raw; encoded == nil {
+		if encoded, err = json.Marshal(n.Event); err != nil {
+			return nil, err
+		}
 	}
-	encoded, err := json.Marshal(n.Event)
-	if err == nil && n.Demo {
-		// An extension attribute, added to the envelope's own.
-		encoded = append(encoded[:len(encoded)-len("}")], `,"demo":true}`...)
+	if n.Demo {
+		encoded = withAttribute(encoded, `"demo":true`)
 	}
-	return encoded, err
+	if link := n.link().URL; link != "" {
+		encoded = withAttribute(encoded, `"link":`+strconv.Quote(link))
+	}
+	return encoded, nil
+}
+
+// withAttribute adds an extension attribute to a copy of a CloudEvent.
+func withAttribute(encoded []byte, attribute string) []byte {
+	return slices.Concat(bytes.TrimSuffix(bytes.TrimSpace(encoded), []byte("}")), []byte(","+attribute+"}"))
 }

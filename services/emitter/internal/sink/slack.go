@@ -114,7 +114,7 @@ func (s *slackBot) editDigested(ctx context.Context, n Notice) {
 		if !threaded {
 			continue
 		}
-		_, err := s.edit(ctx, Notice{Action: page.Action, Event: page.Event, Outage: page.Outage, Demo: n.Demo, wait: n.wait}, channel, first)
+		_, err := s.edit(ctx, Notice{Action: page.Action, Event: page.Event, Outage: page.Outage, Demo: n.Demo, ExternalURL: n.ExternalURL, wait: n.wait}, channel, first)
 		if edits++; edits == maxDigestEdits || err != nil && !IsPermanent(err) {
 			return
 		}

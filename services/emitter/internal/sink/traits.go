@@ -66,6 +66,7 @@ var kinds = map[policy.SinkType]kind{
 	policy.SinkGoogleChat:   {chat(30, time.Minute), newGoogleChat},
 	policy.SinkMattermost:   {chat(1, time.Second), newMattermost},
 	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true, Folds: true, Acks: true}, newPagerDuty},
+	policy.SinkShoutrrr:     {chat(12, time.Minute), newShoutrrr},
 	policy.SinkSlack:        {chat(1, time.Second), newSlack},
 	policy.SinkStdout:       {Traits{Class: Raw}, newStdout},
 	policy.SinkTeams:        {chat(25, 5*time.Minute), newTeams},

@@ -45,7 +45,7 @@ func (w writer) composeFirst(n Notice, limit message.Limit) message.Message {
 	return framed(n, limit, func(limit message.Limit) message.Message {
 		opened := n.Event
 		opened.Type = event.TypeOpened
-		m := w.composer.ComposeNews(message.News{Event: opened, Outage: n.Outage})
+		m := w.composer.ComposeNews(message.News{Event: opened, Outage: n.Outage, Link: n.link().URL})
 		if n.Action == Resolve {
 			end := w.composer.ComposeNews(n.News())
 			m.Title, m.Severity, m.Recovered, m.Commands = end.Title, end.Severity, end.Recovered, nil
@@ -71,7 +71,12 @@ func framed(n Notice, limit message.Limit, word func(message.Limit) message.Mess
 	if census := message.Census(n.Outage); census != "" {
 		last = []string{text.Line(census)}
 	}
+	var links []message.Link
+	if link := n.link(); link.URL != "" {
+		links, limit = []message.Link{link}, limit.Less(link.Name, link.URL)
+	}
 	m := word(limit.Less(mark).Less(lines...).Less(last...))
+	m.Links = append(links, m.Links...)
 	m.Title, m.Lines = mark+m.Title, slices.Concat(lines, m.Lines, last)
 	return m
 }
