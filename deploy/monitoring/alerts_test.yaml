@@ -26,6 +26,16 @@ tests:
         eval_time: 25m
         exp_samples: []
 
+  - name: Slack's buttons fail, which wakes nobody
+    interval: 1m
+    input_series:
+      - {series: 'crashfeed_stuck_tasks{job="crashfeed",instance="a",stage="emitter",reason="ButtonsFailing"}', values: 1+0x25}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing",alertname=~"CrashfeedStageStuck|CrashfeedButtonsFailing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CrashfeedButtonsFailing"}', value: 1}
+
   - name: nothing runs
     interval: 1m
     input_series: []

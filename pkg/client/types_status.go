@@ -60,6 +60,8 @@ const (
 	// StorageFull is a full disk, stream, bucket or Redis.
 	StorageFull Reason = "StorageFull"
 	SinkFailing Reason = "SinkFailing"
+	// ButtonsFailing is an emitter that cannot hear the buttons of a Slack sink. Its messages still go out.
+	ButtonsFailing Reason = "ButtonsFailing"
 	// Backlog is a stage that is late, and has not been seen to stand still.
 	Backlog Reason = "Backlog"
 	// NotSynced is a watcher whose full list has yet to be classified.

@@ -67,6 +67,19 @@ func TestDefaults(t *testing.T) {
 	want(t, "the watcher's Redis password", r.env("watcher", "CRASHFEED_REDIS_PASSWORD"), "")
 }
 
+func TestMessagesLinkToTheIngress(t *testing.T) {
+	t.Parallel()
+	for flags, line := range map[string]string{
+		"":                                       "externalURL: http://feed.example.com\n",
+		",ingress.tlsSecret=tls":                 "externalURL: https://feed.example.com\n",
+		",policy.externalURL=https://other.test": "externalURL: https://other.test\n",
+		",policy.externalURL=":                   "externalURL: \"\"\n",
+	} {
+		r := render(t, "--set=ingress.enabled=true,ingress.host=feed.example.com"+flags)
+		want(t, flags, r.policy(), "configMaps: false\n"+line+"logs: false\n")
+	}
+}
+
 func TestEveryPodKeepsToLinuxNodes(t *testing.T) {
 	t.Parallel()
 	r, linux := render(t), map[string]string{"kubernetes.io/os": "linux"}

@@ -15,6 +15,7 @@ partitions: 16
 
 # The policy file of docs/configuration.md. Running pods take up a change without a restart.
 # Write a secret as ${NAME}, and pass it in emitter.extraEnvFrom.
+# externalURL, to which messages link, is the address of the ingress unless you set it here.
 policy: {}
 
 logLevel: info

@@ -19,7 +19,7 @@ func sinkCommand() *cobra.Command {
 		Use:   "test NAME",
 		Short: "Send a sample incident to a sink",
 		Long: "Sends one sample incident from this machine to the named sink, whatever its match says.\n" +
-			"On pagerduty and alertmanager it resolves the sample again at once.\n" +
+			"On pagerduty, opsgenie, jsm and alertmanager it resolves the sample again at once.\n" +
 			"The sinks that CRASHFEED_WEBHOOK_URL and CRASHFEED_SLACK_WEBHOOK_URL make are named webhook and slack.",
 		Example: "  SLACK_TOKEN=... crashfeed sink test ops --config crashfeed.yaml",
 		Args:    cobra.ExactArgs(1),

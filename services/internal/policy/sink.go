@@ -19,7 +19,9 @@ const (
 	SinkDiscord      SinkType = "discord"
 	SinkEmail        SinkType = "email"
 	SinkGoogleChat   SinkType = "googlechat"
+	SinkJSM          SinkType = "jsm"
 	SinkMattermost   SinkType = "mattermost"
+	SinkOpsgenie     SinkType = "opsgenie"
 	SinkPagerDuty    SinkType = "pagerduty"
 	SinkShoutrrr     SinkType = "shoutrrr"
 	SinkSlack        SinkType = "slack"
@@ -96,6 +98,9 @@ type Sink struct {
 
 	Token      Secret `yaml:"token"`
 	RoutingKey Secret `yaml:"routingKey"`
+	APIKey     Secret `yaml:"apiKey"`
+	// AppToken lets a Slack bot's messages have buttons.
+	AppToken Secret `yaml:"appToken"`
 	// Secret signs a webhook's requests, and Body replaces the CloudEvent in them.
 	Secret Secret   `yaml:"secret"`
 	Body   Template `yaml:"body"`
@@ -159,7 +164,7 @@ func (s *Sink) HasSecretFile() bool {
 }
 
 func (s *Sink) secrets() []Secret {
-	single := []Secret{s.URL, s.Proxy, s.Token, s.RoutingKey, s.Secret, s.Username, s.Password}
+	single := []Secret{s.URL, s.Proxy, s.Token, s.RoutingKey, s.APIKey, s.AppToken, s.Secret, s.Username, s.Password}
 	return slices.AppendSeq(append(single, s.URLs...), maps.Values(s.Headers))
 }
 

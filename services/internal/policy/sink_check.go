@@ -46,10 +46,12 @@ var sinkKeys = map[SinkType]struct{ required, optional string }{
 	SinkDiscord:      {"url", httpSinkKeys + groupKeys},
 	SinkEmail:        {"host from to", "port tls username password auth helo caFile timeout" + groupKeys},
 	SinkGoogleChat:   {"url", httpSinkKeys + groupKeys},
+	SinkJSM:          {"apiKey", "url" + httpSinkKeys + groupKeys},
 	SinkMattermost:   {"url", "channel channelFrom" + httpSinkKeys + groupKeys},
+	SinkOpsgenie:     {"apiKey", "url" + httpSinkKeys + groupKeys},
 	SinkPagerDuty:    {"routingKey", "url" + httpSinkKeys + groupKeys},
 	SinkShoutrrr:     {"url", "timeout" + groupKeys},
-	SinkSlack:        {"", "url token channel channelFrom" + httpSinkKeys + groupKeys},
+	SinkSlack:        {"", "url token appToken channel channelFrom" + httpSinkKeys + groupKeys},
 	SinkStdout:       {},
 	SinkTeams:        {"url", httpSinkKeys + groupKeys},
 	SinkTelegram:     {"token channel", "url channelFrom topic" + httpSinkKeys + groupKeys},
@@ -125,7 +127,7 @@ func (s *Sink) checkRouting() error {
 		}
 	}
 	switch {
-	case s.Wants(CrashEvents) && (s.Type == SinkPagerDuty || s.Type == SinkAlertmanager):
+	case s.Wants(CrashEvents) && slices.Contains([]SinkType{SinkAlertmanager, SinkJSM, SinkOpsgenie, SinkPagerDuty}, s.Type):
 		return errAt("events", "type %s takes only incidents: nothing would resolve a crash", s.Type)
 	case s.For < 0:
 		return errAt("for", "must not be negative")
@@ -217,6 +219,8 @@ func (s *Sink) checkSlack() error {
 		return errAt("url", "type slack needs the url of an incoming webhook, or a bot token")
 	case !s.Token.IsZero() && s.Channel == "":
 		return errAt("channel", `a bot token needs a channel; quote one that starts with #, as in "#ops"`)
+	case s.Token.IsZero() && !s.AppToken.IsZero():
+		return errAt("appToken", "buttons need a bot token too, as a webhook cannot tell which message is whose")
 	case s.Token.IsZero() && s.ChannelFrom != "":
 		return errAt("channelFrom", "an incoming webhook has one fixed channel; use a bot token")
 	}

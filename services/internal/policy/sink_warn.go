@@ -24,6 +24,9 @@ func (s *Sink) Warnings() []string {
 			"channel: it is ignored, as an incoming webhook posts to the channel that it was made for; to choose one, use a bot token")
 		warnIf(!s.Token.IsZero() && s.urlHost() == "hooks.slack.com",
 			"url: it is an incoming webhook, but beside a token it must be the API's base; remove one of the two")
+		appToken, _ := s.AppToken.Resolve()
+		warnIf(appToken != "" && !strings.HasPrefix(appToken, "xapp-"),
+			"appToken: it does not start with xapp-; make an app-level token under the app's Basic Information")
 	case SinkTeams:
 		warnIf(strings.HasSuffix(s.urlHost(), ".webhook.office.com"),
 			"url: it is an Office 365 connector, which Microsoft has retired; make a Workflows webhook")

@@ -12,12 +12,19 @@ groups:
           description: "{{ $labels.instance }} does no work until it can. Its log says why."
       - alert: CrashfeedStageStuck
         # A restart clears the series for a while, so this looks back.
-        expr: max by (job, namespace, stage, reason) (max_over_time(crashfeed_stuck_tasks{job="crashfeed"}[5m])) > 0
+        expr: max by (job, namespace, stage, reason) (max_over_time(crashfeed_stuck_tasks{job="crashfeed",reason!="ButtonsFailing"}[5m])) > 0
         for: 6m
         labels: {severity: critical}
         annotations:
           summary: A crashfeed stage has work and makes no progress, and restarts have not helped.
           description: "The {{ $labels.stage }} is stuck: {{ $labels.reason }}. crashfeed status has the error."
+      - alert: CrashfeedButtonsFailing
+        expr: max by (job, namespace) (crashfeed_stuck_tasks{job="crashfeed",reason="ButtonsFailing"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A crashfeed emitter cannot hear Slack's buttons.
+          description: Messages still go out. crashfeed status has the error.
       - alert: CrashfeedMessagesSetAside
         expr: sum by (job, namespace, stage) (increase(crashfeed_bus_set_aside_total{job="crashfeed"}[15m])) > 0
         labels: {severity: warning}

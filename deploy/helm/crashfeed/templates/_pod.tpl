@@ -54,5 +54,10 @@ resources:
 {{- end }}
 {{- if not .Values.watcher.logs }}{{ $_ := set $policy "logs" false }}{{ end }}
 {{- if not .Values.watcher.configMaps }}{{ $_ := set $policy "configMaps" false }}{{ end }}
+{{- with .Values.ingress }}
+{{- if and .enabled .host (not (contains "*" .host)) (not (hasKey $policy "externalURL")) }}
+{{- $_ := set $policy "externalURL" (print (ternary "http" "https" (empty .tlsSecret)) "://" .host) }}
+{{- end }}
+{{- end }}
 {{- toYaml $policy }}
 {{- end }}

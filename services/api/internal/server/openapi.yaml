@@ -947,7 +947,7 @@ components:
         reason:
           description: Later releases may add more.
           type: string
-          examples: [NoProgress, Backlog, NATSUnavailable, StoreUnavailable, KubernetesUnavailable, StorageFull, SinkFailing, NotSynced, ClockSkew, Forbidden]
+          examples: [NoProgress, Backlog, NATSUnavailable, StoreUnavailable, KubernetesUnavailable, StorageFull, SinkFailing, ButtonsFailing, NotSynced, ClockSkew, Forbidden]
         message: {type: string}
     SubscriberStatus:
       type: object

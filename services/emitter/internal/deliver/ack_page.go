@@ -11,6 +11,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
+var errNoPage = fmt.Errorf("%w: the message belongs to no open page", ledger.ErrConflict)
+
 // AckPage acknowledges the members of the stored page that a sink's handle belongs to, and no other incident. It works on
 // any replica, and a request with an ID counts once. It returns ledger.ErrConflict if the page has ended.
 func (s *Service) AckPage(ctx context.Context, sinkName string, handle sink.Handle, r ledger.AckRequest) (client.Ack, error) {
@@ -38,7 +40,7 @@ func (s *Service) aimAtPage(ctx context.Context, sinkName string, handle sink.Ha
 	}
 	name, members := route.MembersOf(pages, handle)
 	if name == "" {
-		return nil, fmt.Errorf("%w: the message belongs to no open page", ledger.ErrConflict)
+		return nil, errNoPage
 	}
 	if len(members) > 1 {
 		r.Reach = &ledger.AckReach{Page: ledger.PageName(sinkName, name)}

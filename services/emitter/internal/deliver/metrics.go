@@ -15,6 +15,8 @@ type Metrics struct {
 	outcomes *prometheus.CounterVec
 	sends    *prometheus.CounterVec
 	duration *prometheus.HistogramVec
+	sockets  *prometheus.GaugeVec
+	clicks   *prometheus.CounterVec
 }
 
 // NewMetrics registers the metrics of delivery.
@@ -31,6 +33,12 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 			Name: "crashfeed_emitter_send_duration_seconds", Help: "How long an attempt to send took.",
 			Buckets: []float64{.005, .025, .1, .5, 2, 10},
 		}, []string{"sink"}),
+		sockets: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "crashfeed_emitter_slack_connected", Help: "1 while this replica hears the buttons of a Slack app, under the first sink that has its appToken.",
+		}, []string{"sink"}),
+		clicks: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "crashfeed_emitter_slack_clicks_total", Help: "Clicks on Slack's buttons, by result: stored, refused or failed.",
+		}, []string{"sink", "result"}),
 	}
 }
 
@@ -50,6 +58,7 @@ func (m *Metrics) remove(name string) {
 	labels := prometheus.Labels{"sink": name}
 	m.outcomes.DeletePartialMatch(labels)
 	m.sends.DeletePartialMatch(labels)
+	m.clicks.DeletePartialMatch(labels)
 	m.duration.DeletePartialMatch(labels)
 }
 

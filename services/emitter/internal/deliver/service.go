@@ -77,6 +77,7 @@ type Service struct {
 	background sync.WaitGroup
 	mu         sync.Mutex
 	sinks      map[string]*runningSink
+	listeners  []*listener
 }
 
 type runningSink struct {
@@ -153,6 +154,7 @@ func (s *Service) Apply(ctx context.Context, sinks []Sink) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.listen(ctx, sinks)
 	wanted := map[string]bool{}
 	for _, to := range sinks {
 		wanted[to.Config.Name] = true

@@ -3,7 +3,6 @@ package sink
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net/url"
 	"regexp"
@@ -22,7 +21,7 @@ const (
 	maxDetailLabelBytes   = 256
 )
 
-// pagerDuty keeps an alert for each incident. Its handle is a pagerState.
+// pagerDuty speaks the Events API v2.
 type pagerDuty struct {
 	poster
 	writer
@@ -32,7 +31,7 @@ type pagerDuty struct {
 
 func newPagerDuty(s *setup) Sender {
 	api := s.endpoint("url", s.URL, "https://events.pagerduty.com")
-	return &pagerDuty{s.poster(), s.writer, withPath(api, "/v2/enqueue"), s.secret("routingKey", s.RoutingKey)}
+	return keyedPager{&pagerDuty{s.poster(), s.writer, withPath(api, "/v2/enqueue"), s.secret("routingKey", s.RoutingKey)}}
 }
 
 type pagerDutyEvent struct {
@@ -67,57 +66,12 @@ type pagerDutyLink struct {
 	Text string `json:"text"`
 }
 
-func (p *pagerDuty) Send(ctx context.Context, n Notice) (Handle, error) {
-	switch {
-	case n.Action == Acknowledge:
-		return n.Handle, p.acknowledge(ctx, n)
-	case n.Shared != nil && n.Action == Resolve:
-		return "", p.resolve(ctx, n, 0)
-	case n.Shared != nil:
-		return "", p.trigger(ctx, n, 0)
-	case n.Handle == resolvedHandle && n.Action != Resolve:
-		return resolvedHandle, nil
-	}
-	state := pagerStateOf(n.Handle)
-	if n.Action == Resolve {
-		for _, outage := range state.opened(n) {
-			if err := p.resolve(ctx, n, outage); err != nil {
-				return "", err
-			}
-		}
-		return resolvedHandle, nil
-	}
-	next := state.after(n)
-	// The alert of an earlier outage goes first, so that a failure never repeats a trigger that was taken.
-	if state.Outage != 0 && state.Outage != next.Outage {
-		if err := p.resolve(ctx, n, state.Outage); err != nil {
-			return "", err
-		}
-	}
-	err := p.trigger(ctx, n, next.Outage)
-	return next.handle(), err
-}
-
-// dedupKey names the incident's own alert, or that of one of its later outages.
-func dedupKey(n Notice, outage int) string {
-	if outage == 0 {
-		return n.incidentKey()
-	}
-	return fmt.Sprintf("%s-down-%d", n.incidentKey(), outage)
-}
-
 func (p *pagerDuty) resolve(ctx context.Context, n Notice, outage int) error {
 	return p.enqueue(ctx, n, pagerDutyEvent{Action: "resolve", DedupKey: dedupKey(n, outage)})
 }
 
-// acknowledge takes the incident's own alert, and that of its latest outage if there is one.
-func (p *pagerDuty) acknowledge(ctx context.Context, n Notice) error {
-	for _, outage := range slices.Compact([]int{0, pagerStateOf(n.Handle).Outage}) {
-		if err := p.enqueue(ctx, n, pagerDutyEvent{Action: "acknowledge", DedupKey: dedupKey(n, outage)}); err != nil {
-			return err
-		}
-	}
-	return nil
+func (p *pagerDuty) acknowledge(ctx context.Context, n Notice, outage int) error {
+	return p.enqueue(ctx, n, pagerDutyEvent{Action: "acknowledge", DedupKey: dedupKey(n, outage)})
 }
 
 func (p *pagerDuty) trigger(ctx context.Context, n Notice, outage int) error {

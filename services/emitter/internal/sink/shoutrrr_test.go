@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +34,24 @@ func acceptShoutrrr(w http.ResponseWriter, _ received) {
 func TestShoutrrrListsAgree(t *testing.T) {
 	if names := slices.Sorted(maps.Keys(shoutrrrServices)); !slices.Equal(names, policy.ShoutrrrServices) {
 		t.Errorf("the sink has %v, and the policy %v", names, policy.ShoutrrrServices)
+	}
+}
+
+func TestShoutrrrTakesTheManualsURLs(t *testing.T) {
+	manual, err := os.ReadFile("../../../../docs/sinks.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := regexp.MustCompile("(?m)^\\| [^|]+ \\| `(([a-z]+)[+a-z]*://[^`]+)`.* \\| ([0-9,]+) \\|$").FindAllStringSubmatch(string(manual), -1)
+	if len(rows) != len(shoutrrrServices) {
+		t.Errorf("the manual has %d services", len(rows))
+	}
+	filled := strings.NewReplacer("TOKEN", strings.Repeat("t", 34), "FROM", "15550100", "+TO", "+15550101").Replace
+	for _, row := range rows {
+		_, err := New(configOf(t, "type: shoutrrr, url: '"+filled(row[1])+"'"))
+		if size := strings.ReplaceAll(row[3], ",", ""); err != nil || size != fmt.Sprint(shoutrrrServices[row[2]].size) {
+			t.Errorf("%s, %s bytes: %v", row[1], size, err)
+		}
 	}
 }
 

@@ -137,6 +137,7 @@ func (s *standIn) last() received { return s.all()[len(s.all())-1] }
 var httpSinks = []string{
 	"type: slack", "type: slack, channel: c, token: xoxb-s3cr3t", "type: teams", "type: discord", "type: googlechat",
 	"type: mattermost", "type: telegram, channel: c, token: '12345:s3cr3t'", "type: pagerduty, routingKey: key-s3cr3t",
+	"type: opsgenie, apiKey: key-s3cr3t", "type: jsm, apiKey: key-s3cr3t",
 	"type: alertmanager, headers: {Authorization: Bearer am-s3cr3t}", "type: webhook, headers: {X-Key: hook-s3cr3t}",
 }
 

@@ -21,11 +21,12 @@ func newSlack(s *setup) Sender {
 	}
 	return &slackBot{
 		poster: s.poster(), writer: s.writer, api: s.endpoint("url", s.URL, "https://slack.com/api"), channel: s.Channel,
-		header: http.Header{
-			"Authorization": {"Bearer " + s.headerValue("token", s.Token)},
-			"Content-Type":  {"application/json; charset=utf-8"},
-		},
+		header: slackHeader(s.headerValue("token", s.Token)), name: s.Name, app: newSlackApp(s),
 	}
+}
+
+func slackHeader(token string) http.Header {
+	return http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json; charset=utf-8"}}
 }
 
 // slackWebhook learns no message id, so it can neither thread nor edit.
@@ -47,7 +48,12 @@ type slackBot struct {
 	api     *url.URL
 	header  http.Header
 	channel string
+	// name is the sink's, and app is nil unless its messages have buttons.
+	name string
+	app  *slackApp
 }
+
+func slackHandle(channel, ts string) Handle { return Handle(channel + " " + ts) }
 
 type slackReply struct {
 	OK      bool   `json:"ok"`
@@ -71,12 +77,12 @@ func (s *slackBot) Send(ctx context.Context, n Notice) (Handle, error) {
 		}
 	}
 	post.Channel = cmp.Or(n.Channel, s.channel)
-	reply, err := s.call(ctx, n.wait, "chat.postMessage", post)
+	reply, err := s.call(ctx, n.wait, "chat.postMessage", s.withButtons(post, n))
 	// Only an incident's own message can head its thread, as it is edited later.
 	if err != nil || n.Action == Post || reply.TS == "" {
 		return n.Handle, err
 	}
-	return Handle(cmp.Or(reply.Channel, post.Channel) + " " + reply.TS), nil
+	return slackHandle(cmp.Or(reply.Channel, post.Channel), reply.TS), nil
 }
 
 // answer posts in the thread of an incident's first message. It reports whether that, or its channel, is gone.
@@ -124,7 +130,7 @@ func (s *slackBot) editDigested(ctx context.Context, n Notice) {
 func (s *slackBot) edit(ctx context.Context, n Notice, channel, first string) (slackReply, error) {
 	edit := slackMessageOf(s.composeFirst(n, slackLimit))
 	edit.Channel, edit.TS = channel, first
-	return s.call(ctx, n.wait, "chat.update", edit)
+	return s.call(ctx, n.wait, "chat.update", s.withButtons(edit, n))
 }
 
 // Slack's error codes, by what can be done about them.

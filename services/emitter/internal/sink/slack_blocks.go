@@ -22,17 +22,20 @@ type slackMessage struct {
 	TS        string `json:"ts,omitempty"`
 	ThreadTS  string `json:"thread_ts,omitempty"`
 	Broadcast bool   `json:"reply_broadcast,omitempty"`
+	// User is the only one to see an ephemeral message.
+	User string `json:"user,omitempty"`
 	// Text is what a phone's notification shows.
 	Text        string       `json:"text"`
 	Markup      bool         `json:"mrkdwn"`
 	UnfurlLinks bool         `json:"unfurl_links"`
 	UnfurlMedia bool         `json:"unfurl_media"`
-	Blocks      []slackBlock `json:"blocks"`
+	Blocks      []slackBlock `json:"blocks,omitempty"`
 }
 
 type slackBlock struct {
-	Type string    `json:"type"`
-	Text slackText `json:"text"`
+	Type     string        `json:"type"`
+	Text     slackText     `json:"text,omitzero"`
+	Elements []slackButton `json:"elements,omitempty"`
 }
 
 type slackText struct {
@@ -44,16 +47,16 @@ type slackText struct {
 // slackMessageOf puts prose in plain_text, since Slack's markup has no escape for * _ and ~.
 func slackMessageOf(m message.Message) slackMessage {
 	title := escapeEntities(markedTitle(m))
-	out := slackMessage{Text: title, Blocks: []slackBlock{{"header", slackText{Type: "plain_text", Text: title}}}}
+	out := slackMessage{Text: title, Blocks: []slackBlock{{Type: "header", Text: slackText{Type: "plain_text", Text: title}}}}
 	// Bytes are the one count that cannot be below Slack's.
 	if len(title) > slackHeaderSize {
 		out.Blocks[0].Type = "section"
 	}
 	for _, section := range slackSections(m.Lines) {
-		out.Blocks = append(out.Blocks, slackBlock{"section", slackText{Type: "plain_text", Text: section}})
+		out.Blocks = append(out.Blocks, slackBlock{Type: "section", Text: slackText{Type: "plain_text", Text: section}})
 	}
 	addMarkup := func(markup string) {
-		out.Blocks = append(out.Blocks, slackBlock{"section", slackText{Type: "mrkdwn", Text: markup, Verbatim: true}})
+		out.Blocks = append(out.Blocks, slackBlock{Type: "section", Text: slackText{Type: "mrkdwn", Text: markup, Verbatim: true}})
 	}
 	if m.Log != "" {
 		addMarkup("Last log:\n" + fenced(slackCode(m.Log)))

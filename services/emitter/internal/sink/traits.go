@@ -58,13 +58,19 @@ func chat(count int, per time.Duration) Traits {
 	return Traits{Class: Chat, Rate: policy.Rate{Count: count, Per: per}, MinSeverity: event.Warning, Digests: true, Folds: true}
 }
 
+var opsgenieTraits = Traits{
+	Class: Pager, Rate: policy.Rate{Count: 60, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true, Folds: true, Acks: true, Unacks: true,
+}
+
 // The rates are the services' own limits, or below where other senders share them.
 var kinds = map[policy.SinkType]kind{
 	policy.SinkAlertmanager: {Traits{Class: Pager, MinSeverity: event.Warning, ResendEvery: alertResendEvery}, newAlertmanager},
 	policy.SinkDiscord:      {chat(30, time.Minute), newDiscord},
 	policy.SinkEmail:        {chat(10, time.Minute), newEmail},
 	policy.SinkGoogleChat:   {chat(30, time.Minute), newGoogleChat},
+	policy.SinkJSM:          {opsgenieTraits, newOpsgenie},
 	policy.SinkMattermost:   {chat(1, time.Second), newMattermost},
+	policy.SinkOpsgenie:     {opsgenieTraits, newOpsgenie},
 	policy.SinkPagerDuty:    {Traits{Class: Pager, Rate: policy.Rate{Count: 120, Per: time.Minute}, MinSeverity: event.Warning, SharedPages: true, Folds: true, Acks: true}, newPagerDuty},
 	policy.SinkShoutrrr:     {chat(12, time.Minute), newShoutrrr},
 	policy.SinkSlack:        {chat(1, time.Second), newSlack},

@@ -35,8 +35,9 @@ type Message struct {
 	// Broadcast is true for a reply that shows in the channel too.
 	Broadcast bool
 	// Text is what a reader sees of its blocks, a line or more each.
-	Text  string
-	Edits int
+	Text    string
+	Edits   int
+	Buttons []Button
 }
 
 // Server is the stand-in.
@@ -53,14 +54,18 @@ type Server struct {
 	refusals map[string]string
 	// replyRefusal is the error for every post in a thread, if set.
 	replyRefusal string
+	socketMode
 }
 
 // New starts a server that stops with the test. It fails the test if a message would ping anybody.
 func New(t testing.TB) *Server {
 	s := &Server{t: t, lastPost: map[string]time.Time{}, failures: map[string][]string{}, refusals: map[string]string{}}
+	s.tickets = map[string]bool{}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+webhookPath, s.serveWebhook)
 	mux.HandleFunc("POST /api/{method}", s.serveAPI)
+	mux.HandleFunc("POST /api/apps.connections.open", s.serveOpen)
+	mux.HandleFunc("GET /link/", s.serveSocket)
 	s.http = httptest.NewServer(mux)
 	t.Cleanup(s.http.Close)
 	return s
@@ -115,14 +120,20 @@ func (s *Server) RefuseReplies(code string) {
 }
 
 type request struct {
+	User      string
 	Channel   string
 	TS        string
 	ThreadTS  string `json:"thread_ts"`
 	Broadcast bool   `json:"reply_broadcast"`
 	Text      string
 	Blocks    []struct {
-		Type string
-		Text struct{ Type, Text string }
+		Type     string
+		Text     struct{ Type, Text string }
+		Elements []struct {
+			Type, Value string
+			ActionID    string `json:"action_id"`
+			Text        struct{ Type, Text string }
+		}
 	}
 }
 
@@ -131,6 +142,7 @@ type reply struct {
 	Error   string `json:"error,omitempty"`
 	Channel string `json:"channel,omitempty"`
 	TS      string `json:"ts,omitempty"`
+	URL     string `json:"url,omitempty"`
 }
 
 var webhookStatus = map[string]int{
@@ -187,6 +199,7 @@ func (s *Server) call(header http.Header, method string, in request) (out reply)
 	}()
 	channel, byID := strings.CutPrefix(in.Channel, idPrefix)
 	shown, problem := s.render(in)
+	buttons, valid := buttonsOf(in)
 	switch queued := s.failures[method]; {
 	case len(queued) > 0:
 		s.failures[method] = queued[1:]
@@ -197,8 +210,13 @@ func (s *Server) call(header http.Header, method string, in request) (out reply)
 		return reply{Error: "channel_not_found"}
 	case problem != "":
 		return reply{Error: problem}
+	case !valid:
+		return reply{Error: "invalid_blocks"}
+	case method == "chat.postEphemeral":
+		s.ephemerals = append(s.ephemerals, Ephemeral{channel, in.User, html.UnescapeString(in.Text)})
+		return reply{OK: true}
 	case method == "chat.update":
-		return s.update(channel, in.TS, shown)
+		return s.update(channel, in.TS, shown, buttons)
 	case method != "chat.postMessage":
 		return reply{Error: "unknown_method"}
 	case in.ThreadTS != "" && s.replyRefusal != "":
@@ -208,16 +226,16 @@ func (s *Server) call(header http.Header, method string, in request) (out reply)
 	}
 	ts := fmt.Sprintf("1700000000.%06d", 10*(len(s.messages)+1))
 	s.lastPost[channel] = time.Now()
-	s.messages = append(s.messages, Message{Channel: channel, TS: ts, ThreadTS: in.ThreadTS, Broadcast: in.Broadcast, Text: shown})
+	s.messages = append(s.messages, Message{Channel: channel, TS: ts, ThreadTS: in.ThreadTS, Broadcast: in.Broadcast, Text: shown, Buttons: buttons})
 	return reply{OK: true, Channel: idPrefix + channel, TS: ts}
 }
 
-func (s *Server) update(channel, ts, shown string) reply {
+func (s *Server) update(channel, ts, shown string, buttons []Button) reply {
 	i := slices.IndexFunc(s.messages, func(m Message) bool { return m.Channel == channel && m.TS == ts })
 	if i < 0 {
 		return reply{Error: "message_not_found"}
 	}
-	s.messages[i].Text = shown
+	s.messages[i].Text, s.messages[i].Buttons = shown, buttons
 	s.messages[i].Edits++
 	return reply{OK: true, Channel: idPrefix + channel, TS: ts}
 }
@@ -228,6 +246,9 @@ func (s *Server) render(in request) (shown, problem string) {
 	length := func(s string) int { return len(utf16.Encode([]rune(s))) }
 	var texts []string
 	for _, block := range in.Blocks {
+		if block.Type == "actions" {
+			continue
+		}
 		limit := map[string]int{"header": 150, "section": 3000}[block.Type]
 		if n := length(block.Text.Text); n == 0 || n > limit || block.Type == "header" && block.Text.Type != "plain_text" {
 			return "", "invalid_blocks"
