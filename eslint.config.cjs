@@ -5,13 +5,6 @@ const globals = require('globals');
 const page = 'services/api/internal/web/static';
 
 module.exports = [
-  {
-    // The scripts from before the project had this linter. Any other is checked.
-    ignores: [
-      `${page}/{api,app,chart,dom,format,parts,theme}.js`,
-      `${page}/views/{dead-letters,incident,incidents,overview,pipeline,pods,sign-in,silences}.js`,
-    ],
-  },
   js.configs.recommended,
   { rules: { eqeqeq: 'error', 'no-shadow': 'error', 'no-var': 'error', 'prefer-const': 'error' } },
   { files: [`${page}/**/*.js`], languageOptions: { globals: globals.browser } },

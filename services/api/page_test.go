@@ -95,6 +95,13 @@ func (b *browser) retype(field, text string) {
 	b.do(chromedp.KeyEvent(text + kb.Enter))
 }
 
+// fill replaces the text of a field, and goes on to the next.
+func (b *browser) fill(field, text string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("(e => (e?.focus(), e?.select(), e))(document.querySelector('[name=%s]'))", field))
+	b.do(chromedp.KeyEvent(kb.Backspace + text + kb.Tab))
+}
+
 func (b *browser) visit(address string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("(location.hash = %q)", "#/"+address))
@@ -214,10 +221,11 @@ func TestPageByKeyboardBehindTokens(t *testing.T) {
 	r, b := w.start(api.Config{ReadToken: "reader", WriteToken: "writer"}), openBrowser(t)
 	b.do(chromedp.Navigate(r.url + "/#/dead-letters"))
 	b.retype("token", "guess")
-	b.sees("the token is not valid")
+	b.sees("The token is not valid.")
 	b.screenshot("sign-in")
 	b.retype("token", "reader")
-	b.await("document.querySelector('td button')?.disabled && !document.cookie")
+	b.sees("the service answered 400", "ead only")
+	b.await("!document.querySelector('main button') && !document.cookie")
 	b.press("#account")
 	b.retype("token", "writer")
 	b.press("td button")
@@ -236,8 +244,8 @@ func TestPageByKeyboardBehindTokens(t *testing.T) {
 	b.press(".command button")
 	b.await("/Copied|Selected/.test(document.getElementById('toast').textContent)")
 	b.press("main a[href^='#/silences']")
-	b.await("(e => (e?.focus(), e))(document.querySelector('[name=author]'))")
-	b.do(chromedp.KeyEvent("ops" + kb.Tab + "rolling back" + kb.Enter))
+	b.fill("author", "ops")
+	b.retype("comment", "rolling back")
 	b.sees("workloads: Deployment/checkout", "rolling back")
 	b.press("td button")
 	b.sees("Nothing is silenced")
@@ -258,7 +266,7 @@ func TestPageSignsInByLinkAndKeepsItsSessionFromOtherPorts(t *testing.T) {
 	b.do(chromedp.Navigate(link(second, "second")))
 	b.sees("No open incidents", "Live")
 	b.press("#account")
-	b.sees("The read token lets you look")
+	b.sees("Your token decides")
 
 	cookies := make(chan string, 10)
 	neighbour := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { cookies <- r.Header.Get("Cookie") }))
@@ -292,8 +300,8 @@ func TestPageShowsTenantsSilencesAndWhatIsStuck(t *testing.T) {
 	b.sees("Pods by their labels", "tenant=globex", "acme log", "Down again, with no ready pod")
 
 	b.press("main a[href^='#/silences']")
-	b.await("(e => (e?.focus(), e))(document.querySelector('[name=author]'))")
-	b.do(chromedp.KeyEvent("ops" + kb.Tab + "rolling back" + kb.Enter))
+	b.fill("author", "ops")
+	b.retype("comment", "rolling back")
 	b.sees("workloads: Deployment/worker")
 	b.visit("incidents")
 	b.sees("silenced", "no longer watched", "· Deployment · prod")
@@ -372,7 +380,7 @@ func TestPageOpensOnOutagesAndThenWhatStandsAlone(t *testing.T) {
 	b.do(chromedp.KeyEvent("U"))
 	b.await("location.hash.includes('reason=UnhandledError') && document.querySelectorAll('a.incident').length === 1")
 	b.visit("outages/thumbs")
-	b.sees("no outage has a member with that id")
+	b.sees("There is no such outage")
 
 	for _, member := range members {
 		w.resolve(member, 0)
@@ -406,9 +414,9 @@ func TestPageStaysSmallForAThousandMembersWithHostileText(t *testing.T) {
 		b.screenshot(fmt.Sprint("thousand-", width))
 	}
 	b.press(".box.more")
-	b.sees("50 of 1,000 incidents")
+	b.sees("1–50 of 1,000 incidents")
 	b.press("footer a")
-	b.sees("First page", "service-949")
+	b.sees("Previous", "51–100 of 1,000 incidents", "service-949")
 	b.do(chromedp.KeyEvent("/"))
 	b.retype("namespace", "team-7")
 	b.sees("20 incidents")

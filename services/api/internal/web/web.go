@@ -37,11 +37,14 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body) // A failure means that the browser has gone.
 }
 
-// read also gives the one script that is no file: the reasons that the page offers as a filter, which pkg/event lists.
+// read also gives the one script that is no file: the causes and reasons that the page offers, which pkg/event lists.
 func read(name string) ([]byte, error) {
-	if name != "/reasons.js" {
+	if name != "/names.js" {
 		return files.ReadFile("static" + name)
 	}
-	reasons, err := json.Marshal(event.Reasons())
-	return fmt.Appendf(nil, "export const reasons = %s;\n", reasons), err
+	names, err := json.Marshal(struct {
+		Causes  []event.Cause  `json:"causes"`
+		Reasons []event.Reason `json:"reasons"`
+	}{event.Causes(), event.Reasons()})
+	return fmt.Appendf(nil, "export const { causes, reasons } = %s;\n", names), err
 }

@@ -1,4 +1,5 @@
 // Addresses are relative, so the page also works under a proxy's path prefix.
+import { lasting } from './storage.js';
 
 export function withQuery(path, parameters = {}) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
@@ -7,46 +8,57 @@ export function withQuery(path, parameters = {}) {
 
 // A browser sends the cookie to every port of this host, whoever listens there. It is of no use
 // without this key, which is kept where only pages of this very port can read it.
-let unsavedKey = '';
+export const sessionKey = () => lasting.get('sessionKey') ?? '';
 
-export function sessionKey() {
-  try {
-    return localStorage.sessionKey ?? unsavedKey;
-  } catch {
-    return unsavedKey;
-  }
-}
-
-function keepSessionKey(key) {
-  unsavedKey = key;
-  try {
-    localStorage.sessionKey = key;
-  } catch {
-    // With storage turned off, the session lasts until the page is left.
-  }
-}
-
-// call throws an Error whose status is the answer's, or undefined if there was none.
+// call throws an Error with the answer's status and the parameter at fault. It has no status if there was no answer.
 export async function call(method, path, body) {
+  const unanswered = `The crashfeed api does not answer${method === 'GET' ? '' : ', so this may or may not have been done'}.`;
   const response = await fetch(`api/v1/${path}`, {
     method,
     headers: { 'Crashfeed-Session-Key': sessionKey(), ...body && { 'Content-Type': 'application/json' } },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(20000),
-  }).catch(() => { throw new Error('The crashfeed api does not answer.'); });
+  }).catch(() => { throw new Error(unanswered); });
   const data = await response.json().catch(() => null);
   if (!response.ok) {
-    throw Object.assign(new Error(data?.error ?? `The api answered ${response.status}.`), { status: response.status });
+    throw Object.assign(new Error(data?.error ?? `The api answered ${response.status}.`), { status: response.status, parameter: data?.parameter });
   }
+  // A proxy may answer with its own sign-in page.
+  if (data === null && response.status !== 204) throw new Error('The answer is not from the crashfeed api. Reload the page.');
   return data;
 }
 
 export const get = (path, parameters) => call('GET', withQuery(path, parameters));
 
-export const session = { access: 'none', signedIn: false };
+// getAll joins the pages of a list.
+export async function getAll(path) {
+  const items = [];
+  let next = '';
+  do {
+    const page = await get(path, { limit: 1000, continue: next });
+    items.push(...page.items);
+    next = page.continue;
+  } while (next);
+  return items;
+}
+
+// find is get, with null for what is not there.
+export const find = (path, parameters) => get(path, parameters).catch((error) => {
+  if (error.status !== 404) throw error;
+  return null;
+});
+
+export let session = { access: 'none', signedIn: false };
+
+export function setSession(latest) {
+  session = latest;
+}
+
+// mayChange takes anything that has a cluster and a namespace. It only decides what to offer: the api has the last word.
+export const mayChange = () => session.access === 'write';
 
 export async function startSession(token) {
   const key = sessionKey() || crypto.getRandomValues(new Uint32Array(4)).join('-');
-  keepSessionKey(key);
+  lasting.set('sessionKey', key);
   await call('POST', 'session', { token, key });
 }

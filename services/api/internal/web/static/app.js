@@ -1,10 +1,15 @@
-// Routing, live updates and the banner. A view returns {title, content, refresh}.
-import { call, get, session, sessionKey, startSession, withQuery } from './api.js';
-import { fill, h, region, toast } from './dom.js';
+// Routing, the session and live updates.
+// A view is made from its query and a function that brings the page up to date. It is {title, content, refresh, showStatus}.
+import { call, get, session, sessionKey, setSession, startSession, withQuery } from './api.js';
+import { fill, h, toast } from './dom.js';
 import { refreshTimes } from './format.js';
+import { blame } from './forms.js';
+import { lacksNATS, showHealth } from './health.js';
 import { empty } from './parts.js';
+import { currentPlace, enter, goTo, leave } from './place.js';
+import { poller } from './poller.js';
 import { deadLetters } from './views/dead-letters.js';
-import { incident } from './views/incident.js';
+import { incidentView } from './views/incident.js';
 import { incidents } from './views/incidents.js';
 import { outage, outages } from './views/outages.js';
 import { overview } from './views/overview.js';
@@ -15,99 +20,113 @@ import { signIn } from './views/sign-in.js';
 import { silences } from './views/silences.js';
 
 const pollMillis = 5000;
-const settleMillis = 400;
+const slowAnswer = 'The crashfeed api is slow to answer.';
 const views = new Map(Object.entries({ '': overview, outages, incidents, pods, report, silences, 'dead-letters': deadLetters, pipeline }));
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector('main');
 
-const banner = region(({ tone, title, text }) => title && h('div.banner', { 'data-tone': tone },
-  h('p', h('strong', title), ' ', text, ' ', h('a', { href: '#/pipeline' }, 'Details'))));
-byId('banner').append(banner);
-
 let view;
+let status;
 let stream;
 let retry;
 let linkToken;
 let linkProblem;
-let refreshing = false;
-let wanted = false;
+// beforeSignIn is where a sign-in leads back to.
+let beforeSignIn = '#/';
 
 function chooseView(page, id, query) {
-  if (session.access === 'none' || page === 'sign-in') return signIn(start, linkProblem);
-  if (page === 'incidents' && id) return incident(id, query);
-  if (page === 'outages' && id) return outage(id, query);
-  return views.get(page)?.(query) ?? { title: 'Not found', content: empty('There is no such page') };
+  if (session.access === 'none' || page === 'sign-in') return signIn(signedIn, linkProblem);
+  if (page === 'incidents' && id) return incidentView(id, query, refresh);
+  if (page === 'outages' && id) return outage(id, query, refresh);
+  return views.get(page)?.(query, refresh) ?? { title: 'Not found', content: empty('There is no such page') };
 }
 
-function route() {
+async function route() {
   const [address, search] = location.hash.slice(2).split('?');
   const [page, id] = address.split('/');
-  const focused = view?.page === page && main.contains(document.activeElement) && document.activeElement.name;
-  const first = !view;
-  view = { page, problem: h('p.problem', { role: 'alert' }), ...chooseView(page, id, Object.fromEntries(new URLSearchParams(search))) };
+  const query = Object.fromEntries(new URLSearchParams(search));
+  const previous = view;
+  // A new filter or period leaves the reader at its control. Another page of a list starts at the top.
+  const stays = previous?.address === address && (previous.query.after === query.after || main.querySelector('.filters :focus')) && currentPlace();
+  leave();
+  const place = enter() ?? stays;
+  if (page !== 'sign-in') beforeSignIn = location.hash || '#/';
+
+  const shown = { address, query, problem: h('p.problem', { role: 'alert' }), ...chooseView(page, id, query) };
+  view = shown;
   document.title = `${view.title} · crashfeed`;
   for (const tab of document.querySelectorAll('nav a')) tab.ariaCurrent = tab.hash === `#/${page}` ? 'page' : null;
-  fill(main, view.problem, view.content);
-  scrollTo(0, 0);
-  const target = [...main.querySelectorAll('[name]')].find((control) => control.name === focused) ?? main.querySelector('[autofocus]');
-  (target ?? (first ? null : main))?.focus({ preventScroll: true });
-  refreshView(view);
+  document.querySelector('dialog')?.close();
+  // Until its data has come the view is short, and the page would jump.
+  main.style.minHeight = stays ? `${main.offsetHeight}px` : '';
+  main.replaceChildren(...[view.problem, view.content].flat(Infinity).filter(Boolean));
+  showHealth({ viewProblem: '', viewReadAt: 0 });
+  if (status !== undefined) view.showStatus?.(status);
+  if (!stays) scrollTo(0, 0);
+  if (previous) main.focus({ preventScroll: true });
+  main.querySelector('[autofocus]')?.focus();
+  if (place) goTo(place);
+
+  const waitingAt = currentPlace();
+  view.poll = poller(() => readView(shown), () => view === shown && showHealth({ viewProblem: slowAnswer }));
+  await view.poll();
+  if (view !== shown) return;
+  // The place may be in what has only now been drawn. A reader who has moved on meanwhile is left alone.
+  const { scrolled, key } = currentPlace();
+  main.style.minHeight = '';
+  if (place && (scrolled === waitingAt.scrolled || stays) && key === waitingAt.key) goTo(place);
 }
 
-async function refreshView(shown) {
-  try {
-    await shown.refresh?.();
-    fill(shown.problem);
-  } catch (error) {
-    // The banner already speaks of an api that does not answer.
-    fill(shown.problem, error.status && error.message);
-  }
+async function readView(shown) {
+  if (view !== shown || !shown.refresh) return;
+  const error = await shown.refresh().then(() => null, (failure) => failure);
+  if (view !== shown) return;
+  // A refusal is about what was asked for. Any other failure leaves old data on the screen.
+  const refused = error?.status >= 400 && error.status < 500;
+  fill(shown.problem, refused && blame(main.querySelector('form[role=search]'), error));
+  showHealth(error ? { viewProblem: refused ? '' : error.message } : { viewProblem: '', viewReadAt: Date.now() });
 }
 
-async function refreshStatus() {
+function showStatus(latest, statusProblem) {
+  status = latest;
+  showHealth({ status, statusProblem });
+  view.showStatus?.(status);
+  if (!status || lacksNATS(status)) return;
+  fill(byId('open-count'), status.openIncidents || '');
+  fill(byId('dead-count'), status.deadLetters || '');
+}
+
+async function readStatus() {
   try {
-    const status = await get('status');
-    fill(byId('open-count'), status.openIncidents || '');
-    fill(byId('dead-count'), status.deadLetters || '');
-    const [worst, ...others] = status.problems;
-    const text = worst && `${worst.message} (${worst.stage}: ${worst.reason})${others.length > 0 ? ` And ${others.length} more.` : ''}`;
-    banner.show({
-      blind: { tone: 'critical', title: 'crashfeed is blind: failures may pass unseen.', text },
-      behind: { tone: 'warning', title: 'crashfeed is behind.', text },
-    }[status.health] ?? {});
+    showStatus(await get('status'), '');
   } catch (error) {
     if (error.status === 401) await start();
-    else banner.show({ tone: 'critical', title: 'This page is out of date.', text: error.message });
+    else showStatus(null, error.message);
   }
 }
 
-// refresh runs one at a time, so that a storm of events costs a few requests a second.
+// The status has a poller of its own, so that it can say why a view waits.
+const pollStatus = poller(readStatus, () => showStatus(null, slowAnswer));
+
+// refresh ends when the view shows what was so at the time of the call. It never fails.
 async function refresh() {
-  wanted = true;
-  if (refreshing) return;
-  refreshing = true;
-  while (wanted && !document.hidden && session.access !== 'none') {
-    wanted = false;
-    await Promise.all([refreshView(view), refreshStatus()]);
-    await new Promise((resolve) => { setTimeout(resolve, settleMillis); });
-  }
-  refreshing = false;
-}
-
-function showLive(text, tone) {
-  fill(byId('live'), text);
-  byId('live').dataset.tone = tone;
+  if (document.hidden || session.access === 'none') return;
+  pollStatus();
+  await view.poll();
 }
 
 // A hidden tab gives up its stream: a browser allows only six connections to a host.
 function listen() {
   if (document.hidden || session.access === 'none') {
     stream?.close();
-    showLive('', 'neutral');
+    showHealth({ stream: 'off' });
   } else if (!stream || stream.readyState === EventSource.CLOSED) {
     stream = new EventSource(withQuery('api/v1/stream', { sessionKey: sessionKey() }));
-    stream.onopen = () => { showLive('Live', 'good'); refresh(); };
-    stream.onerror = () => showLive('Reconnecting', 'warning');
+    stream.onopen = () => refresh().then(() => stream.readyState === EventSource.OPEN && showHealth({ stream: 'open' }));
+    stream.onerror = () => {
+      showHealth({ stream: 'broken' });
+      refresh();
+    };
     stream.onmessage = refresh;
   }
 }
@@ -134,24 +153,42 @@ async function useLinkToken() {
   linkToken = undefined;
 }
 
+function showSession() {
+  document.body.dataset.access = session.access;
+  fill(byId('caller'), session.name, session.access === 'read' && (session.name ? ' (read only)' : 'Read only'));
+  byId('caller').title = byId('caller').textContent;
+  byId('account').hidden = !session.signedIn && session.access !== 'read';
+  fill(byId('account'), session.signedIn ? 'Sign out' : 'Sign in');
+}
+
 async function start() {
+  clearTimeout(retry);
   try {
     await useLinkToken();
-    Object.assign(session, await get('session'));
+    setSession(await get('session'));
   } catch (error) {
-    banner.show({ tone: 'critical', title: 'This page cannot load.', text: error.message });
-    clearTimeout(retry);
+    showHealth({ status: null, statusProblem: error.message });
     retry = setTimeout(start, pollMillis);
     return;
   }
-  clearTimeout(retry);
-  banner.show({});
-  document.body.dataset.access = session.access;
-  byId('account').hidden = !session.signedIn && session.access !== 'read';
-  fill(byId('account'), session.signedIn ? 'Sign out' : 'Sign in');
+  status = undefined;
+  showHealth({ status: null, statusProblem: '' });
+  showSession();
   route();
   stream?.close();
   listen();
+  refresh();
+}
+
+function signedIn() {
+  if (location.hash.startsWith('#/sign-in')) history.replaceState(null, '', beforeSignIn);
+  return start();
+}
+
+// What a caller may do can change while the page is open, as when the policy does.
+async function checkSession() {
+  const latest = await get('session').catch(() => session);
+  if (JSON.stringify(latest) !== JSON.stringify(session)) await start();
 }
 
 function wake() {
@@ -159,11 +196,12 @@ function wake() {
   listen();
   refreshTimes();
   refresh();
+  if (!document.hidden) checkSession();
 }
 
 byId('skip').addEventListener('click', () => main.focus());
 byId('account').addEventListener('click', () => {
-  if (session.signedIn) call('DELETE', 'session').then(start, (error) => toast(error.message));
+  if (session.signedIn) call('DELETE', 'session').then(start, (error) => toast(`Sign out: ${error.message}`, { lasting: true }));
   else location.hash = '#/sign-in';
 });
 addEventListener('keydown', (event) => {
@@ -173,6 +211,7 @@ addEventListener('keydown', (event) => {
   search.focus();
 });
 addEventListener('hashchange', () => (takeLinkToken() ? start() : view && route()));
+addEventListener('pagehide', leave);
 document.addEventListener('visibilitychange', wake);
 setInterval(wake, pollMillis);
 takeLinkToken();

@@ -27,11 +27,14 @@ export function chart(stats) {
       const n = sum(one, (cause) => bucket.causes?.[cause]);
       return n > 0 && h(`div.series-${i}`, { style: { height: `${(100 * n) / top}%` } });
     }));
+  const span = new Date(stats.until) - new Date(stats.since);
+  const gap = stats.completeSince && h('div.gap', { style: { width: `${Math.min(100, (100 * (new Date(stats.completeSince) - new Date(stats.since))) / span)}%` } });
   const middle = stats.buckets[Math.floor(stats.buckets.length / 2)].start;
   return h('figure.chart',
     h('div.scale', { 'aria-hidden': 'true' }, [top, top / 2, 0].map((n) => h('span', n.toLocaleString()))),
-    h('div.plot', { role: 'img', 'aria-label': `${count(stats.total, 'crash', 'crashes')} since ${clock(stats.since, false)}` }, stats.buckets.map(bar)),
+    h('div.plot', { role: 'img', 'aria-label': `${count(stats.total, 'crash', 'crashes')} since ${clock(stats.since, false)}` }, gap, stats.buckets.map(bar)),
     h('div.axis', { 'aria-hidden': 'true' }, [stats.since, middle, stats.until].map((at) => h('span', clock(at, false)))),
-    h('figcaption', series.length === 0 && h('span.muted', 'No crashes in this period'),
-      series.map((one, i) => h('span', h(`i.series-${i}`), one.name, h('span.muted', sum(one, (cause) => totals.get(cause)).toLocaleString())))));
+    h('figcaption', series.length === 0 && h('span.muted', gap ? 'No crashes on record' : 'No crashes in this period'),
+      series.map((one, i) => h('span', h(`i.series-${i}`), one.name, h('span.muted', sum(one, (cause) => totals.get(cause)).toLocaleString()))),
+      gap && h('span.muted', h('i.gap'), `No full record before ${clock(stats.completeSince, false)}`)));
 }

@@ -1,12 +1,13 @@
 // Every node is built here, and strings only ever become text nodes.
+import { patch } from './patch.js';
 
 // Control and direction characters in a log could hide or reorder what a person reads.
-const unprintable = /[\u0000-\u0008\u000b\u000c\u000e-\u001f\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
+const unprintable = /(?![\t\n\r])[\p{Control}\u202a-\u202e\u2066-\u2069]/gu;
 
 function nodes(children) {
   return children.flat(Infinity)
     .filter((child) => child || child === 0)
-    .map((child) => (child instanceof Node ? child : String(child).replace(unprintable, '\ufffd')));
+    .map((child) => (child instanceof Node ? child : new Text(String(child).replace(unprintable, '\ufffd'))));
 }
 
 // h('a.row.open', {href}, ...children) builds an element. The attributes are optional.
@@ -16,7 +17,7 @@ export function h(selector, ...children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith('on')) element.addEventListener(name.slice(2), value);
+    if (name.startsWith('on')) element[name] = value;
     else if (name === 'style') Object.assign(element.style, value);
     else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? '' : value);
   }
@@ -24,38 +25,38 @@ export function h(selector, ...children) {
   return element;
 }
 
+// fill sets the children of an element, and leaves alone those that are already so.
 export function fill(element, ...children) {
-  element.replaceChildren(...nodes(children));
+  patch(element, nodes(children));
 }
 
-const focusKey = (element) => element.dataset.key ?? element.getAttribute('href');
+const atEnd = (pre) => pre.scrollHeight - pre.scrollTop - pre.clientHeight < 2;
 
-// region is a part of a view that is redrawn when its data changes. It keeps the
-// keyboard focus and what is unfolded, and holds still while text in it is selected.
+// region is a part of a view that is redrawn when its data changes. A log in it shows its end, until the reader scrolls back.
 export function region(draw) {
   const element = h('div.region');
   let shown;
   element.show = (data) => {
     const next = JSON.stringify(data);
-    const selection = getSelection();
-    if (next === shown || (!selection.isCollapsed && element.contains(selection.anchorNode))) return;
-    shown = next;
-    const focused = element.contains(document.activeElement) && focusKey(document.activeElement);
-    const unfolded = [...element.querySelectorAll('details[open] > summary')].map(focusKey);
-    const scrolled = [...element.querySelectorAll('pre')].map((pre) => pre.scrollTop);
+    if (next === shown) return;
+    const scrolledBack = [...element.querySelectorAll('pre')].filter((pre) => !atEnd(pre));
     fill(element, draw(data));
-    element.querySelectorAll('pre').forEach((pre, i) => { pre.scrollTop = scrolled[i] ?? pre.scrollHeight; });
-    for (const summary of element.querySelectorAll('summary')) summary.parentNode.open = unfolded.includes(focusKey(summary));
-    if (focused) [...element.querySelectorAll('[data-key], [href]')].find((e) => focusKey(e) === focused)?.focus({ preventScroll: true });
+    shown = next;
+    for (const pre of element.querySelectorAll('pre')) {
+      if (!scrolledBack.includes(pre)) pre.scrollTop = pre.scrollHeight;
+    }
   };
   return element;
 }
 
+const toastMillis = 5000;
 let toastTimer;
 
-export function toast(text) {
+// toast tells of a result. One that is lasting stays until it is dismissed, or the next takes its place.
+export function toast(text, { lasting = false } = {}) {
   const element = document.getElementById('toast');
-  fill(element, text);
+  const dismiss = () => element.replaceChildren();
+  element.replaceChildren(...nodes([h('p', text), lasting && h('button', { type: 'button', onclick: dismiss }, 'Dismiss')]));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(element), 5000);
+  if (!lasting) toastTimer = setTimeout(dismiss, toastMillis);
 }

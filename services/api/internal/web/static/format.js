@@ -7,6 +7,7 @@ export function duration(seconds) {
   if (s < 60) return `${s}s`;
   if (s < 3600) return `${Math.floor(s / 60)}m`;
   if (s < 172800) return `${Math.floor(s / 3600)}h ${Math.floor((s % 3600) / 60)}m`.replace(' 0m', '');
+  if (s < 691200) return `${Math.floor(s / 86400)}d ${Math.floor((s % 86400) / 3600)}h`.replace(' 0h', '');
   return `${Math.floor(s / 86400)}d`;
 }
 
@@ -26,7 +27,7 @@ export function when(at, wording = 'ago') {
 export function refreshTimes() {
   for (const time of document.querySelectorAll('time[data-wording]')) {
     const text = relative(time.dateTime, time.dataset.wording);
-    if (time.textContent !== text) time.textContent = text;
+    if (time.textContent !== text) time.firstChild.data = text;
   }
 }
 
@@ -35,6 +36,14 @@ export function clock(at, seconds = true) {
   const day = date.toDateString() === new Date().toDateString() ? {} : { month: 'short', day: 'numeric' };
   return date.toLocaleString([], { ...day, hour: '2-digit', minute: '2-digit', second: seconds ? '2-digit' : undefined, hourCycle: 'h23' });
 }
+
+export const between = (from, to) => duration((new Date(to) - new Date(from)) / 1000);
+
+// sentence makes one of an error of the api, which is worded to follow a colon.
+export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.?)])$/, '.');
+
+// who names the author of a change, and adds who was signed in if that is another name.
+export const who = (by, as) => (by && as && by !== as ? `${by} (as ${as})` : by || as || 'someone');
 
 // The api takes this for one kind of workload, where a name alone may be several.
 export const kindAndName = ({ kind, name }) => `${kind}/${name}`;

@@ -1,7 +1,7 @@
 // An outage as one card: its root, the chain to its victims, how far it has spread, and what to do.
 import { h } from './dom.js';
-import { count, culpritName, duration, path, when } from './format.js';
-import { badge, command, incidentLink, named, outageLink } from './parts.js';
+import { between, count, culpritName, path, when } from './format.js';
+import { ackMark, badge, command, incidentLink, named, outageLink } from './parts.js';
 
 // How many victims of each workload are drawn, at each distance from the root. The rest are counted.
 const widths = [5, 2, 1];
@@ -42,7 +42,7 @@ function chain(outage, labelSelector) {
     const drawn = victims.slice(0, widths[depth] ?? 0);
     const rest = victims.slice(drawn.length).reduce((sum, victim) => sum + victim.size, 0);
     const more = { href: outageLink(outage.id, labelSelector), 'data-key': `more of ${member?.incidentID ?? outage.id}` };
-    return h('li', member ? memberBox(member) : rootBox, victims.length > 0 && h('ul',
+    return h('li', { 'data-key': member?.incidentID }, member ? memberBox(member) : rootBox, victims.length > 0 && h('ul',
       drawn.map((victim) => branch(victim, depth + 1)),
       rest > 0 && h('li', h('a.box.more', more, `${rest.toLocaleString()} more`))));
   }
@@ -58,15 +58,17 @@ function spread({ members, state, openedAt, resolvedAt }) {
     count(all, members.every((m) => m.workload.kind === 'Node') ? 'node' : 'workload'),
     namespaces > 0 && ` in ${count(namespaces, 'namespace')}`,
     ` · ${clusters > 1 ? count(clusters, 'cluster') : members[0].cluster} · began `, when(openedAt),
-    resolvedAt && ` · lasted ${duration((new Date(resolvedAt) - new Date(openedAt)) / 1000)}`);
+    resolvedAt && ` · lasted ${between(openedAt, resolvedAt)}`,
+    resolvedAt && [' · ended ', when(resolvedAt)]);
 }
 
 export function outageCard(outage, labelSelector) {
   const tone = isOpen(outage) ? outage.severity : 'neutral';
-  return h('section.card.outage', { 'data-tone': tone, 'aria-label': outage.title },
+  return h('section.card.outage', { 'data-key': outage.id, 'data-tone': tone, 'aria-label': outage.title },
     h('div.pad.steps',
       h('div',
-        h('div.line', badge(isOpen(outage) ? outage.severity : 'ended', tone), h('h2', h('a', { href: outageLink(outage.id, labelSelector) }, outage.title))),
+        h('div.line', badge(isOpen(outage) ? outage.severity : 'ended', tone), h('h2', h('a', { href: outageLink(outage.id, labelSelector) }, outage.title)),
+          ackMark(outage)),
         spread(outage)),
       h('p', outage.why),
       chain(outage, labelSelector)),

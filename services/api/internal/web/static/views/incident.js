@@ -1,13 +1,17 @@
-import { get } from '../api.js';
+import { ackControls, ackNote } from '../ack.js';
+import { find, mayChange } from '../api.js';
 import { h, region } from '../dom.js';
-import { clock, count, culpritName, duration, kindAndName, path, when } from '../format.js';
-import { badge, card, chips, command, empty, ending, facts, incidentLink, link, named, outageLink, state, table, toneOf, verdict } from '../parts.js';
+import { clock, count, culpritName, kindAndName, path, when, who } from '../format.js';
+import {
+  badge, card, chips, command, empty, facts, incidentLink, isRecovering, lasted, link, named, outageLink, standing, state, table, toneOf, verdict,
+} from '../parts.js';
 
-const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning' };
+const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning', ack: 'info' };
 const outcomeTones = { delivered: 'good', digested: 'good', folded: 'good', retrying: 'warning', dead: 'critical' };
 
-function head(incident, labelSelector) {
+function head(incident, labelSelector, refresh) {
   const { cluster, namespace, workload } = incident;
+  const failing = incident.state === 'open' && !isRecovering(incident);
   const onPods = workload.kind !== 'Source';
   const pods = workload.kind === 'Node' ? { cluster, node: workload.name } : { cluster, namespace, workload: kindAndName(workload) };
   const only = {
@@ -16,24 +20,21 @@ function head(incident, labelSelector) {
   return h('div.heading',
     h('div',
       h('div.line', h('h1', named(namespace, workload.name)), verdict(incident),
-        state(ending(incident) ?? `open, ${incident.severity}`, toneOf(incident)), incident.silenced && badge('silenced')),
+        state(failing ? `open, ${incident.severity}` : standing(incident), toneOf(incident)), incident.silenced && badge('silenced')),
       incident.diagnosis?.summary ? [h('p.lead', incident.diagnosis.summary), h('p.muted', incident.summary)] : h('p.lead', incident.summary),
       incident.seenBefore && h('p.muted', incident.seenBefore.summary),
+      isRecovering(incident) && h('p.muted', `It has been well since ${clock(incident.recoveringSince)}. The incident ends if it stays so.`),
       incident.resolution === 'unwatched' && h('p.muted', 'crashfeed was told to stop watching it. It may still be failing.'),
       incident.partial && h('p.muted', 'Only the pods with ', h('code', labelSelector), ' are shown. ', h('a', { href: incidentLink(incident.id) }, 'Show all pods'))),
     h('div.line',
+      mayChange(incident) && ackControls('incidents', incident, refresh),
       onPods && h('a.button', { href: link('pods', pods) }, 'Pods'),
-      h('a.button', { href: link('silences', only) }, 'Silence')));
+      mayChange(incident) && h('a.button', { href: link('silences', only) }, 'Silence')));
 }
 
 function memberOf(incident, labelSelector) {
   const { id, title } = incident.outage;
   return h('p.member-of', { 'data-tone': toneOf(incident) }, h('strong', 'Part of an outage:'), h('a', { href: outageLink(id, labelSelector) }, title));
-}
-
-// A failure that counts only once it has lasted began before its incident opened.
-function began({ openedAt, failures = [] }) {
-  return Math.min(new Date(openedAt), ...failures.filter((f) => f.at && !f.crashed).map((f) => new Date(f.at)));
 }
 
 function change(c) {
@@ -66,8 +67,8 @@ function parts(incident) {
 }
 
 function silences(all) {
-  return card('Silenced', h('ul.rows', all.map((silence) => h('li.pad',
-    h('div.line.apart', h('span.name', silence.author), h('span.muted', 'ends ', when(silence.expiresAt, 'in'))),
+  return card('Silenced', h('ul.rows', all.map((silence) => h('li.pad', { 'data-key': silence.id },
+    h('div.line.apart', h('span.name', who(silence.author, silence.as)), h('span.muted', 'ends ', when(silence.expiresAt, 'in'))),
     silence.comment && h('p.muted.small', silence.comment)))), h('a.small', { href: link('silences') }, 'All silences'));
 }
 
@@ -83,10 +84,12 @@ function runs(entries) {
 
 function moment([entry, ...earlier], endTone) {
   const first = earlier.at(-1);
-  return h('li', { 'data-tone': { ...entryTones, resolved: endTone }[entry.kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral' },
+  const { kind, at, eventID } = first ?? entry;
+  const tone = { ...entryTones, resolved: endTone }[kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral';
+  return h('li', { 'data-key': `${kind} ${at} ${eventID}`, 'data-tone': tone },
     h('time', { datetime: entry.at }, clock(entry.at)),
     h('div', entry.text, first && h('details.muted',
-      h('summary', { 'data-key': first.eventID }, `${earlier.length} more since ${clock(first.at)}`),
+      h('summary', `${earlier.length} more since ${clock(first.at)}`),
       earlier.map((crash) => h('p.small', `${clock(crash.at)} ${crash.text}`)))));
 }
 
@@ -107,10 +110,12 @@ function details(incident, labelSelector) {
     Cluster: incident.cluster,
     Workload: ref(incident.workload),
     Owners: incident.owners?.map(ref).join(', '),
-    'Caused by': incident.causedBy && h('a', { href: link('incidents', { workload: kindAndName(incident.causedBy) }) }, ref(incident.causedBy)),
+    'Caused by': incident.causedBy && h('a', { href: link('incidents', { cluster: incident.cluster, workload: kindAndName(incident.causedBy) }) }, ref(incident.causedBy)),
     Opened: incident.openedAt && [clock(incident.openedAt), h('span.muted', ' · ', when(incident.openedAt)), incident.preexisting && ' (already failing when first seen)'],
-    Lasted: incident.resolvedAt && incident.openedAt && duration((new Date(incident.resolvedAt) - began(incident)) / 1000),
-    Pods: pods.total > 0 && `${pods.ready} of ${pods.total} ready, ${pods.failing} failing`,
+    Ended: incident.resolvedAt && [clock(incident.resolvedAt), h('span.muted', ' · ', when(incident.resolvedAt))],
+    Lasted: incident.resolvedAt && incident.openedAt && lasted(incident),
+    'At its worst': standing(incident) !== incident.severity && incident.severity,
+    [incident.resolvedAt ? 'Pods at its end' : 'Pods']: pods.total > 0 && `${pods.ready} of ${pods.total} ready, ${pods.failing} failing`,
     Crashes: incident.crashCount > 0 && incident.crashCount.toLocaleString(),
     Causes: incident.causes?.length > 1 && incident.causes.join(', '),
     Recurring: incident.recurring && 'It keeps coming back, so the incident ends only when that has stopped',
@@ -131,14 +136,15 @@ function deliveries(all) {
     d.reason && h('p.muted.small', d.reason), d.mayHaveArrived && h('p.muted.small', 'It may have arrived all the same.')))));
 }
 
-function draw(incident, labelSelector) {
+function draw(incident, labelSelector, refresh) {
   const { evidence } = incident;
   const undo = evidence.change?.onlyNewRevisionFailing && evidence.change.undo;
   // After the end, a rollback would undo whatever mended it.
   const commands = incident.state === 'resolved' ? [] : [...new Set([undo, ...evidence.commands ?? []])].filter(Boolean);
   const advice = [evidence.hint, evidence.change?.advice].filter(Boolean);
   return [
-    head(incident, labelSelector),
+    head(incident, labelSelector, refresh),
+    ackNote(incident),
     incident.outage && memberOf(incident, labelSelector),
     h('div.columns',
       h('div.stack',
@@ -158,16 +164,20 @@ function draw(incident, labelSelector) {
   ];
 }
 
+const unknown = () => h('div.card', empty('There is no such incident', [
+  'Its link may be cut short, it may have ended too long ago, or it may not be yours to see. ', h('a', { href: link('incidents') }, 'All incidents'),
+]));
+
 // The id comes from the address, still percent-encoded.
-export function incident(id, { labelSelector }) {
-  const content = region((detail) => draw(detail, labelSelector));
+export function incidentView(id, { labelSelector }, refresh) {
+  const content = region((detail) => (detail ? draw(detail, labelSelector, refresh) : unknown()));
   return {
     title: 'Incident',
     content,
     async refresh() {
-      const detail = await get(`incidents/${id}`, { labelSelector });
+      const detail = await find(`incidents/${id}`, { labelSelector });
       content.show(detail);
-      if (content.isConnected) document.title = `${path(detail.namespace, detail.workload.name)} ${detail.diagnosis?.reason ?? detail.cause} · crashfeed`;
+      if (detail && content.isConnected) document.title = `${path(detail.namespace, detail.workload.name)} ${detail.diagnosis?.reason ?? detail.cause} · crashfeed`;
     },
   };
 }

@@ -1,7 +1,8 @@
 import { get, sessionKey, withQuery } from '../api.js';
 import { h, region, toast } from '../dom.js';
 import { count, duration, kindAndName, when } from '../format.js';
-import { card, empty, filters, heading, link, named, table } from '../parts.js';
+import { filters } from '../lists.js';
+import { card, empty, heading, link, named, table } from '../parts.js';
 
 const periods = [['7d', 'Last 7 days'], ['30d', 'Last 30 days'], ['90d', 'Last 90 days']];
 const groupings = new Map([['team', 'Team'], ['namespace', 'Namespace'], ['workload', 'Workload'], ['cause', 'Cause'], ['reason', 'Reason']]);
@@ -12,9 +13,6 @@ const freshMillis = 4000;
 
 const moment = (at) => new Date(at).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short', hourCycle: 'h23' });
 const median = (times) => (times ? duration(times.medianSeconds) : '–');
-
-// A value from a shared address stays selected, though it is none of the usual choices.
-const withChosen = (choices, value) => (choices.some(([key]) => key === value) ? choices : [...choices, [value, value]]);
 
 function coverage({ since, until, begins, catchingUp }) {
   const short = new Date(begins) > new Date(since);
@@ -93,7 +91,7 @@ function download(text, format, extension, query) {
       h('a', { href, download: `crashfeed-report.${extension}` }).click();
       URL.revokeObjectURL(href);
     } catch (error) {
-      toast(`Cannot download the report: ${error.message}`);
+      toast(`Cannot download the report: ${error.message}`, { lasting: true });
     }
   };
   return h('button', { type: 'button', 'aria-label': `Download as ${text}`, onclick }, text);
@@ -116,7 +114,7 @@ export function report(address) {
       heading('Report', undefined, h('div.line', h('span.muted', 'Download'),
         download('CSV', 'csv', 'csv', query), download('Markdown', 'markdown', 'md', query), download('JSON', 'json', 'json', query))),
       filters('report', query, {
-        since: ['Period', withChosen(periods, query.since)],
+        since: ['Period', periods],
         by: ['Group by', [...groupings]],
         namespace: ['Namespace', 'any'],
         workload: ['Workload', 'any'],

@@ -1,5 +1,6 @@
 import { startSession } from '../api.js';
 import { fill, h } from '../dom.js';
+import { sentence } from '../format.js';
 import { field } from '../parts.js';
 
 export function signIn(signedIn, linkProblem) {
@@ -9,17 +10,16 @@ export function signIn(signedIn, linkProblem) {
     event.preventDefault();
     try {
       await startSession(token.value);
-      if (location.hash === '#/sign-in') history.replaceState(null, '', '#/');
       await signedIn();
     } catch (error) {
-      fill(problem, error.message);
+      fill(problem, sentence(error.message));
     }
   };
   return {
     title: 'Sign in',
     content: h('form.card.sign-in.steps', { onsubmit },
       h('h1', 'Sign in'),
-      h('p.muted', 'The read token lets you look. The write token also lets you change silences and dead letters.'),
+      h('p.muted', 'Your token decides which namespaces you see, and whether you may change anything.'),
       h('p.muted', 'With crashfeed run, open the link that it printed when it started.'),
       field('Token', token), problem, h('button.primary', 'Sign in')),
   };
