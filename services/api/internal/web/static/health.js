@@ -10,6 +10,9 @@ const troubles = {
   behind: { word: 'Behind', tone: 'warning', title: 'crashfeed is behind.' },
 };
 
+// Events still reach the page while a sink fails, or a watcher's full list is on its way.
+const holdsUpThePage = ({ stage, reason }) => stage !== 'emitter' && reason !== 'NotSynced';
+
 const known = {
   // stream is off, connecting, open or broken.
   stream: 'connecting',
@@ -26,7 +29,7 @@ function word() {
   if (stream === 'broken') return ['Reconnecting', 'warning'];
   if (statusProblem || viewProblem) return ['Out of date', 'critical'];
   if (stream === 'connecting' || !status) return ['Connecting', 'neutral'];
-  const trouble = troubles[status.health];
+  const trouble = troubles[status.problems.find(holdsUpThePage)?.health];
   return trouble ? [trouble.word, trouble.tone] : ['Live', 'good'];
 }
 

@@ -7,7 +7,7 @@ import {
 } from '../parts.js';
 
 const entryTones = { opened: 'critical', updated: 'warning', crash: 'warning', ack: 'info' };
-const outcomeTones = { delivered: 'good', digested: 'good', folded: 'good', retrying: 'warning', dead: 'critical' };
+const outcomeTones = { acknowledged: 'info', delivered: 'good', digested: 'good', folded: 'good', retrying: 'warning', dead: 'critical' };
 
 function head(incident, labelSelector, refresh) {
   const { cluster, namespace, workload } = incident;

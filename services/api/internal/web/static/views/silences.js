@@ -24,11 +24,10 @@ function added({ matches, warnings = [] }) {
 }
 
 // What is typed is kept as a draft, so that it is still there after a look at another view, or a new sign-in.
-function form(query, refresh) {
+function form(query, result, refresh) {
   if (session.access !== 'write') return h('p.pad.muted', 'You may not add silences. ', h('a', { href: '#/sign-in' }, 'Sign in for write access'));
   const draftKey = `draft ${link('silences', { ...query, state: '', after: '' })}`;
   const draft = JSON.parse(forThisTab.get(draftKey)) ?? {};
-  const result = h('div', { role: 'status' });
   const submit = async ({ author, comment, duration, ...fields }, filled) => {
     fill(result);
     const silence = await call('POST', 'silences', { match: matchOf(fields, query), author, comment, duration });
@@ -62,12 +61,13 @@ function matching({ matches }) {
   ];
 }
 
-async function expire({ id }) {
-  await call('DELETE', `silences/${encodeURIComponent(id)}`);
-  toast('Silence expired');
-}
-
 export function silences(query, refresh) {
+  const result = h('div', { role: 'status' });
+  const expire = async ({ id }) => {
+    await call('DELETE', `silences/${encodeURIComponent(id)}`);
+    fill(result);
+    toast('Silence expired');
+  };
   const expired = query.state === 'expired';
   const columns = {
     Mutes: (silence) => Object.entries(silence.match).filter(([name]) => name !== 'exact')
@@ -85,7 +85,7 @@ export function silences(query, refresh) {
   const choice = h('div.segments',
     h('a', { href: link('silences', { ...query, state: '', after: '' }), 'aria-current': !expired && 'true' }, 'Active'),
     h('a', { href: link('silences', { ...query, state: 'expired', after: '' }), 'aria-current': expired && 'true' }, 'Expired'));
-  const creation = card('New silence', form(query, refresh));
+  const creation = card('New silence', form(query, result, refresh));
   return {
     title: 'Silences',
     content: [
