@@ -100,7 +100,9 @@ type TimelineEntry struct {
 type Stats struct {
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until"`
-	Total int       `json:"total"`
+	// CompleteSince is set when the records do not reach back to Since. Crashes before it may be missing.
+	CompleteSince time.Time `json:"completeSince,omitzero"`
+	Total         int       `json:"total"`
 	// Buckets divides the period evenly, oldest first.
 	Buckets []Bucket `json:"buckets"`
 	// Workloads holds those that crashed most, the worst first.

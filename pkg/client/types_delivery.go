@@ -30,6 +30,24 @@ type Silence struct {
 	Comment   string    `json:"comment"`
 	StartsAt  time.Time `json:"startsAt"`
 	ExpiresAt time.Time `json:"expiresAt"`
+	// Matches is set for one in force, in a list of silences and for a new one, if the open incidents can be read.
+	Matches *SilenceMatches `json:"matches,omitempty"`
+	// Warnings is set only for a new one. Each is a sentence about something that it names and crashfeed has not seen.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// SilenceMatches counts the open incidents that a silence covers, in whole or in part.
+type SilenceMatches struct {
+	Incidents int `json:"incidents"`
+	// Examples holds the newest three.
+	Examples []MatchedIncident `json:"examples,omitempty"`
+}
+
+// MatchedIncident names an incident and its workload.
+type MatchedIncident struct {
+	ID        string    `json:"id"`
+	Namespace string    `json:"namespace,omitempty"`
+	Workload  event.Ref `json:"workload"`
 }
 
 // Active reports whether the silence is in force at that time.

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -57,10 +58,12 @@ func checkSilence(s client.Silence, now time.Time) error {
 		return fmt.Errorf("match is empty; to mute everything, match the clusters %q", "*")
 	case len(match.String()) > maxMatchBytes:
 		return fmt.Errorf("match is over %d bytes", maxMatchBytes)
-	case strings.TrimSpace(s.Author) == "" || len(s.Author) > maxAuthorBytes:
-		return fmt.Errorf("author needs 1 to %d bytes", maxAuthorBytes)
+	case strings.TrimSpace(s.Author) == "":
+		return errors.New("author is empty; say who asks for the silence")
+	case len(s.Author) > maxAuthorBytes:
+		return fmt.Errorf("author is too long; %d plain letters fit", maxAuthorBytes)
 	case len(s.Comment) > maxCommentBytes:
-		return fmt.Errorf("comment is over %d bytes", maxCommentBytes)
+		return fmt.Errorf("comment is too long; %d plain letters fit", maxCommentBytes)
 	case !s.ExpiresAt.After(now) || !s.ExpiresAt.After(s.StartsAt):
 		return fmt.Errorf("expiresAt %s is not in the future", s.ExpiresAt.Format(time.RFC3339))
 	case s.ExpiresAt.Sub(now) > maxSilenceSpan:

@@ -33,6 +33,7 @@ type Source struct {
 
 // Verdicts says what the engine lately made of one workload, silence included. It is stored in store.Verdicts
 // with the index entry VerdictsPrefix + its key; a workload to which nothing has happened has none.
+// A CronJob, or a workload that is scaled to zero, always has one, which is also indexed as if it had no namespace.
 type Verdicts struct {
 	Cluster   string    `json:"cluster"`
 	Namespace string    `json:"namespace,omitempty"`

@@ -161,13 +161,31 @@ func (h *History) startRound(ctx context.Context, stream jetstream.Stream, recon
 	if fresh.lacksStore = err != nil; fresh.lacksStore {
 		h.log.Warn("listing open incidents from NATS alone until the store answers", "error", err)
 	}
-	kept := min(info.State.LastSeq+1-max(info.State.FirstSeq, 1), uint64(h.limit))
+	fresh.completeSince = nanos(completeSince(info))
+	// One event more is read than is kept. Dropping it tells the index where it begins.
+	kept := min(info.State.LastSeq+1-max(info.State.FirstSeq, 1), uint64(h.limit)+1)
 	position := Position{stream: info.Created.UnixNano(), sequence: info.State.LastSeq - kept}
 	h.change(func() {
 		h.index, h.stream, h.bucket, h.position, h.loaded = fresh, stream, bucket, position, false
 		h.round, h.reconnects = h.round+1, reconnects
 	})
 	return position, nil
+}
+
+// completeSince is the time after which the stream has every event.
+func completeSince(info *jetstream.StreamInfo) time.Time {
+	state, limits := info.State, info.Config
+	aged := info.TimeStamp.Add(-limits.MaxAge)
+	hasRoom := limits.MaxBytes <= 0 || int64(state.Bytes) < limits.MaxBytes/10*9
+	switch {
+	case state.FirstSeq <= 1 && (state.Msgs == 0 || info.Created.Before(state.FirstTime)):
+		return info.Created
+	case state.FirstSeq > 1 && hasRoom && limits.MaxAge > 0 && aged.After(info.Created):
+		return aged // What it lost has expired, so a quiet time before its first event is on record too.
+	case state.Msgs == 0:
+		return info.TimeStamp
+	}
+	return state.FirstTime
 }
 
 // apply adds one message. The index is loaded at the sequence end, or when nothing is left before it.

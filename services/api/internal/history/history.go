@@ -18,7 +18,7 @@ import (
 
 var (
 	// ErrNotFound is for an incident that is not open and has no event left.
-	ErrNotFound = errors.New("no such incident")
+	ErrNotFound = errors.New("no such incident; its id may be cut short, or it may have ended too long ago")
 	// ErrBadCursor is for a continue value or an event position that the api did not give out.
 	ErrBadCursor = errors.New("is not a value that the api gave out")
 

@@ -70,6 +70,8 @@ type incident struct {
 type index struct {
 	entries   []entry
 	incidents map[string]*incident
+	// completeSince is the time, in Unix nanoseconds, after which no event is missing from entries.
+	completeSince int64
 	// lacksStore is true until the store's open incidents have been read.
 	lacksStore bool
 	// grouping gives the outages among all incidents. It is nil from a change in any of them until someone asks.
@@ -153,6 +155,8 @@ func (x *index) trim(firstSequence uint64, limit int) {
 				x.forget(i.id)
 			}
 		}
+		// An event from a clock that runs ahead must not put the present in doubt.
+		x.completeSince = max(x.completeSince, min(x.entries[0].at, time.Now().UnixNano()))
 		x.entries[0] = entry{}
 		x.entries = x.entries[1:]
 	}

@@ -190,6 +190,18 @@ func (h *History) Workloads(ctx context.Context, f Filter) ([]selector.Workload,
 	return found, nil
 }
 
+// FindCause returns a wanted cause that an incident in the scope has had, among those known so far.
+func (h *History) FindCause(within scope.Scope, wanted func(event.Cause) bool) (event.Cause, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, i := range h.matching(Filter{Scope: within}) {
+		if n := slices.IndexFunc(i.causes, wanted); n >= 0 {
+			return i.causes[n], true
+		}
+	}
+	return "", false
+}
+
 // OpenIncidents counts those known so far.
 func (h *History) OpenIncidents(within scope.Scope) int {
 	h.mu.Lock()

@@ -13,16 +13,10 @@ import (
 
 const worstWorkloads = 10
 
-// Stats counts the matching crashes in equal buckets. Since must be set and lie before Until.
-// Without Until the buckets start at round times, and the last one holds the present.
+// Stats counts the matching crashes in equal buckets. Since must be set and lie before Until, which is by default now.
 func (h *History) Stats(ctx context.Context, f Filter, now time.Time, buckets int) (client.Stats, error) {
-	width := max(cmp.Or(f.Until, now).Sub(f.Since)/time.Duration(buckets), time.Millisecond)
-	if f.Until.IsZero() {
-		f.Since = now.Truncate(width).Add(-width * time.Duration(buckets-1))
-	}
-	stats := client.Stats{
-		Since: f.Since.UTC(), Until: cmp.Or(f.Until, now.Truncate(width).Add(width)).UTC(), Buckets: make([]client.Bucket, buckets),
-	}
+	stats := client.Stats{Since: f.Since.UTC(), Until: cmp.Or(f.Until, now).UTC(), Buckets: make([]client.Bucket, buckets)}
+	width := max(stats.Until.Sub(stats.Since)/time.Duration(buckets), 1)
 	for n := range stats.Buckets {
 		stats.Buckets[n] = client.Bucket{Start: stats.Since.Add(width * time.Duration(n)), Causes: map[event.Cause]int{}}
 	}
@@ -31,6 +25,9 @@ func (h *History) Stats(ctx context.Context, f Filter, now time.Time, buckets in
 	}
 	defer h.mu.Unlock()
 	m := f.matcher()
+	if h.completeSince > m.since {
+		stats.CompleteSince = time.Unix(0, h.completeSince).UTC()
+	}
 	workloads := map[subject]client.WorkloadCrashes{}
 	for _, e := range h.entries {
 		if !m.crash(&e) {

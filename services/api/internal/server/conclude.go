@@ -41,6 +41,8 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 	}
 	ignored := slices.IndexFunc(w.Pods, func(pod client.Pod) bool { return pod.Ignored != "" })
 	switch {
+	case incident != nil && incident.State == event.Open && !incident.RecoveringSince.IsZero():
+		return fmt.Sprintf("It is well again, and its incident for %s ends if it stays so. %s%s", failure(incident), whoWasTold(incident, anySink), whatMutes(incident))
 	case incident != nil && incident.State == event.Open:
 		return fmt.Sprintf("An incident is open for %s. %s%s", failure(incident), whoWasTold(incident, anySink), whatMutes(incident))
 	case ignored >= 0:
@@ -49,6 +51,8 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 		return fmt.Sprintf("Its last incident, for %s, ended as %s. %s", failure(incident), incident.Resolution, whoWasTold(incident, anySink))
 	case verdict != nil:
 		return fmt.Sprintf("No incident is open. Last seen: %s. Rule: %s.", strings.TrimSuffix(verdict.Seen, "."), strings.TrimSuffix(verdict.Rule, "."))
+	case len(w.Pods) == 0:
+		return "It is watched, and has no pod now. Nothing has happened to it that counts as a failure."
 	}
 	return "Nothing has happened to it that counts as a failure."
 }

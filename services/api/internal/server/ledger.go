@@ -30,11 +30,13 @@ func (s *Server) silences(r *request) (client.List[client.Silence], error) {
 	all = slices.DeleteFunc(all, func(silence client.Silence) bool {
 		return state != "all" && silence.ExpiresAt.After(r.now) != (state == "active")
 	})
-	return paginate(all, page, func(silence client.Silence) sortKey { return sortKey{silence.StartsAt.UnixNano(), silence.ID} })
+	list, err := paginate(all, page, func(silence client.Silence) sortKey { return sortKey{silence.StartsAt.UnixNano(), silence.ID} })
+	addMatches(r, list.Items)
+	return list, err
 }
 
 // silenceField finds the field in the ledger's refusal.
-var silenceField = regexp.MustCompile(`silence: (match(\.\w+)?|author|comment|expiresAt)\b`)
+var silenceField = regexp.MustCompile(`silence: (match(?:\.\w+)?|author|comment|expiresAt):? (.*)`)
 
 func (s *Server) addSilence(w http.ResponseWriter, r *request) error {
 	asked, err := readBody[client.SilenceRequest](w, r)
@@ -44,22 +46,21 @@ func (s *Server) addSilence(w http.ResponseWriter, r *request) error {
 	if asked.ExpiresAt, err = expiry(asked, r.now); err != nil {
 		return err
 	}
-	if asked.Match, err = storable(r.ctx, r.view, asked.Match); err != nil {
+	if asked.Match, err = matchable(r, asked.Match); err != nil {
 		return err
 	}
 	silence, err := r.view.AddSilence(r.ctx, client.Silence{Match: asked.Match, Author: asked.Author, Comment: asked.Comment, ExpiresAt: asked.ExpiresAt})
 	if errors.Is(err, ledger.ErrInvalid) {
-		refusal := httperr.New(http.StatusBadRequest, "%.500v", err)
 		if field := silenceField.FindStringSubmatch(err.Error()); field != nil {
-			refusal.Parameter = field[1]
+			return httperr.Parameter(field[1], "%.500s", field[2])
 		}
-		return refusal
+		return httperr.New(http.StatusBadRequest, "%.500v", err)
 	}
 	if err != nil {
 		return err
 	}
 	s.Log.Info("silence added", "id", silence.ID, "author", silence.Author, "match", ledger.MatchOf(silence.Match).String(), "expires", silence.ExpiresAt)
-	return writeJSON(w, http.StatusCreated, silence)
+	return writeJSON(w, http.StatusCreated, withReach(r, silence))
 }
 
 func expiry(asked client.SilenceRequest, now time.Time) (time.Time, error) {

@@ -98,7 +98,7 @@ paths:
     get:
       operationId: getStats
       summary: Crashes over time, and the ten workloads with the most.
-      description: The period is a day unless since is given. Without until, buckets start at round times and the last holds the present.
+      description: The period is a day unless since is given. It ends now unless until is given, and the buckets divide it evenly.
       parameters:
         - $ref: '#/components/parameters/cluster'
         - $ref: '#/components/parameters/namespace'
@@ -746,6 +746,7 @@ components:
       properties:
         since: {type: string, format: date-time}
         until: {type: string, format: date-time}
+        completeSince: {type: string, format: date-time, description: Set when the records do not reach back to since. Crashes before it may be missing.}
         total: {type: integer}
         buckets: {type: array, items: {$ref: '#/components/schemas/Bucket'}}
         workloads: {type: array, items: {$ref: '#/components/schemas/WorkloadCrashes'}}
@@ -842,6 +843,22 @@ components:
         comment: {type: string}
         startsAt: {type: string, format: date-time}
         expiresAt: {type: string, format: date-time}
+        matches: {$ref: '#/components/schemas/SilenceMatches'}
+        warnings: {type: array, items: {type: string}, description: 'Only for a new silence: what it names and crashfeed has not seen.'}
+    SilenceMatches:
+      description: The open incidents that a silence in force covers, in whole or in part. It is absent if they cannot be read, or more than 2,000 are open.
+      type: object
+      required: [incidents]
+      properties:
+        incidents: {type: integer}
+        examples: {type: array, items: {$ref: '#/components/schemas/MatchedIncident'}, description: The newest three.}
+    MatchedIncident:
+      type: object
+      required: [id, workload]
+      properties:
+        id: {type: string}
+        namespace: {type: string}
+        workload: {$ref: '#/components/schemas/Ref'}
     SilenceRequest:
       description: Needs either duration, such as 90m or 7d, or expiresAt.
       type: object

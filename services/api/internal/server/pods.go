@@ -1,13 +1,16 @@
 package server
 
 import (
+	"strings"
+
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/internal/inventory"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
 
 func (s *Server) pods(r *request) (client.List[client.Pod], error) {
-	page, readings, namespaces := r.page(), s.workload(r), r.namespaces()
+	page, readings := r.page(), s.workload(r)
+	namespaces, name := r.pod("name")
 	if r.err != nil {
 		return client.List[client.Pod]{}, r.err
 	}
@@ -16,8 +19,8 @@ func (s *Server) pods(r *request) (client.List[client.Pod], error) {
 		workload = readings[0]
 	}
 	return r.view.Pods(r.ctx, inventory.Query{
-		Cluster: r.text("cluster"), Namespaces: namespaces, Name: r.text("name"), Workload: workload,
-		Node: r.text("node"), Status: r.text("status"), LabelSelector: r.text("labelSelector"),
+		Cluster: r.text("cluster"), Namespaces: namespaces, Name: name, Workload: workload,
+		Node: strings.TrimPrefix(strings.ToLower(r.text("node")), "node/"), Status: r.text("status"), LabelSelector: r.text("labelSelector"),
 		Sort: r.text("sort"), Limit: page.Limit, Continue: page.Continue,
 	})
 }

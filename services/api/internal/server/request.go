@@ -98,6 +98,8 @@ func (r *request) namespaces() []string {
 	for i, name := range names {
 		if names[i] = strings.TrimSpace(name); names[i] == "" {
 			r.refuse("namespace", "has an empty name in its list")
+		} else if err := checkOneNamespace(names[i]); err != nil {
+			r.refuse("namespace", "%v", err)
 		}
 	}
 	if len(names) > maxNamespaces {
@@ -130,7 +132,7 @@ func (r *request) checkChoice(name, value string, choices []string) {
 	}
 }
 
-// reason takes any case, as cause does. Unlike causes, reasons are a closed list, so a typo need not pass for good news.
+// reason takes any case, as cause does, and likewise refuses a typo.
 func (r *request) reason() event.Reason {
 	value := r.text("reason")
 	if value == "" {
@@ -188,10 +190,11 @@ func (r *request) page() history.Page {
 }
 
 func (s *Server) filter(r *request) history.Filter {
+	namespaces, pod := r.pod("pod")
 	f := history.Filter{
-		Cluster: r.text("cluster"), Namespaces: r.namespaces(), Workload: s.workload(r),
-		Cause: event.Cause(r.text("cause")), Reason: r.reason(),
-		Fingerprint: r.text("fingerprint"), Incident: r.text("incident"), Pod: r.text("pod"),
+		Cluster: r.text("cluster"), Namespaces: namespaces, Workload: s.workload(r),
+		Cause: r.cause(), Reason: r.reason(),
+		Fingerprint: r.text("fingerprint"), Incident: r.text("incident"), Pod: pod,
 		State:       event.State(r.oneOf("state", string(event.Open), string(event.Resolved))),
 		MinSeverity: event.Severity(r.oneOf("severity", string(event.Info), string(event.Warning), string(event.Critical))),
 		Since:       r.time("since"), Until: r.time("until"),

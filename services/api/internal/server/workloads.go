@@ -29,7 +29,7 @@ func resolve(ctx context.Context, v *view.View, text, cluster string, namespaces
 	return readings.Resolve(func(w selector.Workload) []selector.Workload { return existing(ctx, v, cluster, w) }, namespaces...)
 }
 
-// existing returns selected workloads that have an incident or a pod. What cannot be read now counts as not there.
+// existing returns selected workloads that have an incident, a pod or a verdict. What cannot be read now counts as not there.
 func existing(ctx context.Context, v *view.View, cluster string, w selector.Workload) []selector.Workload {
 	found, _ := v.Workloads(ctx, cluster, w)
 	query := inventory.Query{Cluster: cluster, Limit: lookUpPods}
@@ -43,6 +43,15 @@ func existing(ctx context.Context, v *view.View, cluster string, w selector.Work
 	for _, pod := range pods.Items {
 		if w.Matches(pod.Namespace, pod.Workload) {
 			found = append(found, selector.Of(pod.Namespace, pod.Workload))
+		}
+	}
+	// A workload that is meant to be without pods, as a CronJob between its runs, has a record of verdicts.
+	if len(found) == 0 && w.Name != "" && !w.HasGlob() {
+		records, _ := v.Verdicts(ctx, w.Namespace, w.Name)
+		for _, r := range records {
+			if (cluster == "" || cluster == r.Cluster) && w.Matches(r.Namespace, r.Workload) {
+				found = append(found, selector.Of(r.Namespace, r.Workload))
+			}
 		}
 	}
 	return found

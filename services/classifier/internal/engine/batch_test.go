@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -187,6 +188,35 @@ var batchScenarios = []scenario{
 	}},
 }
 
+func TestWhyCanFindAWorkloadThatRestsWithoutPods(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	backup, idle := s.CronJob("backup", "0 12 * * *"), s.Workload("Deployment", "idle", 0).Create()
+	s.Workload("Deployment", "web", 1).Create()
+	e, seen := engine.New(policy.Default(), engine.Options{}), 0
+	views := map[string]string{}
+	want := func(names ...string) {
+		t.Helper()
+		run(e, s.Snapshots[seen:])
+		seen = len(s.Snapshots)
+		for _, r := range must(e.Changes())(t).Verdicts {
+			if delete(views, r.Key); r.Value != nil {
+				views[r.Key] = must(record.VerdictsKind.Decode(r.Value))(t).Workload.Name
+			}
+		}
+		if got := slices.Sorted(maps.Values(views)); !slices.Equal(got, names) {
+			t.Errorf("got views of %q, want %q", got, names)
+		}
+	}
+	want("backup", "idle")
+	idle.Desired = 1
+	idle.Update()
+	want("backup")
+	backup.Delete()
+	s.Wait(minute)
+	want()
+}
+
 func TestWhyTellsOfAMaxRuntimeThatCannotBeRead(t *testing.T) {
 	t.Parallel()
 	for value, unreadable := range map[string]bool{"": false, "90m": false, "2d": true, "3600": true, "0s": true, "-1h": true} {
@@ -200,7 +230,8 @@ func TestWhyTellsOfAMaxRuntimeThatCannotBeRead(t *testing.T) {
 			t.Errorf("%q:\n%s", value, transcript(events))
 		}
 		told := slices.ContainsFunc(must(e.Changes())(t).Verdicts, func(r engine.Record) bool {
-			return strings.Contains(must(record.VerdictsKind.Decode(r.Value))(t).Recent[0].Seen, policy.MaxRuntimeAnnotation)
+			recent := must(record.VerdictsKind.Decode(r.Value))(t).Recent
+			return len(recent) > 0 && strings.Contains(recent[0].Seen, policy.MaxRuntimeAnnotation)
 		})
 		if told != unreadable {
 			t.Errorf("%q: why tells of it: %t", value, told)

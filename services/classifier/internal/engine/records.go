@@ -116,11 +116,14 @@ func sourceView(mem *state.Memory, s *state.Source) *record.Source {
 }
 
 func verdictsView(enc *encoder, key string, w *state.Workload) Record {
-	if w == nil || len(w.Verdicts) == 0 {
+	if w == nil || len(w.Verdicts) == 0 && !w.RestsWithoutPods() {
 		return Record{Key: key}
 	}
 	r := put(enc, record.VerdictsKind, key, &record.Verdicts{Cluster: w.Cluster, Namespace: w.Namespace, Workload: w.Ref, Recent: w.Verdicts})
 	r.Index = []string{record.VerdictsPrefix(w.Namespace, w.Ref.Name) + key}
+	if w.RestsWithoutPods() {
+		r.Index = append(r.Index, record.VerdictsPrefix("", w.Ref.Name)+key)
+	}
 	return r
 }
 

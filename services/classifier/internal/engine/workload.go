@@ -38,7 +38,9 @@ func (e *Engine) observeWorkload(src *state.Source, s *snapshot.Snapshot) {
 	if w.Open != nil && (replaced || suspended) {
 		e.resolve(w, event.Deleted)
 	}
+	rested := w.RestsWithoutPods()
 	w.Update(s, spec, replaced)
+	e.mem.NoteResting(w, rested)
 	if spec.MaxRuntime == policy.UnreadableRuntime {
 		e.mem.AddVerdict(w, e.step.Now, record.Verdict{Seen: explain.UnreadableRuntime, Rule: explain.RuntimeForm})
 	}

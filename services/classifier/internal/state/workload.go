@@ -255,7 +255,17 @@ func (mem *Memory) DropWorkload(w *Workload) {
 	delete(mem.Workloads, w.Key)
 	delete(w.Source.Schedule.workloads, w)
 	mem.SaveWorkload(w)
-	if len(w.Verdicts) > 0 {
+	mem.saveVerdicts(w)
+}
+
+// RestsWithoutPods is true for a workload that may be well and have no pod by which "crashfeed why" could find it.
+func (w *Workload) RestsWithoutPods() bool {
+	return w.Ref.Kind == KindCronJob || w.Spec != nil && w.Spec.Desired == 0 && !w.IsBatch()
+}
+
+// NoteResting keeps such a workload known by a list of verdicts, if only an empty one. It takes what was so before a change.
+func (mem *Memory) NoteResting(w *Workload, rested bool) {
+	if rested || w.RestsWithoutPods() {
 		mem.saveVerdicts(w)
 	}
 }

@@ -80,10 +80,14 @@ func memberOf(o *client.OutageLink) string {
 }
 
 func incidentFields(i event.Incident) []render.Field {
+	severity := string(i.Severity)
+	if isRecovering(i) || i.State == event.Resolved {
+		severity = "was " + severity
+	}
 	fields := []render.Field{
 		{Name: "Workload", Value: refName(i.Workload)},
 		{Name: "Culprit", Value: diagnosisOf(i).Culprit.String()},
-		{Name: "State", Value: incidentState(i) + ", " + string(i.Severity)},
+		{Name: "State", Value: incidentState(i) + ", " + severity},
 		{Name: "Opened", Value: moment(i.OpenedAt)},
 		{Name: "Well since", Value: moment(i.RecoveringSince)},
 		{Name: "Resolved", Value: moment(i.ResolvedAt)},

@@ -79,6 +79,7 @@ func incidentColumns(items []client.Incident, query client.HistoryQuery, wide bo
 		{Title: "READY", Text: func(i row) string { return fmt.Sprintf("%d/%d", i.Pods.Ready, i.Pods.Total) }},
 		{Title: "CRASHES", Text: func(i row) string { return strconv.Itoa(i.CrashCount) }},
 		{Title: "AGE", Text: func(i row) string { return render.Age(i.OpenedAt) }},
+		{Title: "ENDED", Text: endedAgo, Hidden: !slices.ContainsFunc(items, func(i row) bool { return i.State == event.Resolved })},
 		{Title: "OUTAGE", Text: func(i row) string { return render.OrNone(cmp.Or(i.Outage, &client.OutageLink{}).Root.String()) }, Hidden: !slices.ContainsFunc(items, grouped)},
 		{Title: "SUMMARY", Text: func(i row) string { return render.Explanation(i.Summary, i.Diagnosis) }, Hidden: !wide},
 	}
@@ -89,7 +90,21 @@ func diagnosisOf(i event.Incident) *event.Diagnosis { return cmp.Or(i.Diagnosis,
 
 func refName(ref event.Ref) string { return strings.ToLower(ref.Kind) + "/" + ref.Name }
 
-func incidentState(i event.Incident) string { return cmp.Or(string(i.Resolution), string(i.State)) }
+func isRecovering(i event.Incident) bool { return i.State == event.Open && !i.RecoveringSince.IsZero() }
+
+func incidentState(i event.Incident) string {
+	if isRecovering(i) {
+		return "recovering"
+	}
+	return cmp.Or(string(i.Resolution), string(i.State))
+}
+
+func endedAgo(i client.Incident) string {
+	if i.ResolvedAt.IsZero() {
+		return render.OrNone("")
+	}
+	return render.Age(i.ResolvedAt) + " ago"
+}
 
 // stateOf is one word, as STATUS is in kubectl's list of nodes.
 func stateOf(i event.Incident, silenced bool) string {
@@ -103,6 +118,8 @@ func incidentColour(i event.Incident) render.Colour {
 	switch {
 	case i.Resolution == event.Recovered:
 		return render.Green
+	case isRecovering(i):
+		return ""
 	case i.State == event.Resolved: // It ended, and the workload may be no better.
 		return ""
 	}

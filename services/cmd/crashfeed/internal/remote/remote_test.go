@@ -56,7 +56,12 @@ func routes() http.Handler {
 			Verdicts:  []client.Verdict{{Seen: hostile, Rule: "asked to stop"}},
 			Incidents: []client.WhyIncident{{Incident: incident, Deliveries: []client.Delivery{{Sink: "pager", Outcome: client.Silenced}}}},
 		}}})
-	answer(mux, "POST /api/v1/silences", client.Silence{ID: "s1"})
+	answer(mux, "POST /api/v1/silences", client.Silence{ID: "s1", Warnings: []string{hostile}, Matches: &client.SilenceMatches{
+		Incidents: 3, Examples: []client.MatchedIncident{{Namespace: "shop", Workload: incident.Workload}},
+	}})
+	well := incident
+	well.RecoveringSince = time.Unix(1, 0)
+	answer(mux, "/api/v1/incidents/well", client.IncidentDetail{Incident: well})
 	answer(mux, "GET /api/v1/silences", client.List[client.Silence]{Items: []client.Silence{{ID: "s1", Comment: hostile}}})
 	answer(mux, "DELETE /api/v1/silences/s1", "")
 	answer(mux, "GET /api/v1/dead-letters", client.List[client.DeadLetter]{Items: []client.DeadLetter{
@@ -141,6 +146,8 @@ func TestCommands(t *testing.T) {
 		"silence add shop/w* --for 2d":                      {`"match":{"workloads":["shop/w*"]}`, `"duration":"2d"`, "silence s1 mutes"},
 		"silence add shop/search":                           {"error: more than one", "give shop/Deployment/search, or shop/StatefulSet/search"},
 		"silence add -n shop search --cluster pr*":          {`"workloads":["shop/Deployment/search"]`},
+		"silence add -n shop":                               {"Warning: boom", "matches now: shop/Deployment/web, 2 more"},
+		"incidents well":                                    {"recovering, was critical"},
 		"silence add":                                       {"say what to mute"},
 		"silence add -A":                                    {`"match":{"clusters":["*"]}`},
 		"silence add shop/web --workload x":                 {"not in both"},

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,8 +80,14 @@ func addSilence(server *server) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, warning := range silence.Warnings {
+			cmd.PrintErrln("Warning:", text.Line(warning))
+		}
 		return render.Print(cmd.OutOrStdout(), *format, silence, func(p *render.Printer) {
 			p.Line(render.Cell{Text: "silence " + silence.ID + " mutes " + describeMatch(silence.Match) + " until " + render.Time(silence.ExpiresAt)})
+			if silence.Matches != nil {
+				p.Line(render.Cell{Text: "Open incidents that it matches now: " + describeMatches(silence.Matches)})
+			}
 		})
 	})
 	return cmd
@@ -173,6 +180,7 @@ func silenceColumns(wide bool) []render.Column[client.Silence] {
 	return []render.Column[row]{
 		{Title: "ID", Text: func(s row) string { return s.ID }},
 		{Title: "MATCH", Text: func(s row) string { return describeMatch(s.Match) }},
+		{Title: "INCIDENTS", Text: func(s row) string { return render.OrNone(describeMatches(s.Matches)) }, Hidden: !wide},
 		{Title: "STARTED", Text: func(s row) string { return render.Time(s.StartsAt) }, Hidden: !wide},
 		{Title: "EXPIRES", Text: func(s row) string {
 			if s.ExpiresAt.Before(time.Now()) {
@@ -183,6 +191,21 @@ func silenceColumns(wide bool) []render.Column[client.Silence] {
 		{Title: "AUTHOR", Text: func(s row) string { return s.Author }},
 		{Title: "COMMENT", Text: func(s row) string { return s.Comment }},
 	}
+}
+
+// describeMatches is empty if the api has not said.
+func describeMatches(matches *client.SilenceMatches) string {
+	if matches == nil {
+		return ""
+	}
+	var names []string
+	for _, one := range matches.Examples {
+		names = append(names, selector.Of(one.Namespace, one.Workload).String())
+	}
+	if more := matches.Incidents - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("%d more", more))
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
 }
 
 func describeMatch(m client.Matcher) string {
