@@ -13,6 +13,8 @@ import (
 // These are copied field by field, so the compiler would not notice one that is left out.
 func TestEveryFieldOfASilenceAndARouteIsStored(t *testing.T) {
 	silence := *packtest.Full[client.Silence]()
+	// The api works these out for each answer.
+	silence.Matches, silence.Warnings = nil, nil
 	if diff := cmp.Diff(silence, storeSilence(silence).public()); diff != "" {
 		t.Error(diff)
 	}
