@@ -6,6 +6,11 @@ SERVERS := etcd kube-apiserver nats-server redis-server
 
 # The race detector is the one thing that needs a C compiler.
 RACE = $(if $(shell command -v $(firstword $(shell go env CC))),CGO_ENABLED=1 go test -race,go test)
+# These packages start no goroutines, and their tests would take ten times as long under it.
+SEQUENTIAL = $(addprefix ./services/,classifier/internal/engine cmd/crashfeed/internal/gate cmd/crashfeed/internal/scenarios \
+	emitter/internal/message emitter/internal/route internal/crashlog internal/inventory internal/outage internal/redact \
+	watcher/internal/bundle watcher/internal/objects watcher/internal/recorder)
+CONCURRENT = $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
 
 # The root module's tests that need an outside program, and their packages.
 E2E_FILES    = $(shell grep -rlE '^//go:build( .*[^!]| )e2e' --include='*_test.go' pkg services)
@@ -34,7 +39,8 @@ run:
 
 # Vetting is left to lint, here and below: each build mode would vet every dependency again.
 test:
-	$(RACE) -vet=off ./...
+	go test -vet=off $(SEQUENTIAL)
+	@$(RACE) -vet=off $(CONCURRENT)
 
 lint:
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
