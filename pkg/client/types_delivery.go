@@ -30,6 +30,9 @@ type Silence struct {
 	Comment   string    `json:"comment"`
 	StartsAt  time.Time `json:"startsAt"`
 	ExpiresAt time.Time `json:"expiresAt"`
+	// As is who was authenticated when it was made, which unlike Author no caller can choose. ExpiredAs is who ended it early.
+	As        string `json:"as,omitempty"`
+	ExpiredAs string `json:"expiredAs,omitempty"`
 	// Matches is set for one in force, in a list of silences and for a new one, if the open incidents can be read.
 	Matches *SilenceMatches `json:"matches,omitempty"`
 	// Warnings is set only for a new one. Each is a sentence about something that it names and crashfeed has not seen.
@@ -120,6 +123,8 @@ type DeadLetter struct {
 	Event    event.Event `json:"event"`
 	// Resending is true from a request to resend until the emitter has tried.
 	Resending bool `json:"resending,omitempty"`
+	// As is who was authenticated when it was last resent.
+	As string `json:"as,omitempty"`
 }
 
 // ResendResult says what became of a request to resend a dead letter.
@@ -127,4 +132,6 @@ type ResendResult struct {
 	// Outcome is Delivered, Queued or Dropped, or else Dead or Skipped, after which the letter stays listed.
 	Outcome Outcome `json:"outcome"`
 	Reason  string  `json:"reason,omitempty"`
+	// As is who dropped it, for Dropped.
+	As string `json:"as,omitempty"`
 }

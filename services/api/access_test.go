@@ -11,6 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 const silenceBody = `{"match": {"namespaces": ["shop"]}, "author": "ops", "duration": "1h"}`
@@ -41,7 +42,7 @@ func TestConfigRefusesToLeaveTheAPIOpen(t *testing.T) {
 		{api.Config{WriteToken: "w", WriteTokenFile: empty}, "both set"},
 		{api.Config{AllowedHosts: []string{"https://crashfeed.test"}}, "CRASHFEED_ALLOWED_HOSTS"},
 	} {
-		if err := c.config.Validate(); (err == nil) != (c.names == "") || !strings.Contains(fmt.Sprint(err), c.names) {
+		if err := c.config.Check(policy.Default()); (err == nil) != (c.names == "") || !strings.Contains(fmt.Sprint(err), c.names) {
 			t.Errorf("%+v: got %v, want %q", c.config, err, c.names)
 		}
 	}

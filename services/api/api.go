@@ -28,7 +28,7 @@ const shutdownGrace = 2 * time.Second
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, config Config, env service.Env, reader store.Reader) error {
-	guard, err := config.guard()
+	guard, err := config.guardWith(env.Policy.Current())
 	if err != nil {
 		return err
 	}
@@ -62,6 +62,7 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 	defer stop()
 	task := env.Health.Task(client.API, "history")
 	defer task.End()
+	following.Go(func() { guard.Follow(ctx, env.Policy, env.Log) })
 	following.Go(func() { past.Follow(ctx, task) })
 	monitor := &pipeline.Monitor{Bus: env.Bus, Store: reader, Ledger: books, Policy: env.Policy}
 	unsubscribe, err := env.Bus.SubscribeStalls(monitor.NoteStall)

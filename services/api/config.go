@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/crashfeed/crashfeed/services/api/internal/access"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
@@ -18,10 +19,10 @@ const DefaultListen = "127.0.0.1:8080"
 
 const defaultHistory = 100_000
 
-// Config holds the api's settings. It needs a token, unless Auth is proxy or Demo is set.
+// Config holds the api's settings. It needs a token, unless the policy has grants, Auth is proxy or Demo is set.
 type Config struct {
 	Listen         string   `envconfig:"LISTEN" default:"127.0.0.1:8080" desc:"address of the web page, the api, /healthz, /readyz and /metrics"`
-	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve without tokens because something in front authenticates"`
+	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve without tokens because something in front authenticates; the policy's access overrules it"`
 	ReadToken      string   `envconfig:"READ_TOKEN" desc:"bearer token that allows reading"`
 	ReadTokenFile  string   `envconfig:"READ_TOKEN_FILE" desc:"file that holds the read token"`
 	WriteToken     string   `envconfig:"WRITE_TOKEN" desc:"bearer token that also allows changing silences and dead letters"`
@@ -35,10 +36,29 @@ type Config struct {
 	Listening func(net.Addr) `ignored:"true"`
 }
 
-// Validate names the first variable that is wrong, or that would leave the api open.
+// Validate names the first variable that is wrong.
 func (c *Config) Validate() error {
 	_, err := c.guard()
 	return err
+}
+
+// Check says why the api cannot start with that policy: a grant's token is missing, or nothing would guard the api.
+func (c *Config) Check(p *policy.Policy) error {
+	_, err := c.guardWith(p)
+	return err
+}
+
+func (c *Config) guardWith(p *policy.Policy) (*access.Guard, error) {
+	guard, err := c.guard()
+	if err != nil {
+		return nil, err
+	}
+	host, _, _ := net.SplitHostPort(c.address()) // guard has checked it.
+	if guard.ReadToken == "" && guard.WriteToken == "" && p.Access == nil && !guard.Proxied && (!c.Demo || !isLoopback(host)) {
+		return nil, errors.New("the api needs a token: set CRASHFEED_WRITE_TOKEN or CRASHFEED_READ_TOKEN (openssl rand -hex 32 makes one), " +
+			"grant access in the policy, or set CRASHFEED_AUTH=proxy if a proxy authenticates")
+	}
+	return guard, guard.Load(p)
 }
 
 func (c *Config) guard() (*access.Guard, error) {
@@ -55,7 +75,7 @@ func (c *Config) guard() (*access.Guard, error) {
 			return nil, fmt.Errorf("CRASHFEED_ALLOWED_HOSTS: %q is not a host name without scheme or port, or a pattern such as *.example.com", host)
 		}
 	}
-	host, _, err := net.SplitHostPort(c.address())
+	_, _, err = net.SplitHostPort(c.address())
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("CRASHFEED_LISTEN: %w", err)
@@ -65,9 +85,6 @@ func (c *Config) guard() (*access.Guard, error) {
 		return nil, fmt.Errorf("CRASHFEED_HISTORY_EVENTS: %d is negative", c.HistoryEvents)
 	case read != "" && read == write:
 		return nil, errors.New("CRASHFEED_READ_TOKEN and CRASHFEED_WRITE_TOKEN are the same, so every reader could write")
-	case read == "" && write == "" && c.Auth != "proxy" && (!c.Demo || !isLoopback(host)):
-		return nil, errors.New("the api needs a token: set CRASHFEED_WRITE_TOKEN or CRASHFEED_READ_TOKEN (openssl rand -hex 32 makes one), " +
-			"or CRASHFEED_AUTH=proxy if a proxy authenticates")
 	}
 	return &access.Guard{ReadToken: read, WriteToken: write, Proxied: c.Auth == "proxy", Hosts: c.AllowedHosts}, nil
 }
@@ -103,8 +120,9 @@ func token(variable, value, file string) (string, error) {
 	} else if value == "" {
 		return "", nil
 	}
-	if value = strings.TrimSpace(value); value == "" || strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return "", fmt.Errorf("%s: the token must be one line of printable ASCII, and not empty", variable)
+	value = strings.TrimSpace(value)
+	if err := access.CheckToken(value); err != nil {
+		return "", fmt.Errorf("%s: %w", variable, err)
 	}
 	return value, nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -40,6 +41,8 @@ type world struct {
 	store  store.Store
 	ledger *ledger.Ledger
 	events int
+	// policy, if set, is that of the replicas that start afterwards.
+	policy *policy.Live
 }
 
 func newWorld(t *testing.T) *world {
@@ -225,6 +228,9 @@ func (w *world) start(config api.Config) *replica {
 	t.Helper()
 	env := service.NewEnv(slog.New(slog.DiscardHandler))
 	env.Bus = w.bus
+	if w.policy != nil {
+		env.Policy = w.policy
+	}
 	bound, done := make(chan net.Addr, 1), make(chan struct{})
 	config.Listen, config.Listening = "127.0.0.1:0", func(address net.Addr) { bound <- address }
 	if config.ReadToken+config.WriteToken == "" && !config.Demo {

@@ -112,11 +112,11 @@ func TestADeadLetterCanBeResentWhileNoEmitterRuns(t *testing.T) {
 	}
 	slices.SortFunc(letters, func(a, b client.DeadLetter) int { return strings.Compare(a.Event.ID, b.Event.ID) })
 	h.answers(nil)
-	must(t, r.ledger.ResendDeadLetter(t.Context(), letters[1].ID))
+	must(t, r.ledger.ResendDeadLetter(t.Context(), letters[1].ID, "ops"))
 	h.expect("b-1")
 	first.stop()
 
-	must(t, r.ledger.ResendDeadLetter(t.Context(), letters[0].ID))
+	must(t, r.ledger.ResendDeadLetter(t.Context(), letters[0].ID, "ops"))
 	r.start(sinks(h.sink("ops")))
 	h.expect("a-1", "a-2", "b-1")
 	eventually(t, "the letters to go", func() bool {
@@ -138,7 +138,7 @@ func TestExpiringASilenceAnnouncesWhatIsStillOpen(t *testing.T) {
 		t.Errorf("the note says %q", note.Reason)
 	}
 	h.expect("b-1")
-	_, err = r.ledger.ExpireSilence(t.Context(), silence.ID)
+	_, err = r.ledger.ExpireSilence(t.Context(), silence.ID, "ops")
 	must(t, err)
 	h.expect("a-1", "b-1")
 }

@@ -28,7 +28,7 @@ func (r *rig) awaitLetters(count uint64) {
 func (r *rig) resend(eventID string, want client.Outcome) {
 	r.t.Helper()
 	id := ledger.DeadLetterID("ops", eventID)
-	must(r.t, r.ledger.ResendDeadLetter(r.t.Context(), id))
+	must(r.t, r.ledger.ResendDeadLetter(r.t.Context(), id, "ops"))
 	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
 	defer cancel()
 	if got, err := r.ledger.AwaitResend(ctx, id); err != nil || got.Outcome != want {
@@ -61,13 +61,13 @@ func TestResendsGoInOrderAndSayWhatHappened(t *testing.T) {
 	h.expect("a-1", "a-2", "b-2")
 	r.resend("b-1", client.Skipped)
 	r.awaitSinkError("")
-	if err := r.ledger.DropDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-1")); !errors.Is(err, ledger.ErrConflict) {
+	if err := r.ledger.DropDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-1"), "ops"); !errors.Is(err, ledger.ErrConflict) {
 		t.Errorf("dropping a letter that was delivered: %v", err)
 	}
 
 	running.stop()
 	r.start(sinks(h.sink("renamed")))
-	if err := r.ledger.ResendDeadLetter(t.Context(), ledger.DeadLetterID("ops", "b-1")); !errors.Is(err, ledger.ErrConflict) {
+	if err := r.ledger.ResendDeadLetter(t.Context(), ledger.DeadLetterID("ops", "b-1"), "ops"); !errors.Is(err, ledger.ErrConflict) {
 		t.Errorf("resending for a sink that is gone: %v", err)
 	}
 }
@@ -80,12 +80,12 @@ func TestALetterCanBeDroppedUntilItIsBeingSent(t *testing.T) {
 	r.awaitLetters(2)
 	arrived, release := make(chan struct{}, 9), make(chan struct{})
 	h.answers(func(event.Event) int { arrived <- struct{}{}; <-release; return http.StatusOK })
-	must(t, r.ledger.ResendDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-2")))
+	must(t, r.ledger.ResendDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-2"), "ops"))
 	<-arrived
-	if err := r.ledger.DropDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-1")); !errors.Is(err, ledger.ErrConflict) {
+	if err := r.ledger.DropDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-1"), "ops"); !errors.Is(err, ledger.ErrConflict) {
 		t.Errorf("dropping a letter in flight: %v", err)
 	}
-	must(t, r.ledger.DropDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-2")))
+	must(t, r.ledger.DropDeadLetter(t.Context(), ledger.DeadLetterID("ops", "a-2"), "ops"))
 	close(release)
 	r.publish(ev.Resolved("a", 3))
 	h.expect("a-1", "a-3")

@@ -19,6 +19,7 @@ func main() {
 		Summary:      "Serves incidents, crashes, pods, silences and the web page.",
 		Listen:       api.DefaultListen,
 		Configs:      []any{&config, &redis},
+		CheckPolicy:  config.Check,
 		OwnsListener: true,
 		Starting:     api.Starting(),
 		Run: func(ctx context.Context, env service.Env) error {

@@ -66,8 +66,11 @@ func checkConfig(cmd *cobra.Command, path string, needSecrets bool) error {
 		}
 		rows += fmt.Sprintf("%s\t%s\t%s\n", p.Sinks[i].Name, p.Sinks[i].Type, state)
 	}
+	for _, warning := range p.AccessWarnings() {
+		warnings += "Warning: " + warning + "\n"
+	}
 	if rows == "" {
-		fmt.Fprintf(table, "%s is valid. It has no sinks.\n", path)
+		fmt.Fprintf(table, "%s is valid. It has no sinks.\n%s", path, warnings)
 	} else {
 		fmt.Fprintf(table, "%s is valid.\nSINK\tTYPE\tSTATE\n%s%s", path, rows, warnings)
 	}

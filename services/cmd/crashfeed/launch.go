@@ -73,6 +73,9 @@ func (l *launch) runE(work func() error) func(*cobra.Command, []string) error {
 		if l.Policy, err = policy.Open(l.policyPath(), l.log); err != nil {
 			return err
 		}
+		if err := l.API.Check(l.Policy.Current()); err != nil {
+			return err
+		}
 		go service.SpareMemory(l.cmd.Context(), service.Lean)
 		switch err = work(); {
 		case errors.Is(err, context.Canceled) && l.cmd.Context().Err() != nil:

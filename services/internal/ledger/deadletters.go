@@ -67,12 +67,24 @@ func noSuchSink(sink string) string {
 	return fmt.Sprintf("no emitter has a sink named %q any more; put it back, or drop the letter", sink)
 }
 
+// DeadLetterPlace says whose a dead letter is, or was if it has lately been delivered or dropped.
+func (l *Ledger) DeadLetterPlace(ctx context.Context, id string) (cluster, namespace string, err error) {
+	letter, _, err := l.deadLetters.get(ctx, id)
+	if err == nil {
+		return letter.Event.About().Cluster, letter.Event.About().Namespace, nil
+	}
+	if end := l.endOf(ctx, id); end.Outcome != "" {
+		return end.Cluster, end.Namespace, nil
+	}
+	return "", "", err
+}
+
 // CountDeadLetters does not read them.
 func (l *Ledger) CountDeadLetters(ctx context.Context) (int, error) { return l.deadLetters.Count(ctx) }
 
 // ResendDeadLetter asks the emitter to try once more, and with it the other letters of its incident at its sink, in
 // order. So it is no error that the letter has been delivered already.
-func (l *Ledger) ResendDeadLetter(ctx context.Context, id string) error {
+func (l *Ledger) ResendDeadLetter(ctx context.Context, id, as string) error {
 	letter, _, err := l.deadLetters.get(ctx, id)
 	if err == nil {
 		var isGone func(string) bool
@@ -81,7 +93,11 @@ func (l *Ledger) ResendDeadLetter(ctx context.Context, id string) error {
 		}
 	}
 	if err == nil {
-		_, err = l.deadLetters.Change(ctx, id, func(letter *Letter) { letter.Resending = true })
+		_, err = l.deadLetters.Change(ctx, id, func(letter *Letter) { letter.Resending, letter.As = true, as })
+	}
+	if bus.IsFull(err) {
+		// A resend is what makes room, so it goes ahead without the name.
+		_, err = l.deadLetters.Change(ctx, id, func(letter *Letter) { letter.Resending, letter.As = true, "" })
 	}
 	if errors.Is(err, ErrNotFound) && l.endOf(ctx, id).Outcome == client.Delivered {
 		return nil
@@ -98,7 +114,7 @@ func (l *Ledger) AwaitResend(ctx context.Context, id string) (client.ResendResul
 			return client.ResendResult{Outcome: client.Queued, Reason: "the emitter has yet to try it"}, nil
 		case errors.Is(err, ErrNotFound):
 			if end := l.endOf(ctx, id); end.Outcome != "" {
-				return end, nil
+				return end.public(), nil
 			}
 			// The end of a dropped letter is noted a moment after it goes.
 			if missed++; missed > 3 {
@@ -117,14 +133,16 @@ func (l *Ledger) AwaitResend(ctx context.Context, id string) (client.ResendResul
 }
 
 // DropDeadLetter removes a dead letter. Once that has succeeded, the letter is never sent.
-func (l *Ledger) DropDeadLetter(ctx context.Context, id string) error {
-	for removed := false; ; removed = true {
+func (l *Ledger) DropDeadLetter(ctx context.Context, id, as string) error {
+	var removed *Letter
+	for {
 		letter, revision, err := l.deadLetters.get(ctx, id)
 		switch gone := errors.Is(err, ErrNotFound); {
 		case gone && l.endOf(ctx, id).Outcome == client.Delivered:
 			return fmt.Errorf("%w: it has been delivered already", ErrConflict)
-		case gone && removed:
-			l.noteEnd(ctx, id, client.ResendResult{Outcome: client.Dropped})
+		case gone && removed != nil:
+			removed.As = as
+			l.noteEnd(ctx, id, removed.end(client.Dropped, ""))
 			return nil
 		case err != nil:
 			return err
@@ -135,6 +153,7 @@ func (l *Ledger) DropDeadLetter(ctx context.Context, id string) error {
 		if err := l.deadLetters.removeUpTo(ctx, id, revision); err != nil {
 			return err
 		}
+		removed = letter
 	}
 }
 
@@ -151,7 +170,11 @@ func (l *Ledger) ClaimDeadLetter(ctx context.Context, id string) error {
 // With no outcome, it ends only the claim.
 func (l *Ledger) FinishResend(ctx context.Context, id string, result client.ResendResult) error {
 	if result.Outcome == client.Delivered {
-		l.noteEnd(ctx, id, result)
+		letter, _, err := l.deadLetters.get(ctx, id)
+		if err != nil {
+			letter = &Letter{} // The end is noted all the same, only not whose it was.
+		}
+		l.noteEnd(ctx, id, letter.end(result.Outcome, result.Reason))
 		l.letters.remove(id)
 		return l.deadLetters.Remove(ctx, id)
 	}
@@ -176,26 +199,26 @@ func (l *Ledger) FinishResend(ctx context.Context, id string, result client.Rese
 }
 
 // noteEnd may fail: the note explains, and decides nothing.
-func (l *Ledger) noteEnd(ctx context.Context, id string, result client.ResendResult) {
+func (l *Ledger) noteEnd(ctx context.Context, id string, end letterEnd) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if data, err := letterEndKind.Encode(new(letterEnd(result))); err == nil {
+	if data, err := letterEndKind.Encode(&end); err == nil {
 		_, _ = l.js.Publish(ctx, endsPrefix+id, data, jetstream.WithRetryAttempts(0))
 	}
 }
 
 // endOf returns no outcome if none is known.
-func (l *Ledger) endOf(ctx context.Context, id string) client.ResendResult {
+func (l *Ledger) endOf(ctx context.Context, id string) letterEnd {
 	if !isToken(id) {
-		return client.ResendResult{}
+		return letterEnd{}
 	}
 	msg, err := l.deliveries.GetLastMsgForSubject(ctx, endsPrefix+id)
 	if err != nil {
-		return client.ResendResult{}
+		return letterEnd{}
 	}
 	result, err := letterEndKind.Decode(msg.Data)
 	if err != nil {
-		return client.ResendResult{}
+		return letterEnd{}
 	}
-	return client.ResendResult(*result)
+	return *result
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // DeliveriesStream has a message for each delivery, which DecodeDelivery reads.
@@ -42,13 +43,9 @@ func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]clien
 	if err != nil {
 		return nil, err
 	}
-	lists, err := l.Cursors.Values(ctx, SinkLists+".>")
+	routes, err := l.Routes(ctx)
 	if err != nil {
 		return nil, err
-	}
-	routes := map[string]Route{}
-	for _, list := range lists {
-		maps.Copy(routes, list.Routes)
 	}
 	for _, d := range all {
 		if d.EventType != event.TypeCrash {
@@ -56,13 +53,25 @@ func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]clien
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(routes)) {
-		if _, why := routes[name].policy().Compile().Select(event.Event{Incident: incident}); why != "" {
+		if _, why := routes[name].Compile().Select(event.Event{Incident: incident}); why != "" {
 			all = append(all, client.Delivery{
 				At: incident.OpenedAt, Sink: name, IncidentID: incident.ID, EventType: event.TypeOpened, Outcome: client.Unrouted, Reason: why,
 			})
 		}
 	}
 	return all, nil
+}
+
+// Routes returns those that the emitters have today, by the sink's name.
+func (l *Ledger) Routes(ctx context.Context) (map[string]policy.Route, error) {
+	lists, err := l.Cursors.Values(ctx, SinkLists+".>")
+	routes := map[string]policy.Route{}
+	for _, list := range lists {
+		for name, route := range list.Routes {
+			routes[name] = route.policy()
+		}
+	}
+	return routes, err
 }
 
 // Deliveries returns what each sink did with an incident's events, oldest first.

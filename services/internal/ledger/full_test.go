@@ -35,7 +35,7 @@ func TestAFullBucketRefusesANewSilenceButNoExpiry(t *testing.T) {
 		t.Errorf("adding: %v", err)
 	}
 	for _, id := range ids {
-		_, err := l.ExpireSilence(ctx, id)
+		_, err := l.ExpireSilence(ctx, id, "ops")
 		must(t, err)
 	}
 	if set, err := l.ActiveSilences(ctx); len(set) != 0 || err != nil {
@@ -52,9 +52,9 @@ func TestALetterInAFullBucketCanBeResentAndDropped(t *testing.T) {
 		must(t, l.AddDeadLetter(ctx, Letter{Sink: "a", Event: e, Reason: "HTTP 400", At: time.Now()}))
 	}
 	fill(t, l.deadLetters, 20)
-	must(t, l.ResendDeadLetter(ctx, DeadLetterID("a", "0")))
+	must(t, l.ResendDeadLetter(ctx, DeadLetterID("a", "0"), "ops"))
 	must(t, l.ClaimDeadLetter(ctx, DeadLetterID("a", "0")))
-	must(t, l.DropDeadLetter(ctx, DeadLetterID("a", "1")))
+	must(t, l.DropDeadLetter(ctx, DeadLetterID("a", "1"), "ops"))
 	if all, err := l.DeadLetters(ctx); err != nil || len(all) != 1 || !all[0].Resending {
 		t.Errorf("dead letters = %+v, %v", all, err)
 	}

@@ -42,7 +42,7 @@ func TestASilenceIsListedAfterItsEndButNotForEver(t *testing.T) {
 	if !added.Active(time.Now()) {
 		t.Errorf("%+v is not in force", added)
 	}
-	_, err = l.ExpireSilence(ctx, added.ID)
+	_, err = l.ExpireSilence(ctx, added.ID, "ops")
 	must(t, err)
 	all, err := l.Silences(ctx)
 	if err != nil || len(all) != 1 || all[0].ID != added.ID || all[0].Active(time.Now()) {
@@ -75,12 +75,12 @@ func TestDeadLettersAreKeptOncePerSinkAndEvent(t *testing.T) {
 		must(t, l.AddDeadLetter(ctx, Letter{Sink: sink, Event: e}))
 	}
 	for _, id := range []string{"nothing", "*", ">", "a b", ""} {
-		if err := errors.Join(l.DropDeadLetter(ctx, id), l.ResendDeadLetter(ctx, id)); !errors.Is(err, ErrNotFound) {
+		if err := errors.Join(l.DropDeadLetter(ctx, id, "ops"), l.ResendDeadLetter(ctx, id, "ops")); !errors.Is(err, ErrNotFound) {
 			t.Errorf("%q: got %v", id, err)
 		}
 	}
-	must(t, l.DropDeadLetter(ctx, DeadLetterID("b", "e")))
-	must(t, l.ResendDeadLetter(ctx, DeadLetterID("a", "e")))
+	must(t, l.DropDeadLetter(ctx, DeadLetterID("b", "e"), "ops"))
+	must(t, l.ResendDeadLetter(ctx, DeadLetterID("a", "e"), "ops"))
 	all, err := l.DeadLetters(ctx)
 	must(t, err)
 	if n, _ := l.CountDeadLetters(ctx); n != 1 || len(all) != 1 || !all[0].Resending || all[0].Event.Incident.ID != "i" {
@@ -95,7 +95,7 @@ func TestANewerRecordIsNeitherReadNorOverwritten(t *testing.T) {
 	if all, err := l.Silences(ctx); err != nil || len(all) != 0 {
 		t.Errorf("silences = %+v, %v", all, err)
 	}
-	if _, err := l.ExpireSilence(ctx, "future"); !errors.Is(err, record.ErrNewerFormat) {
+	if _, err := l.ExpireSilence(ctx, "future", "ops"); !errors.Is(err, record.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
 }

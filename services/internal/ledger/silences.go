@@ -121,11 +121,11 @@ func (l *Ledger) SilencesAfter(ctx context.Context, revision uint64, changed fun
 	return l.silences.after(ctx, revision, publicSilences(changed))
 }
 
-// ExpireSilence ends a silence now. One that has ended stays as it is.
-func (l *Ledger) ExpireSilence(ctx context.Context, id string) (client.Silence, error) {
+// ExpireSilence ends a silence now, and records who did. One that has ended stays as it is.
+func (l *Ledger) ExpireSilence(ctx context.Context, id, as string) (client.Silence, error) {
 	expire := func(s *storedSilence) {
 		if now := time.Now().UTC(); s.ExpiresAt.After(now) {
-			s.ExpiresAt = now
+			s.ExpiresAt, s.ExpiredAs = now, as
 		}
 	}
 	expired, err := l.silences.Change(ctx, id, expire)
@@ -133,7 +133,7 @@ func (l *Ledger) ExpireSilence(ctx context.Context, id string) (client.Silence, 
 		// The new time has more digits than the old one, so something else has to go.
 		expired, err = l.silences.Change(ctx, id, func(s *storedSilence) {
 			expire(s)
-			s.Comment, s.Match = "", storedMatch{}
+			s.Comment, s.Match, s.ExpiredAs = "", storedMatch{}, ""
 		})
 	}
 	return expired.public(), err

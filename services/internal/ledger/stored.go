@@ -26,6 +26,8 @@ type storedSilence struct {
 	Comment   string      `json:"comment"`
 	StartsAt  time.Time   `json:"startsAt"`
 	ExpiresAt time.Time   `json:"expiresAt"`
+	As        string      `json:"as,omitempty"`
+	ExpiredAs string      `json:"expiredAs,omitempty"`
 }
 
 type storedMatch struct {
@@ -39,11 +41,17 @@ type storedMatch struct {
 }
 
 func storeSilence(s client.Silence) *storedSilence {
-	return &storedSilence{ID: s.ID, Match: storedMatch(s.Match), Author: s.Author, Comment: s.Comment, StartsAt: s.StartsAt, ExpiresAt: s.ExpiresAt}
+	return &storedSilence{
+		ID: s.ID, Match: storedMatch(s.Match), Author: s.Author, Comment: s.Comment, StartsAt: s.StartsAt, ExpiresAt: s.ExpiresAt,
+		As: s.As, ExpiredAs: s.ExpiredAs,
+	}
 }
 
 func (s storedSilence) public() client.Silence {
-	return client.Silence{ID: s.ID, Match: client.Matcher(s.Match), Author: s.Author, Comment: s.Comment, StartsAt: s.StartsAt, ExpiresAt: s.ExpiresAt}
+	return client.Silence{
+		ID: s.ID, Match: client.Matcher(s.Match), Author: s.Author, Comment: s.Comment, StartsAt: s.StartsAt, ExpiresAt: s.ExpiresAt,
+		As: s.As, ExpiredAs: s.ExpiredAs,
+	}
 }
 
 // publicSilences passes each stored entry on in the API's form.
@@ -74,11 +82,13 @@ type Letter struct {
 	ClaimedAt time.Time `json:"claimedAt,omitzero"`
 	// Skipped is true when the last resend sent nothing, for the letter's Reason.
 	Skipped bool `json:"skipped,omitempty"`
+	// As is who last asked for a resend.
+	As string `json:"as,omitempty"`
 }
 
 func (l Letter) public() client.DeadLetter {
 	return client.DeadLetter{
-		ID: l.ID, At: l.At, Sink: l.Sink, Channel: l.Channel, Reason: l.Reason, Attempts: l.Attempts, Event: l.Event, Resending: l.Resending,
+		ID: l.ID, At: l.At, Sink: l.Sink, Channel: l.Channel, Reason: l.Reason, Attempts: l.Attempts, Event: l.Event, Resending: l.Resending, As: l.As,
 	}
 }
 
@@ -86,6 +96,22 @@ func (l Letter) public() client.DeadLetter {
 type letterEnd struct {
 	Outcome client.Outcome `json:"outcome"`
 	Reason  string         `json:"reason,omitempty"`
+	// As is who dropped it, or had it resent. Cluster and Namespace are its event's.
+	As        string `json:"as,omitempty"`
+	Cluster   string `json:"cluster,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+func (l Letter) end(outcome client.Outcome, reason string) letterEnd {
+	about := l.Event.About()
+	return letterEnd{Outcome: outcome, Reason: reason, As: l.As, Cluster: about.Cluster, Namespace: about.Namespace}
+}
+
+func (e letterEnd) public() client.ResendResult {
+	if e.Outcome == client.Dropped {
+		return client.ResendResult{Outcome: e.Outcome, As: e.As}
+	}
+	return client.ResendResult{Outcome: e.Outcome, Reason: e.Reason}
 }
 
 type storedDelivery struct {

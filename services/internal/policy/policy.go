@@ -24,6 +24,9 @@ type Policy struct {
 	Heartbeat        Heartbeat `yaml:"heartbeat"`
 	KubernetesEvents Switch    `yaml:"kubernetesEvents"`
 	History          History   `yaml:"history"`
+	// Access and Proxy say who may use the api.
+	Access Grants `yaml:"access"`
+	Proxy  *Proxy `yaml:"proxy"`
 
 	ExternalURL ExternalURL `yaml:"externalURL"`
 

@@ -17,8 +17,8 @@ const (
 // secretReference matches ${VAR}, ${file:PATH} and $$, which stands for one dollar sign.
 var secretReference = regexp.MustCompile(`\$\$|\$\{([A-Za-z_][A-Za-z0-9_]*|file:[^}]+)\}`)
 
-// Secret is text that may hold ${VAR} and ${file:PATH}. Every service loads the policy but only the emitter has
-// the secrets, so loading resolves nothing. No formatting or encoding shows it.
+// Secret is text that may hold ${VAR} and ${file:PATH}. Every service loads the policy but a secret is given only
+// to the stage that uses it, so loading resolves nothing. No formatting or encoding shows it.
 type Secret struct {
 	// A pointer, because fmt prints an unexported field without asking its Format method.
 	source *string

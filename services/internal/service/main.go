@@ -31,6 +31,8 @@ type Program struct {
 	Configs []any
 	// Prepare, if set, runs before the wait for NATS, so that a bad kubeconfig, say, is reported at once.
 	Prepare func() error
+	// CheckPolicy, if set, also runs before that wait, with the policy that the program starts with.
+	CheckPolicy func(*policy.Policy) error
 	// OwnsListener says that Run listens on CRASHFEED_LISTEN itself and mounts the Health there.
 	// Main then serves health only until it calls Run.
 	OwnsListener bool
@@ -95,6 +97,11 @@ func (p Program) execute(ctx context.Context, args []string, stdout, stderr io.W
 func (p Program) run(ctx context.Context, env Env, process processConfig, nats bus.Config) (err error) {
 	if env.Policy, err = policy.Open(process.Policy, env.Log); err != nil {
 		return err
+	}
+	if p.CheckPolicy != nil {
+		if err := p.CheckPolicy(env.Policy.Current()); err != nil {
+			return err
+		}
 	}
 	if p.Prepare != nil {
 		if err := p.Prepare(); err != nil {

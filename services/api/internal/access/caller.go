@@ -8,7 +8,7 @@ type Caller struct {
 	sees, changes scope.Scope
 }
 
-// Name is who was authenticated, which changes record as "as".
+// Name is who was authenticated: a grant, or the proxy's user. Changes record it as "as".
 func (c Caller) Name() string { return c.name }
 
 // Sees is what the caller may read.
@@ -17,17 +17,20 @@ func (c Caller) Sees() scope.Scope { return c.sees }
 // Changes is the part of that which the caller may change too.
 func (c Caller) Changes() scope.Scope { return c.changes }
 
-func (g *Guard) caller(proven Level) Caller {
-	c := Caller{name: "anonymous"}
-	if proven != None {
-		c.name = proven.String() + "-token"
+// level is what the caller may do somewhere. The view decides where.
+func (c Caller) level() Level {
+	switch {
+	case len(c.changes) > 0:
+		return Write
+	case len(c.sees) > 0:
+		return Read
 	}
-	level := max(proven, g.anonymous())
-	if level >= Read {
-		c.sees = scope.Everything()
+	return None
+}
+
+func callerOf(name string, reach scope.Scope, write bool) Caller {
+	if write {
+		return Caller{name, reach, reach}
 	}
-	if level == Write {
-		c.changes = scope.Everything()
-	}
-	return c
+	return Caller{name: name, sees: reach}
 }

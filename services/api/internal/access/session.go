@@ -13,21 +13,27 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/api/internal/httperr"
+	"github.com/crashfeed/crashfeed/services/api/internal/scope"
 )
 
 const (
 	cookiePrefix    = "crashfeed_session"
 	sessionLifetime = 12 * time.Hour
+	// maxCookies bounds the work of one request, since each cookie is tried against each token.
+	maxCookies = 64
 
 	keyHeader = "Crashfeed-Session-Key"
 	// KeyParameter carries a session's key for an EventSource, which cannot send the header.
 	KeyParameter = "sessionKey"
 )
 
-// Session tells the web page what its user may do.
+// Session tells the web page who its user is, and what they may do.
 type Session struct {
-	Access   string `json:"access"`
-	SignedIn bool   `json:"signedIn"`
+	Access   string      `json:"access"`
+	SignedIn bool        `json:"signedIn"`
+	As       string      `json:"as,omitempty"`
+	Sees     scope.Scope `json:"sees,omitempty"`
+	Changes  scope.Scope `json:"changes,omitempty"`
 }
 
 // ticket is what a cookie with a good signature says. The zero value allows nothing.
@@ -35,24 +41,31 @@ type ticket struct {
 	cookie string
 	id     string
 	expiry time.Time
-	level  Level
+	caller Caller
 }
 
 // Session describes the caller.
 func (g *Guard) Session(r *http.Request) Session {
-	session, _ := g.liveSession(r) // While NATS is away the page must still load, to say so.
-	proven := max(session.level, g.levelOfBearer(r))
-	return Session{Access: max(proven, g.anonymous()).String(), SignedIn: proven != None}
+	rules := g.current()
+	holder, _ := g.tokenHolder(r, rules) // While NATS is away the page must still load, to say so.
+	if holder.level() != None {
+		return sessionOf(holder, true)
+	}
+	return sessionOf(g.withoutToken(r, rules), false)
+}
+
+func sessionOf(c Caller, signedIn bool) Session {
+	return Session{Access: c.level().String(), SignedIn: signedIn, As: c.name, Sees: c.sees, Changes: c.changes}
 }
 
 // SignIn trades a token for a cookie. The cookie is an id and an expiry signed with the token, so
-// any replica can check it, it does not reveal the token, and it dies when the token changes.
+// any replica can check it, it does not reveal the token, and it dies when the token changes or its grant goes.
 //
 // A browser sends a cookie to every port of its host, where another user's server may listen.
 // So the page gives a key too. The signature covers it, and the cookie does not hold it.
 func (g *Guard) SignIn(w http.ResponseWriter, r *http.Request, token, key string) (Session, error) {
-	level := g.levelOfToken(token)
-	if level == None {
+	caller := g.current().byToken(token)
+	if caller.level() == None {
 		return Session{}, httperr.New(http.StatusUnauthorized, "the token is not valid")
 	}
 	// The new cookie takes the place of the old one, whose session could then never be signed out.
@@ -61,7 +74,7 @@ func (g *Guard) SignIn(w http.ResponseWriter, r *http.Request, token, key string
 	}
 	claim := strconv.FormatInt(time.Now().Add(sessionLifetime).UnixMicro(), 10) + "." + rand.Text()
 	setCookie(w, r, cookieName(r), claim+"."+sign(strings.TrimSpace(token), claim, key), int(sessionLifetime.Seconds()))
-	return Session{Access: level.String(), SignedIn: true}, nil
+	return sessionOf(caller, true), nil
 }
 
 // SignOut ends the caller's sessions on every replica, and removes their cookies.
@@ -94,7 +107,7 @@ func setCookie(w http.ResponseWriter, r *http.Request, name, value string, maxAg
 // liveSession returns the request's highest session that is not known to be signed out, with an error if NATS could not say.
 func (g *Guard) liveSession(r *http.Request) (best ticket, unsure error) {
 	for _, t := range g.tickets(r) {
-		if t.level <= best.level {
+		if t.caller.level() <= best.caller.level() {
 			continue
 		}
 		if ended, err := g.SignOuts.has(r.Context(), t); !ended {
@@ -108,17 +121,21 @@ func (g *Guard) liveSession(r *http.Request) (best ticket, unsure error) {
 func (g *Guard) tickets(r *http.Request) []ticket {
 	key := cmp.Or(r.Header.Get(keyHeader), r.URL.Query().Get(KeyParameter))
 	var valid []ticket
+	tried := 0
 	for _, cookie := range r.Cookies() {
 		fields := strings.Split(cookie.Value, ".")
 		if !strings.HasPrefix(cookie.Name, cookiePrefix) || len(fields) != 3 {
 			continue
 		}
+		if tried++; tried > maxCookies {
+			break
+		}
 		expiry, id, signature := fields[0], fields[1], fields[2]
 		micros, err := strconv.ParseInt(expiry, 10, 64)
-		level := g.highest(func(secret string) bool {
-			return hmac.Equal([]byte(signature), []byte(sign(secret, expiry+"."+id, key)))
+		caller := g.current().holder(func(one *grant) bool {
+			return hmac.Equal([]byte(signature), []byte(sign(one.token, expiry+"."+id, key)))
 		})
-		if t := (ticket{cookie.Name, id, time.UnixMicro(micros), level}); err == nil && level != None && time.Now().Before(t.expiry) {
+		if t := (ticket{cookie.Name, id, time.UnixMicro(micros), caller}); err == nil && caller.level() != None && time.Now().Before(t.expiry) {
 			valid = append(valid, t)
 		}
 	}

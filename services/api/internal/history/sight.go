@@ -21,11 +21,27 @@ func (f Filter) sight() Sight { return Sight{Scope: f.Scope, Labels: f.Labels} }
 // show returns an incident as the filter's sight lets it be seen. It is false if that hides all of it.
 func (f Filter) show(inc *event.Incident) (*event.Incident, bool) {
 	view, ok := inc.Where(f.selects)
-	return view, ok && f.Scope.Sees(inc.Cluster, inc.Namespace)
+	if !ok || !f.Scope.Sees(inc.Cluster, inc.Namespace) {
+		return nil, false
+	}
+	return Conceal(view, f.Scope), true
 }
 
 // showEvent is show for any event.
 func (f Filter) showEvent(e event.Event) (event.Event, bool) {
-	e, ok := e.Where(f.selects)
-	return e, ok && f.Scope.Sees(e.About().Cluster, e.About().Namespace)
+	if e.Incident == nil {
+		about := e.About()
+		return e, f.Scope.Sees(about.Cluster, about.Namespace) && f.selects(about.Labels)
+	}
+	var ok bool
+	e.Incident, ok = f.show(e.Incident)
+	return e, ok
+}
+
+// Has reports whether the index holds an incident with that id which the scope sees.
+func (h *History) Has(id string, within scope.Scope) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	i := h.incidents[id]
+	return i != nil && i.version > 0 && within.Sees(i.subject.Value().cluster, i.subject.Value().namespace)
 }

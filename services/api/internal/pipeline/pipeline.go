@@ -38,6 +38,9 @@ type Monitor struct {
 	stalls  stalls
 	latest  atomic.Pointer[client.Status]
 	reading singleflight.Group
+	// observed is what latest was judged from.
+	observed atomic.Pointer[observation]
+	letters  letterCounts
 	// The rest belongs to the one reading that is under way.
 	stored storeView
 	trends trends
@@ -86,6 +89,7 @@ func (m *Monitor) read(ctx context.Context) {
 	o.stalls = m.stalls.current(time.Now())
 	status := judge(o, m.Policy.Current().Thresholds.BlindAfter)
 	status.At, status.Subscribers = time.Now(), subscribers
+	m.observed.Store(&o)
 	m.latest.Store(&status)
 }
 

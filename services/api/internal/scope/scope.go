@@ -3,6 +3,7 @@ package scope
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/crashfeed/crashfeed/services/internal/selector"
 )
@@ -42,4 +43,50 @@ func (s Scope) Sees(cluster, namespace string) bool {
 
 func matches(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool { return glob == all || selector.Glob(glob, name) })
+}
+
+// Contains reports whether the scope owns everything that two globs can match. An empty one stands for any name, or none.
+func (s Scope) Contains(clusterGlob, namespaceGlob string) bool {
+	return slices.ContainsFunc(s, func(a Area) bool { return covers(a.Clusters, clusterGlob) && covers(a.Namespaces, namespaceGlob) })
+}
+
+// covers may say no to an unusual pair of globs for which the answer is yes, and never the other way round.
+func covers(globs []string, inner string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		// Read as text, the inner glob's * would pass for the one character that a ? stands for.
+		return glob == all || glob == inner || selector.Glob(glob, inner) && (!strings.Contains(glob, "?") || !strings.Contains(inner, "*"))
+	})
+}
+
+// Overlaps reports whether any of the namespaces, in any of the clusters, may be in the scope. An empty list stands for all.
+func (s Scope) Overlaps(clusterGlobs, namespaceGlobs []string) bool {
+	return slices.ContainsFunc(s, func(a Area) bool { return anyMeet(a.Clusters, clusterGlobs) && anyMeet(a.Namespaces, namespaceGlobs) })
+}
+
+func anyMeet(some, others []string) bool {
+	return len(others) == 0 || slices.ContainsFunc(some, func(one string) bool {
+		return slices.ContainsFunc(others, func(other string) bool { return meet(one, other) })
+	})
+}
+
+// meet reports whether some name matches both globs.
+func meet(a, b string) bool {
+	// reached[i][j] says that a[:i] and b[:j] can match the same text.
+	reached := make([][]bool, len(a)+2)
+	for i := range reached {
+		reached[i] = make([]bool, len(b)+2)
+	}
+	reached[0][0] = true
+	for i := range len(a) + 1 {
+		for j := range len(b) + 1 {
+			switch {
+			case !reached[i][j]:
+			case strings.HasPrefix(a[i:], "*") || strings.HasPrefix(b[j:], "*"):
+				reached[i+1][j], reached[i][j+1] = true, true
+			case i < len(a) && j < len(b) && (a[i] == b[j] || a[i] == '?' || b[j] == '?'):
+				reached[i+1][j+1] = true
+			}
+		}
+	}
+	return reached[len(a)][len(b)]
 }

@@ -59,7 +59,7 @@ func (s *Server) addSilence(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	s.Log.Info("silence added", "id", silence.ID, "author", silence.Author, "match", ledger.MatchOf(silence.Match).String(), "expires", silence.ExpiresAt)
+	s.Log.Info("silence added", "id", silence.ID, "author", silence.Author, "as", silence.As, "match", ledger.MatchOf(silence.Match).String(), "expires", silence.ExpiresAt)
 	return writeJSON(w, http.StatusCreated, withReach(r, silence))
 }
 
@@ -109,7 +109,7 @@ func (s *Server) resendDeadLetter(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return fmt.Errorf("dead letter was queued, but its result cannot be read: %w", err)
 	}
-	s.Log.Info("dead letter queued again", "id", id, "outcome", result.Outcome)
+	s.Log.Info("dead letter queued again", "id", id, "as", r.view.As(), "outcome", result.Outcome)
 	return writeJSON(w, http.StatusAccepted, result)
 }
 
@@ -122,7 +122,7 @@ func (s *Server) acknowledge(w http.ResponseWriter, r *request, noun, done strin
 	if err != nil {
 		return fmt.Errorf("%s: %w", noun, err)
 	}
-	s.Log.Info(noun+" "+done, "id", r.PathValue("id"))
+	s.Log.Info(noun+" "+done, "id", r.PathValue("id"), "as", r.view.As())
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }

@@ -302,7 +302,7 @@ components:
   responses:
     Error:
       description: |
-        400 a bad parameter; 401 no valid token; 403 the read token for a write, an unlisted host or a cross-site write; 404; 405;
+        400 a bad parameter; 401 no valid token; 403 a change that no grant of the caller allows, an unlisted host or a cross-site write; 404, also for what is outside the caller's grants; 405;
         409 a dead letter whose sink is gone, or that is too late to drop; 413 a body over 64 KiB; 415 a body that is not JSON; 503 NATS or the store is away.
       content: {application/json: {schema: {$ref: '#/components/schemas/Error'}}}
   parameters:
@@ -843,6 +843,8 @@ components:
         comment: {type: string}
         startsAt: {type: string, format: date-time}
         expiresAt: {type: string, format: date-time}
+        as: {type: string, description: 'Who was authenticated when it was made. Unlike author, no caller can choose it.'}
+        expiredAs: {type: string, description: Who ended it early.}
         matches: {$ref: '#/components/schemas/SilenceMatches'}
         warnings: {type: array, items: {type: string}, description: 'Only for a new silence: what it names and crashfeed has not seen.'}
     SilenceMatches:
@@ -891,6 +893,7 @@ components:
       required: [outcome]
       properties:
         outcome: {type: string, enum: [delivered, dead, skipped, dropped, queued]}
+        as: {type: string, description: Who dropped it.}
         reason: {type: string}
     DeadLetter:
       type: object
@@ -904,6 +907,7 @@ components:
         attempts: {type: integer}
         event: {$ref: '#/components/schemas/CloudEvent'}
         resending: {type: boolean}
+        as: {type: string, description: Who was authenticated when it was last resent.}
     Why:
       type: object
       required: [name, answer, workloads]
@@ -1005,6 +1009,16 @@ components:
       properties:
         access: {type: string, enum: [none, read, write]}
         signedIn: {type: boolean}
+        as: {type: string, description: 'Who was authenticated: a grant, or the user that the proxy names.'}
+        sees: {type: array, items: {$ref: '#/components/schemas/Area'}}
+        changes: {type: array, items: {$ref: '#/components/schemas/Area'}}
+    Area:
+      description: Each of the namespaces in each of the clusters, as names or globs. The namespace * includes the nodes.
+      type: object
+      required: [clusters, namespaces]
+      properties:
+        clusters: {type: array, items: {type: string}}
+        namespaces: {type: array, items: {type: string}}
     Instance:
       type: object
       required: [demo]

@@ -13,13 +13,22 @@ import (
 // maxVerdicts is the most records of one workload's name that are read from a partition.
 const maxVerdicts = 1000
 
+func (v *View) inventoryBounds() inventory.Within {
+	if v.caller.Sees().IsEverything() {
+		return nil
+	}
+	return v.caller.Sees().Owns
+}
+
 // Pods returns one page of the pods that match.
 func (v *View) Pods(ctx context.Context, q inventory.Query) (client.List[client.Pod], error) {
+	q.Within = v.inventoryBounds()
 	return inventory.Pods(ctx, v.from.Store, v.from.Partitions, q)
 }
 
 // Claims returns one page of the claims that pods use.
 func (v *View) Claims(ctx context.Context, q inventory.ClaimQuery) (client.List[client.Claim], error) {
+	q.Within = v.inventoryBounds()
 	return inventory.Claims(ctx, v.from.Store, v.from.Partitions, q)
 }
 

@@ -53,6 +53,7 @@ func listDeadLetters(server *server) *cobra.Command {
 			{Title: "WORKLOAD", Text: func(l row) string { return l.Event.About().Path() }},
 			{Title: "INCIDENT", Text: func(l row) string { return render.OrNone(l.Event.IncidentID()) }, Hidden: narrow},
 			{Title: "ATTEMPTS", Text: func(l row) string { return strconv.Itoa(l.Attempts) }},
+			{Title: "RESENT AS", Text: func(l row) string { return render.OrNone(l.As) }, Hidden: narrow},
 			{Title: "AGE", Text: func(l row) string { return render.Age(l.At) }},
 			{Title: "REASON", Text: func(l row) string {
 				if l.Resending {

@@ -189,6 +189,7 @@ func silenceColumns(wide bool) []render.Column[client.Silence] {
 			return render.Time(s.ExpiresAt)
 		}},
 		{Title: "AUTHOR", Text: func(s row) string { return s.Author }},
+		{Title: "AS", Text: func(s row) string { return render.OrNone(s.As) }, Hidden: !wide},
 		{Title: "COMMENT", Text: func(s row) string { return s.Comment }},
 	}
 }
