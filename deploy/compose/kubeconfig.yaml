@@ -107,6 +107,8 @@ services:
 
   api:
     <<: *stage
+    # The grants' tokens, for ${NAME} in the policy.
+    env_file: [{path: access.env, required: false}]
     environment:
       <<: *environment
       CRASHFEED_AUTH: token

@@ -309,6 +309,10 @@ func TestStatusKeepsToTheGrant(t *testing.T) {
 	put(w, "", store.Sources, "secret/all", &record.Source{Cluster: "secret", Name: "all", Now: ago(0), Alive: ago(0), Synced: true, Blind: true})
 	routes := map[string]ledger.Route{"chat": {}, "secret-pager": ledger.StoreRoute(policy.Route{Match: policy.Match{Namespaces: policy.Globs{"vault*"}}})}
 	check(t, w.ledger.Cursors.Put(t.Context(), ledger.SinkLists+".prod", &ledger.Cursor{Home: "prod", Sinks: []string{"chat", "secret-pager"}, Routes: routes, At: ago(0)}))
+	for sink := range routes {
+		failing := ledger.SinkHealth{FailingSince: ago(0), FailedAt: ago(0), Error: "refused vault/secret"}
+		check(t, w.ledger.Cursors.Put(t.Context(), sink+".0", &ledger.Cursor{Sink: sink, Lanes: 1, SinkHealth: failing, At: ago(0)}))
+	}
 	for _, path := range []string{"shop/cart", "vault/db", "vault/api"} {
 		check(t, w.ledger.AddDeadLetter(t.Context(), ledger.Letter{At: ago(0), Sink: "chat", Event: w.open(incident(path, event.OOMKilled, 0))}))
 	}

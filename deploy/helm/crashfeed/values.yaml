@@ -14,7 +14,7 @@ spoke: false
 partitions: 16
 
 # The policy file of docs/configuration.md. Running pods take up a change without a restart.
-# Write a secret as ${NAME}, and pass it in emitter.extraEnvFrom.
+# Write a secret as ${NAME}, and pass it in emitter.extraEnvFrom, or for a grant's token in api.extraEnvFrom.
 # externalURL, to which messages link, is the address of the ingress unless you set it here.
 policy: {}
 
@@ -133,13 +133,18 @@ emitter:
     keda: {enabled: false, lagPerReplica: 500}
 
 api:
-  # token, or proxy if something in front authenticates. With proxy, also set networkPolicy.apiFrom.
+  # token, or proxy if something in front lets in only those who may see everything. With proxy, also set networkPolicy.apiFrom.
+  # Grants in policy.access need token.
   auth: token
   # A Secret with the two tokens, in place of generated ones.
   existingSecret: ""
   readTokenKey: read-token
   writeTokenKey: write-token
   service: {type: ClusterIP, port: 8080, annotations: {}}
+  # Sidecars, such as the authenticating proxy of policy.proxy. They get securityContext unless they have their own.
+  extraContainers: []
+  # The port on which that proxy listens. The Service gains it, and the Ingress leads there.
+  proxyPort: 0
   replicas: 1
   resources:
     requests: {cpu: 20m, memory: 48Mi}

@@ -91,13 +91,12 @@ type Proxy struct {
 	GroupsHeader string    `yaml:"groupsHeader"`
 }
 
-func (p *Proxy) setDefaults() {
-	p.UserHeader, p.GroupsHeader = "X-Forwarded-User", "X-Forwarded-Groups"
-}
+// IsSet reports whether the policy names a proxy.
+func (p *Proxy) IsSet() bool { return len(p.From) > 0 }
 
 func (p *Proxy) check() error {
 	switch {
-	case len(p.From) == 0:
+	case !p.IsSet():
 		return errAt("from", "is required; for a sidecar it is [127.0.0.1/32]")
 	case !headerName.MatchString(p.UserHeader):
 		return errAt("userHeader", "%q is not the name of a header", p.UserHeader)
@@ -132,7 +131,7 @@ func (n Network) MarshalText() ([]byte, error) { return n.Prefix.MarshalText() }
 
 // AccessWarnings names the settings of access and proxy that are valid, but may not do what they seem to.
 func (p *Policy) AccessWarnings() (warnings []string) {
-	if p.Proxy == nil {
+	if !p.Proxy.IsSet() {
 		// This is no error, since taking the proxy out must take effect at once.
 		for _, grant := range p.Access {
 			if len(grant.Groups) > 0 {

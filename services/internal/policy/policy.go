@@ -26,7 +26,7 @@ type Policy struct {
 	History          History   `yaml:"history"`
 	// Access and Proxy say who may use the api.
 	Access Grants `yaml:"access"`
-	Proxy  *Proxy `yaml:"proxy"`
+	Proxy  Proxy  `yaml:"proxy"`
 
 	ExternalURL ExternalURL `yaml:"externalURL"`
 
@@ -41,6 +41,7 @@ func Default() *Policy {
 		Logs:             defaultLogs(),
 		Heartbeat:        Heartbeat{Every: time.Minute},
 		History:          History{Keep: defaultKeep},
+		Proxy:            Proxy{UserHeader: "X-Forwarded-User", GroupsHeader: "X-Forwarded-Groups"},
 		ConfigMaps:       true,
 		KubernetesEvents: true,
 	}

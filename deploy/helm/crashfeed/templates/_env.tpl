@@ -127,7 +127,8 @@ valueFrom: {secretKeyRef: {name: {{ first . | quote }}, key: {{ last . | quote }
   {{ include "crashfeed.token" (list . "read") }}
 - name: CRASHFEED_WRITE_TOKEN
   {{ include "crashfeed.token" (list . "write") }}
-{{- else }}
+{{- end }}
+{{- if or (eq .Values.api.auth "proxy") .Values.policy.proxy }}
 {{- $service := include "crashfeed.name" (list . "api") }}
 {{- $qualified := printf "%s.%s" $service .Release.Namespace }}
 - {name: CRASHFEED_ALLOWED_HOSTS, value: {{ list $service $qualified (print $qualified ".svc") (print $qualified ".svc.cluster.local") .Values.ingress.host | compact | join "," | quote }}}

@@ -29,6 +29,15 @@
 {{- if and $v.ingress.enabled (not $v.ingress.host) }}
 {{- fail "ingress.host: name the host" }}
 {{- end }}
+{{- if and (eq $v.api.auth "proxy") (or $v.policy.access $v.policy.proxy) }}
+{{- fail "api.auth: leave it at token beside policy.access and policy.proxy, or removing those would let everyone in" }}
+{{- end }}
+{{- if and $v.api.proxyPort (not $v.api.extraContainers) }}
+{{- fail "api.proxyPort: put the proxy that listens there in api.extraContainers" }}
+{{- end }}
+{{- if has (int $v.api.proxyPort) (list 8080 (int $v.api.service.port)) }}
+{{- fail "api.proxyPort: the api itself has that port" }}
+{{- end }}
 {{- if and $v.policy.configMaps (not $v.watcher.configMaps) (ne (toString $v.policy.configMaps) "off") }}
 {{- fail "policy.configMaps: no ConfigMap is read unless watcher.configMaps is true" }}
 {{- end }}

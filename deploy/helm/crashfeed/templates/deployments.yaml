@@ -73,6 +73,9 @@ spec:
             {{- with $values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- range $values.extraContainers }}
+        {{- toYaml (list (set (deepCopy .) "securityContext" (.securityContext | default $.Values.securityContext))) | nindent 8 }}
+        {{- end }}
       volumes:
         - name: policy
           configMap: {name: {{ include "crashfeed.name" (list $ "policy") }}}

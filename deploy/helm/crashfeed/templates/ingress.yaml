@@ -25,6 +25,6 @@ spec:
             backend:
               service:
                 name: {{ include "crashfeed.name" (list $ "api") }}
-                port: {name: http}
+                port: {name: {{ if $.Values.api.proxyPort }}proxy{{ else }}http{{ end }}}
 {{- end }}
 {{- end }}

@@ -37,7 +37,7 @@ spec:
   {{- else }}
   {{- if ne $component "test" }}
   ingress:
-    - ports: [{port: 8080}]
+    - ports: [{port: 8080}{{ if and (eq $component "api") $.Values.api.proxyPort }}, {port: {{ $.Values.api.proxyPort }}}{{ end }}]
       {{- with ternary $peers.apiFrom $peers.metricsFrom (eq $component "api") }}
       from:
         {{- include "crashfeed.peer" (list $ "test") | nindent 8 }}
@@ -45,14 +45,14 @@ spec:
       {{- end }}
   {{- end }}
   egress:
-    {{- if and (has $component (list "classifier" "api")) (eq (len $servers) 2) }}
+    {{- if and (has $component (list "classifier" "api")) (eq (len $servers) 2) (not (and (eq $component "api") $.Values.api.extraContainers)) }}
     # 5353 is where OpenShift's DNS pods listen.
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}, {port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
     - ports: [{port: 4222}, {port: 6379}]
       to:
         {{- include "crashfeed.peer" (list $ "nats" "redis") | nindent 8 }}
     {{- else }}
-    # The chart cannot know the addresses of the API server, the sinks or your own servers.
+    # The chart cannot know the addresses of the API server, the sinks, your own servers or a proxy's identity provider.
     - {}
     {{- end }}
   {{- end }}

@@ -15,4 +15,7 @@ spec:
     {{- include "crashfeed.selector" (list $ $stage) | nindent 4 }}
   ports:
     - {name: http, port: {{ $service.port }}, targetPort: http}
+    {{- with (get $.Values $stage).proxyPort }}
+    - {name: proxy, port: {{ . }}, targetPort: {{ . }}}
+    {{- end }}
 {{- end }}

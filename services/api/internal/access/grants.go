@@ -30,7 +30,7 @@ type grant struct {
 // rules are the grants of one moment. They never change.
 type rules struct {
 	grants []grant
-	proxy  *policy.Proxy
+	proxy  policy.Proxy
 	// closed is true once a policy has had access or proxy. It stays so, since taking a grant away must never let everyone in.
 	closed bool
 }
@@ -46,7 +46,7 @@ func CheckToken(token string) error {
 // Load puts a policy's grants in force. A token that cannot be used is an error and lets nobody in, but the rest still takes
 // effect: one team's missing variable must not keep alive another's grant that was removed.
 func (g *Guard) Load(p *policy.Policy) error {
-	next := &rules{proxy: p.Proxy, closed: p.Access != nil || p.Proxy != nil || g.current().closed}
+	next := &rules{proxy: p.Proxy, closed: p.Access != nil || p.Proxy.IsSet() || g.current().closed}
 	add := func(caller Caller, token string, groups []string) {
 		next.grants = append(next.grants, grant{caller, token, sha256.Sum256([]byte(token)), groups})
 	}

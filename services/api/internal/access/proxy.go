@@ -16,7 +16,7 @@ const maxUserBytes = 200
 // comes from the proxy: X-Forwarded-For is anybody's to write.
 func (r *rules) proxyUser(request *http.Request) Caller {
 	peer, err := netip.ParseAddrPort(request.RemoteAddr)
-	if r.proxy == nil || err != nil ||
+	if err != nil ||
 		!slices.ContainsFunc(r.proxy.From, func(n policy.Network) bool { return n.Prefix.Contains(peer.Addr().Unmap().WithZone("")) }) {
 		return Caller{}
 	}
