@@ -63,10 +63,17 @@ type belongings struct{ incident, silence, letter string }
 
 // populate gives a namespace one of everything. Its workloads' names begin with the prefix.
 func (w *world) populate(r *replica, cluster, namespace, prefix string) belongings {
+	withTheBug := func(name string, age time.Duration) *event.Incident {
+		i := incident(namespace+"/"+name, event.AbnormalExit, age)
+		i.Cluster, i.Evidence.Fingerprint = cluster, "0123456789ab"
+		return i
+	}
+	ended := withTheBug(prefix+"job", 3*time.Hour)
+	w.open(ended)
+	w.resolve(ended, 2*time.Hour)
 	var opened event.Event
 	for _, name := range []string{prefix + "api", prefix + "web"} {
-		i := incident(namespace+"/"+name, event.OOMKilled, time.Hour)
-		i.Cluster = cluster
+		i := withTheBug(name, time.Hour)
 		// A public registry is one root for all teams and clusters.
 		i.Diagnosis = &event.Diagnosis{Reason: event.RegistryUnreachable, Culprit: event.Culprit{Kind: event.KindRegistry, Name: "registry.example.com"}}
 		opened = w.open(i)
@@ -85,6 +92,10 @@ func (w *world) populate(r *replica, cluster, namespace, prefix string) belongin
 	match := fmt.Sprintf(`"clusters": [%q], "namespaces": [%q], "workloads": [%q]`, cluster, namespace, prefix+"api")
 	silence := decode[client.Silence](w.t, r.silence(asAdmin, match, prefix), http.StatusCreated)
 	r.awaitIndex(opened.IncidentID())
+	eventually(w.t, "the report has them", func() bool {
+		report := getAs[client.Report](r, asAdmin, "report?cluster="+cluster+"&namespace="+namespace)
+		return !report.CatchingUp && report.Total.Incidents == 3
+	})
 	return belongings{opened.IncidentID(), silence.ID, ledger.DeadLetterID(prefix+"chat", opened.ID)}
 }
 
@@ -101,7 +112,7 @@ type routeCheck struct {
 }
 
 func routeChecks() map[string]routeCheck {
-	period := "since=" + ago(2*time.Hour).Format(time.RFC3339) + "&until=" + ago(-time.Hour).Format(time.RFC3339)
+	period := "since=" + ago(4*time.Hour).Format(time.RFC3339) + "&until=" + ago(-time.Hour).Format(time.RFC3339)
 	lists := []string{"", "limit=1", "namespace=vault", "namespace=shop,vault", "cluster=staging", "workload=secretapi", "workload=vault/*", "workload=vault/api&namespace=shop"}
 	incidentID, letterID := func(b belongings) string { return b.incident }, func(b belongings) string { return b.letter }
 	return map[string]routeCheck{
@@ -111,6 +122,7 @@ func routeChecks() map[string]routeCheck {
 		"GET /outages/{id}":   {id: incidentID},
 		"GET /crashes":        {queries: append(lists, "incident=secretapi", "pod=secretapi-a")},
 		"GET /stats":          {queries: []string{period, period + "&namespace=vault"}},
+		"GET /report":         {queries: []string{period, period + "&by=workload&limit=1", period + "&namespace=vault", period + "&format=csv"}},
 		"GET /stream":         {testedBy: TestStreamFollowsTheGrant},
 		"GET /pods":           {queries: []string{"", "limit=1&sort=name", "namespace=vault", "cluster=staging", "name=secret*", "node=node-vault", "workload=secretapi"}},
 		"GET /claims":         {queries: []string{"", "namespace=vault", "name=secretapi-data"}},
@@ -151,8 +163,8 @@ func TestEveryRouteKeepsToTheCallersGrant(t *testing.T) {
 	w := newWorld(t)
 	r := w.startWithTeams()
 	own := w.populate(r, "prod", "shop", "")
-	// The pipeline's problems tell of the time, which moves on.
-	problems := regexp.MustCompile(`,"problems":.*`)
+	// These tell of the time, which moves on.
+	timely := regexp.MustCompile(`,"problems":.*|"begins":"[^"]*"`)
 	ask := func() map[string]string {
 		answers := map[string]string{}
 		for route, c := range checks {
@@ -166,18 +178,16 @@ func TestEveryRouteKeepsToTheCallersGrant(t *testing.T) {
 				if n == 0 && a.status != http.StatusOK {
 					t.Errorf("%s: %d %s", line, a.status, a.body)
 				}
-				answers[line] = problems.ReplaceAllString(a.body, "")
+				answers[line] = timely.ReplaceAllString(a.body, "")
 			}
 		}
 		return answers
 	}
 	alone := ask()
-	for _, line := range []string{"incidents?", "crashes?"} {
-		equal(t, "own in "+line, strings.Contains(alone[line], `"total":2`), true)
+	for line, total := range map[string]int{"incidents?": 3, "crashes?": 2, "outages?": 1, "pods?": 1, "claims?": 1, "silences?": 1, "dead-letters?": 1} {
+		equal(t, "own in "+line, strings.Contains(alone[line], fmt.Sprintf(`"total":%d,`, total)), true)
 	}
-	for _, line := range []string{"outages?", "pods?", "claims?", "silences?", "dead-letters?"} {
-		equal(t, "own in "+line, strings.Contains(alone[line], `"total":1`), true)
-	}
+	equal(t, "its own bug was seen before", strings.Contains(alone["incidents/web"], `"seenBefore"`), true)
 	others := []belongings{w.populate(r, "prod", "vault", "secret"), w.populate(r, "staging", "shop", "hidden")}
 	equal(t, "answers once other teams have data", ask(), alone)
 
