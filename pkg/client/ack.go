@@ -21,9 +21,14 @@ type Ack struct {
 
 // String says it in words, as in "acknowledged by ops: rolling back". It holds what a user wrote, and is not safe as markup.
 func (a Ack) String() string {
+	return a.Words(func(t time.Time) string { return t.UTC().Format(time.RFC3339) })
+}
+
+// Words is String with another way to write the end of a snooze.
+func (a Ack) Words(format func(time.Time) string) string {
 	words := "acknowledged by " + a.Who()
 	if !a.Until.IsZero() {
-		words = "snoozed by " + a.Who() + " until " + a.Until.UTC().Format(time.RFC3339)
+		words = "snoozed by " + a.Who() + " until " + format(a.Until)
 	}
 	if a.Comment != "" {
 		words += ": " + a.Comment

@@ -35,7 +35,7 @@ func TestNoFullBucketStopsDelivery(t *testing.T) {
 	t.Parallel()
 	r, h := newRig(t), newHook(t)
 	r.start("{}").stop()
-	for _, name := range []string{"KV_TOLD", "KV_CURSORS", "KV_SILENCES", "KV_DEAD_LETTERS", "DELIVERIES"} {
+	for _, name := range []string{"KV_TOLD", "KV_CURSORS", "KV_SILENCES", "KV_ACKS", "KV_DEAD_LETTERS", "DELIVERIES"} {
 		r.limit(name, 1)
 	}
 	running := r.start(sinks(h.sink("ops")))

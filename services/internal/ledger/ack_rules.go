@@ -63,7 +63,7 @@ type AckReach struct {
 	Scopes []AckScope `json:"scopes,omitempty"`
 }
 
-// AckScope holds globs. An empty list is for all, and only an empty Namespaces is for an incident that has no namespace.
+// AckScope holds globs. It is one area of a grant, in which only "*" reaches an incident that has no namespace.
 type AckScope struct {
 	Clusters   []string `json:"clusters,omitempty"`
 	Namespaces []string `json:"namespaces,omitempty"`
@@ -94,7 +94,7 @@ func (c *AckChange) covers(in *event.Incident, now time.Time) bool {
 
 func (r *AckReach) includes(in *event.Incident) bool {
 	within := func(globs []string, name string) bool {
-		return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool { return selector.Glob(glob, name) })
+		return slices.ContainsFunc(globs, func(glob string) bool { return glob == "*" || selector.Glob(glob, name) })
 	}
 	return r.Page != "" || slices.ContainsFunc(r.Scopes, func(s AckScope) bool {
 		return within(s.Clusters, in.Cluster) && within(s.Namespaces, in.Namespace)
@@ -118,6 +118,16 @@ func (a Acks) FirstAt(incidentID string) time.Time {
 		return log.FirstAt
 	}
 	return time.Time{}
+}
+
+// MaySpread is false if SpreadAcks has nothing to do for any outage.
+func (a Acks) MaySpread() bool {
+	for _, log := range a {
+		if log != nil && log.ClosedAt.IsZero() && slices.ContainsFunc(log.Changes, func(c AckChange) bool { return c.Reach != nil && c.Reach.Page == "" }) {
+			return true
+		}
+	}
+	return false
 }
 
 // Of returns the ack that is stored for an incident, if it is in force.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -131,7 +132,10 @@ func (l *Ledger) closedAcks(ctx context.Context) (known Acks, closed map[string]
 		return nil, nil, err
 	}
 	open := map[string]bool{}
-	err = eventstream.ListIncidents(ctx, incidents, func(in eventstream.Listed) { open[in.Event.Incident.ID] = true }, func(string, error) { whole = false })
+	err = eventstream.ListIncidents(ctx, incidents, func(in eventstream.Listed) { open[in.Event.Incident.ID] = true }, func(unreadable string, _ error) {
+		_, id, _ := strings.Cut(unreadable, ".")
+		open[id] = true
+	})
 	closed = map[string]bool{}
 	for id, log := range known {
 		if !open[id] && (whole || log != nil && !log.ClosedAt.IsZero()) {

@@ -151,14 +151,14 @@ func (l *Ledger) SpreadAcks(ctx context.Context, known Acks, g AckGroup) error {
 		var err error
 		switch acked := own.covers(in, now); {
 		case void && acked:
-			err = l.acks.add(ctx, in.ID, AckChange{ID: latest.ID + "-void", Verb: AckVoided, At: now}, latest.At)
+			err = l.acks.add(ctx, in, AckChange{ID: latest.ID + "-void", Verb: AckVoided, At: now}, latest.At)
 		case void || latest == own:
 		case latest.covers(in, now):
 			if err = l.makeRoomForAcks(ctx, *latest, 1); err == nil {
-				err = l.acks.add(ctx, in.ID, *latest, latest.At)
+				err = l.acks.add(ctx, in, *latest, latest.At)
 			}
 		case acked:
-			err = l.acks.add(ctx, in.ID, *latest, latest.At)
+			err = l.acks.add(ctx, in, *latest, latest.At)
 		}
 		if err != nil {
 			return err
@@ -171,33 +171,36 @@ func (s *ackStore) addToAll(ctx context.Context, incidents []*event.Incident, c 
 	writers, ctx := errgroup.WithContext(ctx)
 	writers.SetLimit(ackWriters)
 	for _, in := range incidents {
-		writers.Go(func() error { return s.add(ctx, in.ID, c, c.At) })
+		writers.Go(func() error { return s.add(ctx, in, c, c.At) })
 	}
 	return writers.Wait()
 }
 
 // add appends a change to an incident's log, unless that has it already, or has one from after a time.
-func (s *ackStore) add(ctx context.Context, incidentID string, c AckChange, unlessAfter time.Time) error {
+func (s *ackStore) add(ctx context.Context, in *event.Incident, c AckChange, unlessAfter time.Time) error {
 	edit := func(log *AckLog) {
 		if last := log.last(); log.has(c.ID) || last != nil && last.At.After(unlessAfter) {
 			return
 		}
 		if log.FirstAt.IsZero() && c.Verb == AckGiven {
-			log.FirstAt = c.At
+			// A later member has its outage's ack from the start.
+			if log.FirstAt = c.At; c.Reach != nil && in.OpenedAt.After(c.At) {
+				log.FirstAt = in.OpenedAt
+			}
 		}
 		log.Changes = append(log.Changes[max(0, len(log.Changes)+1-maxAckChanges):], c)
 	}
-	_, err := s.bucket.Change(ctx, incidentID, edit)
+	_, err := s.bucket.Change(ctx, in.ID, edit)
 	if errors.Is(err, ErrNotFound) {
 		var first AckLog
 		edit(&first)
-		if err = s.bucket.Create(ctx, incidentID, &first); err == nil {
+		if err = s.bucket.Create(ctx, in.ID, &first); err == nil {
 			// Another replica may have created it first.
-			_, err = s.bucket.Change(ctx, incidentID, edit)
+			_, err = s.bucket.Change(ctx, in.ID, edit)
 		}
 	}
 	if bus.IsFull(err) && c.Verb != AckGiven {
-		_, err = s.bucket.Change(ctx, incidentID, func(log *AckLog) { log.Changes = []AckChange{{ID: c.ID, Verb: c.Verb, At: c.At}} })
+		_, err = s.bucket.Change(ctx, in.ID, func(log *AckLog) { log.Changes = []AckChange{{ID: c.ID, Verb: c.Verb, At: c.At}} })
 	}
 	return err
 }

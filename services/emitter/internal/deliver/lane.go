@@ -233,7 +233,7 @@ func (l *lane) countUnrouted() {
 
 // Handle implements cursor.Handler.
 func (l *lane) Handle(ctx context.Context, m cursor.Message) (taken bool) {
-	l.catchUpOnSilences(ctx, m)
+	l.catchUp(ctx, m)
 	l.mu.Lock()
 	for l.router.Full() && !l.stopping {
 		l.room.Wait()

@@ -87,12 +87,13 @@ type runningSink struct {
 	stopped chan struct{}
 }
 
-// Start returns once the silences are known. The Service works until ctx ends; Wait then waits for its sends.
+// Start returns once the silences and acks are known. The Service works until ctx ends; Wait then waits for its sends.
 func Start(ctx context.Context, o Options) (s *Service, err error) {
 	s = &Service{
 		stream: o.Stream, ledger: o.Ledger, readers: o.Readers, metrics: o.Metrics, share: o.Share, solo: o.Solo, demo: o.Demo, log: o.Stream.Log,
-		subscriptions: subscriptions{lanes: map[*lane]struct{}{}, silences: map[string]*ledger.Mute{}}, sinks: map[string]*runningSink{},
-		loading: make(chan struct{}, maxLoading), lettersListed: make(chan struct{}), makingRoom: rate.Sometimes{Interval: time.Minute},
+		subscriptions: subscriptions{lanes: map[*lane]struct{}{}, silences: map[string]*ledger.Mute{}, readingAcks: make(chan struct{}, 1)},
+		sinks:         map[string]*runningSink{},
+		loading:       make(chan struct{}, maxLoading), lettersListed: make(chan struct{}), makingRoom: rate.Sometimes{Interval: time.Minute},
 	}
 	for _, warnings := range []*rate.Sometimes{&s.storeWarnings, &s.retryWarnings, &s.deadWarnings} {
 		warnings.First, warnings.Interval = 3, 10*time.Second
@@ -109,6 +110,7 @@ func Start(ctx context.Context, o Options) (s *Service, err error) {
 	listed := make(chan struct{})
 	firstListed := sync.OnceFunc(func() { close(listed) })
 	s.keep(ctx, "watch the silences", time.Second, func() error { return s.watchSilences(ctx, firstListed) })
+	acksRead := s.followAcks(ctx)
 	lettersListed := sync.OnceFunc(func() { close(s.lettersListed) })
 	s.keep(ctx, "watch the dead letters", time.Second, func() error { return s.watchResends(ctx, lettersListed) })
 	started := time.Now()
@@ -118,11 +120,13 @@ func Start(ctx context.Context, o Options) (s *Service, err error) {
 			return nil
 		}
 		s.subscriptions.dropEndedSilences()
-		return errors.Join(s.clean(ctx, time.Now(), false), s.ledger.RecountDeadLetters(ctx))
+		return errors.Join(s.clean(ctx, time.Now(), false), s.ledger.RecountDeadLetters(ctx), s.ledger.TidyAcks(ctx, time.Now()))
 	})
-	select {
-	case <-ctx.Done():
-	case <-listed:
+	for _, known := range []<-chan struct{}{listed, acksRead} {
+		select {
+		case <-ctx.Done():
+		case <-known:
+		}
 	}
 	return s, nil
 }

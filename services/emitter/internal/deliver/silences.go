@@ -2,9 +2,12 @@ package deliver
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
@@ -18,13 +21,16 @@ const (
 	catchUpTimeout = time.Second
 )
 
-// subscriptions tells a replica's lanes what users have asked for: silences and resends. One watch on each serves all.
+// subscriptions tells a replica's lanes what users have asked for: silences, acks and resends. One watch on each serves all.
 type subscriptions struct {
 	mu       sync.Mutex
 	lanes    map[*lane]struct{}
 	silences map[string]*ledger.Mute
 	// revision is the latest of the silences that is known.
 	revision uint64
+	acks     ledger.Acks
+	// readingAcks keeps an earlier reading from overtaking a later one.
+	readingAcks chan struct{}
 
 	// catchingUp guards the rest. The silences were last read after the events up to caughtUpTo had been published.
 	catchingUp sync.Mutex
@@ -32,12 +38,13 @@ type subscriptions struct {
 	caughtUpAt time.Time
 }
 
-// subscribe gives a lane the silences, now and as they change.
+// subscribe gives a lane the silences and acks, now and as they change.
 func (n *subscriptions) subscribe(l *lane) (unsubscribe func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lanes[l] = struct{}{}
 	l.update(func(now time.Time) {
+		l.router.SetAcks(n.acks, now)
 		for _, silence := range n.silences {
 			l.router.SetSilence(silence, now)
 		}
@@ -91,9 +98,9 @@ func (s *Service) watchSilences(ctx context.Context, listed func()) error {
 	return s.ledger.WatchSilences(ctx, s.takeSilence, listed)
 }
 
-// catchUpOnSilences reads those that were accepted before an event was published. The watch can be behind, by seconds
+// catchUp reads the silences and acks that were accepted before an event was published. The watch can be behind, by seconds
 // after NATS has restarted. One request serves every lane, and every event that was in the stream by then.
-func (s *Service) catchUpOnSilences(ctx context.Context, m cursor.Message) {
+func (s *Service) catchUp(ctx context.Context, m cursor.Message) {
 	n := &s.subscriptions
 	n.catchingUp.Lock()
 	defer n.catchingUp.Unlock()
@@ -107,8 +114,10 @@ func (s *Service) catchUpOnSilences(ctx context.Context, m cursor.Message) {
 	revision := n.revision
 	n.mu.Unlock()
 	n.caughtUpTo = m.Seq + m.Pending
-	if err := s.ledger.SilencesAfter(ctx, revision, s.takeSilence); err != nil {
-		s.log.Debug("could not read the latest silences", "error", err)
+	var reading errgroup.Group
+	reading.Go(func() error { return s.readAcks(ctx) })
+	if err := errors.Join(s.ledger.SilencesAfter(ctx, revision, s.takeSilence), reading.Wait()); err != nil {
+		s.log.Debug("could not read the latest silences and acks", "error", err)
 		// The next events do not wait for this again.
 		n.caughtUpTo = math.MaxUint64
 	}

@@ -29,6 +29,13 @@ type decision struct {
 
 func (v decision) sends() bool { return v.outcome == "" }
 
+// explain has a wait name the ack that holds a message back. No event stands for that message, so nothing else would.
+func (v *decision) explain(held decision) {
+	if held.outcome == client.Acknowledged {
+		v.outcome, v.reason = held.outcome, held.reason
+	}
+}
+
 // purpose says where a message comes from.
 type purpose int
 
@@ -45,6 +52,9 @@ const (
 	// outageEdit brings a page up to date with its members, and outageReminder repeats it.
 	outageEdit
 	outageReminder
+	// ackBegun and ackEnded tell a sink that somebody has taken a page, and that this is over.
+	ackBegun
+	ackEnded
 )
 
 // step is what a tracker does next. With no purpose, it waits: for decision.until, if that is set.
@@ -53,6 +63,8 @@ type step struct {
 	// item holds as much of the event as the sink may see.
 	item     Item
 	decision decision
+	// ack is set for ackBegun.
+	ack *ledger.AckChange
 }
 
 func (s step) sends() bool { return s.purpose != 0 && s.decision.sends() }
@@ -108,6 +120,10 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 	if t.Latest == nil || !r.current {
 		return step{}
 	}
+	acks := r.coverNow(t, now)
+	if news := r.nextForAck(t, acks, now); news.sends() {
+		return news
+	}
 	latest := r.latestOf(t, now, now)
 	var wait decision
 	if t.owed() {
@@ -117,11 +133,13 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 		}
 		latest, wait = late.item, late.unlessWaiting().decision
 	}
+	wait.until = earliest(wait.until, acks.until)
 	if t.fold != nil && t.Sent > 0 {
-		page := r.nextForOutage(t, now)
+		page := r.nextForOutage(t, acks, now)
 		if page.sends() {
 			return page
 		}
+		wait.explain(page.decision)
 		wait.until, wait.silences = earliest(wait.until, page.decision.until), append(wait.silences, page.decision.silences...)
 	}
 	if !t.open() || t.Sent == 0 || t.speaksForOthers() {
@@ -136,6 +154,7 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 			if remind.sends() {
 				return remind
 			}
+			wait.explain(remind.decision)
 			due, wait.silences = remind.decision.until, remind.decision.silences
 		}
 		wait.until = earliest(wait.until, due)
@@ -188,9 +207,11 @@ func (r *Router) judge(t *tracker, s step, now time.Time) decision {
 	if muted := r.silenced(item, now); !muted.sends() || incident == nil {
 		return muted
 	}
-	switch held := r.heldFor(t, item); {
+	switch held, acked := r.heldFor(t, item), r.acknowledged(t, s, now); {
 	case !held.sends():
 		return held
+	case !acked.sends():
+		return acked
 	case old && r.traits.SharedPages:
 		return decision{outcome: client.Held, reason: "it was failing before crashfeed was installed, so it shares one page with the others that were", shared: true}
 	case s.purpose == reminder:

@@ -28,6 +28,8 @@ type fold struct {
 	// severity and downAgain are the highest of the members that are not muted.
 	severity  event.Severity
 	downAgain int
+	// hasAcks is false if no member has ever had an ack, which spares looking at each.
+	hasAcks bool
 	// waiting holds the incidents that join once the page has been announced.
 	waiting map[*tracker]struct{}
 }
@@ -116,17 +118,25 @@ func (r *Router) sameChannel(host, t *tracker, e event.Event) bool {
 
 // takesMembers is false for a page that is ending, and for one that nobody would hear from: what is silenced holds nothing back.
 func (r *Router) takesMembers(host *tracker, now time.Time) bool {
-	return host.lasts() && !host.Fold.Sealed && (host.Sent == 0 || r.pageMuted(host, now).sends())
+	return host.lasts() && !host.Fold.Sealed && (host.Sent == 0 || r.pageMuted(host, cover{}, now).sends())
 }
 
-// pageMuted is the zero decision unless every member that fails is silenced or no longer routed here.
-func (r *Router) pageMuted(host *tracker, now time.Time) (all decision) {
+// pageMuted is the zero decision unless every member that fails is silenced, no longer routed here, or under one of the acks.
+func (r *Router) pageMuted(host *tracker, acks cover, now time.Time) (all decision) {
+	if acks.whole != nil {
+		return heldByAck(acks.whole)
+	}
 	for member, mark := range host.fold.members {
 		if mark.ended {
 			continue
 		}
 		if member.Latest == nil {
 			return decision{}
+		}
+		// A member's end is on the page only once it is saved.
+		if acks.members[member.ID] != nil || acks.members != nil && !member.open() {
+			all.outcome = client.Silenced
+			continue
 		}
 		view, unrouted := r.filter.Select(*member.Latest)
 		muted := r.silenced(Item{Event: view, At: now}, now)
@@ -153,6 +163,9 @@ func (r *Router) follow(t *tracker, s step, now time.Time) {
 		t.host, t.FoldedInto, t.changed = host, host.Name(), true
 		t.stopRetrying()
 		host.fold.add(t, now)
+		if host.fold.hasAcks = host.fold.hasAcks || r.acks[t.ID] != nil; host.fold.hasAcks {
+			r.reviewSoon(host)
+		}
 		fallthrough
 	default:
 		if in := s.item.Event.Incident; !s.item.resolves() && host.fold.worsens(in) {
@@ -191,7 +204,7 @@ func (r *Router) troubled(t *tracker, now time.Time) bool {
 }
 
 func (r *Router) openPage(t *tracker, root outage.Root, now time.Time) {
-	t.fold = &fold{members: map[*tracker]mark{}, waiting: map[*tracker]struct{}{}}
+	t.fold = &fold{members: map[*tracker]mark{}, waiting: map[*tracker]struct{}{}, hasAcks: r.acks[t.ID] != nil}
 	if !t.Left {
 		t.fold.add(t, now)
 	}

@@ -137,7 +137,7 @@ func (r *Router) editDue(t *tracker) (due time.Time, needed bool) {
 	switch {
 	case f.open == 0:
 		// A pager's resolve has no text, so those that came and went since the last trigger need one more.
-		return due, r.traits.Class == sink.Pager && t.speaksForOthers() && len(f.members) > 0 && was.Members != is.Members
+		return due, r.traits.Class == sink.Pager && !t.Acked && t.speaksForOthers() && len(f.members) > 0 && was.Members != is.Members
 	case t.outageEscalates():
 		return due, true
 	case was.Lead != is.Lead:
@@ -154,14 +154,14 @@ func (r *Router) pageGoesOn(t *tracker) decision {
 	if !t.speaksForOthers() {
 		return decision{}
 	}
-	if !t.othersFail() && (r.traits.Class != sink.Pager || !r.folds || len(t.fold.members) == 0 || t.Fold.Shown.Members == t.fold.ids) {
+	if !t.othersFail() && (r.traits.Class != sink.Pager || t.Acked || !r.folds || len(t.fold.members) == 0 || t.Fold.Shown.Members == t.fold.ids) {
 		return decision{}
 	}
 	return decision{outcome: client.Folded, reason: "its page ends with the last incident of the outage", host: t}
 }
 
 // nextForOutage is the edit or the reminder that a page's members call for, or else how long to wait for one.
-func (r *Router) nextForOutage(t *tracker, now time.Time) step {
+func (r *Router) nextForOutage(t *tracker, acks cover, now time.Time) step {
 	s := step{item: Item{Event: *t.Latest, At: now}, decision: decision{until: t.outlivedAt()}}
 	s.item.Event.Type = event.TypeUpdated
 	consider := func(why purpose, due time.Time) {
@@ -180,8 +180,9 @@ func (r *Router) nextForOutage(t *tracker, now time.Time) step {
 	if s.purpose == 0 {
 		return s
 	}
-	if muted := r.pageMuted(t, now); !muted.sends() {
-		return step{decision: decision{until: earliest(s.decision.until, muted.until), silences: muted.silences}}
+	if muted := r.pageMuted(t, acks, now); !muted.sends() {
+		muted.until = earliest(s.decision.until, muted.until)
+		return step{decision: muted}
 	}
 	s.item.Event, _ = r.filter.Select(s.item.Event)
 	s.decision = decision{}
@@ -203,7 +204,7 @@ func (s step) ofPage() bool { return s.purpose == outageEdit || s.purpose == out
 
 // quiet reports whether a step is no news for a chat channel, and so neither waits for a digest nor starts a storm.
 func (r *Router) quiet(t *tracker, s step) bool {
-	return s.purpose == outageEdit && r.editsInPlace(t) && !t.outageEscalates() ||
+	return s.ofAck() || s.purpose == outageEdit && r.editsInPlace(t) && !t.outageEscalates() ||
 		s.item.resolves() && t.speaksForOthers() && len(t.fold.members) == 0
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
@@ -24,7 +25,7 @@ type portrait struct {
 
 // portray takes time in proportion to the members, once for each message.
 func (r *Router) portray(t *tracker, s step) (p portrait) {
-	if t.fold == nil || s.item.Event.Incident == nil || s.item.resend {
+	if t.fold == nil || s.item.Event.Incident == nil || s.item.resend || s.ofAck() && r.traits.Class == sink.Pager {
 		return portrait{shown: t.Fold.Shown}
 	}
 	t.fold.firstChange = time.Time{}

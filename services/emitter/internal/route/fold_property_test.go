@@ -55,6 +55,8 @@ type world struct {
 	muted map[string]bool
 	// rough adds refusals, full buckets and crashes to what goes wrong.
 	rough bool
+	// onCall adds acks, snoozes and their removal.
+	onCall bool
 }
 
 const (
@@ -177,6 +179,9 @@ func (w *world) play(steps int) {
 			w.noLetters = !w.noLetters
 		case action == 5 && w.rough:
 			w.publish(ev.Crash(w.anyone(), len(w.stream)))
+		case action < 9 && w.onCall:
+			w.actOnCall()
+			w.wait(time.Duration(w.random.IntN(30)) * time.Second)
 		case action < 11:
 			w.wait(time.Duration(w.random.IntN(30)) * time.Second)
 		default:
@@ -194,6 +199,9 @@ func (w *world) calm(d time.Duration) {
 	if w.killed = nil; w.down || w.rough {
 		w.restart()
 	}
+	if w.onCall {
+		w.unack(slices.Collect(maps.Keys(w.acks))...)
+	}
 	w.wait(d)
 }
 
@@ -201,6 +209,9 @@ func (w *world) calm(d time.Duration) {
 func (w *world) openPages() map[string]message {
 	pages := map[string]message{}
 	for _, m := range w.sent {
+		if m.ofAck() {
+			continue
+		}
 		if pages[m.Key] = m; m.Action == sink.Resolve {
 			delete(pages, m.Key)
 		}
@@ -278,7 +289,7 @@ func TestPropertyEveryIncidentIsToldInItsOwnChannelAndNoOther(t *testing.T) {
 func TestPropertyAPageIsOpenWhileAMemberFailsAndAlwaysEnds(t *testing.T) {
 	for seed := range *seeds {
 		w := newWorld(t, with(pager, func(c *policy.Sink) { c.RemindEvery = time.Duration(seed%3) * time.Minute }), seed)
-		w.rough = seed%2 == 1
+		w.rough, w.onCall = seed%2 == 1, seed%4 >= 2
 		for range 3 {
 			w.play(30)
 			w.calm(3 * time.Minute)
@@ -372,7 +383,7 @@ func TestPropertyAMendedChatIsToldOfAllThatFails(t *testing.T) {
 		w := newWorld(t, with([]policy.Sink{bot, slack}[seed%2], func(c *policy.Sink) {
 			c.Events, c.For = []policy.EventClass{policy.CrashEvents, policy.IncidentEvents}, time.Duration(seed%3)*10*time.Second
 		}), seed)
-		w.rough = true
+		w.rough, w.onCall = true, seed%4 >= 2
 		w.play(100)
 		w.calm(20 * time.Minute)
 		told := map[string]bool{}

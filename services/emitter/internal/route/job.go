@@ -145,6 +145,7 @@ func (r *Router) notice(job *Job, events []event.Event) *sink.Notice {
 			n.Remark = cmp.Or(n.Remark, t.foldingRemark())
 		}
 	}
+	r.addAck(n, t, first, job.began)
 	if first.ofPage() && p.outage == nil {
 		// The event has been sent before, and a service would drop this as a repeat of that.
 		n.Event.ID += "-" + shortHash(fmt.Sprint(p.shown, t.Fold.ShownAt.UnixMilli()))
@@ -195,7 +196,7 @@ func outdated(job *Job, digest []event.Event) (edits []sink.Outdated) {
 // escalates reports whether a step tells of something worse than the sink last heard.
 func (t *tracker) escalates(s step) bool {
 	in := s.item.Event.Incident
-	return in != nil && s.sends() && s.purpose != refresh && !s.ofPage() && !s.item.resolves() && t.Sent > 0 &&
+	return in != nil && s.sends() && s.purpose != refresh && !s.ofPage() && !s.ofAck() && !s.item.resolves() && t.Sent > 0 &&
 		(in.Severity.Rank() > t.Severity.Rank() || in.DownAgain > t.DownAgain)
 }
 

@@ -76,6 +76,9 @@ func (r *Router) settleRefused(job *Job, p part, filed bool, now time.Time) {
 		case s.purpose == refresh:
 			t.refreshedAt = now
 			continue
+		case s.ofAck():
+			r.ackSettled(job, p, now)
+			continue
 		case s.purpose == outageEdit:
 			r.pageRefused(p, now)
 			job.Notes = append(job.Notes, r.note(t, e, skip("the page of its outage could not be updated: "+p.refusal), now))

@@ -33,6 +33,10 @@ type Page struct {
 	SentAt       time.Time `json:"sentAt,omitzero"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
 
+	// Acked is true while the sink has the page as acknowledged. AckAt is the time of the last ack that covered it.
+	Acked bool      `json:"acked,omitempty"`
+	AckAt time.Time `json:"ackAt,omitzero"`
+
 	// SharedKey is set in a page that is no one incident's, and names it at the service. Its Revision rises as members
 	// join, and SentRevision is the last that was delivered. Both are zero once it has ended.
 	SharedKey    string `json:"sharedKey,omitempty"`
@@ -164,7 +168,7 @@ func (p *Page) owner() Member {
 func (p *Page) Overtakes(other *Page) bool {
 	a, b := p.owner(), other.owner()
 	return p.Revision > other.Revision || p.Fold.ShownAt.After(other.Fold.ShownAt) && b.Latest != nil || p.SentRevision > other.SentRevision ||
-		a.Version > b.Version || a.Sent > b.Sent || a.Stream.Equal(b.Stream) && a.Seq > b.Seq
+		p.AckAt.After(other.AckAt) && b.Latest != nil || a.Version > b.Version || a.Sent > b.Sent || a.Stream.Equal(b.Stream) && a.Seq > b.Seq
 }
 
 // Finished reports whether the sink is owed nothing more, so that the page serves only to know a repeat.

@@ -82,7 +82,7 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 		default:
 			r.failed(job, p, failure, now)
 		}
-		changed := !t.FailingSince.Equal(before.FailingSince) || t.Unsure != wasUnsure || t.Handle != before.Handle
+		changed := !t.FailingSince.Equal(before.FailingSince) || t.Unsure != wasUnsure || t.Handle != before.Handle || t.Acked != before.Acked
 		if p.refusal == "" && (changed || failure == nil && !job.Repeats()) {
 			job.Records = append(job.Records, t.record())
 		}
@@ -101,6 +101,10 @@ func (r *Router) delivered(job *Job, p part, now time.Time) {
 		if !s.sends() {
 			// If it is folded, the next review sees to that.
 			r.pass(job, t, s.decision, now)
+			continue
+		}
+		if s.ofAck() {
+			r.ackSettled(job, p, now)
 			continue
 		}
 		if s.ofPage() {
@@ -131,7 +135,8 @@ func (r *Router) delivered(job *Job, p part, now time.Time) {
 		// The end is owed again even if it was given up on, or a resend would leave an alert open for good.
 		t.revived = t.revived || s.item.resend && !t.open()
 	}
-	if t.Sent > 0 {
+	// An edit for an ack wakes nobody, so an escalation is still owed after it.
+	if t.Sent > 0 && (!p.steps[0].ofAck() || !t.outageEscalates()) {
 		t.pageShown(p, now)
 	}
 	t.remark, t.timeouts = "", 0

@@ -1,4 +1,4 @@
-// Package route decides what one sink is told, and when: routes, holds, silences, pace, digests and retries.
+// Package route decides what one sink is told, and when: routes, holds, silences, acks, pace, digests and retries.
 // It does no I/O and reads no clock.
 //
 // The caller offers events and polls for jobs. It sends a job's notice, if there is one, and reports the result to
@@ -33,6 +33,7 @@ type Router struct {
 	stream            time.Time
 	settings          string
 	silences          map[string]*ledger.Mute
+	acks              ledger.Acks
 	// current is true once the stream has been read to its end.
 	current bool
 
@@ -170,6 +171,7 @@ func (r *Router) review(t *tracker, now time.Time) {
 		return
 	}
 	job := &Job{}
+	r.followAck(t, now)
 	next := r.next(t, now)
 	for r.follow(t, next, now); next.purpose == fromQueue && !next.sends(); r.follow(t, next, now) {
 		r.pass(job, t, next.decision, now)

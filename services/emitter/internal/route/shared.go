@@ -82,7 +82,11 @@ func (r *Router) nextForShared(t *tracker, now time.Time) step {
 			return step{purpose: sharedPage}
 		}
 	}
-	return step{decision: decision{until: due}}
+	acks := r.coverNow(t, now)
+	if news := r.nextForAck(t, acks, now); news.sends() {
+		return news
+	}
+	return step{decision: decision{until: earliest(due, acks.until)}}
 }
 
 func (r *Router) belongsInPage(t *tracker, now time.Time) bool {
@@ -122,7 +126,9 @@ func (r *Router) composeShared(job *Job, t *tracker, now time.Time) *Job {
 		// Whoever takes over after a kill must know that there may be a page to end.
 		job.Intents = []Page{t.record()}
 	}
-	if t.inLine = false; !r.nextForShared(t, now).sends() {
+	t.inLine = false
+	next := r.nextForShared(t, now)
+	if !next.sends() {
 		r.review(t, now)
 		return nil
 	}
@@ -132,9 +138,11 @@ func (r *Router) composeShared(job *Job, t *tracker, now time.Time) *Job {
 			shared.Open = append(shared.Open, r.step(member, refresh, Item{Event: *member.Latest}, now).item.Event)
 		}
 	}
-	r.begin(job, t, step{purpose: sharedPage})
+	r.begin(job, t, next)
 	job.Notice = &sink.Notice{Shared: shared, Channel: job.channel.name, Timeouts: max(t.timeouts, r.slowness.timeouts)}
 	switch {
+	case next.ofAck():
+		r.addAck(job.Notice, t, next, now)
 	case len(shared.Open) == 0:
 		job.Notice.Action = sink.Resolve
 	case t.SentRevision > 0:
@@ -145,11 +153,19 @@ func (r *Router) composeShared(job *Job, t *tracker, now time.Time) *Job {
 
 // sharedSent retries a refusal too: no dead letter could stand for the page.
 func (r *Router) sharedSent(job *Job, t *tracker, failure *sink.Error, now time.Time) {
+	if p := job.parts[0]; p.steps[0].ofAck() && (failure == nil || failure.Permanent) {
+		if failure != nil {
+			p.refusal = failure.Reason
+		}
+		r.ackSettled(job, p, now)
+		t.stopRetrying()
+		return
+	}
 	open := job.Notice.Shared.Open
 	result := decision{outcome: client.Digested, reason: fmt.Sprintf("in one page for the %d that were failing before crashfeed was installed", len(open))}
 	if failure == nil {
 		if t.SentRevision, t.timeouts = t.Revision, 0; len(open) == 0 {
-			t.Revision, t.SentRevision = 0, 0
+			t.Revision, t.SentRevision, t.Acked = 0, 0, false
 		}
 		t.stopRetrying()
 	} else {

@@ -36,6 +36,10 @@ func (m message) events() []event.Event {
 // String is such as "a-1@5m0s", "a-1(reminder)@1h0m0s" or "digest(12)@20s".
 func (m message) String() string {
 	switch {
+	case m.Action == sink.Acknowledge:
+		return fmt.Sprintf("ack:%s@%s", m.Key, m.at)
+	case m.Action == sink.Unacknowledge:
+		return fmt.Sprintf("unack:%s@%s", m.Key, m.at)
 	case m.Shared != nil:
 		names := make([]string, len(m.Shared.Open))
 		for i, e := range m.Shared.Open {
@@ -77,11 +81,17 @@ type sim struct {
 	silences []client.Silence
 	down     bool
 	settings string
+	// acks has had ackChanges changes.
+	acks       ledger.Acks
+	ackChanges int
+	// arrives, if set, sees each message before it is added to sent.
+	arrives func(message)
 	// These stand for full buckets.
 	noLetters, noRecords, noList bool
 
 	// killed, if set, is asked before each write whether the emitter dies there.
 	killed func() bool
+	kills  int
 	// skip is how much of the stream a restart skips, as its cursor is past that. The open incidents are listed instead.
 	skip int
 
@@ -118,6 +128,7 @@ func (s *sim) restart() {
 	}
 	s.router.Learn(s.listed())
 	s.router.Restore(records)
+	s.router.SetAcks(s.acks, s.now)
 	for _, silence := range s.silences {
 		s.router.SetSilence(ledger.NewMute(silence), s.now)
 	}
@@ -234,7 +245,11 @@ func (s *sim) do(job *Job) {
 		s.attempts++
 		err := s.answer(*job.Notice)
 		if err == nil {
-			s.sent = append(s.sent, message{*job.Notice, s.now.Sub(start)})
+			m := message{*job.Notice, s.now.Sub(start)}
+			if s.arrives != nil {
+				s.arrives(m)
+			}
+			s.sent = append(s.sent, m)
 		}
 		s.router.Sent(job, "handle", err, s.now)
 		if s.noLetters {
@@ -259,7 +274,7 @@ func (s *sim) do(job *Job) {
 func (s *sim) store(records []Page) {
 	for _, page := range records {
 		if s.killed != nil && (s.down || s.killed()) {
-			s.down = true
+			s.down, s.kills = true, s.kills+1
 			return
 		}
 		if s.writes++; !s.noRecords {

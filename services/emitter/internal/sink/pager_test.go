@@ -22,7 +22,7 @@ type page struct {
 func pagerDutyRules(w http.ResponseWriter, r received) {
 	var p page
 	valid := r.decode(&p) && r.URL.Path == "/v2/enqueue" && len(r.body) <= 512<<10 && p.RoutingKey == "the-key" && p.DedupKey != "" && len(p.DedupKey) <= 255
-	if p.Action != "resolve" {
+	if p.Action != "resolve" && p.Action != "acknowledge" {
 		valid = valid && p.Action == "trigger" && p.Payload.Summary != "" && len(p.Payload.Summary) <= 1024 && p.Payload.Source != "" &&
 			slices.Contains([]string{"critical", "error", "warning", "info"}, p.Payload.Severity)
 	}
@@ -48,6 +48,25 @@ func TestPagerDutyNeverTriggersAfterItsResolve(t *testing.T) {
 		got = append(got, p.Action+" "+p.DedupKey)
 	}
 	if want := []string{"trigger " + opened.Incident.ID, "resolve " + opened.Incident.ID}; !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestPagerDutyAcknowledgesEachOpenAlertOfAnIncident(t *testing.T) {
+	opened, _ := sample()
+	server := newStandIn(t, pagerDutyRules)
+	sender := senderOf(t, "type: pagerduty, routingKey: the-key, url: '%s'", server.URL)
+	downAgain := pagerState{DownAgain: 1, Outage: 1}.handle()
+	if handle, err := sender.Send(t.Context(), Notice{Action: Acknowledge, Event: opened, Handle: downAgain}); handle != downAgain || err != nil {
+		t.Errorf("the handle became %q: %v", handle, err)
+	}
+	var got []string
+	for _, r := range server.all() {
+		var p page
+		r.decode(&p)
+		got = append(got, p.Action+" "+p.DedupKey)
+	}
+	if want := []string{"acknowledge " + opened.Incident.ID, "acknowledge " + opened.Incident.ID + "-down-1"}; !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
 }
