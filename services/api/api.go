@@ -78,6 +78,7 @@ func Run(ctx context.Context, config Config, env service.Env, reader store.Reade
 	sources := &view.Sources{
 		History: past, Summaries: summaries, Pipeline: monitor, Ledger: books, Store: reader, Partitions: env.Bus.Partitions, Log: env.Log,
 	}
+	following.Go(func() { sources.TendAcks(ctx) })
 	routes := server.Server{
 		Guard: guard, ViewFor: sources.For, Log: env.Log, Stopping: ctx, Instance: client.Instance{Demo: config.Demo},
 	}

@@ -196,6 +196,7 @@ func TestOpenAPIDescribesEveryField(t *testing.T) {
 		"DeadLetterList": reflect.TypeFor[client.List[client.DeadLetter]](), "Why": reflect.TypeFor[client.Why](),
 		"Status": reflect.TypeFor[client.Status](), "Error": reflect.TypeFor[client.Error](),
 		"Report":       reflect.TypeFor[client.Report](),
+		"AckRequest":   reflect.TypeFor[client.AckRequest](),
 		"ResendResult": reflect.TypeFor[client.ResendResult](), "Instance": reflect.TypeFor[client.Instance](),
 	} {
 		compare(typ, schema{Ref: schemas + name})

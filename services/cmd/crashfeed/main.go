@@ -86,6 +86,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(runCommand(), demoCommand(), scanCommand(), gateCommand(), replayCommand(), clusterCommand())
 	root.AddCommand(configCommand(), sinkCommand())
 	root.AddCommand(remote.Incidents(), remote.Outages(), remote.Pods(), remote.Tail(), remote.Why(), remote.Silence(), remote.DeadLetters(exitStatus(1)))
+	root.AddCommand(remote.Ack(), remote.Snooze(), remote.Unack())
 	root.AddCommand(probeCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(recordCommand())
 	root.AddCommand(mcpCommand(), remote.Report())

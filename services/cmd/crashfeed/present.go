@@ -19,7 +19,7 @@ var helpGroups = []struct {
 	commands []string
 }{
 	{"Run:", []string{"run", "demo"}},
-	{"Ask a running crashfeed:", []string{"status", "outages", "incidents", "pods", "tail", "why", "report", "silence", "dead-letters", "token", "mcp"}},
+	{"Ask a running crashfeed:", []string{"status", "outages", "incidents", "pods", "tail", "why", "report", "ack", "snooze", "unack", "silence", "dead-letters", "token", "mcp"}},
 	{"Look at a cluster, with no server:", []string{"scan", "gate", "probe", "record", "replay"}},
 	{"Set up and maintain:", []string{"doctor", "config", "sink", "cluster"}},
 }

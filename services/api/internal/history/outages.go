@@ -108,6 +108,14 @@ func (g *Grouping) Link(id string) *client.OutageLink {
 	return nil
 }
 
+// Of returns the outage of an incident, or nil. Its members are sketches, which the caller must not change.
+func (g *Grouping) Of(id string) *outage.Outage {
+	if place, ok := g.places[id]; ok {
+		return g.outages[place]
+	}
+	return nil
+}
+
 // Selects returns the test for Filter.IDs that stands for the members of one outage, or for client.NoOutage.
 func (g *Grouping) Selects(member string) func(id string) bool {
 	wanted := g.Link(member)

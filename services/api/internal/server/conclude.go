@@ -44,11 +44,11 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 	case incident != nil && incident.State == event.Open && !incident.RecoveringSince.IsZero():
 		return fmt.Sprintf("It is well again, and its incident for %s ends if it stays so. %s%s", failure(incident), whoWasTold(incident, anySink), whatMutes(incident))
 	case incident != nil && incident.State == event.Open:
-		return fmt.Sprintf("An incident is open for %s. %s%s", failure(incident), whoWasTold(incident, anySink), whatMutes(incident))
+		return fmt.Sprintf("An incident is open for %s. %s%s", failure(incident), whoWasTold(incident, anySink), whatMutes(incident)+whatAckHolds(incident))
 	case ignored >= 0:
 		return fmt.Sprintf("Nobody is told, because it is ignored by %s.", w.Pods[ignored].Ignored)
 	case incident != nil && (verdict == nil || !verdict.At.After(incident.ResolvedAt)):
-		return fmt.Sprintf("Its last incident, for %s, ended as %s. %s", failure(incident), incident.Resolution, whoWasTold(incident, anySink))
+		return fmt.Sprintf("Its last incident, for %s, ended as %s. %s", failure(incident), incident.Resolution, whoWasTold(incident, anySink)+whatAckHolds(incident))
 	case verdict != nil:
 		return fmt.Sprintf("No incident is open. Last seen: %s. Rule: %s.", strings.TrimSuffix(verdict.Seen, "."), strings.TrimSuffix(verdict.Rule, "."))
 	case len(w.Pods) == 0:
@@ -83,7 +83,10 @@ func whatMutes(incident *client.WhyIncident) string {
 func whoWasTold(incident *client.WhyIncident, anySink bool) string {
 	bySink := map[string][]client.Delivery{}
 	for _, d := range incident.Deliveries {
-		bySink[d.Sink] = append(bySink[d.Sink], d)
+		// Passing an ack on tells of no event, and is no message of the incident's own.
+		if d.EventType != "" {
+			bySink[d.Sink] = append(bySink[d.Sink], d)
+		}
 	}
 	var told, folded, sentences []string
 	var foldedInto string

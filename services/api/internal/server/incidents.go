@@ -30,12 +30,13 @@ func (s *Server) incidents(r *request) (client.List[client.Incident], error) {
 	}
 	found, err := r.view.Incidents(r.ctx, filter, page)
 	var silences view.Mutes
+	var acks view.Acks
 	if slices.ContainsFunc(found.Items, func(i event.Incident) bool { return i.State == event.Open }) {
-		silences = s.activeSilences(r)
+		silences, acks = s.activeSilences(r), s.acks(r)
 	}
 	list := client.List[client.Incident]{Items: make([]client.Incident, len(found.Items)), Total: found.Total, Continue: found.Continue}
 	for n, incident := range found.Items {
-		list.Items[n] = client.Incident{Incident: incident, Outage: outages.Link(incident.ID), Silenced: len(silences.Muting(&incident)) > 0}
+		list.Items[n] = client.Incident{Incident: incident, Outage: outages.Link(incident.ID), Ack: acks.Of(&incident), Silenced: len(silences.Muting(&incident)) > 0}
 	}
 	return list, err
 }
@@ -77,7 +78,9 @@ func (s *Server) incident(r *request) (client.IncidentDetail, error) {
 	if err != nil {
 		return client.IncidentDetail{}, err
 	}
-	answer := detail(story, deliveries)
+	acks := s.acks(r)
+	answer := detail(story, deliveries, ackEntries(story, acks.Changes(&story.Incident), r.now))
+	answer.Ack = acks.Of(&story.Incident)
 	answer.Outage = outages.Link(id)
 	// Summaries keep too few labels to tell which of them a selector would hide.
 	if filter.Labels == nil {

@@ -41,6 +41,23 @@ paths:
       responses:
         '200': {description: The incident., content: {application/json: {schema: {$ref: '#/components/schemas/IncidentDetail'}}}}
         default: {$ref: '#/components/responses/Error'}
+  /incidents/{id}/ack:
+    post:
+      operationId: ackIncident
+      summary: Acknowledge or snooze an incident. Needs write access.
+      description: It replaces any ack that is there. An incident that has ended is refused with 409.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      requestBody: {required: false, content: {application/json: {schema: {$ref: '#/components/schemas/AckRequest'}}}}
+      responses:
+        '200': {description: The ack., content: {application/json: {schema: {$ref: '#/components/schemas/Ack'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: unackIncident
+      summary: Remove an incident's ack. Needs write access.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      responses:
+        '204': {description: 'It is removed, or there was none.'}
+        default: {$ref: '#/components/responses/Error'}
   /outages:
     get:
       operationId: listOutages
@@ -70,6 +87,23 @@ paths:
       parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/labelSelector'}]
       responses:
         '200': {description: The outage., content: {application/json: {schema: {$ref: '#/components/schemas/Outage'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /outages/{id}/ack:
+    post:
+      operationId: ackOutage
+      summary: Acknowledge or snooze the members of an outage that the caller may change, and later ones. Any member's id will do.
+      description: It replaces any ack that is there. An outage that has ended is refused with 409.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      requestBody: {required: false, content: {application/json: {schema: {$ref: '#/components/schemas/AckRequest'}}}}
+      responses:
+        '200': {description: The ack., content: {application/json: {schema: {$ref: '#/components/schemas/Ack'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: unackOutage
+      summary: Remove the acks of the members of an outage that the caller may change.
+      parameters: [{$ref: '#/components/parameters/id'}]
+      responses:
+        '204': {description: 'It is removed, or there was none.'}
         default: {$ref: '#/components/responses/Error'}
   /crashes:
     get:

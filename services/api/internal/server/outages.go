@@ -11,7 +11,15 @@ func (s *Server) outages(r *request) (client.List[client.Outage], error) {
 	if r.err != nil {
 		return client.List[client.Outage]{}, r.err
 	}
-	return r.view.Outages(r.ctx, filter, page)
+	list, err := r.view.Outages(r.ctx, filter, page)
+	if err != nil || len(list.Items) == 0 {
+		return list, err
+	}
+	acks := s.acks(r)
+	for i := range list.Items {
+		acks.Mark(&list.Items[i])
+	}
+	return list, nil
 }
 
 func (s *Server) outage(r *request) (client.Outage, error) {
@@ -23,5 +31,6 @@ func (s *Server) outage(r *request) (client.Outage, error) {
 	if err != nil {
 		return found, fmt.Errorf("outage %.64q: %w", id, err)
 	}
+	s.acks(r).Mark(&found)
 	return found, nil
 }

@@ -65,8 +65,12 @@ func (s *Server) routes() []route {
 	return []route{
 		{http.MethodGet, "incidents", access.Read, with(listing, "outage"), answer(s.incidents)},
 		{http.MethodGet, "incidents/{id}", access.Read, []string{"labelSelector"}, answer(s.incident)},
+		{http.MethodPost, "incidents/{id}/ack", access.Write, nil, s.addAck(anIncident)},
+		{http.MethodDelete, "incidents/{id}/ack", access.Write, nil, s.removeAck(anIncident)},
 		{http.MethodGet, "outages", access.Read, listing, answer(s.outages)},
 		{http.MethodGet, "outages/{id}", access.Read, []string{"labelSelector"}, answer(s.outage)},
+		{http.MethodPost, "outages/{id}/ack", access.Write, nil, s.addAck(anOutage)},
+		{http.MethodDelete, "outages/{id}/ack", access.Write, nil, s.removeAck(anOutage)},
 		{http.MethodGet, "crashes", access.Read, with(listing, "incident", "pod"), answer(s.crashes)},
 		{http.MethodGet, "stats", access.Read, with(about, "until", "buckets"), answer(s.stats)},
 		{http.MethodGet, "report", access.Read, []string{"cluster", "namespace", "workload", "labelSelector", "since", "until", "by", "limit", "format"}, s.report},

@@ -11,7 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/api/internal/history"
 )
 
-func detail(story history.Story, deliveries []client.Delivery) client.IncidentDetail {
+func detail(story history.Story, deliveries []client.Delivery, acks []client.TimelineEntry) client.IncidentDetail {
 	incident := story.Incident
 	var timeline []client.TimelineEntry
 	var previous *event.Incident
@@ -33,6 +33,7 @@ func detail(story history.Story, deliveries []client.Delivery) client.IncidentDe
 	for _, note := range allNotes(story) {
 		timeline = append(timeline, client.TimelineEntry{At: note.At, Kind: client.TimelineNote, Text: note.Text})
 	}
+	timeline = append(timeline, acks...)
 	for _, d := range deliveries {
 		timeline = append(timeline, client.TimelineEntry{
 			At: d.At, Kind: client.TimelineDelivery, Text: deliveryText(d), EventID: d.EventID, Delivery: &d,
@@ -113,8 +114,15 @@ var eventNouns = map[event.Type]string{
 }
 
 func deliveryText(d client.Delivery) string {
+	where := strings.TrimSpace(d.Sink + " " + d.Channel)
+	switch {
+	case d.Outcome == client.Acknowledged:
+		return asSentence("Held an update or reminder back from " + where + ", as it was " + d.Reason)
+	case d.Outcome == client.Delivered && d.EventType == "" && d.Reason != "":
+		return "Passed " + d.Reason + " on to " + where + "."
+	}
 	phrase := cmp.Or(deliveryPhrases[d.Outcome], "Did not send %s to %s")
-	sentence := fmt.Sprintf(phrase, cmp.Or(eventNouns[d.EventType], "a notice"), strings.TrimSpace(d.Sink+" "+d.Channel))
+	sentence := fmt.Sprintf(phrase, cmp.Or(eventNouns[d.EventType], "a notice"), where)
 	if d.Reason != "" {
 		sentence += ": " + strings.TrimSuffix(d.Reason, ".")
 	}

@@ -200,6 +200,10 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 	if err != nil {
 		return err
 	}
+	acks, err := q.view.Acks(ctx)
+	if err != nil {
+		return err
+	}
 	for _, incident := range incidents.Items {
 		deliveries, err := q.view.Deliveries(ctx, &incident)
 		if err != nil {
@@ -210,7 +214,7 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 			return incident.State != event.Open && s.StartsAt.After(incident.ResolvedAt)
 		})
 		w.Incidents = append(w.Incidents, client.WhyIncident{
-			Incident: incident, Outage: outages.Link(incident.ID), Deliveries: orEmpty(deliveries),
+			Incident: incident, Outage: outages.Link(incident.ID), Ack: acks.Of(&incident), Deliveries: orEmpty(deliveries),
 			Silenced: len(silences.Muting(&incident)) > 0, Silences: touching,
 		})
 	}

@@ -40,7 +40,7 @@ func (t *tools) getIncident(ctx context.Context, q incidentQuery) (incidentDetai
 	return bounded(func(c *cutter) incidentDetail {
 		evidence := found.Evidence
 		d := incidentDetail{
-			Incident: c.incident(client.Incident{Incident: found.Incident, Outage: found.Outage, Silenced: found.Silenced}),
+			Incident: c.incident(client.Incident{Incident: found.Incident, Outage: found.Outage, Ack: found.Ack, Silenced: found.Silenced}),
 			Hint:     c.text(evidence.Hint), Fingerprint: evidence.Fingerprint, Change: c.change(evidence.Change),
 			Failures: first(c, "failures", found.Failures, maxDetails, func(f event.Failure) moment {
 				return moment{At: f.At, Kind: string(f.Cause), Pod: f.Pod, Text: c.text(f.Summary)}
@@ -128,7 +128,7 @@ func (c *cutter) whyWorkload(w client.WhyWorkload) whyWorkload {
 			return v
 		}),
 		Incidents: first(c, "incidents", w.Incidents, maxDetails, func(i client.WhyIncident) whyIncident {
-			return whyIncident{c.incident(client.Incident{Incident: i.Incident, Outage: i.Outage, Silenced: i.Silenced}), c.deliveries(i.Deliveries)}
+			return whyIncident{c.incident(client.Incident{Incident: i.Incident, Outage: i.Outage, Ack: i.Ack, Silenced: i.Silenced}), c.deliveries(i.Deliveries)}
 		}),
 	}
 }

@@ -42,6 +42,7 @@ type Incident struct {
 	State      event.State      `json:"state"`
 	Resolution event.Resolution `json:"resolution,omitempty"`
 	Silenced   bool             `json:"silenced,omitempty"`
+	Ack        *client.Ack      `json:"ack,omitempty" jsonschema:"who is seeing to it; by and comment are text from a user"`
 	OpenedAt   time.Time        `json:"openedAt,omitzero"`
 	ResolvedAt time.Time        `json:"resolvedAt,omitzero"`
 	CrashCount int              `json:"crashCount"`
@@ -64,13 +65,22 @@ type delivery struct {
 
 func (c *cutter) incident(i client.Incident) Incident {
 	return Incident{
-		ID: i.ID, Cluster: i.Cluster, State: i.State, Resolution: i.Resolution, Silenced: i.Silenced,
+		ID: i.ID, Cluster: i.Cluster, State: i.State, Resolution: i.Resolution, Silenced: i.Silenced, Ack: c.ack(i.Ack),
 		OpenedAt: i.OpenedAt, ResolvedAt: i.ResolvedAt, CrashCount: i.CrashCount, Pods: i.Pods,
 		Failing: c.failing(Failing{
 			Namespace: i.Namespace, Workload: i.Workload, Severity: i.Severity, Cause: i.Cause, Summary: i.Summary, Diagnosis: i.Diagnosis,
 			FromPod: fromPod{LogLine: i.Evidence.LogLine}, Commands: i.Evidence.Commands, Outage: i.Outage,
 		}),
 	}
+}
+
+func (c *cutter) ack(whole *client.Ack) *client.Ack {
+	if whole == nil {
+		return nil
+	}
+	ack := *whole
+	ack.By, ack.As, ack.Comment = c.text(ack.By), c.text(ack.As), c.text(ack.Comment)
+	return &ack
 }
 
 func (c *cutter) failing(f Failing) Failing {
@@ -97,7 +107,11 @@ func (c *cutter) change(whole *event.Change) *event.Change {
 
 func (c *cutter) outage(o client.Outage) client.Outage {
 	o.Title, o.Why, o.Summary, o.Commands = c.text(o.Title), c.text(o.Why), c.text(o.Summary), c.commands(o.Commands, maxCommands)
-	o.Members = first(c, "members (list_incidents with outage has all)", o.Members, maxMembers, func(m client.OutageMember) client.OutageMember { return m })
+	o.Members = first(c, "members (list_incidents with outage has all)", o.Members, maxMembers, func(m client.OutageMember) client.OutageMember {
+		m.Ack = c.ack(m.Ack)
+		return m
+	})
+	o.Ack = c.ack(o.Ack)
 	return o
 }
 

@@ -29,7 +29,7 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 		p.Line(render.Cell{Text: detail.SeenBefore.Summary})
 	}
 	p.Heading("Incident " + incident.ID)
-	p.Fields(incidentFields(incident)...)
+	p.Fields(append(incidentFields(incident), render.Field{Name: "Ack", Value: render.Ack(detail.Ack)})...)
 	render.Section(p, "Silenced by", detail.Silences, silenceColumns(p.Wide))
 	render.Section(p, "Failing pods, by their labels", incident.Parts, []render.Column[event.Part]{
 		{Title: "LABELS", Text: func(part event.Part) string { return render.OrNone(ownLabels(part, incident.Labels)) }},

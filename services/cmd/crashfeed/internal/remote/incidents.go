@@ -80,6 +80,7 @@ func incidentColumns(items []client.Incident, query client.HistoryQuery, wide bo
 		{Title: "CRASHES", Text: func(i row) string { return strconv.Itoa(i.CrashCount) }},
 		{Title: "AGE", Text: func(i row) string { return render.Age(i.OpenedAt) }},
 		{Title: "ENDED", Text: endedAgo, Hidden: !slices.ContainsFunc(items, func(i row) bool { return i.State == event.Resolved })},
+		render.AckColumn(items, func(i row) *client.Ack { return i.Ack }),
 		{Title: "OUTAGE", Text: func(i row) string { return render.OrNone(cmp.Or(i.Outage, &client.OutageLink{}).Root.String()) }, Hidden: !slices.ContainsFunc(items, grouped)},
 		{Title: "SUMMARY", Text: func(i row) string { return render.Explanation(i.Summary, i.Diagnosis) }, Hidden: !wide},
 	}

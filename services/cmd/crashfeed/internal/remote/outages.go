@@ -45,12 +45,12 @@ func Outages() *cobra.Command {
 			return err
 		}
 		warnIfUnwell(cmd, api)
-		return printList(cmd, *format, outages, none+" Incidents that stand alone are in crashfeed incidents.", outageColumns(*format == render.Wide))
+		return printList(cmd, *format, outages, none+" Incidents that stand alone are in crashfeed incidents.", outageColumns(outages.Items, *format == render.Wide))
 	})
 	return cmd
 }
 
-func outageColumns(wide bool) []render.Column[client.Outage] {
+func outageColumns(items []client.Outage, wide bool) []render.Column[client.Outage] {
 	type row = client.Outage
 	return []render.Column[row]{
 		{Title: "ID", Text: func(o row) string { return o.ID }},
@@ -62,6 +62,7 @@ func outageColumns(wide bool) []render.Column[client.Outage] {
 			return fmt.Sprintf("%d/%d", len(failing), len(o.Members))
 		}},
 		{Title: "AGE", Text: func(o row) string { return render.Age(o.OpenedAt) }},
+		render.AckColumn(items, func(o row) *client.Ack { return o.Ack }),
 		{Title: "TITLE", Text: func(o row) string { return o.Title }},
 		{Title: "WHY", Text: func(o row) string { return o.Why }, Hidden: !wide},
 	}

@@ -50,6 +50,10 @@ func routes() http.Handler {
 	outage.Members[1].State = event.Resolved
 	answer(mux, "/api/v1/outages", client.List[client.Outage]{Items: []client.Outage{outage}})
 	answer(mux, "/api/v1/outages/web", outage)
+	outage.Ack = &client.Ack{By: "ops", As: "shop", Comment: hostile}
+	answer(mux, "/api/v1/outages/o1", outage)
+	answer(mux, "/api/v1/incidents/{id}/ack", outage.Ack)
+	answer(mux, "/api/v1/outages/{id}/ack", outage.Ack)
 	answer(mux, "/api/v1/why", client.Why{Answer: "It was silenced.", Workloads: []client.WhyWorkload{
 		{Cluster: "prod", Namespace: "shop", Workload: event.Ref{Kind: "Deployment", Name: "search"}},
 		{Cluster: "test", Namespace: "shop", Workload: event.Ref{Kind: "StatefulSet", Name: "search"}}, {
@@ -107,7 +111,7 @@ func execute(t *testing.T, line string) string {
 	t.Setenv("CRASHFEED_SERVER", server.URL)
 	t.Setenv("CRASHFEED_TOKEN", "secret")
 	root := &cobra.Command{Use: "crashfeed", SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(Incidents(), Outages(), Pods(), Tail(), Why(), Silence(), DeadLetters(errors.New("undelivered")))
+	root.AddCommand(Incidents(), Outages(), Pods(), Tail(), Why(), Ack(), Snooze(), Unack(), Silence(), DeadLetters(errors.New("undelivered")))
 	var printed, asked strings.Builder
 	root.SetOut(&printed)
 	root.SetErr(&printed)

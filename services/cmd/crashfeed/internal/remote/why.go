@@ -10,6 +10,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/cmd/crashfeed/internal/render"
 	"github.com/crashfeed/crashfeed/services/internal/selector"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 // Why is "crashfeed why".
@@ -64,6 +65,9 @@ func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool)
 		p.Block(incident.Summary)
 		if incident.Outage != nil {
 			p.Block(memberOf(incident.Outage))
+		}
+		if incident.Ack != nil {
+			p.Block(text.Line("It is " + render.Ack(incident.Ack)))
 		}
 		render.Section(p, "Silences on it", incident.Silences, silenceColumns(p.Wide))
 		render.Section(p, "Its deliveries", incident.Deliveries, []render.Column[client.Delivery]{

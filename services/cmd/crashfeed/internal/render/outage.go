@@ -33,9 +33,10 @@ func Outage(p *Printer, o client.Outage) {
 	if o.State == event.Resolved {
 		fields = append(fields, Field{"Resolved", Time(o.ResolvedAt)})
 	}
-	p.Fields(fields...)
+	p.Fields(append(fields, Field{"Ack", Ack(o.Ack)})...)
 	oneCluster := !slices.ContainsFunc(o.Members, func(m client.OutageMember) bool { return m.Cluster != o.Members[0].Cluster })
-	Section(p, "Members, each below the one that it needs", chain(o.Members), []Column[link]{
+	links := chain(o.Members)
+	Section(p, "Members, each below the one that it needs", links, []Column[link]{
 		{Title: "WORKLOAD", Text: func(l link) string {
 			return strings.Repeat("› ", min(l.depth, maxDepth)) + event.About{Namespace: l.Namespace, Workload: l.Workload}.Path()
 		}},
@@ -43,6 +44,7 @@ func Outage(p *Printer, o client.Outage) {
 		{Title: "REASON", Text: func(l link) string { return OrNone(string(l.Reason)) }},
 		{Title: "CAUSE", Text: func(l link) string { return string(l.Cause) }},
 		{Title: "STATE", Text: func(l link) string { return string(l.State) }},
+		AckColumn(links, func(l link) *client.Ack { return l.Ack }),
 		{Title: "INCIDENT", Text: func(l link) string { return l.IncidentID }},
 	})
 	Section(p, "Next", o.Commands, []Column[string]{{Text: func(command string) string { return command }}})
