@@ -150,6 +150,8 @@ type WhyWorkload struct {
 	// Verdicts is oldest first, and Incidents newest first.
 	Verdicts  []Verdict     `json:"verdicts"`
 	Incidents []WhyIncident `json:"incidents"`
+	// Annotations holds those of its newest pod, its own and its namespace's that tune it, the nearest first.
+	Annotations []Annotation `json:"annotations,omitempty"`
 }
 
 // WhyIncident is an incident with what each sink did about it.
@@ -163,6 +165,16 @@ type WhyIncident struct {
 	// Silenced is true while it is open and silences mute all of it. Silences holds the active ones that cover any of it.
 	Silenced bool      `json:"silenced,omitempty"`
 	Silences []Silence `json:"silences,omitempty"`
+}
+
+// Annotation is one by which a team tunes a workload.
+type Annotation struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	// On is the kind of the object that has it.
+	On string `json:"on"`
+	// Problem is a sentence that says why it has no effect, or only in part.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Verdict is one thing seen and the rule that judged it. Cause is empty when it was no failure, or none yet.

@@ -182,6 +182,8 @@ type Evidence struct {
 	Change      *Change `json:"change,omitempty"`
 	// Commands are kubectl lines to run next, the most useful first.
 	Commands []string `json:"commands,omitempty"`
+	// AnnotationProblems holds a sentence for each of up to five crashfeed.io annotations that are wrong, or that the policy does not allow.
+	AnnotationProblems []string `json:"annotationProblems,omitempty"`
 }
 
 // KubeEvent is a Kubernetes Event that explains an incident.

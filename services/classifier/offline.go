@@ -15,6 +15,9 @@ type Feed func(step func(*snapshot.Snapshot) error) error
 // Finding is what Survey says of one workload or node.
 type Finding = engine.Finding
 
+// AnnotationProblem is an annotation that has no effect, or only in part.
+type AnnotationProblem = engine.AnnotationProblem
+
 // Replay runs the engine over a feed with no servers, and emits the events that a live run would have.
 func Replay(p *policy.Policy, feed Feed, emit func(event.Event) error) error {
 	e := engine.New(p, engine.Options{Unsaved: true})
@@ -46,6 +49,8 @@ type SurveyOptions struct {
 	Since time.Duration
 	// All waits for no threshold, and counts a crash loop that is caught while ready.
 	All bool
+	// OnAnnotationProblems, if set, is given the annotations that have no effect, also of workloads that are well.
+	OnAnnotationProblems func([]AnnotationProblem)
 }
 
 // Survey judges one full list: what is failing in it, and what crashed lately.
@@ -59,5 +64,8 @@ func Survey(p *policy.Policy, options SurveyOptions, feed Feed) (findings, unpro
 		e.Step(s)
 		return nil
 	})
+	if options.OnAnnotationProblems != nil {
+		options.OnAnnotationProblems(e.AnnotationProblems())
+	}
 	return engine.RootsFirst(e.Findings()), e.Unproven(), err
 }

@@ -99,6 +99,8 @@ func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) (findings []c
 	if at.IsZero() {
 		at = time.Now()
 	}
+	var annotations []classifier.AnnotationProblem
+	o.OnAnnotationProblems = func(found []classifier.AnnotationProblem) { annotations = found }
 	findings, unproven, err := o.judge(scan, p, at)
 	// Only the findings tell which of a cluster's logs are worth reading.
 	if err == nil && scan.FetchLogs(cmd.Context(), containersOf(findings)) {
@@ -109,6 +111,11 @@ func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) (findings []c
 	}
 	for _, warning := range scan.Warnings() {
 		cmd.PrintErrln("Warning:", text.Line(warning.Error()))
+	}
+	for _, a := range annotations {
+		if len(o.namespaces) == 0 || slices.Contains(o.namespaces, a.Namespace) {
+			cmd.PrintErrln(text.Line(fmt.Sprintf("Warning: %s: %s", strings.TrimSuffix(a.Namespace+"/"+a.Workload, "/"), a.Sentence)))
+		}
 	}
 	for _, f := range unproven {
 		cmd.PrintErrln(text.Line(fmt.Sprintf("Too early to say at %s: %s: %s That is %s.",

@@ -15,6 +15,8 @@ type Policy struct {
 	Sinks      []Sink     `yaml:"sinks"`
 	Ignore     []Ignore   `yaml:"ignore"`
 	Logs       Logs       `yaml:"logs"`
+	// Annotations says which ones teams may tune their workloads by.
+	Annotations AllowedAnnotations `yaml:"annotations"`
 	// ConfigMaps says whether they are watched, for which of their keys change.
 	ConfigMaps Switch `yaml:"configMaps"`
 	// Redact is masked in logs and messages on top of the built-in rules.
@@ -32,6 +34,8 @@ type Policy struct {
 
 	// routedBy holds the label keys that selectors and channelFrom name.
 	routedBy []string
+	// noWaits is true in a copy that WithoutWaits made.
+	noWaits bool
 }
 
 // Default is the policy of an install with no file.
@@ -39,6 +43,7 @@ func Default() *Policy {
 	return &Policy{
 		Thresholds:       defaultThresholds(),
 		Logs:             defaultLogs(),
+		Annotations:      AllowedAnnotations{Ignore: true, IgnoreCauses: true, Thresholds: true},
 		Heartbeat:        Heartbeat{Every: time.Minute},
 		History:          History{Keep: defaultKeep},
 		Proxy:            Proxy{UserHeader: "X-Forwarded-User", GroupsHeader: "X-Forwarded-Groups"},
@@ -149,17 +154,23 @@ func defaultThresholds() Thresholds {
 // WithoutWaits returns a copy under which trouble counts as soon as it shows, as in scan --all.
 func (p *Policy) WithoutWaits() *Policy {
 	p = new(*p)
-	t := &p.Thresholds
+	p.noWaits = true
+	p.Thresholds.dropWaits()
+	return p
+}
+
+func (t *Thresholds) dropWaits() {
 	t.StartupGrace, t.StuckAfter, t.UnschedulableAfter, t.TerminatingAfter, t.WarningAfter = 0, 0, 0, 0, 0
 	t.UnreadyAfter, t.NeverReadyAfter, t.NodeLostAfter, t.StrandedAfter = 0, 0, 0, 0
 	// Every pod is starting, and every Job not yet created, for a moment.
 	t.StartStuckAfter, t.ScheduleMissedAfter, t.NodeJoinAfter = min(t.StartStuckAfter, time.Minute), min(t.ScheduleMissedAfter, time.Minute), 0
-	return p
 }
 
+// liftCap follows from a long recoverAfter, which alone is no mistake.
+func (t *Thresholds) liftCap() { t.MaxRecoverAfter = max(t.MaxRecoverAfter, t.RecoverAfter) }
+
 func (t *Thresholds) check() error {
-	// A long recoverAfter alone is no mistake: it lifts the cap with it.
-	t.MaxRecoverAfter = max(t.MaxRecoverAfter, t.RecoverAfter)
+	t.liftCap()
 	if t.ExitLoopCount < 1 {
 		return errAt("exitLoopCount", "must be at least 1")
 	}

@@ -32,7 +32,7 @@ type Source struct {
 }
 
 // Verdicts says what the engine lately made of one workload, silence included. It is stored in store.Verdicts
-// with the index entry VerdictsPrefix + its key; a workload to which nothing has happened has none.
+// with the index entry VerdictsPrefix + its key; a workload to which nothing has happened, and that has no annotations, has none.
 // A CronJob, or a workload that is scaled to zero, always has one, which is also indexed as if it had no namespace.
 type Verdicts struct {
 	Cluster   string    `json:"cluster"`
@@ -40,6 +40,18 @@ type Verdicts struct {
 	Workload  event.Ref `json:"workload"`
 	// Recent holds the latest decisions, oldest first.
 	Recent []Verdict `json:"recent"`
+	// Annotations holds those that tune it, the nearest first.
+	Annotations []Annotation `json:"annotations,omitempty"`
+}
+
+// Annotation is one by which a team tunes a workload.
+type Annotation struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	// On is the kind of the object that has it.
+	On string `json:"on"`
+	// Problem is a sentence that says why it has no effect, or only in part.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Verdict is one thing seen and the rule that judged it. Cause is empty when it was no failure, or none yet.

@@ -111,11 +111,14 @@ type Chain struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Ignored names the ignore rule or annotation that covers the object, if one does.
 	Ignored string `json:"ignored,omitempty"`
+	// Annotations holds those of object, workload and namespace by which teams tune.
+	Annotations *Annotations `json:"annotations,omitempty"`
 }
 
 // Equal compares every field. It runs on each update of a pod, where reflection would be too slow.
 func (c *Chain) Equal(other *Chain) bool {
-	return c.Workload == other.Workload && c.Ignored == other.Ignored && slices.Equal(c.Owners, other.Owners) && maps.Equal(c.Labels, other.Labels)
+	return c.Workload == other.Workload && c.Ignored == other.Ignored && slices.Equal(c.Owners, other.Owners) && maps.Equal(c.Labels, other.Labels) &&
+		c.Annotations.Equal(other.Annotations)
 }
 
 // Event is a Kubernetes Event: any Warning, a Killing, one that a user's rule names, or a sign of

@@ -57,6 +57,16 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 	return "Nothing has happened to it that counts as a failure."
 }
 
+// annotationProblem goes after the conclusion, since whoever asks may have counted on that annotation.
+func annotationProblem(w client.WhyWorkload) string {
+	for _, a := range w.Annotations {
+		if a.Problem != "" {
+			return " " + a.Problem
+		}
+	}
+	return ""
+}
+
 // failure leads with the diagnosis, and names the culprit if that is not the workload itself.
 func failure(incident *client.WhyIncident) string {
 	d := incident.Diagnosis

@@ -599,6 +599,7 @@ components:
       properties:
         log: {type: string}
         logLine: {type: string}
+        annotationProblems: {type: array, items: {type: string}, description: A sentence for each crashfeed.io annotation that is wrong or not allowed.}
         logPending: {type: boolean, description: True while a log is still to come.}
         events: {type: array, items: {$ref: '#/components/schemas/KubeEvent'}}
         fingerprint: {type: string}
@@ -962,6 +963,16 @@ components:
         pods: {type: array, items: {$ref: '#/components/schemas/Pod'}}
         verdicts: {type: array, items: {$ref: '#/components/schemas/Verdict'}}
         incidents: {type: array, items: {$ref: '#/components/schemas/WhyIncident'}}
+        annotations: {type: array, items: {$ref: '#/components/schemas/Annotation'}}
+    Annotation:
+      description: One by which a team tunes a workload.
+      type: object
+      required: [key, value, 'on']
+      properties:
+        key: {type: string}
+        value: {type: string}
+        'on': {type: string, description: The kind of the object that has it.}
+        problem: {type: string, description: 'Why it has no effect, or only in part.'}
     WhyIncident:
       allOf: [{$ref: '#/components/schemas/ListedIncident'}]
       type: object

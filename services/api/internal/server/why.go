@@ -85,7 +85,7 @@ func (s *Server) why(r *request) (client.Why, error) {
 		if err := q.complete(r.ctx, &q.found[i], silences); err != nil {
 			return client.Why{}, err
 		}
-		q.found[i].Answer = conclude(q.found[i], len(status.Sinks) > 0)
+		q.found[i].Answer = conclude(q.found[i], len(status.Sinks) > 0) + annotationProblem(q.found[i])
 	}
 	why := client.Why{Namespace: q.asked.Namespace, Name: q.asked.Name, Workloads: orEmpty(q.found), Problems: status.Problems}
 	why.Answer = concludeAll(why, status.Health)
@@ -182,6 +182,11 @@ func (q *inquiry) complete(ctx context.Context, w *client.WhyWorkload, silences 
 		return err
 	}
 	for _, r := range records {
+		if r.Cluster == w.Cluster && r.Workload.Kind == w.Workload.Kind {
+			for _, a := range r.Annotations {
+				w.Annotations = append(w.Annotations, client.Annotation(a))
+			}
+		}
 		for _, v := range r.Recent {
 			concerned := w.Workload.Name == q.asked.Name || cmp.Or(v.Pod, q.asked.Name) == q.asked.Name
 			if concerned && r.Cluster == w.Cluster && r.Workload.Kind == w.Workload.Kind {

@@ -124,10 +124,10 @@ func runOverdue(in Input, w *state.Workload) (r Result) {
 		return r
 	}
 	if found.Trigger == "" {
-		r.Failing = w.Open != nil && w.IgnoredBy() == "" // It is between two such runs.
+		r.Failing = w.Open != nil && IgnoredBy(in, w, event.RunOverdue) == "" // It is between two such runs.
 		return r
 	}
-	return lastResort(w, r, event.RunOverdue, func() Finding { return found })
+	return lastResort(in, w, r, event.RunOverdue, func() Finding { return found })
 }
 
 func runFinding(shown incident.Symptom, run *snapshot.Run, at time.Time) Finding {

@@ -18,6 +18,9 @@ type Input struct {
 	Now    time.Time
 	Limits *policy.Thresholds
 	Rules  []policy.Rule
+	// Policy is what For and ForPod start from. They set Tuning, which is nil with no annotations, and Limits by it.
+	Policy *policy.Policy
+	Tuning *policy.Tuning
 	// FirstList is true while a cluster's first full list is judged.
 	FirstList bool
 	// Lookback is set in a one-time survey, where ends up to that old count on first sight.

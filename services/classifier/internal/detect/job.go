@@ -31,6 +31,8 @@ func failedRun(in Input, w *state.Workload) (r Result) {
 	}
 	if overdue {
 		found.Cause = event.DeadlineExceeded
+	} else if cause := ignoredEnd(in, w); cause != "" {
+		found.Cause, found.Confirms = cause, false // It is the same failure, so it is ignored too.
 	}
 	return r.with(found)
 }

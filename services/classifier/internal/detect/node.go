@@ -84,7 +84,7 @@ func stranded(in Input, w *state.Workload) (r Result) {
 		w.Since.Stranded = time.Time{}
 		return r
 	}
-	if w.Open != nil && w.Open.CausedBy != nil {
+	if w.Open != nil && w.Open.CausedBy != nil && IgnoredBy(in, w, event.NodeLost) == "" {
 		return Result{Failing: true}
 	}
 	if !w.Since.Stranded.IsZero() && !r.passed(w, w.Since.Stranded.Add(in.Limits.StrandedAfter)) {

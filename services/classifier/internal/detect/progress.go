@@ -14,8 +14,8 @@ import (
 
 // lastResort answers for a rule whose cause holds. If the open incident has that cause, or a better one, it only keeps
 // the incident open. Otherwise it makes the finding.
-func lastResort(w *state.Workload, r Result, cause event.Cause, find func() Finding) Result {
-	if inc, count := w.Open, w.Count; inc != nil && w.IgnoredBy() == "" {
+func lastResort(in Input, w *state.Workload, r Result, cause event.Cause, find func() Finding) Result {
+	if inc, count := w.Open, w.Count; inc != nil && IgnoredBy(in, w, cause) == "" && !allCausesIgnored(in, w) {
 		explained := w.Failing || count.Failing+count.Unrecovered > 0 || w.LongRunning() && inc.Phase() != incident.Recovering
 		if explained || slices.Contains(inc.Causes, cause) {
 			r.Failing = true
@@ -33,7 +33,7 @@ func rolloutStuck(in Input, w *state.Workload) (r Result) {
 		return r
 	}
 	said := w.Spec.PastDeadline
-	return lastResort(w, r, event.RolloutStuck, func() Finding {
+	return lastResort(in, w, r, event.RolloutStuck, func() Finding {
 		return Finding{
 			Pod: oldestUnready(w), At: state.Began(in.Now, true, said.Since), Facts: workloadFacts(w, said.Reason, said.Message),
 			Trigger: fmt.Sprint("deadline/", w.CurrentRevision(), "/", said.Since.Unix()),
@@ -64,7 +64,7 @@ func staysDown(in Input, w *state.Workload) (r Result) {
 	if !down || d.Spells < manySpells || !r.passed(w, d.Changed.Add(in.Limits.StartStuckAfter-d.Sum)) {
 		return r
 	}
-	return lastResort(w, r, event.StartStuck, func() Finding {
+	return lastResort(in, w, r, event.StartStuck, func() Finding {
 		return Finding{At: d.Changed, Facts: workloadFacts(w, "", ""), Trigger: fmt.Sprint("down/", w.NewestPod.Unix())}
 	})
 }
@@ -125,7 +125,7 @@ func neverCreated(in Input, w *state.Workload) (r Result) {
 	if !r.passed(w, w.Since.Lacking.Add(after)) {
 		return r
 	}
-	return lastResort(w, r, event.CreateFailed, func() Finding {
+	return lastResort(in, w, r, event.CreateFailed, func() Finding {
 		return Finding{At: w.Since.Lacking, Facts: workloadFacts(w, "", ""), Trigger: fmt.Sprint("lacking/", since.Unix())}
 	})
 }

@@ -16,6 +16,8 @@ type Health struct {
 	// Ended is set if the incident is over at once, with no wait for a recovery.
 	Ended        event.Resolution
 	Well, Unwell bool
+	// Excused is true if it is well only because the causes of its pods are ignored.
+	Excused bool
 	deadline
 }
 
@@ -41,7 +43,7 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 	}
 	atZero := in.lasting(&w.Since.AtZero, comesBackFromZero(in, w), time.Time{})
 	switch {
-	case w.IgnoredBy() != "" && !failing:
+	case (w.IgnoredBy() != "" || allCausesIgnored(in, w)) && !failing:
 		return Health{Ended: event.Ignored}
 	case atZero && !r.passed(w, w.Since.AtZero.Add(comebackWait(in, w))):
 		r.Unwell = true
@@ -84,8 +86,8 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 		}
 	}
 	lacking := w.Spec != nil && w.Spec.Lacking && slices.Contains(inc.Causes, event.CreateFailed)
-	r.Unwell = failing || lacking || awaitsSuccess || unattended || count.Unrecovered > 0 || count.Ready < needed
-	r.Well = !r.Unwell
+	r.Unwell = failing || lacking || awaitsSuccess || unattended || count.Unrecovered > 0 || count.Ready+count.Excused < needed
+	r.Well, r.Excused = !r.Unwell, count.Ready < needed
 	return r
 }
 

@@ -16,7 +16,7 @@ func (e *Engine) reviewContainerEnds(p *state.Pod, f *snapshot.Pod, hurry bool) 
 	for i := range f.Containers {
 		c := &f.Containers[i]
 		for h := p.Container(c.Name).History; h != nil && len(h.Pending) > 0; {
-			decided := detect.ContainerEnd(e.step, p, f, c, h, hurry)
+			decided := detect.ContainerEnd(e.step.ForPod(p), p, f, c, h, hurry)
 			if recheckPod(p, decided.WaitUntil) {
 				break
 			}
@@ -35,7 +35,8 @@ func (e *Engine) reviewContainerEnds(p *state.Pod, f *snapshot.Pod, hurry bool) 
 
 // reportCrash emits the crash event for an end, and enters it in the workload's incident.
 func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End, decided detect.Decision) {
-	found, matters := detect.Crash(e.step, p, f, c, x, decided.Cause)
+	in := e.step.ForPod(p)
+	found, matters := detect.Crash(in, p, f, c, x, decided.Cause)
 	if !matters {
 		return
 	}
@@ -49,7 +50,7 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 		h.LastCrash = new(*fail)
 		h.NoteCrash(x, fail)
 	}
-	if why, until := detect.Ignored(e.step, p); why != "" {
+	if why, until := detect.Ignored(in, p, fail.Cause); why != "" {
 		h.Unreported = 0
 		recheckPod(p, until)
 		e.mem.AddVerdict(w, e.step.Now, record.Verdict{Pod: p.Name, Container: c.Name, Seen: explain.End(x), Rule: why})
@@ -65,15 +66,15 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 	if counts && e.raisePod(p, fail) {
 		h.LastCrash.Crashed = true
 		crash.PodCount, crash.InstanceCount = e.mem.CountCrash(p, fail.Cause)
-		w.Open.CountCrash(fail, &x.End, x.Log, x.Seen.Add(e.step.Limits.LogWait))
-		grade(e.step, w)
+		w.Open.CountCrash(fail, &x.End, x.Log, x.Seen.Add(in.Limits.LogWait))
+		grade(in.For(w), w)
 		crash.IncidentID, crash.Severity = w.Open.ID, w.Open.Severity
 	}
 	held := state.HeldCrash{Event: event.Event{ID: fail.Trigger, Type: event.TypeCrash, Time: e.step.Now, Crash: crash}}
 	if counts {
 		held.Log, held.LogPending = h.Crashed.Log, x.LogPending
 	}
-	emitCrash(e, w, held, x.Seen.Add(e.step.Limits.LogWait))
+	emitCrash(e, w, held, x.Seen.Add(in.Limits.LogWait))
 }
 
 func newCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End, fail *incident.Failure) *event.Crash {
@@ -91,7 +92,7 @@ func newCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *state.End
 }
 
 // reviewCrashed keeps a crash in force until its container is ready again.
-func (e *Engine) reviewCrashed(p *state.Pod) (failing bool) {
+func (e *Engine) reviewCrashed(in detect.Input, p *state.Pod) (failing, excused bool) {
 	for i := range p.Snapshot.Containers {
 		c := &p.Snapshot.Containers[i]
 		h := p.Container(c.Name).History
@@ -99,7 +100,7 @@ func (e *Engine) reviewCrashed(p *state.Pod) (failing bool) {
 		case h == nil || h.LastCrash == nil || !p.Is(state.IsLive):
 		case c.Role == snapshot.Init && c.Ended != nil && c.Ended.ExitCode == 0:
 			h.LastCrash = nil
-		case c.Running && c.Ready && c.Role != snapshot.Init && !detect.BetweenCrashes(e.step, c):
+		case c.Running && c.Ready && c.Role != snapshot.Init && !detect.BetweenCrashes(in, c):
 			h.LastCrash = nil
 			if open := p.Workload.Open; open != nil && open.ID == p.Incident {
 				if pt := open.PartWith(p.LastLabels()); pt != nil {
@@ -108,7 +109,9 @@ func (e *Engine) reviewCrashed(p *state.Pod) (failing bool) {
 			}
 		case e.raisePod(p, new(*h.LastCrash)):
 			failing = true
+		case in.Tuning.Ignores(h.LastCrash.Cause) != nil:
+			excused = true
 		}
 	}
-	return failing
+	return failing, excused
 }

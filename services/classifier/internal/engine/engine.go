@@ -61,6 +61,8 @@ func (e *Engine) SetPolicy(p *policy.Policy) {
 		return
 	}
 	e.policy, e.step.Limits, e.step.Rules = p, &p.Thresholds, p.Rules
+	e.step.Policy = p
+	e.mem.Retune()
 	for _, src := range e.mem.Sources {
 		src.Schedule.Hasten()
 	}

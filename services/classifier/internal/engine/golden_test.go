@@ -176,7 +176,7 @@ func wantGolden(t *testing.T, path, got string) {
 }
 
 func scenarios() []scenario {
-	return slices.Concat(progressScenarios, batchScenarios, platformScenarios, crashScenarios, routineScenarios, stateScenarios, sightScenarios, lostSightScenarios, outageScenarios)
+	return slices.Concat(tuningScenarios, progressScenarios, batchScenarios, platformScenarios, crashScenarios, routineScenarios, stateScenarios, sightScenarios, lostSightScenarios, outageScenarios)
 }
 
 func TestScenarios(t *testing.T) {

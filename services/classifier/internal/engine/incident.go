@@ -15,7 +15,7 @@ import (
 // raisePod puts a pod's failure into its workload's incident, and reports whether it counts.
 func (e *Engine) raisePod(p *state.Pod, f *incident.Failure) bool {
 	w := p.Workload
-	if why, until := detect.Ignored(e.step, p); why != "" {
+	if why, until := detect.Ignored(e.step.ForPod(p), p, f.Cause); why != "" {
 		recheckPod(p, until)
 		e.mem.AddVerdict(w, e.step.Now, record.Verdict{Pod: p.Name, Container: f.Container, Seen: f.Summary, Rule: why})
 		return false
@@ -37,10 +37,11 @@ func (e *Engine) raisePod(p *state.Pod, f *incident.Failure) bool {
 // raise enters a failure in the workload's incident, opening one if need be, and reports whether it counts.
 // Raising the same failure again changes nothing.
 func (e *Engine) raise(w *state.Workload, f *incident.Failure) bool {
+	in := e.step.For(w)
 	e.touch(w)
-	switch {
-	case w.IgnoredBy() != "" && f.Pod == "":
-		e.mem.AddVerdict(w, e.step.Now, record.Verdict{Seen: f.Summary, Rule: "ignored by " + w.IgnoredBy()})
+	switch by := detect.IgnoredBy(in, w, f.Cause); {
+	case by != "" && f.Pod == "":
+		e.mem.AddVerdict(w, e.step.Now, record.Verdict{Seen: f.Summary, Rule: "ignored by " + by})
 		return false
 	case w.ScaledAway() && f.Cause != event.StuckTerminating && w.Ref.Kind != state.KindNode:
 		return false
@@ -49,17 +50,17 @@ func (e *Engine) raise(w *state.Workload, f *incident.Failure) bool {
 	}
 	opens := w.Open == nil
 	if opens {
-		w.OpenIncident(f, e.step.Now, e.step.Limits)
+		w.OpenIncident(f, e.step.Now, in.Limits)
 		w.Open.Preexisting = e.step.FirstList
 	}
 	if w.Open.MustPublishBefore(f) {
-		grade(e.step, w)
+		grade(in, w)
 		e.announce(w)
 	}
 	relapsed := w.Open.Phase() == incident.Recovering
 	parts, listed := w.Open.Fail(f, e.step.Now, func() []string { return explain.Commands(w, f) })
-	diagnoseFailure(e.step, w, f, parts)
-	failRevision(e.step, w, f, parts)
+	diagnoseFailure(in, w, f, parts)
+	failRevision(in, w, f, parts)
 	for _, pt := range parts {
 		if relapsed {
 			pt.Note(e.step.Now, explain.FailingAgain(f))
@@ -75,9 +76,11 @@ func (e *Engine) raise(w *state.Workload, f *incident.Failure) bool {
 
 // advanceIncident brings the open incident up to date with its workload, emits what it has to say, and resolves it if it is over.
 func (e *Engine) advanceIncident(w *state.Workload) {
+	in := e.step.For(w)
 	inc := w.Open
-	grade(e.step, w)
-	inc.KeepTime(e.step.Now, e.step.Limits)
+	grade(in, w)
+	listAnnotationProblems(in, w)
+	inc.KeepTime(e.step.Now, in.Limits)
 	if at := inc.OutlastsAt(); !at.IsZero() && awaitWorkload(w, at) {
 		inc.Outlast(detect.Impact(w))
 		for i := range inc.ByLabels {
@@ -85,18 +88,20 @@ func (e *Engine) advanceIncident(w *state.Workload) {
 		}
 	}
 	if held := recheckWorkload(w, inc.Release(e.step.Now)); !held && len(w.Held.Crashes) == 0 {
-		reviewRollout(e.step, w) // Not before, since the log may point elsewhere.
+		reviewRollout(in, w) // Not before, since the log may point elsewhere.
 		e.announce(w)
 	}
 
-	h := detect.Recovery(e.step, w)
+	h := detect.Recovery(in, w)
 	recheckWorkload(w, h.Recheck)
 	if h.Unwell {
 		inc.Relapse()
-	} else if h.Well && awaitWorkload(w, inc.Recover(e.step.Now, e.step.Limits)) && w.Count.Suspect == 0 {
-		h.Ended = event.Recovered
+	} else if h.Well && awaitWorkload(w, inc.Recover(e.step.Now, in.Limits)) && w.Count.Suspect == 0 {
+		if h.Ended = event.Recovered; h.Excused {
+			h.Ended = event.Ignored
+		}
 	}
-	inc.KeepTime(e.step.Now, e.step.Limits)
+	inc.KeepTime(e.step.Now, in.Limits)
 	if h.Ended != "" && e.options.Lookback == nil {
 		e.resolve(w, h.Ended)
 		return
@@ -126,7 +131,7 @@ func (e *Engine) resolve(w *state.Workload, how event.Resolution) {
 	inc := w.Open
 	flushCrashes(e, w)
 	if inc.Version == 0 {
-		grade(e.step, w)
+		grade(e.step.For(w), w)
 		e.announce(w)
 	}
 	inc.Resolve(how, e.step.Now)

@@ -7,7 +7,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/detect"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/explain"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
-	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -32,7 +31,7 @@ func (e *Engine) observePod(src *state.Source, s *snapshot.Snapshot, fresh bool)
 		p.Introduce(src, f, s.Listed)
 	}
 	if !fresh {
-		detect.CollectEnds(e.step, p, f, false)
+		detect.CollectEnds(e.step.ForPod(p), p, f, false)
 		if p.Snapshot == nil && p.HasPending() {
 			e.reviewContainerEnds(p, f, true)
 		}
@@ -44,11 +43,16 @@ func (e *Engine) observePod(src *state.Source, s *snapshot.Snapshot, fresh bool)
 		return
 	}
 
+	known := !p.Updated.IsZero() && p.Own.Equal(f.Annotations.Where(state.OnPod))
 	p.Update(f, s.Position, src.Now)
-	detect.CollectEnds(e.step, p, f, true)
+	in := e.step.ForPod(p)
+	if p.Own != nil && !known {
+		notePodAnnotations(e.mem, in, p)
+	}
+	detect.CollectEnds(in, p, f, true)
 	wasReady := p.Is(state.IsReady)
 	p.UpdateStatus(s.Deleted, src.Now)
-	detect.FollowReadiness(e.step, p, wasReady)
+	detect.FollowReadiness(in, p, wasReady)
 	if s.Deleted {
 		p.Deleted = true
 		e.mem.Tombstone(p, e.step.Now)
@@ -93,7 +97,7 @@ func (e *Engine) reviewPod(p *state.Pod) {
 
 // reviewPodEnd raises the end of a whole pod, once.
 func (e *Engine) reviewPodEnd(p *state.Pod) {
-	ended, ok := detect.PodEnd(e.step, p)
+	ended, ok := detect.PodEnd(e.step.ForPod(p), p)
 	if !ok || recheckPod(p, ended.WaitUntil) {
 		return
 	}
@@ -112,29 +116,31 @@ func (e *Engine) reviewPodEnd(p *state.Pod) {
 
 // reviewPodState runs the timers of the states that a present pod is in, raises those that have lasted, and sets the rest of its flags.
 func (e *Engine) reviewPodState(p *state.Pod) {
-	var failing, stuck bool
+	var failing, stuck, excused bool
 	w := p.Workload
 	suspect, open := p.HasPending(), w.Open
 	if p.Snapshot != nil {
-		failing = e.reviewCrashed(p)
+		in := e.step.ForPod(p)
+		failing, excused = e.reviewCrashed(in, p)
 		var timers []state.Timer
-		found := detect.PodStates(e.step, p)
+		found := detect.PodStates(in, p)
 		for i := range found {
 			s := &found[i]
-			t, started := s.Timer(e.step)
-			if timers = append(timers, t); started && !s.Usual {
-				e.mem.AddVerdict(w, e.step.Now, record.Verdict{Pod: p.Name, Container: s.Container, Seen: explain.Failure(&s.Finding).Summary, Rule: explain.IfItLasts(s)})
-			}
-			began := s.Began(t)
+			t, started := s.Timer(in)
+			began, ignored := s.Began(t), in.Tuning.Ignores(s.Cause) != nil
+			timers = append(timers, t)
+			noteWait(e.mem, in, s, began, started)
 			if !awaitPod(p, began.Add(s.After)) {
 				// Even a usual state holds a recovery back when it is what the workload failed of.
-				suspect = suspect || p.Ignored == "" && (!s.Usual || open != nil && p.Is(state.IsLive) && slices.Contains(open.Causes, s.Cause))
+				suspect = suspect || p.Ignored == "" && !ignored && (!s.Usual || open != nil && p.Is(state.IsLive) && slices.Contains(open.Causes, s.Cause))
 				continue
 			}
 			s.At, s.Trigger = began, t.Trigger
 			fail := explain.Failure(&s.Finding)
 			if fail.Observed = began.Add(s.After); e.raisePod(p, fail) {
 				failing, stuck = true, stuck || s.Cause == event.StuckTerminating
+			} else if ignored {
+				excused = true
 			}
 		}
 		p.Timers = timers
@@ -146,5 +152,6 @@ func (e *Engine) reviewPodState(p *state.Pod) {
 	p.Set(state.IsFailing, failing)
 	p.Set(state.IsSuspect, suspect)
 	p.Set(state.IsStuck, stuck)
-	p.Set(state.IsUnrecovered, w.Open != nil && p.Incident == w.Open.ID && p.Is(state.IsLive) && !p.Is(state.IsReady|state.IsOnDownNode) && p.Ignored == "")
+	p.Set(state.IsExcused, excused && !failing && p.Is(state.IsLive) && !p.Is(state.IsReady))
+	p.Set(state.IsUnrecovered, w.Open != nil && p.Incident == w.Open.ID && p.Is(state.IsLive) && !p.Is(state.IsReady|state.IsOnDownNode|state.IsExcused) && p.Ignored == "")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/fit"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -83,6 +84,11 @@ func (e *Engine) Changes() (Changes, error) {
 	}
 	for key := range d.Workloads {
 		w := e.mem.Workloads[key]
+		if w != nil && w.Retuned {
+			w.Retuned = false
+			delete(d.Verdicts, key)
+			c.Verdicts = append(c.Verdicts, verdictsView(&enc, e.policy, key, w))
+		}
 		saved := put(&enc, workloadKind, workloadPrefix+key, w)
 		if w != nil && !w.DiffersFromSaved(saved.Value) {
 			continue
@@ -97,7 +103,7 @@ func (e *Engine) Changes() (Changes, error) {
 		c.Incidents = append(c.Incidents, Record{Key: id})
 	}
 	for key := range d.Verdicts {
-		c.Verdicts = append(c.Verdicts, verdictsView(&enc, key, e.mem.Workloads[key]))
+		c.Verdicts = append(c.Verdicts, verdictsView(&enc, e.policy, key, e.mem.Workloads[key]))
 	}
 	for key, p := range d.Inventory {
 		c.Pods = append(c.Pods, PodChange{Cluster: key.Cluster, UID: key.UID, Pod: p})
@@ -115,11 +121,13 @@ func sourceView(mem *state.Memory, s *state.Source) *record.Source {
 	}
 }
 
-func verdictsView(enc *encoder, key string, w *state.Workload) Record {
-	if w == nil || len(w.Verdicts) == 0 && !w.RestsWithoutPods() {
+func verdictsView(enc *encoder, p *policy.Policy, key string, w *state.Workload) Record {
+	if w == nil || len(w.Verdicts)+len(w.Annotations()) == 0 && !w.RestsWithoutPods() {
 		return Record{Key: key}
 	}
-	r := put(enc, record.VerdictsKind, key, &record.Verdicts{Cluster: w.Cluster, Namespace: w.Namespace, Workload: w.Ref, Recent: w.Verdicts})
+	r := put(enc, record.VerdictsKind, key, &record.Verdicts{
+		Cluster: w.Cluster, Namespace: w.Namespace, Workload: w.Ref, Recent: w.Verdicts, Annotations: annotationsView(p, w),
+	})
 	r.Index = []string{record.VerdictsPrefix(w.Namespace, w.Ref.Name) + key}
 	if w.RestsWithoutPods() {
 		r.Index = append(r.Index, record.VerdictsPrefix("", w.Ref.Name)+key)
@@ -189,4 +197,10 @@ func listedEvent(w *state.Workload) event.Event {
 }
 
 // Resume links the restored records. It fails if they do not belong together, as after a partial eviction.
-func (e *Engine) Resume() error { return e.mem.Link() }
+func (e *Engine) Resume() error {
+	if err := e.mem.Link(); err != nil {
+		return err
+	}
+	e.mem.Retune() // They may have been stored under another policy.
+	return nil
+}

@@ -30,6 +30,8 @@ type Finding struct {
 	Diagnosis *event.Diagnosis `json:"diagnosis,omitempty"`
 	Change    *event.Change    `json:"change,omitempty"`
 	Commands  []string         `json:"commands,omitempty"`
+	// AnnotationProblems says which of its annotations have no effect, and why.
+	AnnotationProblems []string `json:"annotationProblems,omitempty"`
 	// Outage is absent for a finding that stands alone.
 	Outage *client.OutageLink `json:"outage,omitempty"`
 
@@ -71,6 +73,8 @@ func (e *Engine) Findings() []Finding {
 			Namespace: w.Namespace, Workload: w.Ref, Pod: f.Pod, Container: f.Container, Cause: f.Cause, Active: detect.Active(w),
 			Summary: f.Summary, Severity: inc.Severity, Hint: hint, LogLine: inc.Evidence.LogLine, Log: inc.Evidence.Log,
 			Diagnosis: inc.Diagnosis, Change: inc.Evidence.Change, Commands: inc.Evidence.Commands,
+			AnnotationProblems: inc.Evidence.AnnotationProblems,
+
 			since: f.At, ready: inc.Pods.Ready, backing: isBacking(w.Spec),
 		})
 	}

@@ -57,6 +57,7 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 		w.Undelete() // Any cache would have caught up by now.
 	}
 	w.LearnFromCounts()
+	in := e.step.For(w)
 	w.Warnings = slices.DeleteFunc(w.Warnings, func(warned state.Warning) bool {
 		return awaitWorkload(w, warned.Last.Add(warned.Quiet(state.WarningLife)))
 	})
@@ -66,12 +67,12 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	applyRules := func() {
 		w.Failing = false
 		for _, rule := range detect.WorkloadRules {
-			w.Failing = e.apply(w, rule(e.step, w)) || w.Failing
+			w.Failing = e.apply(w, rule(in, w)) || w.Failing
 		}
 		w.Failing = e.reviewNodes(w) || w.Failing
 	}
 	applyRules()
-	if replacePastFailures(e.step, w, e.reviewPod) && w.Failing {
+	if replacePastFailures(in, w, e.reviewPod) && w.Failing {
 		applyRules() // A cause of its own can take the place too.
 	}
 	w.Touched = false
@@ -81,7 +82,7 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	if w.Open != nil {
 		e.advanceIncident(w)
 	}
-	if w.Unused() && (w.Last == nil || awaitWorkload(w, w.Last.At.Add(e.step.Limits.FlapWindow))) {
+	if w.Unused() && (w.Last == nil || awaitWorkload(w, w.Last.At.Add(in.Limits.FlapWindow))) {
 		e.mem.DropWorkload(w)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/detect"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -36,8 +37,13 @@ func End(x *state.End) string {
 	return fmt.Sprintf("run %d ended with exit code %d (%s)", x.Run, x.ExitCode, cmp.Or(x.Reason, "no reason"))
 }
 
-// IfItLasts says what a pod's state will become, for "crashfeed why".
-func IfItLasts(s *detect.PodState) string { return fmt.Sprintf("%s if it lasts %s", s.Cause, s.After) }
+// IfItLasts says what a pod's state will become, for "crashfeed why". By is the annotation that set the wait, or nil.
+func IfItLasts(s *detect.PodState, by *policy.Reading) string {
+	if by != nil {
+		return fmt.Sprintf("%s if it lasts %s, by %s", s.Cause, s.After, by)
+	}
+	return fmt.Sprintf("%s if it lasts %s", s.Cause, s.After)
+}
 
 // MatchedRule says that an Event matched one of the user's rules, for "crashfeed why".
 func MatchedRule(ev *snapshot.Event, cause event.Cause) string {

@@ -175,6 +175,7 @@ func (a allowance) evidence(e *event.Evidence) {
 	e.Log = within(e.Log, a.log, func(log string, limit int) string { return text.Tail(log, limit, limit) })
 	cutTo(a.text, &e.LogLine, &e.Fingerprint, &e.Hint)
 	e.Events = shortened(e.Events, a.list, func(ev *event.KubeEvent) { cutTo(a.text, &ev.Reason, &ev.Message) })
+	e.AnnotationProblems = shortened(e.AnnotationProblems, a.list, func(s *string) { cutTo(a.text, s) })
 	// A command that is cut short would do something else, so it goes whole or not at all.
 	tooLong := func(command string) bool { return encodedSize(command) > 4*maxName }
 	e.Commands = slices.DeleteFunc(shortened(e.Commands, a.list, func(*string) {}), tooLong)

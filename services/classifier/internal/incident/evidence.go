@@ -85,7 +85,7 @@ func (pt *Part) follow(f *Failure, news bool, now time.Time, commands func() []s
 	}
 
 	old := pt.Evidence
-	pt.Evidence = scrubbedEvidence(event.Evidence{Hint: f.Hint, Events: f.Events, Commands: commands()})
+	pt.Evidence = scrubbedEvidence(event.Evidence{Hint: f.Hint, Events: f.Events, Commands: commands(), AnnotationProblems: old.AnnotationProblems})
 	if f.Summary == pt.Summary && (f.Revision == pt.Shown.Revision || pt.Shown.Revision == "") {
 		// It is the same failure again, so the last log stands until this one's comes.
 		pt.Evidence.Log, pt.Evidence.LogLine, pt.Evidence.Fingerprint = old.Log, old.LogLine, old.Fingerprint

@@ -49,6 +49,8 @@ type Part struct {
 	Blamed bool `json:"blamed,omitempty"`
 	// Unstick is the command that replaces a pod which its StatefulSet will not.
 	Unstick string `json:"unstick,omitempty"`
+	// AnnotationNews counts the annotations whose problems have been news.
+	AnnotationNews int `json:"annotationNews,omitempty"`
 	// Diagnosed is where the part's diagnosis came from.
 	Diagnosed diagnosed `json:"diagnosed,omitzero"`
 }

@@ -7,12 +7,14 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
+	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
 // metadata is what the labels and annotations of a workload and its namespace say.
 type metadata struct {
-	Labels  map[string]string `json:"labels,omitempty"`
-	Ignored string            `json:"ignored,omitempty"`
+	Labels      map[string]string     `json:"labels,omitempty"`
+	Ignored     string                `json:"ignored,omitempty"`
+	Annotations *snapshot.Annotations `json:"annotations,omitempty"`
 }
 
 // Known returns labels that are not nil, so that a pod with none differs from one whose labels are unknown.
@@ -53,10 +55,15 @@ func (w *Workload) KeepsMetadata() bool {
 func (w *Workload) takeMetadata(shown metadata, listed bool) {
 	kept := shown
 	if w.KeepsMetadata() || listed && (w.Spec != nil || w.SpecUnlisted) {
-		kept = metadata{withDefaults(shown.Labels, w.Labels), cmp.Or(shown.Ignored, optOut(w.Ignored))}
+		unseen := func(kind string) bool { return listed || w.cannotSee(kind) }
+		kept.Labels, kept.Annotations = withDefaults(shown.Labels, w.Labels), w.withUnseen(shown.Annotations, unseen)
+		if _, kind, _ := strings.Cut(w.Ignored, " on the "); unseen(kind) {
+			kept.Ignored = cmp.Or(shown.Ignored, optOut(w.Ignored))
+		}
 	}
 	w.Labels, w.Ignored, w.Shown = kept.Labels, kept.Ignored, nil
-	if len(kept.Labels) != len(shown.Labels) || kept.Ignored != shown.Ignored {
+	w.setOwnAnnotations(kept.Annotations)
+	if len(kept.Labels) != len(shown.Labels) || kept.Ignored != shown.Ignored || !kept.Annotations.Equal(shown.Annotations) {
 		w.Shown = &shown
 	}
 }

@@ -29,6 +29,8 @@ type Pod struct {
 	Index       *int      `json:"index,omitempty"`
 	Revision    string    `json:"revision,omitempty"`
 	Ignored     string    `json:"ignored,omitempty"`
+	// Own holds the annotations that tune it and that are on the pod itself.
+	Own *snapshot.Annotations `json:"annotations,omitempty"`
 
 	Seen            snapshot.Position `json:"seen"`
 	Updated         time.Time         `json:"updated,omitzero"`
@@ -106,13 +108,15 @@ func (p *Pod) Introduce(src *Source, f *snapshot.Pod, listed bool) {
 	predates := Latest(src.FirstSeen.Truncate(time.Second), src.Alive.Add(-maxSkew))
 	p.FirstSight = listed && !src.EverSynced || !src.Watches(f.Namespace) || !f.Created.IsZero() && f.Created.Before(predates)
 	p.Created, p.Index, p.Revision, p.Ignored = f.Created, f.InstanceIndex, f.Revision, f.Ignored
+	p.Own = f.Annotations.Where(OnPod)
 }
 
 // Update takes a snapshot that is newer than the record.
 func (p *Pod) Update(f *snapshot.Pod, at snapshot.Position, now time.Time) {
 	p.Seen, p.Updated, p.ResourceVersion = at, now, f.ResourceVersion
 	p.Revision, p.Ignored, p.Snapshot = f.Revision, f.Ignored, f
-	p.Present, p.Expires = true, time.Time{}
+	p.Present, p.Expires, p.Own = true, time.Time{}, f.Annotations.Where(OnPod)
+	p.Workload.followPod(p)
 	p.PlannedOutage = f.Node.Leaving || p.PlannedOutage
 	if boot := Hash(f.Node.BootID); f.Node.BootID != "" && boot != p.Boot {
 		if p.Boot != 0 {

@@ -23,14 +23,17 @@ const (
 	// isIgnored is present and ignored. isLiveAndWatched is live and not ignored.
 	isIgnored
 	isLiveAndWatched
+	// IsExcused is live and not ready, with a cause that an annotation ignores.
+	IsExcused
 )
 
 // counts sums a workload's pods by their flags, so that an update costs the same whatever its size.
-type counts struct{ Live, Ready, Failing, Suspect, Unrecovered, Failed, Stranded, OnDownNode, Stuck, Present, Ignored, LiveAndWatched int }
+type counts struct{ Live, Ready, Failing, Suspect, Unrecovered, Failed, Stranded, OnDownNode, Stuck, Present, Ignored, LiveAndWatched, Excused int }
 
 func (c *counts) add(s flags, sign int) {
 	counters := [...]*int{
 		&c.Live, &c.Ready, &c.Failing, &c.Suspect, &c.Unrecovered, &c.Failed, &c.Stranded, &c.OnDownNode, &c.Stuck, &c.Present, &c.Ignored, &c.LiveAndWatched,
+		&c.Excused,
 	}
 	for bit, counter := range counters {
 		if s&(1<<bit) != 0 {

@@ -164,8 +164,9 @@ func (mem *Memory) sweepWorkload(w *Workload, missing, coverageChanged bool) (un
 	case w.Reappeared:
 		w.Reappeared, changed = false, true
 	}
-	if w.Shown != nil && !w.KeepsMetadata() {
-		w.Labels, w.Ignored, w.Shown, changed = w.Shown.Labels, w.Shown.Ignored, nil, true
+	if w.Shown != nil {
+		w.takeMetadata(*w.Shown, false)
+		changed = true
 	}
 	if changed {
 		w.Source.Schedule.WakeWorkload(w, w.Source.Now)

@@ -46,6 +46,7 @@ type Workload struct {
 	Owners     []event.Ref       `json:"owners,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
 	Ignored    string            `json:"ignored,omitempty"`
+	Tuning     *Tuning           `json:"tuning,omitempty"`
 
 	// Spec is its last snapshot. There is none for a pod or for an owner of another kind.
 	Spec *snapshot.Workload `json:"spec,omitempty"`
@@ -121,6 +122,8 @@ type Workload struct {
 	Touched bool `json:"-"`
 	// Failing is true if a cause of its own was in force when it was last judged.
 	Failing bool `json:"-"`
+	// Retuned is true from when its annotations, or what they mean, have changed until that is stored for "crashfeed why".
+	Retuned bool `json:"-"`
 	// savedHash spares the store a record that has not changed.
 	savedHash uint64
 }
@@ -150,6 +153,7 @@ func (mem *Memory) Workload(src *Source, namespace string, chain *snapshot.Chain
 		if !w.SpecUnlisted {
 			w.Owners, w.Labels, w.Ignored = chain.Owners, chain.Labels, chain.Ignored
 		}
+		w.setOwnAnnotations(w.withUnseen(chain.Annotations.Where(abovePod), w.cannotSee))
 		if chain.Workload.UID != "" {
 			w.Ref = chain.Workload
 		}

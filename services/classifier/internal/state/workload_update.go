@@ -21,7 +21,7 @@ func (w *Workload) Update(s *snapshot.Snapshot, spec *snapshot.Workload, replace
 		w.ShownAgain = w.Source.Now
 	}
 	w.Reappeared = shownAgain
-	w.takeMetadata(metadata{spec.Labels, spec.Ignored}, s.Listed)
+	w.takeMetadata(metadata{spec.Labels, spec.Ignored, spec.Annotations}, s.Listed)
 	w.Ref, w.Owners = spec.Workload, spec.Owners
 	spec.Chain = snapshot.Chain{}
 	w.setSpec(spec)
@@ -71,6 +71,7 @@ func (w *Workload) Undelete() {
 
 // LearnFromCounts takes what the sums of its pods show of the workload.
 func (w *Workload) LearnFromCounts() {
+	w.followPods()
 	count := &w.Count
 	if count.Present > 0 {
 		w.PodsIgnored = count.Ignored > 0 && count.LiveAndWatched+count.Failed == 0

@@ -18,6 +18,8 @@ type Pod struct {
 	owner *Workload
 	node  *Node
 	runs  int
+	// annotations holds its own.
+	annotations []snapshot.Annotation
 }
 
 // Option shapes a pod before it is created.

@@ -52,7 +52,7 @@ func (s *Story) seenWorkload(w *snapshot.Workload) bool {
 	case kind == "CronJob" && s.lacks("Job"):
 		w.FailedRun, w.Running = nil, nil
 	case kind == "Deployment" && s.lacks(kind) && !s.lacks("ReplicaSet"):
-		w.Labels, w.Ignored, w.PastDeadline = nil, "", nil
+		w.Labels, w.Ignored, w.Annotations, w.PastDeadline = nil, "", nil, nil
 		return true
 	}
 	return !s.lacks(w.Workload.Kind)
@@ -61,9 +61,10 @@ func (s *Story) seenWorkload(w *snapshot.Workload) bool {
 // chain joins the pod's own labels with those of its workload, if that can be seen.
 func (p *Pod) chain() snapshot.Chain {
 	chain := p.Chain
-	chain.Labels = nil
+	chain.Labels, chain.Annotations = nil, snapshot.NewAnnotations(p.annotations)
 	if !p.story.lacks(chain.Workload.Kind) {
 		chain.Labels = maps.Clone(p.owner.Labels)
+		chain.Annotations = snapshot.NewAnnotations(slices.Concat(p.annotations, p.owner.Annotations.All()))
 	}
 	if chain.Labels == nil {
 		chain.Labels = maps.Clone(p.Labels)

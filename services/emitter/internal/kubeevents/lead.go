@@ -23,7 +23,7 @@ func partsOf(in *event.Incident) []event.Part {
 	if len(in.Parts) > 0 {
 		return in.Parts
 	}
-	return []event.Part{{Labels: in.Labels, Failures: in.Failures, Diagnosis: in.Diagnosis}}
+	return []event.Part{{Labels: in.Labels, Failures: in.Failures, Evidence: in.Evidence, Diagnosis: in.Diagnosis}}
 }
 
 // leadOf takes nothing from a log: more people may read Events than logs.

@@ -19,10 +19,11 @@ const (
 	instanceIndexLabel = "crashfeed.io/instance-index"
 	incidentAnnotation = "crashfeed.io/incident"
 	// leadAnnotation holds the words with which an Event's message starts, so that they can be replaced.
-	leadAnnotation  = "crashfeed.io/diagnosis"
-	recovered       = "Recovered"
-	maxMessageBytes = 1024
-	maxNamePrefix   = 200
+	leadAnnotation    = "crashfeed.io/diagnosis"
+	recovered         = "Recovered"
+	annotationIgnored = "AnnotationIgnored"
+	maxMessageBytes   = 1024
+	maxNamePrefix     = 200
 )
 
 // mark is the state that one Kubernetes Event should reach. It is absolute, so writing it twice changes nothing.
@@ -132,6 +133,11 @@ func warnings(e event.Event, before leads) []mark {
 		return marks
 	}
 	for _, part := range partsOf(e.Incident) {
+		for _, problem := range part.Evidence.AnnotationProblems {
+			m := base.on(about.Workload, 1)
+			m.series, m.reason, m.message, m.at = m.series+problem, annotationIgnored, fitted(problem), e.Time
+			marks = append(marks, m)
+		}
 		lead, was := leadOf(about, part), before.of(part.Labels)
 		for _, f := range part.Failures {
 			switch {

@@ -28,3 +28,18 @@ func TestAPodsEventsSayNothingOfAnotherTenantsPod(t *testing.T) {
 		t.Errorf("acme's pod gets %d Events, want a warning and a recovery", found)
 	}
 }
+
+func TestEachBadAnnotationIsOneEventOnTheWorkload(t *testing.T) {
+	problems := func(in *event.Incident) { in.Evidence.AnnotationProblems = []string{"One is wrong.", "So is another."} }
+	names := map[string]string{}
+	for _, e := range []event.Event{ev.Opened("a", problems), ev.Updated("a", 2, problems)} {
+		for _, m := range warnings(e, nil) {
+			if m.reason == annotationIgnored && m.target == e.Incident.Workload && m.count == 1 {
+				names[m.name()] = m.message
+			}
+		}
+	}
+	if len(names) != 2 {
+		t.Errorf("got %v", names)
+	}
+}

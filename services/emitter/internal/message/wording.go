@@ -120,6 +120,7 @@ func openMessage(in *event.Incident) Message {
 	change := in.Evidence.Change
 	m.Lines = []string{DiagnosisLine(in.About, in.Diagnosis), downAgainLine(in), why(in), in.Evidence.Hint, changeLine(change, in.Began()), circumstances(in)}
 	m.Lines = append(m.Lines, otherParts(in)...)
+	m.Lines = append(m.Lines, in.Evidence.AnnotationProblems...)
 	if len(in.Affected) > 0 {
 		m.Lines = append(m.Lines, "Workloads on it: "+list(in.Affected)+".")
 	}
@@ -229,7 +230,7 @@ func resolvedTitle(in *event.Incident) string {
 var resolutionLines = map[event.Resolution]string{
 	event.Deleted:   "It did not recover: it was removed or scaled to zero.",
 	event.Expired:   "It did not recover: it stayed dead until its incident expired.",
-	event.Ignored:   "It may still be failing: an ignore rule now covers it.",
+	event.Ignored:   "It may still be failing: an ignore rule or annotation now covers it.",
 	event.Unwatched: "It may still be failing: crashfeed has stopped watching it.",
 }
 

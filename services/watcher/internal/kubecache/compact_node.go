@@ -35,7 +35,7 @@ type room struct {
 func (c *Compactor) node(n *corev1.Node) Object {
 	o := &nodeObject{meta: c.clusterMeta(KindNode, &n.ObjectMeta), addressed: len(n.Status.Addresses) > 0, offer: c.offer(n)}
 	o.bare = snapshot.Node{
-		Name: o.key.Name, UID: o.uid, Known: true, Labels: o.allowed, Ignored: o.optOut(KindNode), BootID: short(n.Status.NodeInfo.BootID),
+		Name: o.key.Name, UID: o.uid, Known: true, Labels: o.allowed, Ignored: c.rules.Load().optOut(&o.marks, KindNode), BootID: short(n.Status.NodeInfo.BootID),
 		Zone: c.filter("").label(cmp.Or(n.Labels[corev1.LabelTopologyZone], n.Labels[corev1.LabelFailureDomainBetaZone])),
 		// A node that nobody has reported on is not down.
 		Ready: snapshot.Condition{True: true},

@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 // The most labels and annotations that a snapshot carries, and their size in an event.
@@ -26,7 +24,7 @@ func (f *filter) marks(m *metav1.ObjectMeta) marks {
 		}
 		allowed[key] = f.label(value)
 	}
-	return marks{labels: f.pool.set(m.Labels), allowed: f.pool.set(f.fitted(allowed)), optedOut: policy.Ignores(m.Annotations[policy.IgnoreAnnotation])}
+	return marks{labels: f.pool.set(m.Labels), allowed: f.pool.set(f.fitted(allowed)), tuning: f.tuning(m)}
 }
 
 // annotations returns the allow-listed ones, or nil.

@@ -37,9 +37,9 @@ type meta struct {
 
 // marks is what ignore rules read, and what events pass on, of an object's labels and annotations.
 type marks struct {
-	labels   map[string]string
-	allowed  map[string]string
-	optedOut bool
+	labels  map[string]string
+	allowed map[string]string
+	tuning  *snapshot.Annotations
 }
 
 func (m *meta) Key() Key        { return m.key }

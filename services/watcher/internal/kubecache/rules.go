@@ -24,14 +24,10 @@ func (m *marks) sharing(other *marks) marks {
 	if maps.Equal(m.allowed, other.allowed) {
 		shared.allowed = other.allowed
 	}
-	return shared
-}
-
-func (m *marks) optOut(kind string) string {
-	if !m.optedOut {
-		return ""
+	if m.tuning.Equal(other.tuning) {
+		shared.tuning = other.tuning
 	}
-	return policy.IgnoreAnnotation + " on the " + kind
+	return shared
 }
 
 // layer is one object whose labels and annotations count for those below it.
@@ -74,8 +70,9 @@ func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) sn
 	if !fits(chain.Labels) {
 		chain.Labels = b.compactor.pool.set(p.fitted(chain.Labels))
 	}
+	chain.Annotations = p.annotationsOf(layers)
 	for _, l := range layers {
-		if chain.Ignored = l.optOut(l.kind); chain.Ignored != "" {
+		if chain.Ignored = p.optOut(l.marks, l.kind); chain.Ignored != "" {
 			return chain
 		}
 	}

@@ -242,10 +242,10 @@ func templateWriters(entries []metav1.ManagedFieldsEntry) (writers []metav1.Mana
 // isRead reports whether a replay reads the annotation under any policy. Tools keep whole manifests in others.
 func isRead(key string) bool {
 	return kubecache.IsManagerMark(key) || slices.Contains([]string{
-		corev1.MirrorPodAnnotationKey, batchv1.JobCompletionIndexAnnotation, appsv1.DeprecatedTemplateGeneration, policy.IgnoreAnnotation,
+		corev1.MirrorPodAnnotationKey, batchv1.JobCompletionIndexAnnotation, appsv1.DeprecatedTemplateGeneration,
 		policy.MaxRuntimeAnnotation,
 		corev1.BetaStorageClassAnnotation, kubecache.DefaultClassAnnotation,
-	}, key) || platform.ReadsAnnotation(key)
+	}, key) || platform.ReadsAnnotation(key) || policy.Tunes(key)
 }
 
 // patch is the data of a StatefulSet's or a DaemonSet's ControllerRevision.

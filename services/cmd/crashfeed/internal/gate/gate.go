@@ -39,6 +39,7 @@ type Options struct {
 func Policy(p *policy.Policy) *policy.Policy {
 	p = new(*p)
 	p.Ignore, p.Rules, p.Thresholds = nil, nil, policy.Default().Thresholds
+	p.Annotations = policy.AllowedAnnotations{}
 	return p
 }
 

@@ -51,6 +51,12 @@ func explainWorkload(p *render.Printer, w client.WhyWorkload, oneOfSeveral bool)
 	render.Section(p, "Pods", w.Pods, append(podColumns(w.Pods, true, p.Wide), render.Column[client.Pod]{
 		Title: "IGNORED BY", Text: ignored, Hidden: !slices.ContainsFunc(w.Pods, func(pod client.Pod) bool { return pod.Ignored != "" }),
 	}))
+	render.Section(p, "Annotations", w.Annotations, []render.Column[client.Annotation]{
+		{Title: "KEY", Text: func(a client.Annotation) string { return a.Key }},
+		{Title: "VALUE", Text: func(a client.Annotation) string { return render.OrNone(a.Value) }},
+		{Title: "ON", Text: func(a client.Annotation) string { return a.On }},
+		{Title: "PROBLEM", Text: func(a client.Annotation) string { return render.OrNone(a.Problem) }},
+	})
 	render.Section(p, "Seen", w.Verdicts, []render.Column[client.Verdict]{
 		{Title: "TIME", Text: func(v client.Verdict) string { return render.Time(v.At) }},
 		{Title: "WHERE", Text: func(v client.Verdict) string { return render.OrNone(strings.Trim(v.Pod+"/"+v.Container, "/")) }},
