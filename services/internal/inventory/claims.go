@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/inventory/internal/facts"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
@@ -21,34 +22,14 @@ type ClaimQuery struct {
 	Continue string
 }
 
-// Claims returns one page of the claims that pods use, by namespace, name and cluster. It reads only the index.
+// Claims returns one page of the claims that pods use, by namespace, name and cluster.
 func Claims(ctx context.Context, reader store.Reader, partitions int, q ClaimQuery) (client.List[client.Claim], error) {
 	list := client.List[client.Claim]{Items: []client.Claim{}}
 	p, err := newPage("claims", q.Limit, q.Continue)
 	if err != nil {
 		return list, err
 	}
-	var scope []string
-	if len(q.Namespaces) == 1 {
-		scope = slices.DeleteFunc([]string{q.Namespaces[0], q.Name}, func(name string) bool { return name == "" })
-	}
-	s := search{reader: reader, partitions: partitions}
-	claims := map[string]client.Claim{}
-	prefix := string(appendNames([]byte(byClaim), scope...))
-	add := func(_ int, e store.Entry) {
-		names := strings.Split(e.Index[len(byClaim):], "\x00")
-		if len(names) == 5 && selects(q.Name, names[1]) && selects(q.Cluster, names[2]) &&
-			(len(q.Namespaces) == 0 || slices.Contains(q.Namespaces, names[0])) && (q.Within == nil || q.Within(names[2], names[0])) {
-			id := strings.Join(names[:3], "\x00")
-			claims[id] = client.Claim{Namespace: names[0], Name: names[1], Cluster: names[2], Pods: append(claims[id].Pods, names[3])}
-		}
-	}
-	sizes, err := s.measure(ctx, nil)
-	if err == nil && sizes[outdated] > 0 {
-		err = s.visitRecords(ctx, prefix, add)
-	} else if err == nil {
-		err = s.visit(ctx, []string{prefix}, add)
-	}
+	claims, err := q.all(ctx, &search{reader: reader, partitions: partitions})
 	if err != nil {
 		return list, err
 	}
@@ -60,7 +41,7 @@ func Claims(ctx context.Context, reader store.Reader, partitions int, q ClaimQue
 	}
 	for _, id := range ids {
 		claim := claims[id]
-		// A pod that was made again under its name has two entries until the old one is removed.
+		// A pod that was made again under its name is there twice until the old one is removed.
 		slices.Sort(claim.Pods)
 		claim.Pods = slices.Compact(claim.Pods)
 		list.Items = append(list.Items, claim)
@@ -68,4 +49,39 @@ func Claims(ctx context.Context, reader store.Reader, partitions int, q ClaimQue
 	return list, nil
 }
 
-func selects(wanted, name string) bool { return wanted == "" || wanted == name }
+// all returns the claims that match, each under what it is sorted by.
+func (q *ClaimQuery) all(ctx context.Context, s *search) (map[string]client.Claim, error) {
+	f, err := (&Query{Cluster: q.Cluster, Namespaces: q.Namespaces, Within: q.Within}).filter()
+	if err != nil {
+		return nil, err
+	}
+	sizes, err := s.measure(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	claims := map[string]client.Claim{}
+	add := func(cluster, namespace, pod, names string) {
+		for name := range facts.Items(names) {
+			if name = facts.Unescape(name); q.Name == "" || q.Name == name {
+				id := namespace + "\x00" + name + "\x00" + cluster
+				claims[id] = client.Claim{Namespace: namespace, Name: name, Cluster: cluster, Pods: append(claims[id].Pods, strings.Clone(pod))}
+			}
+		}
+	}
+	var withMany []store.Key
+	err = s.pass(ctx, f, sizes, func(key store.Key, r *row) {
+		if r.claims == manyClaims {
+			withMany = append(withMany, key)
+		} else {
+			add(r.cluster, r.namespace, r.name, r.claims)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return claims, s.read(ctx, withMany, func(_ store.Key, record *stored) error {
+		header, _, err := facts.Split(record.Facts)
+		add(record.Cluster, record.Namespace, record.Name, header.Claims)
+		return err
+	})
+}

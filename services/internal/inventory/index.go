@@ -9,8 +9,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/inventory/internal/facts"
 )
 
-// An index entry starts with one of these letters. Entries are most of what a pod costs Redis, so a running pod without
-// claims has only the first three. Its row answers every filter, and the others spare the common queries a pass over all rows.
+// An index entry starts with one of these letters. Entries are most of what a pod costs Redis, so a running pod
+// usually has only the first three. Its row answers every filter, and the others spare the common queries a pass over all rows.
 const (
 	// byName entries are rows.
 	byName = "A"
@@ -21,8 +21,6 @@ const (
 	byStatus = "S"
 	// byWorkload leaves out the pods whose name starts with their workload's, since byName finds those.
 	byWorkload = "W"
-	// byClaim entries are namespace, claim, cluster and pod, each ended by a zero byte.
-	byClaim = "V"
 )
 
 const (
@@ -32,6 +30,8 @@ const (
 	timeBytes, restartsBytes  = 5, 4
 	// maxNameBytes is above Kubernetes' limits. It keeps a made-up name from failing a commit.
 	maxNameBytes = 512
+	// Past maxClaimsBytes a row has manyClaims, which is no escaped name, and only the record lists them.
+	maxClaimsBytes, manyClaims = 2048, "*"
 )
 
 // A row's identity never changes, and this byte ends it.
@@ -44,6 +44,8 @@ type row struct {
 	name, created, namespace, cluster string
 	// restarts is big-endian, and the others are hashes.
 	restarts, status, node, workload, kind string
+	// claims is as in a facts.Header.
+	claims string
 	// labels holds a short hash of each key, and after it a hash of the value.
 	labels string
 }
@@ -55,6 +57,10 @@ func (s *stored) appendRow(entry []byte, h facts.Header) []byte {
 	entry = appendHash(entry, s.Node, hashBytes)
 	entry = appendHash(entry, s.Workload.Name, hashBytes)
 	entry = appendHash(entry, strings.ToLower(s.Workload.Kind), shortHashBytes)
+	if len(h.Claims) > maxClaimsBytes {
+		h.Claims = manyClaims
+	}
+	entry = append(append(entry, h.Claims...), 0)
 	for label := range facts.Items(h.Labels) {
 		key, value, _ := strings.Cut(label, "=")
 		entry = appendHash(appendHash(entry, key, shortHashBytes), value, hashBytes)
@@ -79,6 +85,7 @@ func (r *row) read(text string) {
 	next(1)
 	r.restarts, r.status, r.node = next(restartsBytes), next(shortHashBytes), next(hashBytes)
 	r.workload, r.kind = next(hashBytes), next(shortHashBytes)
+	r.claims = name()
 	r.labels = rest
 }
 
@@ -131,9 +138,6 @@ func (s *stored) index(h facts.Header) []string {
 	}
 	if !strings.HasPrefix(indexedName(s.Name), s.Workload.Name) {
 		add(s.appendCreated(appendHash(append(all, byWorkload...), s.Workload.Name, hashBytes)))
-	}
-	for claim := range facts.Items(h.Claims) {
-		add(appendNames(append(all, byClaim...), s.Namespace, facts.Unescape(claim), s.Cluster, s.Name))
 	}
 	text, entries, start := string(all), make([]string, len(ends)), 0
 	for i, end := range ends {

@@ -50,7 +50,7 @@ func Put(cluster string, pod *snapshot.Pod) store.Write {
 
 func (s *stored) write(key string, index []string) store.Write {
 	value, _ := podKind.Encode(s) // Only a type can fail, and not this one.
-	return store.Write{Table: store.Pods, Key: key, Value: value, Index: index}
+	return store.Write{Table: store.Pods, Key: key, Value: compress(value), Index: index}
 }
 
 // entries is index for a record that was read back. Put stores none without a header.
@@ -71,7 +71,11 @@ func keyOf(cluster, podUID string) string {
 }
 
 func decode(value []byte) (*stored, error) {
-	s, err := podKind.Decode(value)
+	var s *stored
+	value, err := expand(value)
+	if err == nil {
+		s, err = podKind.Decode(value)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("pod inventory: %w", err)
 	}

@@ -303,11 +303,24 @@ func TestClaims(t *testing.T) {
 	same(t, "after its last pod went", all[:1], claims(inventory.ClaimQuery{Name: "data"}).Items)
 }
 
+func TestAPodWithMoreClaimsThanARowHolds(t *testing.T) {
+	s, pod := storetest.New(t), item(1)
+	for i := range 100 {
+		pod.Claims = append(pod.Claims, fmt.Sprintf("%0200d", i))
+	}
+	add(t, s, pod)
+	page, err := inventory.Claims(t.Context(), s, partitions, inventory.ClaimQuery{Limit: 1})
+	must(t, err)
+	same(t, "claims", 100, page.Total)
+	same(t, "the first", []client.Claim{{Cluster: "prod", Namespace: "team-0", Name: pod.Claims[0], Pods: []string{pod.Name}}}, page.Items)
+}
+
 func BenchmarkPut(b *testing.B) {
 	pod := observed(item(1))
 	b.ReportAllocs()
 	for b.Loop() {
 		inventory.Put("prod", pod)
 	}
+	b.ReportMetric(float64(len(inventory.Put("prod", pod).Value)), "record-bytes")
 	b.ReportMetric(float64(len(pod.Inventory)), "description-bytes")
 }

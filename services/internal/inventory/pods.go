@@ -62,34 +62,38 @@ func Pods(ctx context.Context, reader store.Reader, partitions int, q Query) (cl
 }
 
 func (s *search) find(ctx context.Context, f filter) error {
+	ordered := f.ordered[s.order]
+	sizes, err := s.measure(ctx, f, ordered)
+	if err != nil {
+		return err
+	}
+	if ordered != "" && sizes[outdated] == 0 {
+		s.total = sizes[ordered]
+		return s.walk(ctx, ordered)
+	}
+	return s.pass(ctx, f, sizes, func(key store.Key, r *row) {
+		s.total++
+		s.keep(match{key.Partition, store.Entry{Index: s.positionOf(r), Key: key.Name}})
+	})
+}
+
+// pass visits the row of each pod that matches, in no order. The row is valid only during the call.
+func (s *search) pass(ctx context.Context, f filter, sizes map[string]int, each func(store.Key, *row)) error {
 	var r row
 	check := func(partition int, e store.Entry) {
 		if r.read(e.Index[len(byName):]); f.holds(&r) {
-			s.total++
-			s.keep(match{partition, store.Entry{Index: s.positionOf(&r), Key: e.Key}})
+			each(store.Key{Partition: partition, Name: e.Key}, &r)
 		}
 	}
-	ordered := f.ordered[s.order]
-	prefixes := []string{ordered}
-	for _, selected := range f.selections {
-		prefixes = slices.Concat(prefixes, selected.rows, selected.keys)
-	}
-	sizes, err := s.measure(ctx, prefixes)
-	switch {
-	case err != nil:
-		return err
-	case sizes[outdated] > 0:
-		return s.visitRecords(ctx, byName, check)
-	case ordered != "":
-		s.total = sizes[ordered]
-		return s.walk(ctx, ordered)
+	if sizes[outdated] > 0 {
+		return s.visitRecords(ctx, check)
 	}
 	narrowest := slices.MinFunc(f.selections, func(a, b selection) int { return a.cost(sizes) - b.cost(sizes) })
 	if err := s.visit(ctx, narrowest.rows, check); err != nil {
 		return err
 	}
 	var keys []store.Key
-	err = s.visit(ctx, narrowest.keys, func(partition int, e store.Entry) {
+	err := s.visit(ctx, narrowest.keys, func(partition int, e store.Entry) {
 		keys = append(keys, store.Key{Partition: partition, Name: e.Key})
 	})
 	if err != nil {

@@ -3,7 +3,6 @@ package inventory
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
@@ -21,8 +20,11 @@ func (s *search) ranges(prefixes ...string) []store.Range {
 	return ranges
 }
 
-// measure counts the entries with each prefix that is not empty, and the outdated ones.
-func (s *search) measure(ctx context.Context, prefixes []string) (map[string]int, error) {
+// measure counts the entries by prefix: those of the filter's selections, any others, and the outdated ones.
+func (s *search) measure(ctx context.Context, f filter, prefixes ...string) (map[string]int, error) {
+	for _, selected := range f.selections {
+		prefixes = slices.Concat(prefixes, selected.rows, selected.keys)
+	}
 	prefixes = slices.DeleteFunc(append(prefixes, outdated), func(prefix string) bool { return prefix == "" })
 	slices.Sort(prefixes)
 	ranges := s.ranges(slices.Compact(prefixes)...)
@@ -42,8 +44,8 @@ func (s *search) visit(ctx context.Context, prefixes []string, each func(partiti
 	return s.reader.Visit(ctx, store.Pods, s.ranges(prefixes...), each)
 }
 
-// visitRecords is visit without the index: it makes the entries from the records.
-func (s *search) visitRecords(ctx context.Context, prefix string, each func(partition int, e store.Entry)) error {
+// visitRecords does without the index: it makes each row from its record.
+func (s *search) visitRecords(ctx context.Context, each func(partition int, e store.Entry)) error {
 	for partition := range s.partitions {
 		seen := map[string]bool{}
 		err := s.reader.Scan(ctx, partition, store.Pods, func(key string, value []byte) error {
@@ -52,11 +54,7 @@ func (s *search) visitRecords(ctx context.Context, prefix string, each func(part
 				return err
 			}
 			seen[key] = true
-			for _, entry := range record.entries() {
-				if strings.HasPrefix(entry, prefix) {
-					each(partition, store.Entry{Index: entry, Key: key})
-				}
-			}
+			each(partition, store.Entry{Index: record.entries()[0], Key: key})
 			return nil
 		})
 		if err != nil {
