@@ -62,7 +62,7 @@ func (b *Builder) quotaFacts(c carrier, resources ...corev1.ResourceName) (limit
 // A routine rollout lacks pods too, and must not be resent for each change to a quota.
 func (b *Builder) admissionFacts(workload *owner) *snapshot.Admission {
 	var refused *owner
-	for _, o := range workload.children {
+	for _, o := range workload.telling() {
 		if o.refused() && (refused == nil || o.object.workload.Created.After(refused.object.workload.Created)) {
 			refused = o
 		}

@@ -74,7 +74,7 @@ func (b *Builder) addRuns(w *snapshot.Workload, o *owner) {
 	var newest *ownerObject
 	var started, ended time.Time
 	var oldestLimit time.Duration
-	for _, child := range o.children {
+	for _, child := range o.telling() {
 		if !child.live || b.stale(child) || child.ref.Kind != KindJob || child.workload() != o {
 			continue
 		}

@@ -70,7 +70,7 @@ func toolOf(manager string) snapshot.Tool {
 // manager is for an owner that is not watched. Its controller copies its annotations to its current ReplicaSet.
 func (o *owner) manager() (m snapshot.Manager) {
 	newest := int64(-1)
-	for _, child := range o.children {
+	for _, child := range o.telling() {
 		if child.live && child.object.revision != nil && child.object.revision.number > newest {
 			m, newest = child.object.workload.Manager, child.object.revision.number
 		}

@@ -38,7 +38,9 @@ type owner struct {
 
 	parent   *owner
 	children []*owner
-	pods     []*pod
+	// tellers is what telling last returned, and the children that have changed since. Nil stands for all children.
+	tellers []*owner
+	pods    []*pod
 
 	sent       *snapshot.Workload
 	renumbered time.Time
@@ -95,7 +97,7 @@ func (b *Builder) takeOwner(object *ownerObject, deleted bool) {
 	for _, o := range slices.Clone(s.owners[keyOf(ref)]) {
 		if same := sameUID(o.ref.UID, ref.UID); o.live && same == deleted {
 			// Either this is its deletion, or a new object has taken its name.
-			o.live = false
+			o.change(func() { o.live = false })
 			b.sendWorkload(o.workload())
 			b.release(o)
 		}
@@ -106,7 +108,7 @@ func (b *Builder) takeOwner(object *ownerObject, deleted bool) {
 	o := b.ownerFor(s, ref)
 	o.noteRevision(b.now, object.revision)
 	first := o.object == nil
-	o.live = true
+	o.change(func() { o.live = true })
 	b.setObject(o, object)
 	if first {
 		b.retryHeld(s, time.Time{})
@@ -137,7 +139,7 @@ func (b *Builder) RefetchOwners() {
 func (b *Builder) setObject(o *owner, object *ownerObject) {
 	moved := o.object == nil || !reflect.DeepEqual(o.object.marks, object.marks) || !reflect.DeepEqual(o.object.parent, object.parent)
 	b.services.labels[o.space].addOwner(o, object)
-	o.object = object
+	o.change(func() { o.object = object })
 	if !moved {
 		b.sendWorkload(o.workload())
 		return
@@ -164,10 +166,10 @@ func (b *Builder) setParent(o *owner, ref *event.Ref) {
 		return
 	}
 	if o.parent = parent; parent != nil {
-		parent.children = append(parent.children, o)
+		parent.addChild(o)
 	}
 	if old != nil {
-		old.children = without(old.children, o)
+		old.removeChild(o)
 		b.sendWorkload(old.workload())
 		b.release(old)
 	}
@@ -217,7 +219,7 @@ func (b *Builder) release(o *owner) {
 			delete(o.space.owners, key)
 		}
 		if o.parent != nil {
-			o.parent.children = without(o.parent.children, o)
+			o.parent.removeChild(o)
 		}
 	}
 }

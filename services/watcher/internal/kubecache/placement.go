@@ -26,15 +26,14 @@ type placement struct {
 	// only names the one node that counts, if the constraints tie the pod to it.
 	only   string
 	groups map[snapshot.Objections]*nodeGroup
-	// recount is set when a group has lost a node that it names, and facts is nil when it must be made again.
+	// recount is set when a group has lost all the nodes that it could name, and facts is nil when it must be made again.
 	recount bool
 	facts   []snapshot.NodeGroup
 }
 
 type nodeGroup struct {
-	count int
-	// first is the first node by name, and newest the one that stopped being Ready last.
-	first, newest *nodeObject
+	// named ranks the nodes by name, and failed those that are not Ready by who stopped last.
+	named, failed leaders
 }
 
 // supply returns what the cluster has for a pod, and notes in the index what that depends on.
@@ -110,29 +109,33 @@ func (pl *placement) countAll(nodes map[string]*node) {
 func (pl *placement) add(n *nodeObject, objections snapshot.Objections) (changed bool) {
 	g := pl.groups[objections]
 	if g == nil {
-		g = &nodeGroup{}
+		g = &nodeGroup{named: leaders{order: byNodeName}, failed: leaders{order: byLatestFault}}
 		pl.groups[objections] = g
 	}
-	before := *g
-	if g.count++; g.first == nil || n.key.Name < g.first.key.Name {
-		g.first = n
+	changed = g.named.add(n)
+	if n.fault != nil && objections.Condition != "" {
+		changed = g.failed.add(n) || changed
 	}
-	if n.fault != nil && objections.Condition != "" && (g.newest == nil || failedLater(n, g.newest)) {
-		g.newest = n
-	}
-	return g.first != before.first || g.newest != before.newest || bits.OnesCount(uint(g.count)) == 1
+	return changed || bits.OnesCount(uint(g.named.count)) == 1
 }
 
-// failedLater puts a node that has been Ready before one that never was.
-func failedLater(a, b *nodeObject) bool {
-	return cmp.Or(count(b.fault.Joining)-count(a.fault.Joining), a.fault.Ready.Since.Compare(b.fault.Ready.Since), cmp.Compare(b.key.Name, a.key.Name)) > 0
+func byNodeName(a, b *nodeObject) int { return cmp.Compare(a.key.Name, b.key.Name) }
+
+// byLatestFault puts a node that has been Ready before one that never was.
+func byLatestFault(a, b *nodeObject) int {
+	return cmp.Or(count(a.fault.Joining)-count(b.fault.Joining), b.fault.Ready.Since.Compare(a.fault.Ready.Since), byNodeName(a, b))
 }
 
 func (pl *placement) remove(n *nodeObject, objections snapshot.Objections) (changed bool) {
 	g := pl.groups[objections]
-	g.count--
-	pl.recount = g.first.key == n.key || g.newest != nil && g.newest.key == n.key
-	return pl.recount || bits.OnesCount(uint(g.count)) == 1
+	changed = g.named.remove(n)
+	if n.fault != nil && objections.Condition != "" {
+		changed = g.failed.remove(n) || changed
+	}
+	if pl.recount = g.named.exhausted() || g.failed.exhausted(); g.named.count == 0 {
+		delete(pl.groups, objections)
+	}
+	return changed || bits.OnesCount(uint(g.named.count)) == 1
 }
 
 // replaceNode keeps the placements up with a change to a node. Either version is nil if the node does not exist then.
@@ -152,7 +155,8 @@ func (b *Builder) replaceNode(old, next *nodeObject) {
 		if next != nil {
 			is = pl.objections(next)
 		}
-		if old != nil && next != nil && was == is && old.fault == next.fault && pl.groups[was].first.key != old.key {
+		if old != nil && next != nil && was == is && old.fault == next.fault && pl.groups[was].named.first[0].key != old.key {
+			pl.groups[was].named.refresh(next)
 			continue
 		}
 		changed := old != nil && pl.remove(old, was)
@@ -175,15 +179,16 @@ func (b *Builder) dropPlacements() {
 func (pl *placement) describe(f *filter) []snapshot.NodeGroup {
 	var groups []snapshot.NodeGroup
 	for objections, g := range pl.groups {
-		group := snapshot.NodeGroup{Objections: objections, Count: g.count, First: g.first.key.Name}
-		if i := slices.IndexFunc(g.first.offer.taints, func(t corev1.Taint) bool { return t.Key == objections.Taint }); i >= 0 {
-			group.FirstTaint = f.label(g.first.offer.taints[i].ToString())
+		named := g.named.first[0]
+		group := snapshot.NodeGroup{Objections: objections, Count: g.named.count, First: named.key.Name}
+		if i := slices.IndexFunc(named.offer.taints, func(t corev1.Taint) bool { return t.Key == objections.Taint }); i >= 0 {
+			group.FirstTaint = f.label(named.offer.taints[i].ToString())
 		}
 		if objections.TooSmall != "" {
-			group.Room = pl.roomOn(g.first)
+			group.Room = pl.roomOn(named)
 		}
-		if g.newest != nil {
-			group.Newest, group.Fault = g.newest.key.Name, g.newest.fault
+		if g.failed.count > 0 {
+			group.Newest, group.Fault = g.failed.first[0].key.Name, g.failed.first[0].fault
 		}
 		groups = append(groups, group)
 	}

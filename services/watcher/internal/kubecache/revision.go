@@ -28,7 +28,7 @@ type revision struct {
 // revisions prefers the cluster's own record of them to the templates that were seen over time.
 func (o *owner) revisions() []snapshot.Revision {
 	var known []revision
-	for _, child := range o.children {
+	for _, child := range o.telling() {
 		if child.live && child.object.revision != nil && child.ref.Kind != KindStatefulSet && child.ref.Kind != KindDaemonSet {
 			r := *child.object.revision
 			r.at = cmp.Or(child.renumbered, r.at)

@@ -47,11 +47,11 @@ func (b *Builder) stale(o *owner) bool { return !b.sees(o.ref.Kind, o.space.name
 
 // currentRevisions leaves out the ReplicaSets and ControllerRevisions that are stale: the newest may be missing.
 func (b *Builder) currentRevisions(o *owner) []snapshot.Revision {
-	if !slices.ContainsFunc(o.children, b.stale) {
+	if !slices.ContainsFunc(o.telling(), b.stale) {
 		return o.revisions()
 	}
 	current := *o
-	current.children = slices.DeleteFunc(slices.Clone(o.children), b.stale)
+	current.children, current.tellers = slices.DeleteFunc(slices.Clone(o.telling()), b.stale), nil
 	return current.revisions()
 }
 

@@ -80,7 +80,7 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 
 func (b *Builder) sumOfChildren(o *owner) (sum snapshot.Workload, found bool) {
 	var newestFailed time.Time
-	for _, child := range o.children {
+	for _, child := range o.telling() {
 		if !child.live || b.stale(child) || child.workload() != o || child.ref.Kind != KindReplicaSet && child.ref.Kind != KindJob {
 			continue
 		}
