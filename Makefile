@@ -23,7 +23,7 @@ WORKLOADS ?= 500
 BENCH     ?= .
 FUZZTIME  ?= 1m
 
-.PHONY: build run test lint test-e2e test-upgrade fuzz chaos bench clean
+.PHONY: build run test lint test-e2e test-upgrade fuzz chaos bench bench-growth clean
 
 build:
 	go build -o bin/ ./services/cmd/...
@@ -66,6 +66,10 @@ chaos:
 
 bench:
 	$(WITH) $(SERVERS) -- go test -vet=off -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./deploy/e2e/bench $(ARGS)
+	$(if $(filter .,$(BENCH)),$(MAKE) bench-growth)
+
+bench-growth:
+	go test -vet=off -p 1 -run '^$$' -bench Growth -benchtime 1x $(dir $(shell find ./services -name growth_test.go | sort))
 
 clean:
 	rm -rf bin dist

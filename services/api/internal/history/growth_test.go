@@ -19,7 +19,7 @@ func BenchmarkGrowth(b *testing.B) {
 		add := func(n, version int) {
 			e := versionOf(n, version, event.Open)
 			e.Incident.Workload.Name, e.Incident.OpenedAt = fmt.Sprint("service-", n), time.Unix(int64(1+n*7919%members), 0)
-			e.Incident.Diagnosis = &event.Diagnosis{Reason: event.DependencyUnreachable, Address: "gateway.example.com:443"}
+			e.Incident.Diagnosis = &event.Diagnosis{Reason: event.DependencyUnreachable, Culprit: event.Culprit{Kind: event.KindEndpoint, Name: "db.example.com:443"}}
 			h.add(e, uint64(len(h.entries)+1), 0)
 		}
 		return func() {
