@@ -59,7 +59,8 @@ func checkConfig(cmd *cobra.Command, path string, needSecrets bool) error {
 			warnings += fmt.Sprintf("Warning: sink %s: %s\n", p.Sinks[i].Name, warning)
 		}
 		if err := emitter.CheckSink(p.Sinks[i]); err != nil {
-			if needSecrets {
+			// Loading a policy checks only the scheme of a shoutrrr URL.
+			if needSecrets || p.Sinks[i].Type == policy.SinkShoutrrr && p.Sinks[i].URL.IsLiteral() {
 				return fmt.Errorf("%s: %w", path, err)
 			}
 			state = fmt.Sprint("cannot send from here: ", errors.Unwrap(err))

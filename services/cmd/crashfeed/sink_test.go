@@ -45,6 +45,16 @@ func TestConfigCheck(t *testing.T) {
 	}
 }
 
+func TestConfigCheckRefusesAShoutrrrURLThatTheEmitterWould(t *testing.T) {
+	_, err := runWithPolicy(t, `sinks: [{name: phone, type: shoutrrr, url: "ntfy://127.0.0.1/s3cr3t?prio=high"}]`, "config", "check")
+	if err == nil || !strings.Contains(err.Error(), "sink phone: url: ") || strings.Contains(err.Error(), "s3cr3t") {
+		t.Errorf("a misspelt option gave %v", err)
+	}
+	if _, err := runWithPolicy(t, `sinks: [{name: phone, type: shoutrrr, url: "ntfy://127.0.0.1/${NO_SUCH_TOPIC}"}]`, "config", "check"); err != nil {
+		t.Errorf("without its secret: %v", err)
+	}
+}
+
 func TestChannelBesideASlackWebhook(t *testing.T) {
 	const content = `sinks: [{name: ops, type: slack, url: "http://127.0.0.1:0/", channel: "#ops"}]`
 	if out, err := runWithPolicy(t, content, "config", "check"); err != nil || !strings.Contains(out, "Warning: sink ops: channel: it is ignored") {

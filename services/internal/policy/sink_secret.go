@@ -90,6 +90,12 @@ func (s Secret) files() []string {
 	return paths
 }
 
+// IsLiteral reports whether the secret is written out in the policy, and so is the same wherever that is read.
+func (s Secret) IsLiteral() bool {
+	_, literal := s.literal()
+	return literal
+}
+
 // literal returns the value of a secret that refers to nothing.
 func (s Secret) literal() (string, bool) {
 	return s.text(), !s.IsZero() && !secretReference.MatchString(s.text())

@@ -15,8 +15,8 @@ var (
 	errRedirect = errors.New("the service answered with a redirect, which is not followed")
 
 	anyURL      = regexp.MustCompile(`[a-zA-Z][a-zA-Z0-9+.-]*://[^\s"]*`)
-	anyWord     = regexp.MustCompile(`[\pL\pN]+`)
-	manySecrets = regexp.MustCompile(`\[secret\](?:[^\s\pL\pN]*?\[secret\])+`)
+	anyWord     = regexp.MustCompile(`[^[:punct:][:space:][:cntrl:]]+`)
+	manySecrets = regexp.MustCompile(`\[secret\](?:[[:punct:]]*?\[secret\])+`)
 	statusLine  = regexp.MustCompile(`\b([45]\d\d) [A-Z][A-Za-z ]+`)
 )
 
