@@ -54,6 +54,9 @@ sinks: [{name: pager, type: webhook, url: "${ONLY_SET_IN_PRODUCTION}"}]`)
 				}
 				return err
 			})
+			if out, err := execute(t, "", "report", "--since", "30d", "-o", "json"); err != nil || decode[client.Report](t, out).Total.Incidents == 0 {
+				t.Errorf("the report: %v: %s", err, out)
+			}
 			if _, err := execute(t, "", "silence", "add", "-A", "--comment", "meant for the cluster"); err == nil {
 				t.Error("a silence landed on the recording")
 			}

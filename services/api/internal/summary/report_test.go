@@ -8,6 +8,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
 func TestAReportCountsWhatOpenedInItsPeriod(t *testing.T) {
@@ -127,9 +128,10 @@ func BenchmarkReport(b *testing.B) {
 	})
 	on.stop()
 	filling.rows = nil
-	held := heap()
+	size, withBoth := r.stream(bus.HistoryStream).CachedInfo().State.Bytes, heap()
 	on.rows = nil
-	held -= heap()
-	b.Logf("filled in %s and loaded in %s; a summary takes %d bytes in memory and %d on the stream",
-		filled, loaded, held/incidents, r.stream("HISTORY").CachedInfo().State.Bytes/incidents)
+	withStream := heap()
+	check(b, r.bus.JS.DeleteStream(b.Context(), bus.HistoryStream))
+	b.Logf("filled in %s and loaded in %s; a summary takes %d bytes in the api's heap, %d in that of NATS, and %d on the stream",
+		filled, loaded, (withBoth-withStream)/incidents, (withStream-heap())/incidents, size/incidents)
 }

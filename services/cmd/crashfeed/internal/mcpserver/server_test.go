@@ -50,7 +50,7 @@ func connect(t *testing.T, logs bool, many int, summary string) session {
 	for path, answer := range map[string]any{
 		"status":       client.Status{Problems: []client.Problem{{Message: "prod is unseen"}}},
 		"incidents":    client.List[event.Incident]{Items: slices.Repeat([]event.Incident{incident}, min(many, 3)), Total: many},
-		"incidents/i1": client.IncidentDetail{Incident: incident},
+		"incidents/i1": client.IncidentDetail{Incident: incident, SeenBefore: &client.SeenBefore{Summary: "It was seen once."}},
 		"outages":      client.List[client.Outage]{Items: []client.Outage{{Summary: summary, Members: make([]client.OutageMember, many)}}},
 		"why":          client.Why{Workloads: slices.Repeat([]client.WhyWorkload{{Incidents: []client.WhyIncident{{Incident: incident}}}}, min(many, 12))},
 	} {
@@ -174,5 +174,11 @@ func TestBadArgumentsAreErrorsThatNameThem(t *testing.T) {
 		if answer := s.call(c[0], c[1]); !strings.HasPrefix(answer, "error: ") || !strings.Contains(answer, c[2]) {
 			t.Errorf("%s %s: %s", c[0], c[1], answer)
 		}
+	}
+}
+
+func TestAnIncidentSaysThatItsBugWasSeenBefore(t *testing.T) {
+	if answer := connect(t, false, 1, "").call("get_incident", calls["get_incident"]); !strings.Contains(answer, `"seenBefore":"It was seen once."`) {
+		t.Error(answer)
 	}
 }

@@ -74,6 +74,7 @@ func routes() http.Handler {
 	answer(mux, "DELETE /api/v1/dead-letters/late", "")
 	answer(mux, "POST /api/v1/dead-letters/early/resend", client.ResendResult{Outcome: client.Delivered})
 	answer(mux, "POST /api/v1/dead-letters/late/resend", client.ResendResult{Outcome: client.Dead, Reason: hostile})
+	answerReports(mux, incident)
 	mux.HandleFunc("/api/v1/pods", func(w http.ResponseWriter, r *http.Request) {
 		page := client.List[client.Pod]{Total: 2, Items: []client.Pod{{Name: cmp.Or(r.FormValue("continue"), "web-1"), Ready: "0/1", Status: "Error", Restarts: 3}}}
 		if r.FormValue("continue") == "" {
@@ -111,7 +112,7 @@ func execute(t *testing.T, line string) string {
 	t.Setenv("CRASHFEED_SERVER", server.URL)
 	t.Setenv("CRASHFEED_TOKEN", "secret")
 	root := &cobra.Command{Use: "crashfeed", SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(Incidents(), Outages(), Pods(), Tail(), Why(), Ack(), Snooze(), Unack(), Silence(), DeadLetters(errors.New("undelivered")))
+	root.AddCommand(Incidents(), Outages(), Pods(), Tail(), Why(), Report(), Ack(), Snooze(), Unack(), Silence(), DeadLetters(errors.New("undelivered")))
 	var printed, asked strings.Builder
 	root.SetOut(&printed)
 	root.SetErr(&printed)

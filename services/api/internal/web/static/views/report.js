@@ -4,7 +4,7 @@ import { count, duration, kindAndName, when } from '../format.js';
 import { filters } from '../lists.js';
 import { card, empty, heading, link, named, table } from '../parts.js';
 
-const periods = [['7d', 'Last 7 days'], ['30d', 'Last 30 days'], ['90d', 'Last 90 days']];
+const periods = [['7d', '7 days'], ['30d', '30 days'], ['90d', '90 days']];
 const groupings = new Map([['team', 'Team'], ['namespace', 'Namespace'], ['workload', 'Workload'], ['cause', 'Cause'], ['reason', 'Reason']]);
 const shownGroups = 100;
 const mostGroups = 10000;
@@ -13,6 +13,8 @@ const freshMillis = 4000;
 
 const moment = (at) => new Date(at).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short', hourCycle: 'h23' });
 const median = (times) => (times ? duration(times.medianSeconds) : '–');
+
+const parameters = ({ team, ...rest }) => ({ labelSelector: team && `team=${team}`, ...rest });
 
 function coverage({ since, until, begins, catchingUp }) {
   const short = new Date(begins) > new Date(since);
@@ -85,7 +87,7 @@ function figures({ by, total, groups, omittedGroups, noisiest, recurring }, quer
 function download(text, format, extension, query) {
   const onclick = async () => {
     try {
-      const response = await fetch(withQuery('api/v1/report', { ...query, format, limit: mostGroups }), { headers: { 'Crashfeed-Session-Key': sessionKey() } });
+      const response = await fetch(withQuery('api/v1/report', { ...parameters(query), format, limit: mostGroups }), { headers: { 'Crashfeed-Session-Key': sessionKey() } });
       if (!response.ok) throw new Error((await response.json()).error);
       const href = URL.createObjectURL(await response.blob());
       h('a', { href, download: `crashfeed-report.${extension}` }).click();
@@ -101,10 +103,11 @@ export function report(address) {
   const query = { since: '30d', by: 'namespace', ...address };
   const period = region(coverage);
   const body = region((found) => figures(found, query));
+  body.classList.add('report');
   let askedAt = -Infinity;
   let asked;
   const ask = async () => {
-    const { since, until, begins, catchingUp, ...found } = await get('report', { limit: shownGroups, ...query });
+    const { since, until, begins, catchingUp, ...found } = await get('report', { limit: shownGroups, ...parameters(query) });
     period.show({ since, until, begins, catchingUp });
     body.show(found);
   };
@@ -119,7 +122,7 @@ export function report(address) {
         namespace: ['Namespace', 'any'],
         workload: ['Workload', 'any'],
         cluster: ['Cluster', 'any'],
-        labelSelector: ['Team', 'team=name'],
+        team: ['Team', 'any'],
       }),
       period,
       body,
