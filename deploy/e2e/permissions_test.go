@@ -73,7 +73,7 @@ func useEveryOtherRoute(t *testing.T, api *harness.Program, namespace, incidentI
 	})
 	harness.Must(t, err)
 	harness.Must(t, c.ExpireSilence(t.Context(), silence.ID))
-	for _, route := range []string{"incidents/" + incidentID, "claims", "dead-letters", "why?namespace=" + namespace + "&name=checkout"} {
+	for _, route := range []string{"incidents/" + incidentID, "claims", "report", "dead-letters", "why?namespace=" + namespace + "&name=checkout"} {
 		api.AwaitOK("/api/v1/" + route)
 	}
 }
