@@ -108,7 +108,7 @@ func TestProxyHeadersCountOnlyFromTheProxy(t *testing.T) {
 	}
 	shop, data := scope.Area{Clusters: []string{"*"}, Namespaces: []string{"shop"}}, scope.Area{Clusters: []string{"prod"}, Namespaces: []string{"data"}}
 	equal(t, "session", decode[access.Session](t, sidecar.do("GET session", "", user, groups), http.StatusOK),
-		access.Session{Access: "write", As: "user@example.com", Sees: scope.Scope{shop, data}, Changes: scope.Scope{shop}})
+		access.Session{Access: "write", As: "user@example.com", Name: "user@example.com", Sees: scope.Scope{shop, data}, Changes: scope.Scope{shop}})
 	equal(t, "nobody's", get[access.Session](sidecar, "session"), access.Session{Access: "none"})
 }
 

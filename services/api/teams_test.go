@@ -230,8 +230,8 @@ func TestTeamsSilenceCannotReachFurtherThanItsGrant(t *testing.T) {
 	} {
 		equal(t, match, r.silence(asShop, match, "").status, http.StatusForbidden)
 	}
-	made := decode[client.Silence](t, r.silence(asShop, `"namespaces": ["shop*"]`, ""), http.StatusCreated)
-	equal(t, "its clusters and maker", append(made.Match.Clusters, made.As), []string{"prod*", "shop"})
+	made := decode[client.Silence](t, r.do("POST silences", `{"match": {"namespaces": ["shop*"]}, "duration": "1h"}`, asShop), http.StatusCreated)
+	equal(t, "its clusters and maker", append(made.Match.Clusters, made.As, made.Author), []string{"prod*", "shop", "shop"})
 	for _, i := range getAs[client.List[client.Incident]](r, asAdmin, "incidents").Items {
 		equal(t, i.ID+" is silenced", i.Silenced, i.ID == "cart")
 	}

@@ -16,6 +16,11 @@ const (
 	AnonymousName  = "anonymous"
 )
 
+// IsReservedName reports whether the name is one of those.
+func IsReservedName(name string) bool {
+	return name == ReadTokenName || name == WriteTokenName || name == AnonymousName
+}
+
 const maxGrants = 1000
 
 var (
@@ -60,7 +65,7 @@ func (g *Grant) check() error {
 	switch {
 	case !grantName.MatchString(g.Name):
 		return errAt("name", "needs 1 to 63 letters, digits, dots, dashes, underscores or @")
-	case slices.Contains([]string{ReadTokenName, WriteTokenName, AnonymousName}, g.Name):
+	case IsReservedName(g.Name):
 		return errAt("name", "%q is taken: it stands for a caller that has no grant here", g.Name)
 	case g.Token.IsZero() && len(g.Groups) == 0:
 		return errors.New("needs a token or groups")

@@ -1,6 +1,9 @@
 package access
 
-import "github.com/crashfeed/crashfeed/services/api/internal/scope"
+import (
+	"github.com/crashfeed/crashfeed/services/api/internal/scope"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
 
 // Caller is who sent a request, and what their grants reach. Only a Guard can make one that reaches anything.
 type Caller struct {
@@ -10,6 +13,14 @@ type Caller struct {
 
 // Name is who was authenticated: a grant, or the proxy's user. Changes record it as "as".
 func (c Caller) Name() string { return c.name }
+
+// OwnName is Name for a team or a user. It is empty for the two token variables and for no credential, which could be anybody.
+func (c Caller) OwnName() string {
+	if policy.IsReservedName(c.name) {
+		return ""
+	}
+	return c.name
+}
 
 // Sees is what the caller may read.
 func (c Caller) Sees() scope.Scope { return c.sees }

@@ -21,8 +21,9 @@ func (r *rules) proxyUser(request *http.Request) Caller {
 		return Caller{}
 	}
 	// Two users mean that the proxy added its header to the client's, and so perhaps its groups too.
+	// A user with a reserved name would pass for another caller in the record of changes.
 	users := request.Header.Values(r.proxy.UserHeader)
-	if len(users) != 1 || users[0] == "" {
+	if len(users) != 1 || users[0] == "" || policy.IsReservedName(users[0]) {
 		return Caller{}
 	}
 	var groups []string

@@ -32,6 +32,7 @@ type Session struct {
 	Access   string      `json:"access"`
 	SignedIn bool        `json:"signedIn"`
 	As       string      `json:"as,omitempty"`
+	Name     string      `json:"name,omitempty"`
 	Sees     scope.Scope `json:"sees,omitempty"`
 	Changes  scope.Scope `json:"changes,omitempty"`
 }
@@ -55,7 +56,7 @@ func (g *Guard) Session(r *http.Request) Session {
 }
 
 func sessionOf(c Caller, signedIn bool) Session {
-	return Session{Access: c.level().String(), SignedIn: signedIn, As: c.name, Sees: c.sees, Changes: c.changes}
+	return Session{Access: c.level().String(), SignedIn: signedIn, As: c.name, Name: c.OwnName(), Sees: c.sees, Changes: c.changes}
 }
 
 // SignIn trades a token for a cookie. The cookie is an id and an expiry signed with the token, so

@@ -897,9 +897,9 @@ components:
         namespace: {type: string}
         workload: {$ref: '#/components/schemas/Ref'}
     SilenceRequest:
-      description: Needs either duration, such as 90m or 7d, or expiresAt.
+      description: Needs either duration, such as 90m or 7d, or expiresAt. It needs an author too, unless the session has a name.
       type: object
-      required: [match, author]
+      required: [match]
       properties:
         match: {$ref: '#/components/schemas/Matcher'}
         author: {type: string}
@@ -1055,6 +1055,7 @@ components:
         access: {type: string, enum: [none, read, write]}
         signedIn: {type: boolean}
         as: {type: string, description: 'Who was authenticated: a grant, or the user that the proxy names.'}
+        name: {type: string, description: 'The same, but absent for the two token variables and for no credential.'}
         sees: {type: array, items: {$ref: '#/components/schemas/Area'}}
         changes: {type: array, items: {$ref: '#/components/schemas/Area'}}
     Area:

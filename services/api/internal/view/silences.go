@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -48,7 +49,7 @@ func (v *View) Silences(ctx context.Context) ([]client.Silence, error) {
 
 // AddSilence checks and stores a silence, and returns it with its id. One that names no cluster gets the caller's.
 func (v *View) AddSilence(ctx context.Context, s client.Silence) (client.Silence, error) {
-	s.As = v.As()
+	s.As, s.Author = v.As(), cmp.Or(s.Author, v.caller.OwnName())
 	if changes := v.caller.Changes(); !changes.IsEverything() {
 		if len(s.Match.Clusters) == 0 && !liesWithin(changes, s.Match) && !ledger.MatchOf(s.Match).IsZero() {
 			s.Match.Clusters = clustersFor(changes, s.Match)

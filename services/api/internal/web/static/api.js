@@ -55,7 +55,14 @@ export function setSession(latest) {
 }
 
 // mayChange takes anything that has a cluster and a namespace. It only decides what to offer: the api has the last word.
-export const mayChange = () => session.access === 'write';
+export const mayChange = ({ cluster, namespace = '' }) => (session.changes ?? [])
+  .some((area) => among(area.clusters, cluster) && among(area.namespaces, namespace));
+
+// Only * itself matches what has no namespace, such as a node.
+function among(globs, name) {
+  const pattern = (glob) => new RegExp(`^${glob.replaceAll('.', '\\.').replaceAll('?', '.').replaceAll('*', '.*')}$`);
+  return globs.some((glob) => glob === '*' || name !== '' && pattern(glob).test(name));
+}
 
 export async function startSession(token) {
   const key = sessionKey() || crypto.getRandomValues(new Uint32Array(4)).join('-');
