@@ -103,9 +103,8 @@ func (w *world) populate(r *replica, cluster, namespace, prefix string) belongin
 type routeCheck struct {
 	// queries must each get the same answer whether or not other teams have anything.
 	queries []string
-	// id picks another team's, which must be answered as one that does not exist. body goes with it.
-	id   func(belongings) string
-	body string
+	// id picks another team's, which must be answered as one that does not exist.
+	id func(belongings) string
 	// testedBy names the test of a route that neither fits, and public marks one that serves nobody's data.
 	testedBy func(*testing.T)
 	public   bool
@@ -131,6 +130,10 @@ func routeChecks() map[string]routeCheck {
 		"GET /silences":       {queries: []string{"", "state=all"}},
 		"POST /silences":      {testedBy: TestTeamsSilenceCannotReachFurtherThanItsGrant},
 
+		"POST /incidents/{id}/ack":       {id: incidentID},
+		"DELETE /incidents/{id}/ack":     {id: incidentID},
+		"POST /outages/{id}/ack":         {id: incidentID},
+		"DELETE /outages/{id}/ack":       {id: incidentID},
 		"DELETE /silences/{id}":          {id: func(b belongings) string { return b.silence }},
 		"GET /dead-letters":              {queries: []string{"", "sink=secretchat"}},
 		"POST /dead-letters/{id}/resend": {id: letterID},
@@ -189,6 +192,9 @@ func TestEveryRouteKeepsToTheCallersGrant(t *testing.T) {
 	}
 	equal(t, "its own bug was seen before", strings.Contains(alone["incidents/web"], `"seenBefore"`), true)
 	others := []belongings{w.populate(r, "prod", "vault", "secret"), w.populate(r, "staging", "shop", "hidden")}
+	for _, other := range others {
+		equal(t, "an ack of the other team's", r.do("POST incidents/"+other.incident+"/ack", `{"comment": "secret"}`, asAdmin).status, http.StatusOK)
+	}
 	equal(t, "answers once other teams have data", ask(), alone)
 
 	everything := func() []string {
@@ -200,7 +206,7 @@ func TestEveryRouteKeepsToTheCallersGrant(t *testing.T) {
 			continue
 		}
 		try := func(id string) string {
-			a := r.do(strings.NewReplacer(" /", " ", "{id}", id).Replace(route), c.body, asShop)
+			a := r.do(strings.NewReplacer(" /", " ", "{id}", id).Replace(route), "", asShop)
 			equal(t, route+" with "+id, a.status, http.StatusNotFound)
 			return strings.ReplaceAll(a.body, id, "ID")
 		}
@@ -208,6 +214,7 @@ func TestEveryRouteKeepsToTheCallersGrant(t *testing.T) {
 			equal(t, route, try(c.id(other)), try("unknown1"))
 		}
 	}
+	equal(t, "why does not claim that it is unwatched", strings.Contains(alone["why?name=secretapi"], "outside what you may see"), true)
 	equal(t, "after those attempts", everything(), before)
 	equal(t, "members for the write token", len(getAs[client.Outage](r, asAdmin, "outages/"+own.incident).Members), 6)
 }
@@ -244,6 +251,35 @@ func TestTeamsSilenceCannotReachFurtherThanItsGrant(t *testing.T) {
 	equal(t, "who ended it", getAs[client.List[client.Silence]](r, asShop, "silences?state=expired").Items[0].ExpiredAs, "user@example.com")
 	equal(t, "a reader", r.silence("Authorization: Bearer audit-token", `"namespaces": ["shop"]`, "").status, http.StatusForbidden)
 	equal(t, "a node, with its whole cluster", r.silence("Authorization: Bearer platform-token", `"workloads": ["node/n1"]`, "").status, http.StatusCreated)
+}
+
+func TestTeamsAckOfASharedOutageKeepsToItsMembers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	node := incident("/n1", event.NodeLost, time.Hour)
+	node.Workload.Kind = event.KindNode
+	w.open(node)
+	for _, path := range []string{"shop/cart", "vault/db"} {
+		i := incident(path, event.NodeLost, time.Minute)
+		i.CausedBy = &node.Workload
+		w.open(i)
+	}
+	r := w.startWithTeams()
+	ackedAs := func() []string {
+		return each([]string{"n1", "cart", "db"}, func(id string) string {
+			if ack := getAs[client.IncidentDetail](r, asAdmin, "incidents/"+id).Ack; ack != nil {
+				return ack.As
+			}
+			return ""
+		})
+	}
+	equal(t, "the node, and then its outage", []int{r.do("POST incidents/n1/ack", "", asShop).status, r.do("POST outages/n1/ack", "", asShop).status},
+		[]int{http.StatusForbidden, http.StatusOK})
+	equal(t, "after the team's ack", ackedAs(), []string{"", "shop", ""})
+	r.do("POST outages/n1/ack", "", asAdmin)
+	equal(t, "taking back the node's, and then the outage's", []int{r.do("DELETE incidents/n1/ack", "", asShop).status, r.do("DELETE outages/n1/ack", "", asShop).status},
+		[]int{http.StatusForbidden, http.StatusNoContent})
+	equal(t, "after the team took its part back", ackedAs(), []string{"write-token", "", "write-token"})
 }
 
 func TestTeamCannotUseUpTheRoomForSilences(t *testing.T) {

@@ -89,6 +89,9 @@ func (s *Server) why(r *request) (client.Why, error) {
 	}
 	why := client.Why{Namespace: q.asked.Namespace, Name: q.asked.Name, Workloads: orEmpty(q.found), Problems: status.Problems}
 	why.Answer = concludeAll(why, status.Health)
+	if len(q.found) == 0 && !r.view.SeesEverything() {
+		why.Answer += " It may also be outside what you may see."
+	}
 	return why, nil
 }
 

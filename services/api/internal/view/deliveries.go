@@ -22,7 +22,7 @@ func (v *View) Deliveries(ctx context.Context, incident *event.Incident) ([]clie
 		return nil, nil
 	}
 	all, err := v.from.Ledger.History(ctx, incident)
-	if err != nil || len(all) == 0 || v.caller.Sees().IsEverything() {
+	if err != nil || len(all) == 0 || v.SeesEverything() {
 		return all, err
 	}
 	var silences []client.Silence

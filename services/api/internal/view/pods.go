@@ -14,7 +14,7 @@ import (
 const maxVerdicts = 1000
 
 func (v *View) inventoryBounds() inventory.Within {
-	if v.caller.Sees().IsEverything() {
+	if v.SeesEverything() {
 		return nil
 	}
 	return v.caller.Sees().Owns

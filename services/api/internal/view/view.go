@@ -40,6 +40,9 @@ type View struct {
 // As names who was authenticated. Every change records it.
 func (v *View) As() string { return v.caller.Name() }
 
+// SeesEverything is false if something that the caller cannot find may exist all the same.
+func (v *View) SeesEverything() bool { return v.caller.Sees().IsEverything() }
+
 // sees is true for the caller's namespaces, and for the nodes and watchers of its clusters, whose namespace is empty.
 func (v *View) sees(cluster, namespace string) bool { return v.caller.Sees().Sees(cluster, namespace) }
 
