@@ -5,6 +5,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 const (
@@ -12,6 +14,8 @@ const (
 	rereadAcks = 5 * time.Second
 	// ackPause lets the writes for an outage's members gather.
 	ackPause = 20 * time.Millisecond
+	// spreadEvery is well within the lull before an outage's page is edited.
+	spreadEvery = 500 * time.Millisecond
 )
 
 // followAcks keeps the lanes up to date with the acks. The channel is closed once they have been read.
@@ -65,4 +69,22 @@ func (s *Service) readAcks(ctx context.Context) error {
 		l.update(func(now time.Time) { l.router.SetAcks(acks, now) })
 	}
 	return nil
+}
+
+// spreadAcks stores the acks of those who have joined an acknowledged page, so that the api and the other sinks have them too.
+func (l *lane) spreadAcks(ctx context.Context) {
+	for await.Sleep(ctx, spreadEvery) {
+		l.mu.Lock()
+		acks, pages := l.router.AckedPages()
+		l.mu.Unlock()
+		for _, page := range pages {
+			writing, cancel := context.WithTimeout(ctx, time.Minute)
+			if err := l.ledger.SpreadAcks(writing, acks, page); err != nil && ctx.Err() == nil {
+				l.storeWarnings.Do(func() {
+					l.log.Warn("cannot pass an ack on to a page's later members", "sink", l.Config.Name, "error", err)
+				})
+			}
+			cancel()
+		}
+	}
 }

@@ -91,6 +91,9 @@ func (s *Service) runLane(ctx context.Context, to Sink, id cursor.ID, reading fu
 	if l.router.WantsStandings() {
 		background.Go(func() { l.followStandings(ctx) })
 	}
+	if l.Config.Groups() {
+		background.Go(func() { l.spreadAcks(ctx) })
+	}
 	background.Go(func() { l.serveResends(ctx) })
 	background.Go(func() { l.watchRoomAndRecovery(ctx) })
 	err = l.reader.Follow(ctx, func() { reading(l.reader) })

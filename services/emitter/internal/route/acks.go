@@ -1,6 +1,7 @@
 package route
 
 import (
+	"maps"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
@@ -70,12 +71,7 @@ func (r *Router) coverOf(t *tracker, own *event.Incident, now time.Time) cover {
 	case !t.fold.hasAcks:
 		return cover{fails: t.fold.open > 0}
 	default:
-		group.Root, group.Page = t.Fold.Root.root().String(), ledger.PageName(r.sink.Name, t.Name())
-		for member := range t.fold.members {
-			if member.Latest != nil {
-				group.Members = append(group.Members, member.Latest.Incident)
-			}
-		}
+		group = r.ackGroup(t)
 	}
 	c, all := cover{members: r.acks.Among(group, now)}, true
 	for _, in := range group.Members {
@@ -93,6 +89,32 @@ func (r *Router) coverOf(t *tracker, own *event.Incident, now time.Time) cover {
 		c.whole = nil
 	}
 	return c
+}
+
+func (r *Router) ackGroup(host *tracker) ledger.AckGroup {
+	group := ledger.AckGroup{Root: host.Fold.Root.root().String(), Page: ledger.PageName(r.sink.Name, host.Name())}
+	for member := range host.fold.members {
+		if member.Latest != nil {
+			group.Members = append(group.Members, member.Latest.Incident)
+		}
+	}
+	return group
+}
+
+// AckedPages returns the acks, and the members of each outage's page that has had one. Only this sink knows who joins
+// such a page, so its caller must store their acks for the others.
+func (r *Router) AckedPages() (acks ledger.Acks, pages []ledger.AckGroup) {
+	if !r.current || len(r.acks) == 0 {
+		return nil, nil
+	}
+	for hosts := range maps.Values(r.hosts) {
+		for _, t := range hosts {
+			if t.fold.hasAcks && t.fold.open > 0 && t.speaksForOthers() {
+				pages = append(pages, r.ackGroup(t))
+			}
+		}
+	}
+	return r.acks, pages
 }
 
 // coverNow is coverOf for a page as it has settled.
