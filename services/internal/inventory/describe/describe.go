@@ -46,6 +46,9 @@ func Pod(pod *corev1.Pod, annotations map[string]string) json.RawMessage {
 	return facts.Encode(header, &details)
 }
 
+// Divide cuts what Pod returned into three, of which the pods of one template mostly share the head and the tail.
+func Divide(inventory json.RawMessage) (head, own, tail []byte) { return facts.Divide(inventory) }
+
 // Claims returns the sorted names of the PersistentVolumeClaims that a pod uses, those of its ephemeral volumes included.
 func Claims(pod *corev1.Pod) []string {
 	var claims []string

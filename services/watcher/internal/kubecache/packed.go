@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unique"
 
+	"github.com/crashfeed/crashfeed/services/internal/inventory/describe"
 	"github.com/crashfeed/crashfeed/services/internal/pack"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -16,6 +17,8 @@ type packedPod struct {
 	own []byte
 	// specs is what its containers have from its template, of which all such pods share one copy.
 	specs unique.Handle[string]
+	// head and tail lie around the part of its inventory entry that is in own, and are shared in the same way.
+	head, tail unique.Handle[string]
 }
 
 type containerSpecs struct {
@@ -41,7 +44,9 @@ func packPod(bare *snapshot.Pod) packedPod {
 	for i := range own.Containers {
 		swapOwn(&own.Containers[i], &specs.Containers[i])
 	}
-	return packedPod{packed(&own), unique.Make(string(packed(&specs)))}
+	var head, tail []byte
+	head, own.Inventory, tail = describe.Divide(bare.Inventory)
+	return packedPod{packed(&own), unique.Make(string(packed(&specs))), unique.Make(string(head)), unique.Make(string(tail))}
 }
 
 func (p packedPod) unpack() *snapshot.Pod {
@@ -50,6 +55,7 @@ func (p packedPod) unpack() *snapshot.Pod {
 		swapOwn(&bare.Containers[i], &specs.Containers[i])
 	}
 	bare.Containers = specs.Containers
+	bare.Inventory = slices.Concat([]byte(p.head.Value()), bare.Inventory, []byte(p.tail.Value()))
 	return bare
 }
 
@@ -57,7 +63,7 @@ func (p packedPod) isZero() bool { return p.own == nil }
 
 // equal is true for equal snapshots.
 func (p packedPod) equal(other packedPod) bool {
-	return p.specs == other.specs && bytes.Equal(p.own, other.own)
+	return p.specs == other.specs && p.head == other.head && p.tail == other.tail && bytes.Equal(p.own, other.own)
 }
 
 func packed[T any](value *T) []byte {

@@ -1,11 +1,14 @@
 package kubecache
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/crashfeed/crashfeed/services/internal/inventory/describe"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -37,5 +40,33 @@ func TestPackedPodsShareTheirTemplateAndLoseNothing(t *testing.T) {
 	}
 	if all[0].specs != all[1].specs {
 		t.Error("two pods of one template each keep a copy of it")
+	}
+}
+
+func TestPackedPodsShareMostOfTheirInventoryEntry(t *testing.T) {
+	entry := func(ip, team, image string) []byte {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: image}}}, Status: corev1.PodStatus{PodIP: ip}}
+		pod.Labels = map[string]string{"team": team}
+		return describe.Pod(pod, map[string]string{"owner": `{"c":[`})
+	}
+	var all []packedPod
+	for _, inventory := range [][]byte{
+		entry("10.0.0.1", "shop", "app:1"), entry("10.0.0.2", "shop", "app:1"), entry("10.0.0.1", "pay", "app:1"), entry("10.0.0.1", "shop", "app:2"),
+		[]byte(`[]`), []byte(`,"c":[`), nil,
+	} {
+		want := &snapshot.Pod{Name: "shop", Inventory: inventory}
+		p := packPod(want)
+		if diff := cmp.Diff(want, p.unpack()); diff != "" {
+			t.Error(diff)
+		}
+		for i, other := range all {
+			if p.equal(other) {
+				t.Errorf("pod %d equals pod %d", len(all), i)
+			}
+		}
+		all = append(all, p)
+	}
+	if a, b := all[0], all[1]; a.head != b.head || a.tail != b.tail || bytes.Contains(a.own, []byte("team")) || bytes.Contains(a.own, []byte("app:1")) {
+		t.Errorf("a pod keeps its own copy of its template's labels or containers: %q", a.own)
 	}
 }

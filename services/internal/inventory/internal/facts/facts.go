@@ -92,6 +92,19 @@ func Split(inventory json.RawMessage) (Header, []byte, error) {
 	return Header{parts[0], restarts, parts[2], parts[3]}, details, err
 }
 
+// Divide cuts an Inventory around what is the pod's own. The pods of one template mostly have the same head and tail.
+// The three parts make up the whole, whatever it holds.
+func Divide(inventory []byte) (head, own, tail []byte) {
+	from := max(bytes.IndexByte(inventory, '{'), 0)
+	to := len(inventory)
+	for _, field := range []string{`,"a":{`, `,"c":[`} {
+		if at := bytes.Index(inventory[from:to], []byte(field)); at >= 0 {
+			to = from + at
+		}
+	}
+	return inventory[:from], inventory[from:to], inventory[to:]
+}
+
 // Items visits the members of a Header's Labels or Claims.
 func Items(list string) func(yield func(string) bool) {
 	return strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' })
