@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -43,7 +44,25 @@ var parsers = []func(lines []string) failure{goTrace, pythonTrace, rustTrace, ex
 
 // Read returns the root error of a log. It is zero for an empty log. It reads the last 1,000 lines and 64 KiB, in linear time.
 func Read(log string) RootError {
-	lines := unwrap(text.Block(text.Tail(log, maxLogLines, maxLogBytes)))
+	log = text.Tail(log, maxLogLines, maxLogBytes)
+	last := lastRead.Load()
+	if last == nil || last.log != log {
+		last = &reading{log, findRoot(log)}
+		lastRead.Store(last)
+	}
+	return last.root.clone()
+}
+
+type reading struct {
+	log  string
+	root RootError
+}
+
+// lastRead spares work, and changes no result. A crash, its incident and its diagnosis each ask about the same log in turn.
+var lastRead atomic.Pointer[reading]
+
+func findRoot(log string) RootError {
+	lines := unwrap(text.Block(log))
 	entries := classify(lines)
 	root := lastFailure(lines, entries)
 	if root.end == 0 {

@@ -81,7 +81,7 @@ func BenchmarkRead(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				Read(log)
+				findRoot(log)
 			}
 		})
 	}
@@ -119,7 +119,7 @@ func BenchmarkHostileLogs(b *testing.B) {
 		log := strings.Repeat(unit, maxLogBytes/len(unit))
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				Read(log)
+				findRoot(log)
 			}
 		})
 	}

@@ -2,7 +2,9 @@ package crashlog
 
 import (
 	"net"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // RootError is the error that a log gives for the end of its process.
@@ -23,6 +25,15 @@ type RootError struct {
 	Listening []int `json:"listening,omitempty"`
 	// Resolver is the IP address of the DNS server that did not answer.
 	Resolver string `json:"resolver,omitempty"`
+}
+
+// clone shares no memory with the log, which a record would otherwise keep whole for the sake of one line.
+func (r RootError) clone() RootError {
+	for _, s := range []*string{&r.Line, &r.Path, &r.Resolver, &r.Address.Host, &r.Address.IP} {
+		*s = strings.Clone(*s)
+	}
+	r.Listening = slices.Clone(r.Listening)
+	return r
 }
 
 // Kind is a kind of error that programs in every language meet.

@@ -3,9 +3,9 @@ package crashlog
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -91,38 +91,96 @@ func (r *record) plain() string {
 	return plain
 }
 
-var logfmtPair = regexp.MustCompile(`^([\w.@-]+)=("(?:[^"\\]|\\.)*"|\S*)(?: +|$)`)
-
 // logfmt reads a line that is nothing but key=value pairs, with a level among them.
 func logfmt(line string) (r record, ok bool) {
 	if !containsAny(line, "level=", "lvl=") {
 		return r, false
 	}
-	fields := map[string]*field{
-		"level": &r.Level, "lvl": &r.Lvl, "msg": &r.Msg, "message": &r.Message, "error": &r.Error, "err": &r.Err, "cause": &r.Cause, "reason": &r.Reason,
-	}
 	for line != "" {
-		m := logfmtPair.FindStringSubmatch(line)
-		if m == nil {
+		var key, value string
+		if key, value, line, ok = cutPair(line); !ok {
 			return r, false
 		}
-		if f := fields[m[1]]; f != nil {
-			value, err := strconv.Unquote(m[2])
-			if *f = field(value); err != nil {
-				*f = field(m[2])
+		if f := r.named(key); f != nil {
+			if unquoted, err := strconv.Unquote(value); err == nil {
+				value = unquoted
 			}
+			*f = field(value)
 		}
-		line = line[len(m[0]):]
 	}
 	return r, true
+}
+
+// named returns nil for a key of logfmt that is not read.
+func (r *record) named(key string) *field {
+	switch key {
+	case "level":
+		return &r.Level
+	case "lvl":
+		return &r.Lvl
+	case "msg":
+		return &r.Msg
+	case "message":
+		return &r.Message
+	case "error":
+		return &r.Error
+	case "err":
+		return &r.Err
+	case "cause":
+		return &r.Cause
+	case "reason":
+		return &r.Reason
+	}
+	return nil
+}
+
+// cutPair takes key=value, and the spaces after it, off a line. A value is quoted, or has no white space.
+// Every line of a log may come here before a crash is reported, and a regular expression takes several times as long.
+func cutPair(line string) (key, value, rest string, ok bool) {
+	key, rest, ok = strings.Cut(line, "=")
+	if !ok || key == "" || strings.ContainsFunc(key, func(r rune) bool { return r > unicode.MaxASCII || !isWordRune(r) && !strings.ContainsRune("_.@-", r) }) {
+		return "", "", "", false
+	}
+	endsValue := func(at int) bool { return at == len(rest) || rest[at] == ' ' }
+	end := quotedLength(rest)
+	if end == 0 || !endsValue(end) {
+		if end = strings.IndexAny(rest, " \t\n\f\r"); end < 0 {
+			end = len(rest)
+		}
+	}
+	return key, rest[:end], strings.TrimLeft(rest[end:], " "), endsValue(end)
+}
+
+// quotedLength is that of the text in double quotes with which s starts, or 0.
+func quotedLength(s string) int {
+	if !strings.HasPrefix(s, `"`) {
+		return 0
+	}
+	for i := 1; i < len(s); i++ {
+		switch s[i] {
+		case '\\':
+			i++
+		case '"':
+			return i + 1
+		}
+	}
+	return 0
+}
+
+func jsonRecord(line string) (record, bool) {
+	if !strings.HasPrefix(line, "{") {
+		return record{}, false
+	}
+	var r record
+	err := json.Unmarshal([]byte(line), &r)
+	return r, err == nil
 }
 
 // unwrap returns a log's lines, with each JSON or logfmt record as the plain lines that it stands for.
 func unwrap(log string) []string {
 	var lines []string
 	for line := range strings.SplitSeq(log, "\n") {
-		var r record
-		if strings.HasPrefix(line, "{") && json.Unmarshal([]byte(line), &r) == nil {
+		if r, ok := jsonRecord(line); ok {
 			line = cmp.Or(r.plain(), line)
 		} else if r, ok := logfmt(line); ok {
 			line = cmp.Or(r.plain(), line)
