@@ -47,6 +47,7 @@ func measureRestAndLatency(b *testing.B, c *cluster) {
 	run, reports := c.startRun()
 	used := usageOf(b, run.Process)
 	results.memory("run: RSS after sync", used, atMost(100))
+	results.memory("run: RSS 15 s later", settled(b, run.Process), target{})
 	results.figure("run: peak RSS during it", used.peak, "MiB", atMost(140))
 	results.figure("run: CPU time to sync", used.cpu.Seconds(), "s", target{})
 	results.figure("run: idle CPU", coreShare(b, run.Process, 20*time.Second), "% of a core", atMost(1))

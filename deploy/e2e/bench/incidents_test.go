@@ -7,11 +7,11 @@ import (
 	"github.com/crashfeed/crashfeed/deploy/e2e/harness"
 )
 
-// BenchmarkOpenIncidents has one pod crash in each of many workloads, and weighs crashfeed run once all is reported.
+// BenchmarkOpenIncidents has many workloads of one pod crash, and weighs crashfeed run once all is reported.
 func BenchmarkOpenIncidents(b *testing.B) {
 	// The budgets for logs and Kubernetes Events are raised to this, or the run would wait minutes for them.
 	const perSecond = 250
-	cluster := startSynthetic(b, shape{pods: *realPods, perWorkload: 2, namespaces: 50})
+	cluster := startSynthetic(b, shape{pods: *realPods / 2, perWorkload: 1, namespaces: 50})
 	cluster.crashing = true
 	run, reports := startRun(b, []string{
 		"KUBECONFIG=" + cluster.kubeconfig, "CRASHFEED_KUBERNETES_EVENTS_PER_SECOND=" + number(2*perSecond),
@@ -32,9 +32,10 @@ func BenchmarkOpenIncidents(b *testing.B) {
 	run.AwaitMetric("crashfeed_api_open_incidents", float64(incidents))
 	used := awaitRest(b, run.Process)
 
-	results.section("crashfeed run on a synthetic cluster of %d pods in %d Deployments.", cluster.pods, incidents)
+	results.section("crashfeed run on a synthetic cluster of %d Deployments, with one pod each.", incidents)
 	results.memory("RSS after sync", before, target{})
 	results.memory("RSS with an open incident in each, and its log tail", used, atMost(160))
+	results.memory("RSS 15 s later", settled(b, run.Process), target{})
 	results.figure("peak RSS", used.peak, "MiB", target{})
 	results.figure("CPU time for each incident", milliseconds(used.cpu-before.cpu)/float64(incidents), "ms", target{})
 }

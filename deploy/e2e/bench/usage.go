@@ -63,6 +63,13 @@ func awaitRest(t testing.TB, p *harness.Process) usage {
 	return usageOf(t, p)
 }
 
+// settled waits until a process that has come to rest has let go of its caches too.
+func settled(t testing.TB, p *harness.Process) usage {
+	t.Helper()
+	time.Sleep(15 * time.Second)
+	return usageOf(t, p)
+}
+
 // poll is for waits that are timed, which harness.Await would make up to a quarter of a second longer.
 func poll(t testing.TB, what string, done func() bool) {
 	t.Helper()

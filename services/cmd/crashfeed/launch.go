@@ -76,7 +76,7 @@ func (l *launch) runE(work func() error) func(*cobra.Command, []string) error {
 		if err := l.API.Check(l.Policy.Current()); err != nil {
 			return err
 		}
-		go service.SpareMemory(l.cmd.Context(), service.Lean)
+		go service.SpareMemory(l.cmd.Context(), service.Tight)
 		switch err = work(); {
 		case errors.Is(err, context.Canceled) && l.cmd.Context().Err() != nil:
 			return nil

@@ -13,21 +13,26 @@ import (
 
 // Headroom is for a heap that is nearly all long-lived state. Garbage may add garbageBytes to it, kept between these
 // shares of it.
-type Headroom struct{ leastPercent, mostPercent uint64 }
+type Headroom struct{ garbageBytes, leastPercent, mostPercent uint64 }
 
 var (
 	// Lean trades CPU time for memory, and Roomy the reverse.
-	Lean  = Headroom{20, 40}
-	Roomy = Headroom{50, 250}
+	Lean  = Headroom{96 << 20, 20, 40}
+	Roomy = Headroom{128 << 20, 50, 250}
+	// Tight is for a process with a NATS in it, whose cached blocks count as live and cost nothing to collect.
+	Tight = Headroom{96 << 20, 20, 25}
 )
 
 const (
-	garbageBytes = 128 << 20
 	// A burst allocates burstBytes a second or more, and a calm second less than calmBytes.
 	burstBytes = 16 << 20
 	calmBytes  = 2 << 20
-	// Less than worthBytes in bursts leaves too little behind to pay for two collections.
+	// Less than worthBytes in bursts leaves too little behind to pay for three collections.
 	worthBytes = 64 << 20
+	// cacheSeconds outlasts the 10 s for which NATS holds on to a block after its last use.
+	cacheSeconds = 12
+	// cleanupTime lets the cleanups that a collection has queued run.
+	cleanupTime = 10 * time.Millisecond
 )
 
 // SpareMemory keeps the process small until ctx ends, unless GOGC is set. After a burst, such as a full list, it
@@ -36,6 +41,8 @@ func SpareMemory(ctx context.Context, room Headroom) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
+	// A program that links NATS's server would otherwise keep a heap profile, which nothing serves.
+	runtime.MemProfileRate = 0
 	percent := room.percent(0)
 	debug.SetGCPercent(percent)
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
@@ -47,27 +54,43 @@ func SpareMemory(ctx context.Context, room Headroom) {
 			debug.SetGCPercent(percent)
 		}
 		if heap.over(allocated) {
-			runtime.GC() // A sync.Pool keeps its buffers through one collection.
-			debug.FreeOSMemory()
+			returnGarbage(ctx)
 		}
 	}
 }
 
-func (h Headroom) percent(live uint64) int {
-	return int(min(max(100*garbageBytes/max(live, 1), h.leastPercent), h.mostPercent))
+// returnGarbage takes three collections. The first has the embedded NATS put its cached blocks, of up to 8 MiB each, in a
+// sync.Pool, and a pool keeps its buffers through one more.
+func returnGarbage(ctx context.Context) {
+	runtime.GC()
+	await.Sleep(ctx, cleanupTime)
+	runtime.GC()
+	debug.FreeOSMemory()
 }
 
-type bursts struct{ total, inBursts uint64 }
+func (h Headroom) percent(live uint64) int {
+	return int(min(max(100*h.garbageBytes/max(live, 1), h.leastPercent), h.mostPercent))
+}
 
-// over is given the bytes allocated so far, once a second. It reports the first calm second after a burst.
+type bursts struct {
+	total, inBursts uint64
+	// untilAgain counts calm seconds down to the second report of a burst.
+	untilAgain int
+}
+
+// over is given the bytes allocated so far, once a second. It reports the first calm second after a burst, and another
+// once caches have expired.
 func (b *bursts) over(total uint64) bool {
 	recent := total - b.total
 	switch b.total = total; {
 	case recent >= burstBytes:
 		b.inBursts += recent
 	case recent < calmBytes && b.inBursts >= worthBytes:
-		b.inBursts = 0
+		b.inBursts, b.untilAgain = 0, cacheSeconds
 		return true
+	case recent < calmBytes && b.untilAgain > 0:
+		b.untilAgain--
+		return b.untilAgain == 0
 	}
 	return false
 }
