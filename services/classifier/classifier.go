@@ -24,7 +24,7 @@ func Run(ctx context.Context, env service.Env, memory store.Writer) error {
 	if redis, ok := memory.(*store.Redis); ok {
 		task := env.Health.Task(client.Classifier, "leases")
 		defer task.End()
-		leases = share.OnRedis(redis.Client(), "classifier", env.Log).Reporting(task)
+		leases = share.OnRedis(store.Scripts{Client: redis.Client()}, "classifier", env.Log).Reporting(task)
 	}
 	shared := &worker.Shared{
 		Bus: env.Bus, Store: memory, Policy: env.Policy, Log: env.Log, Health: env.Health,

@@ -5,24 +5,28 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/crashfeed/crashfeed/services/internal/store"
+	"github.com/crashfeed/crashfeed/pkg/client"
 )
 
+// Redis is a server that runs Lua. It stands in for Redis's client, which would add a quarter to the size of the emitter.
+type Redis interface {
+	Run(ctx context.Context, script, key string, args ...any) ([]string, error)
+	Diagnose(error) (client.Reason, error)
+}
+
 // OnRedis meets the group's other replicas in one Redis hash. They notice a change within half a second.
-func OnRedis(client redis.UniversalClient, group string, log *slog.Logger) Leases {
-	join := func(id string) board { return redisBoard{client, "crashfeed:leases:" + group, id} }
-	return Leases{join: join, interval: 500 * time.Millisecond, log: log, diagnose: store.Diagnose}
+func OnRedis(server Redis, group string, log *slog.Logger) Leases {
+	join := func(id string) board { return redisBoard{server, "crashfeed:leases:" + group, id} }
+	return Leases{join: join, interval: 500 * time.Millisecond, log: log, diagnose: server.Diagnose}
 }
 
 type redisBoard struct {
-	client  redis.UniversalClient
+	server  Redis
 	key, id string
 }
 
 // exchangeScript keeps each entry behind its deadline by the server's clock, so the replicas' clocks do not matter.
-var exchangeScript = redis.NewScript(`
+const exchangeScript = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 -- A script that begins with a deletion is not refused when Redis has reached its maxmemory.
@@ -40,10 +44,10 @@ for i = 1, #all, 2 do
     redis.call('HDEL', KEYS[1], all[i])
   end
 end
-return live`)
+return live`
 
 func (b redisBoard) exchange(ctx context.Context, entry []byte) (map[string][]byte, error) {
-	live, err := exchangeScript.Run(ctx, b.client, []string{b.key}, b.id, entry, lifetime.Milliseconds()).StringSlice()
+	live, err := b.server.Run(ctx, exchangeScript, b.key, b.id, entry, lifetime.Milliseconds())
 	entries := map[string][]byte{}
 	for i := 0; i+1 < len(live); i += 2 {
 		entries[live[i]] = []byte(live[i+1])
@@ -53,4 +57,7 @@ func (b redisBoard) exchange(ctx context.Context, entry []byte) (map[string][]by
 
 func (redisBoard) changed() <-chan struct{} { return nil }
 
-func (b redisBoard) leave(ctx context.Context) error { return b.client.HDel(ctx, b.key, b.id).Err() }
+func (b redisBoard) leave(ctx context.Context) error {
+	_, err := b.server.Run(ctx, `redis.call('HDEL', KEYS[1], ARGV[1]) return {}`, b.key, b.id)
+	return err
+}

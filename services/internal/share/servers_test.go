@@ -9,13 +9,14 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/crashfeed/crashfeed/services/internal/servertest"
+	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
 func onRedis(t *testing.T) (Leases, func() error) {
 	t.Helper()
 	client := redis.NewClient(&redis.Options{Addr: servertest.Redis(t).Address})
 	t.Cleanup(func() { _ = client.Close() })
-	return OnRedis(client, "test", quiet), func() error { return client.FlushAll(t.Context()).Err() }
+	return OnRedis(store.Scripts{Client: client}, "test", quiet), func() error { return client.FlushAll(t.Context()).Err() }
 }
 
 func TestOnRedis(t *testing.T) {
@@ -48,6 +49,6 @@ func TestLeasesAreRenewedWhileRedisIsFull(t *testing.T) {
 	client := redis.NewClient(&redis.Options{Addr: servertest.Redis(t, "maxmemory 1").Address})
 	t.Cleanup(func() { _ = client.Close() })
 	c := newCrew(t)
-	c.start("only", OnRedis(client, "test", quiet), numbered(2))
+	c.start("only", OnRedis(store.Scripts{Client: client}, "test", quiet), numbered(2))
 	servertest.Eventually(t, func() error { return c.has(2) })
 }
