@@ -14,6 +14,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 const (
@@ -110,6 +111,9 @@ func Decode(data []byte) (e event.Event, err error) {
 	}
 	if e.Incident != nil && (e.Incident.ID == "" || e.Incident.Version < 1) {
 		return e, fmt.Errorf("event %q lacks its incident's id or version", e.ID)
+	}
+	if e.Incident != nil {
+		e.Incident.Evidence.Log = text.Shared(e.Incident.Evidence.Log)
 	}
 	return e, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/crashlog"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 // maxVariants is how many ways to crash are news, for each cause and container and for fingerprints.
@@ -181,6 +182,7 @@ func (inc *Incident) setLog(pt *Part, log string, isMessage bool) {
 	if log == "" {
 		return
 	}
+	log = text.Shared(log)
 	root := crashlog.Read(log)
 	pt.Evidence.Log, pt.Evidence.LogLine, pt.Evidence.Fingerprint, pt.LogIsMessage = log, root.Line, root.Fingerprint, isMessage
 	// The last line of a process that was killed from outside is whatever it happened to be doing.
