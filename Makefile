@@ -18,12 +18,11 @@ E2E_PACKAGES = $(addprefix ./,$(sort $(dir $(E2E_FILES))))
 E2E_TESTS    = $(shell sed -nE 's/^func (Test[[:alnum:]_]*).*/\1/p' $(E2E_FILES) | paste -sd '|' -)
 
 SEED      ?= 1
-LENGTH    ?= 90s
 WORKLOADS ?= 500
 BENCH     ?= .
 FUZZTIME  ?= 1m
 
-.PHONY: build run test lint test-e2e test-upgrade fuzz chaos bench bench-growth clean
+.PHONY: build run test lint test-e2e test-upgrade fuzz chaos soak bench bench-growth clean
 
 build:
 	go build -o bin/ ./services/cmd/...
@@ -62,7 +61,10 @@ fuzz:
 
 chaos:
 	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -v -timeout 0 -run '^TestChaos$$' ./deploy/e2e/chaos \
-		-seed $(SEED) -length $(LENGTH) -workloads $(WORKLOADS) -faults '$(or $(FAULTS),all)'
+		-seed $(SEED) -length $(or $(LENGTH),90s) -workloads $(WORKLOADS) -faults '$(or $(FAULTS),all)'
+
+soak:
+	$(WITH) $(SERVERS) -- go test -vet=off -timeout 0 -run '^$$' -bench Soak -benchtime 1x ./deploy/e2e/soak -length $(or $(LENGTH),30m)
 
 bench:
 	$(WITH) $(SERVERS) -- go test -vet=off -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./deploy/e2e/bench $(ARGS)
