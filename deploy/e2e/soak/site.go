@@ -3,6 +3,8 @@ package soak
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +17,7 @@ import (
 )
 
 const (
-	// retention stands in for the hours and days that streams and Kubernetes Events are kept.
+	// retention stands in for the hours and days that streams, history and Kubernetes Events are kept.
 	retention = 2 * time.Minute
 	// sinks counts the webhook, the pager and the chat.
 	sinks    = 3
@@ -43,6 +45,9 @@ func startSite(t testing.TB) *site {
 	s.Install = harness.NewInstall(t, harness.Setup{Build: harness.Release, NATSNodes: 1, RecoverAfter: 10 * time.Second, Thresholds: "flapWindow: 30s"})
 	s.AddPager("")
 	s.AddChat()
+	policy, err := os.ReadFile(s.Policy)
+	harness.Must(t, err)
+	harness.Must(t, os.WriteFile(s.Policy, fmt.Appendf(policy, "history: {keep: %s}\n", retention), 0o600))
 	s.StartServers()
 	rights := slices.Concat(harness.WatcherRights, harness.WatcherClusterRights, harness.EmitterRights, diagnosisRights)
 	login := s.kube.Namespace(t, "crashfeed").Account("crashfeed", harness.LeaseRights, rights)
@@ -59,11 +64,11 @@ func startSite(t testing.TB) *site {
 
 const bucketPrefix = "KV_"
 
-// shortenStreams leaves the buckets as they are, since the services must clear those themselves.
+// shortenStreams leaves the buckets as they are, and a stream with no maximum age, since the services must clear those themselves.
 func (s *site) shortenStreams(ctx context.Context) (err error) {
 	streams := s.NATS.JetStream.ListStreams(ctx)
 	for stream := range streams.Info() {
-		if config := stream.Config; !strings.HasPrefix(config.Name, bucketPrefix) {
+		if config := stream.Config; config.MaxAge > 0 && !strings.HasPrefix(config.Name, bucketPrefix) {
 			config.MaxAge, config.Duplicates = retention, min(config.Duplicates, retention)
 			_, updateErr := s.NATS.JetStream.UpdateStream(ctx, config)
 			err = errors.Join(err, updateErr)
