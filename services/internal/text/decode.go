@@ -4,12 +4,25 @@ package text
 import (
 	"io"
 	"regexp"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-func decoder() transform.Transformer { return unicode.BOMOverride(unicode.UTF8.NewDecoder()) }
+func decoder() transform.Transformer {
+	return unicode.BOMOverride(mostlyValid{unicode.UTF8.NewDecoder()})
+}
+
+// mostlyValid copies valid UTF-8, which package utf8 checks many times faster than the decoder does.
+type mostlyValid struct{ transform.Transformer }
+
+func (m mostlyValid) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	if len(src) <= len(dst) && utf8.Valid(src) {
+		return copy(dst, src), len(src), nil
+	}
+	return m.Transformer.Transform(dst, src, atEOF)
+}
 
 // NewReader reads UTF-8, or UTF-16 that starts with a byte order mark, as UTF-8 without the mark.
 func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder()) }
