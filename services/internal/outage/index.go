@@ -110,7 +110,7 @@ func (x *Index) Delete(id string) {
 	}
 }
 
-// sumUp renews the sums from the place where an entry came or went.
+// sumUp renews the sums from the place where an entry came or went, as far as they change.
 func (x *Index) sumUp(changed *entry) {
 	if !changed.suspects {
 		return
@@ -118,12 +118,16 @@ func (x *Index) sumUp(changed *entry) {
 	peers := x.blaming[changed.target]
 	for i := x.blaming.position(changed.target, changed); i < len(peers); i++ {
 		e := peers[i]
+		longest, firstLost := e.longest, e.firstLost
 		e.longest, e.firstLost = e, e
 		if i > 0 && peers[i-1].longest.end > e.end {
 			e.longest = peers[i-1].longest
 		}
 		if i > 0 && lostTogether(peers[i-1], e) {
 			e.firstLost = peers[i-1].firstLost
+		}
+		if e.longest == longest && e.firstLost == firstLost {
+			return
 		}
 	}
 }

@@ -135,7 +135,7 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 			b.guessDeployment(o, match[1])
 		}
 		joined.Object, joined.Chain = o.ref, b.chain(s, o, o.ref, nil)
-		secrets = o.workload().appendSecrets(nil)
+		secrets = o.secretsAround()
 		b.release(o)
 	default:
 		o := s.find(about)
@@ -145,6 +145,16 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 		joined.Reason, joined.Message = f.reason(joined.Reason), f.message(e.unmasked)
 	}
 	b.send(&snapshot.Snapshot{Event: &joined, Listed: listed})
+}
+
+// secretsAround returns the credentials that an Event on a built-in owner may quote: those of its whole workload. A Job that
+// has been seen shares only its CronJob's template with the other Jobs, of which there may be thousands.
+func (o *owner) secretsAround() []redact.Secrets {
+	above := o.workload()
+	if o.ref.Kind == KindJob && o.object != nil && above.object != nil {
+		return o.appendSecrets([]redact.Secrets{above.object.secrets})
+	}
+	return above.appendSecrets(nil)
 }
 
 // appendSecrets adds the credentials of an owner's template and of all that is below it. The owner may be nil.
