@@ -25,6 +25,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/servertest"
 	"github.com/crashfeed/crashfeed/services/internal/service"
+	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
 func TestUpgradeOpensEveryDataDirectory(t *testing.T) {
@@ -160,8 +161,10 @@ func goOn(t *testing.T, fixture, data, redisURL string, saved answers, rebuilt b
 	hasty := policy.Default()
 	hasty.Thresholds.RecoverAfter, hasty.Thresholds.ExplainWait = time.Millisecond, 0
 	config.Policy = policy.Fixed(hasty)
+	defer checkOldIndexIsGone(t, config)
 	r := start(t, Run, config)
 	defer r.stop()
+	r.awaitReady(t)
 
 	open, owed := saved.Incidents[0], saved.Incidents[1]
 	servertest.Eventually(t, func() error {
@@ -174,6 +177,29 @@ func goOn(t *testing.T, fixture, data, redisURL string, saved answers, rebuilt b
 			differ(slices.Sorted(slices.Values([]string{"resolved " + open.ID, "resolved " + owed.ID})), slices.Sorted(slices.Values(heard.with("")))))
 	})
 	checkAllWasRead(t, r, rebuilt)
+}
+
+// checkOldIndexIsGone looks for the index entries that release 0.1 gave a pod, which start with a small letter.
+func checkOldIndexIsGone(t *testing.T, config *Config) {
+	t.Helper()
+	env := service.NewEnv(slog.New(slog.DiscardHandler))
+	env.Solo = true
+	memory, _, closeServers, err := openServers(t.Context(), config, &env)
+	must(t, err)
+	defer closeServers()
+	var ranges []store.Range
+	for partition := range env.Bus.Partitions {
+		ranges = append(ranges, store.Range{Partition: partition})
+	}
+	entries := 0
+	must(t, memory.Visit(t.Context(), store.Pods, ranges, func(_ int, e store.Entry) {
+		if entries++; e.Index[0] >= 'a' {
+			t.Errorf("the old entry %q is left", e.Index)
+		}
+	}))
+	if entries == 0 {
+		t.Error("no pod is indexed")
+	}
 }
 
 var (
