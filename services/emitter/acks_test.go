@@ -30,7 +30,9 @@ func TestTheAckOfAPageIsShownAsTextHoldsTheNextUpdateAndReachesLaterMembers(t *t
 	page := ledger.AckRequest{As: "ops", Comment: "mine <!channel>", Reach: &ledger.AckReach{Page: ledger.PageName("chat", "a")}}
 	_, err = r.ledger.Acknowledge(t.Context(), []*event.Incident{a.Incident, b.Incident}, page)
 	must(t, err)
-	eventually(t, "the edit", func() bool { return strings.Contains(fmt.Sprint(slack.Messages()), "Acknowledged by ops: mine <!channel>") })
+	eventually(t, "the edit", func() bool {
+		return strings.Contains(fmt.Sprint(slack.Messages()), "Acknowledged by ops: mine <!channel>")
+	})
 	r.publish(later)
 	eventually(t, "the later member's ack", func() bool {
 		acks, err := r.ledger.Acks(t.Context())

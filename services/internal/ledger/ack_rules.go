@@ -93,11 +93,8 @@ func (c *AckChange) covers(in *event.Incident, now time.Time) bool {
 }
 
 func (r *AckReach) includes(in *event.Incident) bool {
-	within := func(globs []string, name string) bool {
-		return slices.ContainsFunc(globs, func(glob string) bool { return glob == "*" || selector.Glob(glob, name) })
-	}
 	return r.Page != "" || slices.ContainsFunc(r.Scopes, func(s AckScope) bool {
-		return within(s.Clusters, in.Cluster) && within(s.Namespaces, in.Namespace)
+		return selector.Granted(s.Clusters, in.Cluster) && selector.Granted(s.Namespaces, in.Namespace)
 	})
 }
 

@@ -2,6 +2,7 @@ package selector
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -14,6 +15,11 @@ func CheckGlob(glob string) error {
 		return fmt.Errorf("%.100q is not a name or a glob: only * and ? are special, and several go in a list", glob)
 	}
 	return nil
+}
+
+// Granted reports whether any of a grant's globs reaches the name. There, a lone "*" also reaches an absent one.
+func Granted(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool { return glob == "*" || Glob(glob, name) })
 }
 
 // Glob reports whether the glob matches the whole name. An absent name, such as a node's namespace, matches not even "*".

@@ -30,7 +30,9 @@ func (s Scope) IsEverything() bool {
 
 // Owns reports whether the namespace is in the scope. What has no namespace, such as a node, belongs to those who have all of them.
 func (s Scope) Owns(cluster, namespace string) bool {
-	return slices.ContainsFunc(s, func(a Area) bool { return matches(a.Clusters, cluster) && matches(a.Namespaces, namespace) })
+	return slices.ContainsFunc(s, func(a Area) bool {
+		return selector.Granted(a.Clusters, cluster) && selector.Granted(a.Namespaces, namespace)
+	})
 }
 
 // Sees is Owns, but also true for what has no namespace in any cluster of the scope: its nodes, and its watchers.
@@ -38,11 +40,7 @@ func (s Scope) Sees(cluster, namespace string) bool {
 	if namespace != "" {
 		return s.Owns(cluster, namespace)
 	}
-	return slices.ContainsFunc(s, func(a Area) bool { return matches(a.Clusters, cluster) })
-}
-
-func matches(globs []string, name string) bool {
-	return slices.ContainsFunc(globs, func(glob string) bool { return glob == all || selector.Glob(glob, name) })
+	return slices.ContainsFunc(s, func(a Area) bool { return selector.Granted(a.Clusters, cluster) })
 }
 
 // Contains reports whether the scope owns everything that two globs can match. An empty one stands for any name, or none.
