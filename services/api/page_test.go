@@ -130,7 +130,7 @@ func TestPageByKeyboardBehindTokens(t *testing.T) {
 	b.Sees("The token is not valid.")
 	b.Screenshot("sign-in")
 	b.Retype("token", "reader")
-	b.Sees("the service answered 400", "ead only")
+	b.Sees("the service answered 400", "read only")
 	b.Await("!document.querySelector('main button') && !document.cookie")
 	b.Press("#account")
 	b.Retype("token", "writer")

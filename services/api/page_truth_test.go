@@ -179,3 +179,53 @@ func TestPageLeadsToTheRightIncidentsInPlainWords(t *testing.T) {
 		b.Screenshot(fmt.Sprint("subscribers-", width))
 	}
 }
+
+func TestPageAcknowledgesOnlyWhatItsUserMayChange(t *testing.T) {
+	w := newWorld(t)
+	w.source(false)
+	w.databaseOutage()
+	lost := incident("/n1", event.NodeLost, time.Minute)
+	lost.Workload.Kind = "Node"
+	w.open(lost)
+	r, b := w.startWithTeams(), browsertest.Open(t)
+	const offersNoChange = "![...document.querySelectorAll('main button, main .button')].some(e => /Acknowledge|Snooze|Take back|Silence/.test(e.textContent))"
+	b.Load(r.url + "/#/incidents/n1")
+	b.Retype("token", "shop-token")
+	b.Sees("Timeline")
+	b.Await("document.getElementById('caller').textContent === 'shop' && " + offersNoChange)
+
+	b.Visit("incidents/cart")
+	b.Choose("Snooze")
+	b.Retype("duration", "soon")
+	b.Sees(`For: "soon" is not a duration`)
+	b.Fill("by", "ops")
+	b.Fill("comment", "<b>deploying</b>")
+	b.Screenshot("snooze")
+	b.Fill("duration", "95m")
+	b.Choose("Snooze")
+	b.Sees("Snoozed by ops (as shop) until")
+	b.Await("document.querySelector('.timeline').innerText.includes('<b>deploying</b>') && !document.querySelector('dialog, main b')")
+	b.Await("document.activeElement.textContent === 'Snooze'")
+	ack := getAs[client.IncidentDetail](r, asShop, "incidents/cart").Ack
+	equal(t, "how long", ack.Until.Sub(ack.At).Round(time.Minute), 95*time.Minute)
+	for _, width := range []int64{375, 1280} {
+		b.Do(chromedp.EmulateViewport(width, 800))
+		b.Await(fitsTheScreen)
+		b.Screenshot(fmt.Sprint("snoozed-", width))
+	}
+	b.Choose("Take back")
+	b.Await("!document.querySelector('.note') && document.activeElement.closest('.heading')")
+
+	b.Visit("outages/cart")
+	b.Sees("Members")
+	b.Choose("Acknowledge")
+	b.Retype("comment", "restoring the database")
+	b.Sees("Acknowledged by ops (as shop).", "restoring the database")
+	b.Await("[...document.querySelectorAll('a.incident')].every(row => row.innerText.includes('acknowledged by ops'))")
+	b.Screenshot("outage-acknowledged")
+
+	b.Choose("Sign out")
+	b.Retype("token", "audit-token")
+	b.Sees("audit · read only", "restoring the database")
+	b.Await(offersNoChange)
+}

@@ -1,5 +1,5 @@
 // Acknowledging and snoozing, for incidents and outages alike.
-import { call, session } from './api.js';
+import { call, callerName } from './api.js';
 import { h, toast } from './dom.js';
 import { clock, sentence, when, who } from './format.js';
 import { action, durationField, nameField, writingForm } from './forms.js';
@@ -23,7 +23,7 @@ function ask(verb, path, refresh) {
     h('h2', verb), h('p.muted', effect),
     duration && durationField(duration),
     field('Why (optional)', h('input', { name: 'comment', autocomplete: 'off' })),
-    nameField('by', { placeholder: session.name }),
+    nameField('by', { placeholder: callerName() }),
     h('div.line', h('button.primary', verb), h('button', { type: 'button', onclick: () => dialog.close() }, 'Cancel'))));
   document.body.append(dialog);
   dialog.showModal();

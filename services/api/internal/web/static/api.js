@@ -54,6 +54,9 @@ export function setSession(latest) {
   session = latest;
 }
 
+// callerName is who was authenticated, or empty where the api asks nobody.
+export const callerName = () => (session.as === 'anonymous' ? '' : session.as ?? '');
+
 // mayChange takes anything that has a cluster and a namespace. It only decides what to offer: the api has the last word.
 export const mayChange = ({ cluster, namespace = '' }) => (session.changes ?? [])
   .some((area) => among(area.clusters, cluster) && among(area.namespaces, namespace));

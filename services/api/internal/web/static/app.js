@@ -1,6 +1,6 @@
 // Routing, the session and live updates.
 // A view is made from its query and a function that brings the page up to date. It is {title, content, refresh, showStatus}.
-import { call, get, session, sessionKey, setSession, startSession, withQuery } from './api.js';
+import { call, callerName, get, session, sessionKey, setSession, startSession, withQuery } from './api.js';
 import { fill, h, toast } from './dom.js';
 import { refreshTimes } from './format.js';
 import { blame } from './forms.js';
@@ -79,6 +79,11 @@ async function route() {
 
 async function readView(shown) {
   if (view !== shown || !shown.refresh) return;
+  // Each request would wait for its timeout, and together they would leave the status no connection.
+  if (status && lacksNATS(status)) {
+    showHealth({ viewProblem: 'Without NATS the api has nothing to show.' });
+    return;
+  }
   const error = await shown.refresh().then(() => null, (failure) => failure);
   if (view !== shown) return;
   // A refusal is about what was asked for. Any other failure leaves old data on the screen.
@@ -88,6 +93,7 @@ async function readView(shown) {
 }
 
 function showStatus(latest, statusProblem) {
+  if (status && lacksNATS(status) && latest && !lacksNATS(latest)) view.poll();
   status = latest;
   showHealth({ status, statusProblem });
   view.showStatus?.(status);
@@ -155,8 +161,9 @@ async function useLinkToken() {
 
 function showSession() {
   document.body.dataset.access = session.access;
-  fill(byId('caller'), session.name, session.access === 'read' && (session.name ? ' (read only)' : 'Read only'));
-  byId('caller').title = byId('caller').textContent;
+  const caller = [callerName(), session.access === 'read' && 'read only'].filter(Boolean).join(' · ');
+  fill(byId('caller'), caller);
+  byId('caller').title = [caller, ...(session.sees ?? []).map((area) => `Namespaces ${area.namespaces.join(', ')} of clusters ${area.clusters.join(', ')}`)].join('\n');
   byId('account').hidden = !session.signedIn && session.access !== 'read';
   fill(byId('account'), session.signedIn ? 'Sign out' : 'Sign in');
 }
@@ -186,17 +193,17 @@ function signedIn() {
 }
 
 // What a caller may do can change while the page is open, as when the policy does.
-async function checkSession() {
+const pollSession = poller(async () => {
   const latest = await get('session').catch(() => session);
   if (JSON.stringify(latest) !== JSON.stringify(session)) await start();
-}
+});
 
 function wake() {
   if (!view) return;
   listen();
   refreshTimes();
   refresh();
-  if (!document.hidden) checkSession();
+  if (!document.hidden) pollSession();
 }
 
 byId('skip').addEventListener('click', () => main.focus());

@@ -43,7 +43,7 @@ export const between = (from, to) => duration((new Date(to) - new Date(from)) / 
 export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.?)])$/, '.');
 
 // who names the author of a change, and adds who was signed in if that is another name.
-export const who = (by, as) => (by && as && by !== as ? `${by} (as ${as})` : by || as || 'someone');
+export const who = (by, as) => (by && as && by !== as && as !== 'anonymous' ? `${by} (as ${as})` : by || as || 'someone');
 
 // The api takes this for one kind of workload, where a name alone may be several.
 export const kindAndName = ({ kind, name }) => `${kind}/${name}`;

@@ -4,7 +4,7 @@ const slowMillis = 6000;
 
 // poller returns a function that asks for a read, and ends after one that began later. read must not fail.
 // Reads run one at a time with a pause between them, so that a storm of events costs a few requests a second.
-export function poller(read, onSlow) {
+export function poller(read, onSlow = () => {}) {
   let free = Promise.resolve();
   let next;
   return () => {

@@ -14,8 +14,8 @@ const isMine = (letter) => mayChange(letter.event.data);
 
 async function resend(letter) {
   toast('Sending…', { lasting: true });
-  const { outcome, reason } = await call('POST', `${pathOf(letter)}/resend`);
-  toast([outcomes[outcome] ?? outcome, reason].filter(Boolean).join(': '), { lasting: outcome !== 'delivered' });
+  const { outcome, reason, as } = await call('POST', `${pathOf(letter)}/resend`);
+  toast([outcomes[outcome] ?? outcome, reason ?? (as && `by ${as}`)].filter(Boolean).join(': '), { lasting: outcome !== 'delivered' });
 }
 
 async function drop(letter) {
@@ -59,7 +59,7 @@ export function deadLetters(query, refresh) {
   const list = pagedList('dead-letters', query, 'dead letter', (items) => table(items, {
     About: about,
     Sink: (letter) => [letter.sink, h('p.muted.small', letter.channel)],
-    Reason: (letter) => [h('p.prose', letter.reason), h('p.muted.small', count(letter.attempts, 'attempt'))],
+    Reason: (letter) => [h('p.prose', letter.reason), h('p.muted.small', count(letter.attempts, 'attempt'), letter.as && `, last resent by ${letter.as}`)],
     When: (letter) => when(letter.at),
     ...items.some((letter) => isMine(letter) || letter.resending) && { Action: actions },
   }), empty('No dead letters', 'No notification is waiting to be resent.'));

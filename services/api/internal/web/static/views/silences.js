@@ -1,4 +1,4 @@
-import { call, session } from '../api.js';
+import { call, mayChange, session } from '../api.js';
 import { fill, h, toast } from '../dom.js';
 import { count, when, who } from '../format.js';
 import { action, durationField, nameField, valuesOf, writingForm } from '../forms.js';
@@ -46,13 +46,15 @@ function form(query, result, refresh) {
       field('Labels', h('input', text('labels', 'key=value')))),
     h('div.filters',
       durationField(draft.duration ?? '2h'),
-      nameField('author', { required: !session.name, placeholder: session.name }),
+      nameField('author', { required: true }),
       field('Why', h('input.wide', { name: 'comment', value: draft.comment, required: true, autofocus: Boolean(query.exact) })),
       h('button.primary', 'Add silence')));
   element.oninput = () => forThisTab.set(draftKey, JSON.stringify(valuesOf(element)));
   element.append(result);
   return h('div.pad', element);
 }
+
+const mayExpire = ({ match: { clusters = [''], namespaces = [''] } }) => clusters.every((cluster) => namespaces.every((namespace) => mayChange({ cluster, namespace })));
 
 function matching({ matches }) {
   return matches && [
@@ -75,9 +77,11 @@ export function silences(query, refresh) {
     ...!expired && { 'Matches now': matching },
     Why: (silence) => h('p.prose', silence.comment),
     By: (silence) => h('p.prose', who(silence.author, silence.as)),
-    [expired ? 'Ended' : 'Ends']: (silence) => when(silence.expiresAt, expired ? 'ago' : 'in'),
+    [expired ? 'Ended' : 'Ends']: (silence) => [
+      when(silence.expiresAt, expired ? 'ago' : 'in'), silence.expiredAs && h('p.muted.small.prose', `by ${silence.expiredAs}`),
+    ],
     ...!expired && session.access === 'write' && {
-      Action: (silence) => action('Expire', { key: `expire ${silence.id}`, act: () => expire(silence), refresh }),
+      Action: (silence) => mayExpire(silence) && action('Expire', { key: `expire ${silence.id}`, act: () => expire(silence), refresh }),
     },
   };
   const list = pagedList('silences', query, 'silence', (items) => table(items, columns),
