@@ -77,6 +77,22 @@ func TestAFilterTakesWhatWePrintAndRefusesWhatCannotMatch(t *testing.T) {
 	}
 }
 
+func TestACountOfCrashesDoesNotGoBackWhileTheStoreIsAway(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	cart := incident("shop/cart", event.OOMKilled, 0)
+	cart.CrashCount = 1
+	w.open(cart)
+	cart.CrashCount = 5
+	put(w, "shop", store.Incidents, cart.ID, cart)
+	breakable := w.breakableStore()
+	r := w.start(api.Config{})
+	for _, away := range []bool{false, true} {
+		breakable.failing.Store(away)
+		equal(t, fmt.Sprint("crashes, with the store away: ", away), get[client.IncidentDetail](r, "incidents/cart").CrashCount, 5)
+	}
+}
+
 // restingCronJob writes what the classifier does for one that has no pod.
 func (w *world) restingCronJob(namespace, name string) {
 	put(w, namespace, store.Verdicts, name, &record.Verdicts{Cluster: "prod", Namespace: namespace, Workload: event.Ref{Kind: "CronJob", Name: name}},

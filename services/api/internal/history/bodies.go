@@ -76,6 +76,8 @@ func (h *History) bodies(ctx context.Context, incidents []incident) ([]event.Inc
 		}
 		e, err := h.eventAt(ctx, i.latest)
 		if e != nil {
+			// A count that has been shown must not go back while the store is away.
+			e.Incident.CrashCount = max(e.Incident.CrashCount, i.crashCount)
 			return e.Incident, nil
 		}
 		if err != nil || i.state != event.Open {
@@ -148,6 +150,7 @@ func (h *History) current(ctx context.Context, incidents []incident) (bodies map
 	for id, body := range bodies {
 		if i := h.incidents[id]; i != nil && i.version <= body.Version {
 			h.learnEvidence(i, body)
+			i.crashCount = body.CrashCount
 		}
 	}
 	return bodies, true

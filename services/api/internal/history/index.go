@@ -60,6 +60,8 @@ type incident struct {
 	// outline is set only for one with parts. It has their labels, causes, fingerprints and diagnoses, and no sentences.
 	outline              *event.Incident
 	openedAt, resolvedAt int64
+	// crashCount is the latest that the store has given, which events can lag behind.
+	crashCount int
 	// entries counts those that point here.
 	entries  int
 	severity event.Severity

@@ -44,6 +44,7 @@ export function ackControls(collection, { id, state, ack }, refresh) {
   ];
 }
 
+const headline = (ack) => sentence(`${ackWord(ack)} by ${who(ack.by, ack.as)}${ack.until ? ` until ${clock(ack.until, false)}` : ''}`);
+
 export const ackNote = ({ ack }) => ack && h('p.note', { 'data-tone': 'info' },
-  h('strong', sentence(`${ackWord(ack)} by ${who(ack.by, ack.as)}${ack.until ? ` until ${clock(ack.until, false)}` : ''}`)), ' ',
-  ack.comment && [ack.comment, ' '], h('span.muted', when(ack.at)));
+  h('strong', headline(ack)), ' ', ack.comment, h('span.muted', ' · ', when(ack.at)));

@@ -93,7 +93,7 @@ async function readView(shown) {
 }
 
 function showStatus(latest, statusProblem) {
-  if (status && lacksNATS(status) && latest && !lacksNATS(latest)) view.poll();
+  if (latest && lacksNATS(latest) !== Boolean(status && lacksNATS(status))) view.poll();
   status = latest;
   showHealth({ status, statusProblem });
   view.showStatus?.(status);
@@ -106,8 +106,8 @@ async function readStatus() {
   try {
     showStatus(await get('status'), '');
   } catch (error) {
-    if (error.status === 401) await start();
-    else showStatus(null, error.message);
+    if (error.status === 401) await checkSession();
+    if (session.access !== 'none') showStatus(null, error.message);
   }
 }
 
@@ -168,16 +168,8 @@ function showSession() {
   fill(byId('account'), session.signedIn ? 'Sign out' : 'Sign in');
 }
 
-async function start() {
-  clearTimeout(retry);
-  try {
-    await useLinkToken();
-    setSession(await get('session'));
-  } catch (error) {
-    showHealth({ status: null, statusProblem: error.message });
-    retry = setTimeout(start, pollMillis);
-    return;
-  }
+function begin(latest) {
+  setSession(latest);
   status = undefined;
   showHealth({ status: null, statusProblem: '' });
   showSession();
@@ -187,16 +179,30 @@ async function start() {
   refresh();
 }
 
+async function start() {
+  clearTimeout(retry);
+  try {
+    await useLinkToken();
+    begin(await get('session'));
+  } catch (error) {
+    showHealth({ status: null, statusProblem: error.message });
+    retry = setTimeout(start, pollMillis);
+  }
+}
+
 function signedIn() {
   if (location.hash.startsWith('#/sign-in')) history.replaceState(null, '', beforeSignIn);
   return start();
 }
 
-// What a caller may do can change while the page is open, as when the policy does.
-const pollSession = poller(async () => {
-  const latest = await get('session').catch(() => session);
-  if (JSON.stringify(latest) !== JSON.stringify(session)) await start();
-});
+// What a caller may do can change while the page is open, as when the policy does. Only then is the view made anew.
+async function checkSession() {
+  const before = session;
+  const latest = await get('session').catch(() => before);
+  if (session === before && JSON.stringify(latest) !== JSON.stringify(before)) begin(latest);
+}
+
+const pollSession = poller(checkSession);
 
 function wake() {
   if (!view) return;
@@ -208,7 +214,7 @@ function wake() {
 
 byId('skip').addEventListener('click', () => main.focus());
 byId('account').addEventListener('click', () => {
-  if (session.signedIn) call('DELETE', 'session').then(start, (error) => toast(`Sign out: ${error.message}`, { lasting: true }));
+  if (session.signedIn) call('DELETE', 'session').then(checkSession, (error) => toast(`Sign out: ${error.message}`, { lasting: true }));
   else location.hash = '#/sign-in';
 });
 addEventListener('keydown', (event) => {

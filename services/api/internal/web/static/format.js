@@ -40,7 +40,7 @@ export function clock(at, seconds = true) {
 export const between = (from, to) => duration((new Date(to) - new Date(from)) / 1000);
 
 // sentence makes one of an error of the api, which is worded to follow a colon.
-export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.?)])$/, '.');
+export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.?]|\?\))$/, '.');
 
 // who names the author of a change, and adds who was signed in if that is another name.
 export const who = (by, as) => (by && as && by !== as && as !== 'anonymous' ? `${by} (as ${as})` : by || as || 'someone');

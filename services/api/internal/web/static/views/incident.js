@@ -82,13 +82,16 @@ function runs(entries) {
   return all.flatMap((run) => (run.length > 3 ? [run] : run.map((entry) => [entry])));
 }
 
+// The api's sentence has the end of a snooze in UTC, and the page has every other time in the reader's zone.
+const entryText = ({ text, ack }) => (ack?.until ? text.replace(/(?<= until )\d{4}-[\d-]+T[\d:]+Z/, clock(ack.until, false)) : text);
+
 function moment([entry, ...earlier], endTone) {
   const first = earlier.at(-1);
   const { kind, at, eventID } = first ?? entry;
   const tone = { ...entryTones, resolved: endTone }[kind] ?? outcomeTones[entry.delivery?.outcome] ?? 'neutral';
   return h('li', { 'data-key': `${kind} ${at} ${eventID}`, 'data-tone': tone },
     h('time', { datetime: entry.at }, clock(entry.at)),
-    h('div', entry.text, first && h('details.muted',
+    h('div', entryText(entry), first && h('details.muted',
       h('summary', `${earlier.length} more since ${clock(first.at)}`),
       earlier.map((crash) => h('p.small', `${clock(crash.at)} ${crash.text}`)))));
 }
