@@ -51,7 +51,7 @@ lint:
 test-e2e:
 	$(if $(E2E_FILES),$(WITH) $(SERVERS) redis-sentinel chromium prometheus-alertmanager -- \
 		go test -vet=off -count=1 -tags e2e -run '^($(E2E_TESTS))$$' $(E2E_PACKAGES))
-	$(WITH) $(SERVERS) helm promtool node npm -- go test -vet=off -count=1 -p 1 -parallel 16 -timeout 15m ./deploy/e2e/...
+	$(WITH) $(SERVERS) helm promtool node npm chromium -- go test -vet=off -count=1 -tags e2e -p 1 -parallel 16 -timeout 15m ./deploy/e2e/...
 
 test-upgrade:
 	$(WITH) $(SERVERS) -- go test -vet=off -count=1 -parallel 4 -timeout 15m -tags upgrade ./deploy/e2e/upgrade
