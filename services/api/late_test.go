@@ -14,6 +14,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
 // expire leaves events only in the bucket of open incidents, as retention does.
@@ -65,6 +66,33 @@ func TestStreamStartsWithWhatIsOpenAndResumesWithinThat(t *testing.T) {
 	for bad, parameter := range map[string]string{"start=open&since=1h": "start", "start=open&kind=opened": "kind", "start=now": "start"} {
 		equal(t, bad, decode[client.Error](t, r.do("GET stream?"+bad, ""), http.StatusBadRequest).Parameter, parameter)
 	}
+}
+
+func TestStreamStartsWithWhatAFullBucketCouldNotTake(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	of := func(path string) *event.Incident { return incident(path, event.OOMKilled, time.Hour) }
+	absent, outdated, listed := of("shop/a"), of("shop/b"), of("shop/c")
+	listedEvent := w.open(listed)
+	w.expire(w.open(outdated), listedEvent)
+	outdated.Version = 3
+	for _, i := range []*event.Incident{absent, outdated, listed} {
+		put(w, "shop", store.Incidents, i.ID, i)
+	}
+	bucket, err := w.bus.JS.Stream(t.Context(), "KV_"+bus.IncidentsBucket)
+	check(t, err)
+	full := bucket.CachedInfo().Config
+	full.MaxBytes = int64(bucket.CachedInfo().State.Bytes) + 1
+	_, err = w.bus.JS.UpdateStream(t.Context(), full)
+	check(t, err)
+
+	live := w.start(api.Config{}).listen("start=open")
+	for _, want := range []event.Event{{Type: event.TypeOpened, Incident: absent}, {Type: event.TypeUpdated, Incident: outdated}} {
+		got, _ := live.event()
+		equal(t, "type", got.Type, want.Type)
+		equal(t, "incident", got.Incident, want.Incident)
+	}
+	live.expect(listedEvent, w.update(absent))
 }
 
 func TestLateStartersMissAndRepeatNothingWhileEventsArrive(t *testing.T) {
