@@ -84,6 +84,7 @@ func TestTextFromPodsStaysText(t *testing.T) {
 		Change: &event.Change{Fields: []event.FieldChange{{Field: "image", From: words, To: words}}},
 	}}}
 	var progress bytes.Buffer
+	NewLive(&progress, func() (int, int) { return 1000, 10 }).Show(Progress{Problem: words, Workloads: []WorkloadProgress{{Name: "a", State: words}}})
 	display := NewLog(&progress)
 	display.Show(Progress{Workloads: []WorkloadProgress{{Name: "a", State: words, Cause: event.AbnormalExit, Trouble: words}}})
 	display.Show(Progress{Problem: words})

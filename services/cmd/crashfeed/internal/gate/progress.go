@@ -123,7 +123,7 @@ func (d *liveDisplay) Show(p Progress) {
 		lines = append(lines[:room-1], fmt.Sprintf("and %d more", len(lines)-room+1))
 	}
 	for i := range lines {
-		lines[i] = text.CutRunes(lines[i], width-1)
+		lines[i] = text.CutRunes(Inert(lines[i]), width-1)
 	}
 	d.draw(strings.Join(lines, "\n") + "\n")
 }

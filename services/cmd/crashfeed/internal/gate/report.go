@@ -112,8 +112,9 @@ func (r *Result) details() string {
 
 // Print writes the report, with its failures last, where the reader of a CI log looks first.
 func (r *Report) Print(w io.Writer, format render.Format) error {
+	// A runner reads a terminal too, as under docker run -t. People's output is made inert by the piece, so that it keeps its colours.
 	out := w
-	if !render.IsTerminal(w) {
+	if format == render.JSON || format == render.YAML {
 		out = inert{w, format == render.JSON}
 	}
 	return render.Print(out, format, r, func(p *render.Printer) {
@@ -130,8 +131,8 @@ func (r *Report) Print(w io.Writer, format render.Format) error {
 					colour = render.Yellow
 				default:
 				}
-				p.Line(render.Cell{Text: result.Verdict.inWords(), Colour: colour}, render.Cell{Text: result.name() + ":", Colour: render.Bold}, render.Cell{Text: result.Reason})
-				p.Block(result.details())
+				p.Line(render.Cell{Text: result.Verdict.inWords(), Colour: colour}, render.Cell{Text: result.name() + ":", Colour: render.Bold}, render.Cell{Text: Inert(text.Line(result.Reason))})
+				p.Block(Inert(result.details()))
 			}
 		}
 	})
