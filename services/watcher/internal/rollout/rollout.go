@@ -96,8 +96,8 @@ func ofDeployment(d *appsv1.Deployment) *Status {
 	wanted := ptr.Deref(d.Spec.Replicas, 1)
 	s.Template, s.Observed, s.Wanted = digest(&d.Spec.Template), status.ObservedGeneration >= d.Generation, int(wanted)
 	s.RevisionNumber, _ = strconv.ParseInt(d.Annotations["deployment.kubernetes.io/revision"], 10, 64) // An unreadable number is an unknown one.
-	// These two leave a new template without a ReplicaSet for a while.
-	s.Unstarted = status.UpdatedReplicas == 0 && (d.Spec.Paused || d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType)
+	// The controller can report a template as seen before it has a ReplicaSet: when paused, under Recreate, or if it has to scale first.
+	s.Unstarted = status.UpdatedReplicas == 0
 	replaced := status.UpdatedReplicas >= wanted && status.Replicas <= status.UpdatedReplicas
 	s.Done = replaced && status.AvailableReplicas >= wanted
 	if d.Spec.Paused && !replaced {
@@ -125,7 +125,11 @@ func ofStatefulSet(set *appsv1.StatefulSet) *Status {
 		}
 		wanted = max(wanted-partition, 0)
 	}
-	s.Wanted, s.Done = int(wanted), s.Paused == "" && status.UpdatedReplicas >= wanted && status.ReadyReplicas >= wanted
+	available := status.ReadyReplicas
+	if set.Spec.MinReadySeconds > 0 {
+		available = status.AvailableReplicas
+	}
+	s.Wanted, s.Done = int(wanted), s.Paused == "" && status.UpdatedReplicas >= wanted && available >= wanted
 	if strategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
 		s.InOrder = set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 	} else if status.UpdatedReplicas < wanted {

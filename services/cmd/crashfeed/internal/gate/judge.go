@@ -42,17 +42,13 @@ func (w *workload) judge(m moment) Result {
 		w.failingSince = m.now
 	}
 	waiting := w.waitsFor(pods)
-	if waiting != "" || failing {
-		w.wellSince = time.Time{}
-	} else if w.wellSince.IsZero() {
-		w.wellSince = m.now
-	}
+	w.keepSoak(m, pods, waiting == "", failing)
 	w.noteProgress(m, waiting, pods)
 
 	confirmed := m.now.Sub(w.failingSince) >= confirmWait && (w.lastCrash == nil || !w.lastCrash.awaitsLog(m.now) || m.now.Sub(w.failingSince) >= logWait)
 	switch {
 	case failing && (confirmed || m.timeUp):
-	case w.passed(m):
+	case waiting == "" && w.passed(m):
 		r = Result{Verdict: Passed, Reason: w.success(m)}
 	case m.timeUp:
 		r = w.explain(m, pods)
@@ -64,10 +60,26 @@ func (w *workload) judge(m moment) Result {
 	return r
 }
 
+// keepSoak starts the soak, and drops it when a pod that it began with is lost. Scaling does not drop it, or a busy autoscaler
+// would keep a good rollout from ever passing.
+func (w *workload) keepSoak(m moment, pods []*pod, rolledOut, failing bool) {
+	w.soakPods = min(w.soakPods, w.status.Wanted)
+	left := countPods(pods, func(p *pod) bool { return p.soaking && p.well() })
+	if failing || !w.isJob() && (left < w.soakPods || left == 0 && w.status.Wanted > 0) {
+		w.wellSince = time.Time{}
+	}
+	if rolledOut && !failing && w.wellSince.IsZero() {
+		w.wellSince, w.soakPods = m.now, w.status.Wanted
+		for _, p := range pods {
+			p.soaking = p.well()
+		}
+	}
+}
+
 // review brings what the engine says up to date.
 func (w *workload) review(m moment, pods []*pod) {
 	// An old ReplicaSet can go on being refused while the new one has all its pods.
-	if w.status.Observed && len(pods) < w.status.Wanted {
+	if w.status.Observed && countPods(pods, (*pod).live) < w.status.Wanted {
 		w.trouble.update(m.now, func() *classifier.Finding { return m.ofCreation(w) })
 	} else {
 		w.trouble = trouble{}
@@ -80,7 +92,7 @@ func (w *workload) review(m moment, pods []*pod) {
 	}
 	if found := w.worstTrouble(pods); found != nil {
 		w.lastTrouble = new(resultOf(found))
-	} else if slices.ContainsFunc(pods, func(p *pod) bool { return p.live() && p.Ready.True }) {
+	} else if slices.ContainsFunc(pods, (*pod).well) {
 		w.lastTrouble = nil
 	}
 }
@@ -159,12 +171,7 @@ func (w *workload) waitsFor(pods []*pod) string {
 	case w.isJob():
 		return fmt.Sprintf("%d of %s succeeded", s.Succeeded, count(s.Wanted, "pod"))
 	}
-	ready := 0
-	for _, p := range pods {
-		if p.live() && p.Ready.True {
-			ready++
-		}
-	}
+	ready := countPods(pods, (*pod).well)
 	counted := fmt.Sprintf("%d of %s ready", ready, count(s.Wanted, "new pod"))
 	switch blocking := w.blockingPod(); {
 	case s.Done && ready >= s.Wanted:
@@ -187,10 +194,12 @@ func (w *workload) success(m moment) string {
 	switch {
 	case w.isJob():
 		return "It succeeded."
+	case w.status.Wanted == 0 && w.status.Workload.Kind == "DaemonSet":
+		return "It wants no pods, since no node suits its node selector, affinity and tolerations."
 	case w.status.Wanted == 0:
 		return "It wants no pods."
 	}
-	return fmt.Sprintf("%s stayed ready for %s.", count(w.status.Wanted, "pod"), m.soak)
+	return fmt.Sprintf("%s stayed ready for %s.", count(w.soakPods, "pod"), m.soak)
 }
 
 func (w *workload) soaked(m moment) string {
@@ -240,11 +249,12 @@ func (w *workload) worstTrouble(pods []*pod) *classifier.Finding {
 func (w *workload) noteProgress(m moment, waiting string, pods []*pod) {
 	p := WorkloadProgress{Name: nameOf(w.status.Namespace, w.status.Workload), State: waiting}
 	switch {
+	case waiting != "":
 	case w.passed(m):
 		p.State = stateWell
 	case !w.wellSince.IsZero():
 		p.State, p.Left = fmt.Sprintf("rolled out; it must stay well for %s", m.soak), max(m.soak-m.now.Sub(w.wellSince), 0)
-	case waiting == "":
+	default:
 		p.State = "failing"
 	}
 	found, c := w.worstTrouble(pods), w.lastCrash

@@ -23,6 +23,8 @@ const (
 type pod struct {
 	*snapshot.Pod
 	deleted bool
+	// soaking is true if it was ready when the last soak began.
+	soaking bool
 	events  events
 	// logs is by container id, and crashes counts by container name.
 	logs    map[string]*runLog
@@ -58,6 +60,17 @@ func (list events) with(e *snapshot.Event) events {
 
 func (p *pod) live() bool { return !p.deleted && p.DeleteBy.IsZero() && !p.Terminal() }
 
+func (p *pod) well() bool { return p.live() && p.Ready.True }
+
+func countPods(pods []*pod, matches func(*pod) bool) (n int) {
+	for _, p := range pods {
+		if matches(p) {
+			n++
+		}
+	}
+	return n
+}
+
 func (p *pod) take(s *snapshot.Pod, deleted bool, now time.Time) {
 	p.Pod, p.deleted, p.trouble.fresh = s, deleted, false
 	for _, c := range s.Containers {
@@ -74,6 +87,8 @@ func (p *pod) takeLog(log *snapshot.Log) { p.logs[log.ContainerID] = &runLog{log
 func (p *pod) takeCrash(c *event.Crash, earlier bool, now time.Time) {
 	count := p.crashes[c.Container] + 1 + c.MissedRestarts
 	switch {
+	case c.Cause == event.Evicted:
+		count = 0 // The pod is over, and its replacement is judged by itself.
 	case c.Cause == event.ExitLoop:
 		count = max(count, fatalCrashes) // It takes several exits to make one.
 	case earlier && p.looping(c.Container, now):

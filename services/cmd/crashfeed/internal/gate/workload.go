@@ -35,7 +35,9 @@ type workload struct {
 
 	// wellSince is zero unless the soak is running. failingSince is zero unless there is a verdict that waits to be confirmed.
 	wellSince, failingSince time.Time
-	progress                WorkloadProgress
+	// soakPods is how many pods the running soak is of.
+	soakPods int
+	progress WorkloadProgress
 }
 
 func newWorkload(s *watcher.RolloutStatus) *workload {
@@ -99,8 +101,9 @@ func (w *workload) takePod(s *snapshot.Pod, deleted bool, now time.Time) {
 		p = &pod{Pod: s, logs: map[string]*runLog{}, crashes: map[string]int{}}
 		w.pods[s.UID] = p
 	}
-	// A container can end and be ready again between two ticks, or even two snapshots.
-	if w.isCurrent(s) && s.DeleteBy.IsZero() && (p.Ready.True && !s.Ready.True || restarts(s) > restarts(p.Pod)) {
+	// A pod can fail and be ready again between two ticks, or even two snapshots, as during a break.
+	wasUnready := p.Ready.True && (!s.Ready.True || !s.Ready.Since.Equal(p.Ready.Since))
+	if w.isCurrent(s) && s.DeleteBy.IsZero() && (wasUnready || restarts(s) > restarts(p.Pod)) {
 		w.wellSince = time.Time{}
 	}
 	p.take(s, deleted, now)
