@@ -43,6 +43,9 @@ func RolloutKinds() (kinds []string) {
 	return kinds
 }
 
+// ErrEmptyManifest is wrapped by the error of ManifestWorkloads for a manifest with no object at all.
+var ErrEmptyManifest = objects.ErrEmptyManifest
+
 // ManifestWorkloads returns the metadata of a manifest's objects of the RolloutKinds. The name is for error messages.
 func ManifestWorkloads(name string, r io.Reader) ([]metav1.PartialObjectMetadata, error) {
 	return objects.ReadManifest(name, r, rollout.Kinds)

@@ -149,7 +149,8 @@ func (o *gateOptions) fillSelection(cmd *cobra.Command, names []string) error {
 		}
 		for _, file := range files {
 			added, err := o.addManifest(cmd, file)
-			if err != nil {
+			// kubectl passes over an empty file in a directory. One that is named may be the output of a command that failed.
+			if inDirectory := file != path; err != nil && (!inDirectory || !errors.Is(err, watcher.ErrEmptyManifest)) {
 				return err
 			}
 			found = found || added

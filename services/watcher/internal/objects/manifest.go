@@ -11,11 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-const manifestCommand = "a manifest, as given to kubectl apply -f"
+const manifestCommand = "kubectl apply -o yaml, helm template or kustomize build"
+
+// ErrEmptyManifest is for one with nothing but blank lines, comments and separators.
+var ErrEmptyManifest = errors.New("the manifest is empty")
 
 // ReadManifest returns the metadata of a manifest's objects of some kinds. It decodes nothing else.
 func ReadManifest(name string, r io.Reader, kinds []schema.GroupVersionKind) (found []metav1.PartialObjectMetadata, err error) {
-	err = (&stream{command: manifestCommand}).read(name, r, func(doc document) error {
+	err = (&stream{command: manifestCommand, empty: fmt.Errorf("%s: %w", name, ErrEmptyManifest)}).read(name, r, func(doc document) error {
 		wanted := slices.IndexFunc(kinds, func(kind schema.GroupVersionKind) bool {
 			return strings.EqualFold(kind.Kind, doc.Kind) && (doc.APIVersion == "" || kind.Group == doc.GroupVersionKind().Group)
 		})
@@ -23,7 +26,7 @@ func ReadManifest(name string, r io.Reader, kinds []schema.GroupVersionKind) (fo
 		case doc.endOfList:
 			return nil
 		case doc.Kind == "":
-			return faultAt(doc.line, errors.New("an object has no kind: the file is cut off, or is not "+manifestCommand))
+			return faultAt(doc.line, errors.New("an object has no kind: the file is cut off, or is no manifest for kubectl apply -f"))
 		case wanted < 0:
 			return nil
 		}

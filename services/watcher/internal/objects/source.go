@@ -83,7 +83,9 @@ type stream struct {
 	*source
 	Dump
 	// command is what messages suggest as the way to make such input.
-	command   string
+	command string
+	// empty, if set, is the error for input that holds not even prose.
+	empty     error
 	documents int
 	// skipped counts the lines of prose above the data, and kubectlError is kubectl's first error among them.
 	skipped      int
@@ -123,6 +125,8 @@ func (s *stream) readAll(emit func(document) error) error {
 			return s.failed(err)
 		case len(ahead) == 0 && objects == 0 && s.kubectlError != nil:
 			return s.kubectlError
+		case len(ahead) == 0 && s.documents+s.skipped == 0 && s.empty != nil:
+			return s.empty
 		case len(ahead) == 0 && s.documents == 0:
 			return faultAt(1, errors.New("no Kubernetes objects: the input is empty, or not from "+s.command))
 		case len(ahead) == 0:

@@ -73,6 +73,10 @@ func (r *yamlReader) readDocument() error {
 		if err != nil {
 			return err
 		}
+		// The library would read the first of those documents, and drop the rest.
+		if bytes.Contains(line, []byte("\r---")) {
+			return faultAt(at, errors.New("the lines end with a carriage return alone; save the file with LF or CRLF"))
+		}
 		if r.lineBuf = line; first {
 			r.margin = indentOf(line)
 		}

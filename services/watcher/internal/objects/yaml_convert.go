@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
@@ -26,6 +27,7 @@ type yamlConverter struct {
 
 var (
 	alias     = regexp.MustCompile(`\*([\w-]+)`)
+	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
 	yamlError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
 )
 
@@ -44,7 +46,11 @@ func (c *yamlConverter) toJSON(p piece) ([]byte, error) {
 	}
 	if m := yamlError.FindStringSubmatch(err.Error()); m != nil {
 		line, _ := strconv.Atoi(m[1])
-		return nil, faultAt(p.line+max(0, line-1-countLines(prelude)), errors.New("not valid YAML, or cut off: "+m[2]))
+		problem := "not valid YAML, or cut off: " + m[2]
+		if strings.Contains(m[2], "cannot start any token") && tabIndent.Match(p.yaml) {
+			problem += " (indent with spaces, not tabs)"
+		}
+		return nil, faultAt(p.line+max(0, line-1-countLines(prelude)), errors.New(problem))
 	}
 	return nil, faultAt(p.line, err)
 }

@@ -64,7 +64,11 @@ func TestSelection(t *testing.T) {
 		`"cronjob/cart" is not TYPE/NAME`:                                   name("cronjob/cart"),
 		`"*" is not the name of a namespace`:                                name("*/deploy/cart"),
 		"app.yaml:1: a Job has no metadata.name":                            manifest("apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: a-}\n"),
-		"app.yaml:1: no Kubernetes objects":                                 manifest(""),
+		"or not from kubectl apply -o yaml":                                 manifest("deployment.apps/cart configured\n"),
+		"lacks the details; run kubectl apply -o yaml":                      manifest("deployment.apps/cart\n"),
+		"app.yaml:1: the lines end with a carriage return alone":            manifest("kind: Job\rmetadata: {name: app}\r---\rkind: Job\rmetadata: {name: b}\r"),
+		"(indent with spaces, not tabs)":                                    manifest("kind: Job\nmetadata:\n\tname: app\n"),
+		"app.yaml: the manifest is empty":                                   manifest(""),
 	} {
 		s := newScript()
 		job := s.job()
