@@ -193,6 +193,8 @@ type testPod struct {
 	corev1.Pod
 	script *script
 	status corev1.ContainerStatus
+	// main is set if status is an init container's, and is then that of the container after it.
+	main *corev1.ContainerStatus
 }
 
 func (s *script) pod(name string, owner metav1.Object, ownerType metav1.TypeMeta, from corev1.PodTemplateSpec) *testPod {
@@ -207,6 +209,12 @@ func (p *testPod) write() *testPod {
 		ready = corev1.ConditionTrue
 	}
 	p.Status.ContainerStatuses = []corev1.ContainerStatus{p.status}
+	if p.main != nil {
+		p.Status.InitContainerStatuses, p.Status.ContainerStatuses = p.Status.ContainerStatuses, []corev1.ContainerStatus{*p.main}
+		if !p.main.Ready {
+			ready, p.Status.Phase = corev1.ConditionFalse, corev1.PodPending
+		}
+	}
 	p.Status.Conditions = []corev1.PodCondition{
 		{Type: corev1.PodReady, Status: ready, LastTransitionTime: p.script.time()}, {Type: corev1.ContainersReady, Status: ready},
 	}
