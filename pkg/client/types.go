@@ -28,7 +28,7 @@ func (e *Error) Error() string { return e.Message }
 
 // Crash is a crash event's data with what the api knows about it.
 type Crash struct {
-	// ID and Time are the event's.
+	// ID is the event's. Time is when the container ended, which can be long before it was seen.
 	ID   string    `json:"id"`
 	Time time.Time `json:"time,omitzero"`
 	event.Crash
@@ -103,6 +103,8 @@ type Stats struct {
 	// CompleteSince is set when the records do not reach back to Since. Crashes before it may be missing.
 	CompleteSince time.Time `json:"completeSince,omitzero"`
 	Total         int       `json:"total"`
+	// MissedRestarts is how many of those nobody saw. Each counts with the next crash of its container.
+	MissedRestarts int `json:"missedRestarts,omitempty"`
 	// Buckets divides the period evenly, oldest first.
 	Buckets []Bucket `json:"buckets"`
 	// Workloads holds those that crashed most, the worst first.
@@ -111,9 +113,11 @@ type Stats struct {
 
 // Bucket counts the crashes from Start to the next bucket's.
 type Bucket struct {
-	Start   time.Time           `json:"start"`
-	Crashes int                 `json:"crashes"`
-	Causes  map[event.Cause]int `json:"causes,omitempty"`
+	Start   time.Time `json:"start"`
+	Crashes int       `json:"crashes"`
+	// MissedRestarts is how many of those nobody saw, and Causes counts the rest.
+	MissedRestarts int                 `json:"missedRestarts,omitempty"`
+	Causes         map[event.Cause]int `json:"causes,omitempty"`
 }
 
 // WorkloadCrashes counts one workload's crashes. Cause and IncidentID are those of the latest.
@@ -125,6 +129,8 @@ type WorkloadCrashes struct {
 	Crashes    int         `json:"crashes"`
 	Cause      event.Cause `json:"cause"`
 	IncidentID string      `json:"incidentID,omitempty"`
+	// MissedRestarts is how many of its Crashes nobody saw.
+	MissedRestarts int `json:"missedRestarts,omitempty"`
 }
 
 // Why answers "why was I (not) told?" for a pod or workload.

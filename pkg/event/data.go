@@ -74,6 +74,15 @@ type Crash struct {
 	LogLine string `json:"logLine,omitempty"`
 }
 
+// EndedAt is when the container ended, for a crash that was published at that time. That is much earlier for one that was found
+// on a first look or after a gap. A node's clock may be ahead, so it is never later.
+func (c *Crash) EndedAt(published time.Time) time.Time {
+	if c.FinishedAt.IsZero() || c.FinishedAt.After(published) {
+		return published
+	}
+	return c.FinishedAt
+}
+
 // Incident is everything that is wrong with one workload or node, from the first failure to its end.
 type Incident struct {
 	About `pack:"About"`
@@ -92,7 +101,9 @@ type Incident struct {
 	ResolvedAt time.Time  `json:"resolvedAt,omitzero"`
 	Resolution Resolution `json:"resolution,omitempty"`
 	CrashCount int        `json:"crashCount"`
-	Pods       Pods       `json:"pods"`
+	// MissedRestarts sums those of its crashes. CrashCount leaves them out, since they have no event.
+	MissedRestarts int  `json:"missedRestarts,omitempty"`
+	Pods           Pods `json:"pods"`
 	// Failures holds the first 20 distinct pairs of pod and cause, at least one for each pair of cause and container,
 	// and one for each exit code or memory limit that a container has crashed with.
 	Failures []Failure `json:"failures,omitempty"`
@@ -134,6 +145,9 @@ type Latest struct {
 
 // LatestCause is the cause that Summary and Evidence tell of.
 func (inc *Incident) LatestCause() Cause { return cmp.Or(inc.Latest.Cause, inc.Cause) }
+
+// AllCrashes counts the crashes that nobody saw too, and so keeps step with kubectl's restarts.
+func (inc *Incident) AllCrashes() int { return inc.CrashCount + inc.MissedRestarts }
 
 // Began is when the first failure started. That is before OpenedAt for one that counts only once it has lasted.
 func (inc *Incident) Began() time.Time {

@@ -9,17 +9,18 @@ import (
 // Part is what one incident says of those of its pods that had the same labels when they failed.
 // Its fields mean what the incident's do, and hold nothing that came from a pod with other labels.
 type Part struct {
-	Labels     map[string]string `json:"labels,omitempty"`
-	Cause      Cause             `json:"cause"`
-	Causes     []Cause           `json:"causes"`
-	Latest     Latest            `json:"latest,omitzero"`
-	Summary    string            `json:"summary"`
-	CrashCount int               `json:"crashCount"`
-	Examples   []string          `json:"examples,omitempty"`
-	Failures   []Failure         `json:"failures,omitempty"`
-	Evidence   Evidence          `json:"evidence"`
-	Diagnosis  *Diagnosis        `json:"diagnosis,omitempty"`
-	Notes      []Note            `json:"notes,omitempty"`
+	Labels         map[string]string `json:"labels,omitempty"`
+	Cause          Cause             `json:"cause"`
+	Causes         []Cause           `json:"causes"`
+	Latest         Latest            `json:"latest,omitzero"`
+	Summary        string            `json:"summary"`
+	CrashCount     int               `json:"crashCount"`
+	MissedRestarts int               `json:"missedRestarts,omitempty"`
+	Examples       []string          `json:"examples,omitempty"`
+	Failures       []Failure         `json:"failures,omitempty"`
+	Evidence       Evidence          `json:"evidence"`
+	Diagnosis      *Diagnosis        `json:"diagnosis,omitempty"`
+	Notes          []Note            `json:"notes,omitempty"`
 }
 
 // Where returns the event as someone may see it who sees only the pods whose labels satisfy selects.
@@ -57,7 +58,7 @@ func (inc *Incident) Of(parts []Part) *Incident {
 	view := *inc
 	view.Labels, view.Summary, view.Evidence, view.CrashCount = nil, "", Evidence{}, 0
 	view.Pods.Examples, view.Failures, view.Notes, view.Parts, view.Diagnosis = nil, nil, nil, nil, nil
-	view.Latest = Latest{}
+	view.Latest, view.MissedRestarts = Latest{}, 0
 	if len(parts) == 0 {
 		view.CausedBy = nil
 		return &view
@@ -78,6 +79,7 @@ func (inc *Incident) Of(parts []Part) *Incident {
 			return !has || other != value
 		})
 		view.CrashCount += p.CrashCount
+		view.MissedRestarts += p.MissedRestarts
 		for _, f := range p.Failures {
 			// A failure of the workload itself is in several parts.
 			same := func(old Failure) bool { return old.Pod == "" && old.Cause == f.Cause && old.Container == f.Container }

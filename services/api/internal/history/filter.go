@@ -32,7 +32,7 @@ type Filter struct {
 	State       event.State
 	Fingerprint string
 	Reason      event.Reason
-	// An incident matches if it was open at any time from Since to Until.
+	// An incident matches if it was open at any time from Since to Until, and a crash if its container ended then.
 	Since, Until time.Time
 	// Incident and Pod are for crashes.
 	Incident, Pod string
@@ -105,7 +105,7 @@ func (m *matcher) incident(i *incident) bool {
 }
 
 func (m *matcher) crash(e *entry) bool {
-	if !e.crash || !m.covers(e.at) {
+	if !e.crash || !m.covers(e.ended) {
 		return false
 	}
 	of := e.incident

@@ -36,12 +36,14 @@ func hashID(id string) uint64 { return maphash.String(idSeed, id) }
 // entry is what the filters need of one event.
 type entry struct {
 	location
-	at      int64 // Unix nanoseconds
-	subject unique.Handle[subject]
-	cause   unique.Handle[event.Cause]
-	pod     unique.Handle[string]
+	// at is the event's time, and ended a crash's own. Both are in Unix nanoseconds.
+	at, ended int64
+	subject   unique.Handle[subject]
+	cause     unique.Handle[event.Cause]
+	pod       unique.Handle[string]
 	// incident is nil for a crash that opened none.
 	incident *incident
+	missed   uint32
 	severity uint8
 	crash    bool
 }
@@ -90,6 +92,7 @@ func (x *index) add(e event.Event, sequence uint64, partition int) {
 	}
 	if e.Crash != nil {
 		added.crash, added.pod, added.severity = true, unique.Make(e.Crash.Pod), uint8(e.Crash.Severity.Rank())
+		added.ended, added.missed = nanos(e.Crash.EndedAt(e.Time)), uint32(max(e.Crash.MissedRestarts, 0))
 	}
 	if id := e.IncidentID(); id != "" {
 		added.incident = x.incident(id, partition)

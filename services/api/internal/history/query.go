@@ -114,7 +114,7 @@ func (h *History) Crashes(ctx context.Context, f Filter, page Page) (client.List
 		if e == nil || e.Crash == nil {
 			return nil, err
 		}
-		return &client.Crash{ID: e.ID, Time: e.Time, Crash: *e.Crash, Fingerprint: c.fingerprint}, nil
+		return &client.Crash{ID: e.ID, Time: e.Crash.EndedAt(e.Time), Crash: *e.Crash, Fingerprint: c.fingerprint}, nil
 	})
 	list.Total -= len(chosen) - len(list.Items)
 	return list, err

@@ -34,15 +34,17 @@ func (h *History) Stats(ctx context.Context, f Filter, now time.Time, buckets in
 			continue
 		}
 		// A crash from a clock that runs ahead counts as now.
-		bucket := &stats.Buckets[min(uint64(e.at-m.since)/uint64(width), uint64(buckets-1))]
-		bucket.Crashes++
+		bucket := &stats.Buckets[min(uint64(e.ended-m.since)/uint64(width), uint64(buckets-1))]
+		missed := int(e.missed)
+		bucket.Crashes, bucket.MissedRestarts = bucket.Crashes+1+missed, bucket.MissedRestarts+missed
 		bucket.Causes[e.cause.Value()]++
-		stats.Total++
+		stats.Total, stats.MissedRestarts = stats.Total+1+missed, stats.MissedRestarts+missed
 
 		s := e.subject.Value()
 		s.labels = ""
 		w := client.WorkloadCrashes{
-			Cluster: s.cluster, Namespace: s.namespace, Kind: s.kind, Name: s.name, Crashes: workloads[s].Crashes + 1, Cause: e.cause.Value(),
+			Cluster: s.cluster, Namespace: s.namespace, Kind: s.kind, Name: s.name, Cause: e.cause.Value(),
+			Crashes: workloads[s].Crashes + 1 + missed, MissedRestarts: workloads[s].MissedRestarts + missed,
 		}
 		if e.incident != nil {
 			w.IncidentID = e.incident.id

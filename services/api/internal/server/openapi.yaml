@@ -450,6 +450,7 @@ components:
         resolvedAt: {type: string, format: date-time}
         resolution: {type: string, enum: [recovered, deleted, expired, ignored, unwatched], description: Only recovered says that it is well again.}
         crashCount: {type: integer}
+        missedRestarts: {type: integer, description: 'Further crashes that nobody saw, which crashCount leaves out.'}
         pods: {$ref: '#/components/schemas/PodCounts'}
         latest: {$ref: '#/components/schemas/Latest'}
         failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
@@ -482,6 +483,7 @@ components:
         causes: {type: array, items: {type: string}}
         summary: {type: string}
         crashCount: {type: integer}
+        missedRestarts: {type: integer, description: 'Further crashes that nobody saw, which crashCount leaves out.'}
         examples: {type: array, items: {type: string}}
         latest: {$ref: '#/components/schemas/Latest'}
         failures: {type: array, items: {$ref: '#/components/schemas/Failure'}}
@@ -694,7 +696,7 @@ components:
       required: [id]
       properties:
         id: {type: string}
-        time: {type: string, format: date-time}
+        time: {type: string, format: date-time, description: When the container ended.}
         fingerprint: {type: string}
     Report:
       type: object
@@ -783,6 +785,7 @@ components:
         until: {type: string, format: date-time}
         completeSince: {type: string, format: date-time, description: Set when the records do not reach back to since. Crashes before it may be missing.}
         total: {type: integer}
+        missedRestarts: {type: integer, description: How many of those nobody saw. Their causes are not known.}
         buckets: {type: array, items: {$ref: '#/components/schemas/Bucket'}}
         workloads: {type: array, items: {$ref: '#/components/schemas/WorkloadCrashes'}}
     Bucket:
@@ -791,6 +794,7 @@ components:
       properties:
         start: {type: string, format: date-time}
         crashes: {type: integer}
+        missedRestarts: {type: integer, description: How many of those nobody saw. Their causes are not known.}
         causes: {type: object, additionalProperties: {type: integer}}
     WorkloadCrashes:
       type: object
@@ -801,6 +805,7 @@ components:
         kind: {type: string}
         name: {type: string}
         crashes: {type: integer}
+        missedRestarts: {type: integer, description: How many of those nobody saw. Their causes are not known.}
         cause: {type: string}
         incidentID: {type: string}
     Pod:

@@ -19,7 +19,7 @@ func detail(story history.Story, deliveries []client.Delivery, acks []client.Tim
 	for _, e := range story.Events {
 		entry := client.TimelineEntry{At: e.Time, Kind: client.TimelineKind(e.Type.Kind()), EventID: e.ID, Crash: e.Crash}
 		if e.Crash != nil {
-			entry.Text = crashText(e.Crash)
+			entry.At, entry.Text = e.Crash.EndedAt(e.Time), crashText(e.Crash)
 			crashes++
 		} else {
 			entry.Text = incidentText(e, previous) + diagnosisText(e.Incident, previous)

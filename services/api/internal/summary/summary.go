@@ -70,7 +70,7 @@ func summarize(inc *event.Incident, at time.Time) summary {
 	s := summary{
 		Version: inc.Version, AsOf: inc.AsOf,
 		Cluster: short(inc.Cluster), Namespace: short(inc.Namespace), Kind: short(inc.Workload.Kind), Name: short(inc.Workload.Name),
-		Team: short(teamOf(inc)), Cause: short(inc.Cause), Crashes: inc.CrashCount, OpenedAt: cmp.Or(inc.OpenedAt, at),
+		Team: short(teamOf(inc)), Cause: short(inc.Cause), Crashes: inc.AllCrashes(), OpenedAt: cmp.Or(inc.OpenedAt, at),
 		Critical: inc.Severity == event.Critical, Bugs: bugsOf(inc),
 	}
 	if began := inc.Began(); began.Before(inc.OpenedAt) {
@@ -93,7 +93,7 @@ func teamOf(inc *event.Incident) string {
 	team := inc.Labels[TeamLabel]
 	for _, part := range inc.Parts {
 		if own := part.Labels[TeamLabel]; own != "" {
-			if crashes[own] += part.CrashCount; team == "" || crashes[own] > crashes[team] {
+			if crashes[own] += part.CrashCount + part.MissedRestarts; team == "" || crashes[own] > crashes[team] {
 				team = own
 			}
 		}

@@ -205,6 +205,7 @@ func (e *Engine) adoptCrash(w *state.Workload, crash *recalledCrash, announced b
 			uncounted += t.Count
 		}
 		if uncounted > 0 {
+			inc.CountMissed(fail.Labels, crash.missed)
 			inc.CrashCount += uncounted
 			cmp.Or(inc.PartWith(fail.Labels), &inc.ByLabels[0]).CrashCount += uncounted
 		}

@@ -66,6 +66,7 @@ func (e *Engine) reportCrash(p *state.Pod, f *snapshot.Pod, c *snapshot.Containe
 	if counts && e.raisePod(p, fail) {
 		h.LastCrash.Crashed = true
 		crash.PodCount, crash.InstanceCount = e.mem.CountCrash(p, fail.Cause)
+		w.Open.CountMissed(fail.Labels, crash.MissedRestarts)
 		w.Open.CountCrash(fail, &x.End, x.Log, x.Seen.Add(in.Limits.LogWait))
 		grade(in.For(w), w)
 		crash.IncidentID, crash.Severity = w.Open.ID, w.Open.Severity

@@ -141,6 +141,7 @@ func describe(e event.Event) string {
 	}
 	inc := e.Incident
 	add(true, " %s failing=%d ready=%d/%d crashes=%d", inc.Severity, inc.Pods.Failing, inc.Pods.Ready, inc.Pods.Total, inc.CrashCount)
+	add(inc.MissedRestarts > 0, " missed=%d", inc.MissedRestarts)
 	add(len(inc.Causes) > 1, " causes=%v", inc.Causes)
 	add(inc.Flaps > 0, " flaps=%d", inc.Flaps)
 	add(inc.DownAgain > 0, " downAgain=%d", inc.DownAgain)

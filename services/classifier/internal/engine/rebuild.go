@@ -38,6 +38,7 @@ type recalledCrash struct {
 	labels                       map[string]string
 	id, containerID, incidentID  string
 	run, podCount, instanceCount int
+	missed                       int
 	severity                     event.Severity
 	order                        int
 	at                           time.Time
@@ -108,7 +109,7 @@ func (r *recalled) addCrash(ev event.Event, labels map[string]string, order int)
 			Summary: c.Summary, At: cmp.Or(c.FinishedAt, ev.Time), Crashed: true,
 		},
 		labels: state.Known(labels), id: ev.ID, containerID: c.ContainerID, incidentID: c.IncidentID,
-		run: c.Run, podCount: c.PodCount, instanceCount: c.InstanceCount, severity: c.Severity, order: order, at: ev.Time,
+		run: c.Run, missed: c.MissedRestarts, podCount: c.PodCount, instanceCount: c.InstanceCount, severity: c.Severity, order: order, at: ev.Time,
 	})
 	if len(r.crashes) > r.foldAt {
 		r.fold()
@@ -121,7 +122,7 @@ func (r *recalled) over(c *recalledCrash) bool {
 }
 
 // fold keeps of each container the two last crashes, which its status may still show, and the last of each cause,
-// which has the counts.
+// which has the counts. One that followed missed restarts is their only record, so it stays too.
 func (r *recalled) fold() {
 	type place struct {
 		pod, container string
@@ -132,7 +133,7 @@ func (r *recalled) fold() {
 	for _, c := range slices.Backward(r.crashes) {
 		ofCause := place{c.failure.PodUID, c.failure.Container, c.failure.Cause}
 		ofContainer := place{ofCause.pod, ofCause.container, ""}
-		if seen[c.id] || later[ofContainer] >= 2 && (later[ofCause] > 0 || r.over(&c)) {
+		if seen[c.id] || later[ofContainer] >= 2 && (later[ofCause] > 0 && c.missed == 0 || r.over(&c)) {
 			continue
 		}
 		if r.over(&c) {

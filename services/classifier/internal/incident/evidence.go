@@ -141,6 +141,14 @@ func (inc *Incident) CountCrash(f *Failure, ended *snapshot.End, log string, dea
 	}
 }
 
+// CountMissed counts the restarts that nobody saw before a crash of a pod with those labels.
+func (inc *Incident) CountMissed(labels map[string]string, restarts int) {
+	inc.MissedRestarts += restarts
+	if pt := inc.PartWith(labels); pt != nil {
+		pt.MissedRestarts += restarts
+	}
+}
+
 // TakeLog gives a log to the parts that await it, and reports whether any did.
 func (inc *Incident) TakeLog(log *snapshot.Log) (awaited bool) {
 	for i := range inc.ByLabels {

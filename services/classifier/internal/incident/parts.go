@@ -179,7 +179,7 @@ func PartsOf(inc *event.Incident) []event.Part {
 	}
 	return []event.Part{{
 		Labels: inc.Labels, Cause: inc.Cause, Causes: inc.Causes, Latest: inc.Latest, Summary: inc.Summary, CrashCount: inc.CrashCount,
-		Examples: inc.Pods.Examples, Failures: inc.Failures, Evidence: inc.Evidence, Diagnosis: inc.Diagnosis, Notes: inc.Notes,
+		MissedRestarts: inc.MissedRestarts, Examples: inc.Pods.Examples, Failures: inc.Failures, Evidence: inc.Evidence, Diagnosis: inc.Diagnosis, Notes: inc.Notes,
 	}}
 }
 

@@ -133,11 +133,29 @@ func openMessage(in *event.Incident) Message {
 }
 
 func why(in *event.Incident) string {
+	if in.MissedRestarts > 0 {
+		// Nobody knows when those were.
+		return joinSet(" ", sentence(in.Summary), allCrashes(in, "so far"))
+	}
 	if in.CrashCount < 2 || in.OpenedAt.IsZero() {
 		return sentence(in.Summary)
 	}
-	crashes := fmt.Sprintf("%d crashes since %s.", in.CrashCount, in.OpenedAt.UTC().Format("Jan 2 15:04 MST"))
-	return joinSet(" ", sentence(in.Summary), crashes)
+	// What is found on a first look, or after a gap, crashed before its incident opened.
+	since := in.OpenedAt
+	for _, f := range in.Failures {
+		if f.Crashed && !f.At.IsZero() && f.At.Before(since) {
+			since = f.At
+		}
+	}
+	return joinSet(" ", sentence(in.Summary), allCrashes(in, "since "+since.UTC().Format("Jan 2 15:04 MST")))
+}
+
+func allCrashes(in *event.Incident, when string) string {
+	s := count(in.AllCrashes(), "crash", "crashes") + " " + when
+	if in.MissedRestarts > 0 {
+		s += fmt.Sprintf(", %d of them unseen", in.MissedRestarts)
+	}
+	return s + "."
 }
 
 func circumstances(in *event.Incident) string {
@@ -240,7 +258,7 @@ func resolvedMessage(in *event.Incident) Message {
 		was = joinSet(" ", "The reason was "+verdict(in.About, in.Diagnosis)+".", was)
 	}
 	if in.CrashCount > 0 {
-		was = joinSet(" ", was, count(in.CrashCount, "crash", "crashes")+" in all.")
+		was = joinSet(" ", was, allCrashes(in, "in all"))
 	}
 	return Message{Title: resolvedTitle(in), Recovered: in.Resolution == event.Recovered, Lines: []string{resolutionLines[in.Resolution], was}}
 }

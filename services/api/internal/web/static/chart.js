@@ -9,7 +9,7 @@ function ceiling(n) {
   return [1, 2, 4, 6, 8, 10].map((m) => m * unit).find((top) => top >= n && top % 2 === 0);
 }
 
-// chart draws crashes per bucket, stacked by the commonest causes.
+// chart draws crashes per bucket, stacked by the commonest causes. Restarts that nobody saw have none, and go on top.
 export function chart(stats) {
   const totals = new Map();
   for (const [cause, n] of stats.buckets.flatMap((bucket) => Object.entries(bucket.causes ?? {}))) {
@@ -21,12 +21,14 @@ export function chart(stats) {
   const sum = (one, of) => one.causes.reduce((total, cause) => total + (of(cause) ?? 0), 0);
   const top = ceiling(Math.max(...stats.buckets.map((bucket) => bucket.crashes)));
 
+  const counts = (bucket) => Object.entries({ ...bucket.causes, ...(bucket.missedRestarts && { Unseen: bucket.missedRestarts }) });
   const bar = (bucket) => h('div.bar',
-    { title: [clock(bucket.start, false), ...Object.entries(bucket.causes ?? {}).map(([cause, n]) => `${cause}: ${n}`)].join('\n') },
+    { title: [clock(bucket.start, false), ...counts(bucket).map(([cause, n]) => `${cause}: ${n}`)].join('\n') },
     series.map((one, i) => {
       const n = sum(one, (cause) => bucket.causes?.[cause]);
       return n > 0 && h(`div.series-${i}`, { style: { height: `${(100 * n) / top}%` } });
-    }));
+    }),
+    bucket.missedRestarts > 0 && h('div.unseen', { style: { height: `${(100 * bucket.missedRestarts) / top}%` } }));
   const span = new Date(stats.until) - new Date(stats.since);
   const gap = stats.completeSince && h('div.gap', { style: { width: `${Math.min(100, (100 * (new Date(stats.completeSince) - new Date(stats.since))) / span)}%` } });
   const middle = stats.buckets[Math.floor(stats.buckets.length / 2)].start;
@@ -36,5 +38,6 @@ export function chart(stats) {
     h('div.axis', { 'aria-hidden': 'true' }, [stats.since, middle, stats.until].map((at) => h('span', clock(at, false)))),
     h('figcaption', series.length === 0 && h('span.muted', gap ? 'No crashes on record' : 'No crashes in this period'),
       series.map((one, i) => h('span', h(`i.series-${i}`), one.name, h('span.muted', sum(one, (cause) => totals.get(cause)).toLocaleString()))),
+      stats.missedRestarts > 0 && h('span', h('i.unseen'), 'Unseen', h('span.muted', stats.missedRestarts.toLocaleString())),
       gap && h('span.muted', h('i.gap'), `No full record before ${clock(stats.completeSince, false)}`)));
 }

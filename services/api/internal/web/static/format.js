@@ -2,6 +2,10 @@ import { h } from './dom.js';
 
 export const count = (n, one, many = `${one}s`) => `${n.toLocaleString()} ${n === 1 ? one : many}`;
 
+// unseen follows a count of crashes that includes restarts which nobody saw.
+export const unseen = ({ missedRestarts }) => (missedRestarts ? ` (${missedRestarts.toLocaleString()} unseen)` : '');
+export const allCrashes = ({ crashCount, missedRestarts = 0 }) => crashCount + missedRestarts;
+
 export function duration(seconds) {
   const s = Math.max(0, Math.round(seconds));
   if (s < 60) return `${s}s`;

@@ -1,7 +1,7 @@
 // Pieces that several views share.
 import { withQuery } from './api.js';
 import { h, toast } from './dom.js';
-import { between, count, culpritName, path, when, who } from './format.js';
+import { allCrashes, between, count, culpritName, path, unseen, when, who } from './format.js';
 
 export const link = (page, parameters) => withQuery(`#/${page}`, parameters);
 export const incidentLink = (id, labelSelector) => link(`incidents/${encodeURIComponent(id)}`, { labelSelector });
@@ -72,7 +72,7 @@ function incidentRow(incident, labelSelector, markOutage) {
     h('div.figures',
       // The pods of an incident that has ended are no longer counted.
       h('span', resolvedAt ? openedAt && `lasted ${lasted(incident)}` : pods.total > 0 && `${pods.ready}/${pods.total} ready`),
-      h('span', crashCount > 0 && count(crashCount, 'crash', 'crashes')),
+      h('span', crashCount > 0 && count(allCrashes(incident), 'crash', 'crashes') + unseen(incident)),
       h('span.muted', resolvedAt ? ['ended ', when(resolvedAt)] : ['opened ', when(openedAt)])));
 }
 

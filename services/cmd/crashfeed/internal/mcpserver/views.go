@@ -46,7 +46,9 @@ type Incident struct {
 	OpenedAt   time.Time        `json:"openedAt,omitzero"`
 	ResolvedAt time.Time        `json:"resolvedAt,omitzero"`
 	CrashCount int              `json:"crashCount"`
-	Pods       event.Pods       `json:"pods"`
+	// MissedRestarts counts further crashes that nobody saw.
+	MissedRestarts int        `json:"missedRestarts,omitempty"`
+	Pods           event.Pods `json:"pods"`
 }
 
 type moment struct {
@@ -66,7 +68,7 @@ type delivery struct {
 func (c *cutter) incident(i client.Incident) Incident {
 	return Incident{
 		ID: i.ID, Cluster: i.Cluster, State: i.State, Resolution: i.Resolution, Silenced: i.Silenced, Ack: c.ack(i.Ack),
-		OpenedAt: i.OpenedAt, ResolvedAt: i.ResolvedAt, CrashCount: i.CrashCount, Pods: i.Pods,
+		OpenedAt: i.OpenedAt, ResolvedAt: i.ResolvedAt, CrashCount: i.CrashCount, MissedRestarts: i.MissedRestarts, Pods: i.Pods,
 		Failing: c.failing(Failing{
 			Namespace: i.Namespace, Workload: i.Workload, Severity: i.Severity, Cause: i.Cause, Summary: i.Summary, Diagnosis: i.Diagnosis,
 			FromPod: fromPod{LogLine: i.Evidence.LogLine}, Commands: i.Evidence.Commands, Outage: i.Outage,

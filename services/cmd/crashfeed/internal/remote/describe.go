@@ -35,7 +35,7 @@ func describeIncident(p *render.Printer, detail client.IncidentDetail) {
 		{Title: "LABELS", Text: func(part event.Part) string { return render.OrNone(ownLabels(part, incident.Labels)) }},
 		{Title: "PODS", Text: func(part event.Part) string { return render.OrNone(strings.Join(part.Examples, ",")) }},
 		{Title: "CAUSE", Text: func(part event.Part) string { return render.Headline(part.Cause, part.Diagnosis) }},
-		{Title: "CRASHES", Text: func(part event.Part) string { return strconv.Itoa(part.CrashCount) }},
+		{Title: "CRASHES", Text: func(part event.Part) string { return crashes(part.CrashCount, part.MissedRestarts) }},
 		{Title: "SUMMARY", Text: func(part event.Part) string { return render.Explanation(part.Summary, part.Diagnosis) }},
 	})
 
@@ -92,7 +92,7 @@ func incidentFields(i event.Incident) []render.Field {
 		{Name: "Well since", Value: moment(i.RecoveringSince)},
 		{Name: "Resolved", Value: moment(i.ResolvedAt)},
 		{Name: "Causes", Value: joinCauses(i.Causes)},
-		{Name: "Crashes", Value: fmt.Sprint(i.CrashCount)},
+		{Name: "Crashes", Value: crashes(i.CrashCount, i.MissedRestarts)},
 		{Name: "Pods", Value: strings.Join(i.Pods.Examples, ", ")},
 		{Name: "Affected", Value: strings.Join(i.Affected, ", ")},
 		{Name: "Fingerprint", Value: i.Evidence.Fingerprint},
@@ -153,4 +153,12 @@ func joinCauses(causes []event.Cause) string {
 		names = append(names, string(cause))
 	}
 	return strings.Join(names, ",")
+}
+
+// crashes counts those that nobody saw too, as kubectl's restarts do.
+func crashes(seen, missed int) string {
+	if missed == 0 {
+		return strconv.Itoa(seen)
+	}
+	return fmt.Sprintf("%d (%d unseen)", seen+missed, missed)
 }

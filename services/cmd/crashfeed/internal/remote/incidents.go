@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -77,7 +76,7 @@ func incidentColumns(items []client.Incident, query client.HistoryQuery, wide bo
 		{Title: "SEVERITY", Text: func(i row) string { return string(i.Severity) }, Colour: colour},
 		{Title: "STATE", Text: func(i row) string { return stateOf(i.Incident, i.Silenced) }, Colour: colour},
 		{Title: "READY", Text: func(i row) string { return fmt.Sprintf("%d/%d", i.Pods.Ready, i.Pods.Total) }},
-		{Title: "CRASHES", Text: func(i row) string { return strconv.Itoa(i.CrashCount) }},
+		{Title: "CRASHES", Text: func(i row) string { return crashes(i.CrashCount, i.MissedRestarts) }},
 		{Title: "AGE", Text: func(i row) string { return render.Age(i.OpenedAt) }},
 		{Title: "ENDED", Text: endedAgo, Hidden: !slices.ContainsFunc(items, func(i row) bool { return i.State == event.Resolved })},
 		render.AckColumn(items, func(i row) *client.Ack { return i.Ack }),

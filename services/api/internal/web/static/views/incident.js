@@ -1,7 +1,7 @@
 import { ackControls, ackNote } from '../ack.js';
 import { find, mayChange } from '../api.js';
 import { h, region } from '../dom.js';
-import { clock, count, culpritName, kindAndName, path, when, who } from '../format.js';
+import { allCrashes, clock, count, culpritName, kindAndName, path, unseen, when, who } from '../format.js';
 import {
   badge, card, chips, command, empty, facts, incidentLink, isRecovering, lasted, link, named, outageLink, standing, state, table, toneOf, verdict,
 } from '../parts.js';
@@ -61,7 +61,7 @@ function parts(incident) {
   return card('Pods by their labels', table(incident.parts, {
     Labels: (part) => (Object.keys(own(part.labels)).length > 0 ? chips(own(part.labels)) : 'No other labels'),
     Cause: (part) => [part.diagnosis && h('p.whole', part.diagnosis.reason), h('p.whole', part.cause)],
-    Crashes: (part) => part.crashCount.toLocaleString(),
+    Crashes: (part) => allCrashes(part).toLocaleString() + unseen(part),
     Seen: (part) => [part.diagnosis?.summary ?? part.summary, part.evidence.logLine && h('p', h('code', part.evidence.logLine))],
   }));
 }
@@ -119,7 +119,7 @@ function details(incident, labelSelector) {
     Lasted: incident.resolvedAt && incident.openedAt && lasted(incident),
     'At its worst': standing(incident) !== incident.severity && incident.severity,
     [incident.resolvedAt ? 'Pods at its end' : 'Pods']: pods.total > 0 && `${pods.ready} of ${pods.total} ready, ${pods.failing} failing`,
-    Crashes: incident.crashCount > 0 && incident.crashCount.toLocaleString(),
+    Crashes: incident.crashCount > 0 && allCrashes(incident).toLocaleString() + unseen(incident),
     Causes: incident.causes?.length > 1 && incident.causes.join(', '),
     Recurring: incident.recurring && 'It keeps coming back, so the incident ends only when that has stopped',
     Flaps: incident.flaps > 0 && incident.flaps,

@@ -1,7 +1,7 @@
 import { get } from '../api.js';
 import { chart } from '../chart.js';
 import { h, region } from '../dom.js';
-import { clock, count, kindAndName } from '../format.js';
+import { clock, count, kindAndName, unseen } from '../format.js';
 import { outageCard } from '../outage-card.js';
 import { card, empty, heading, incidentRows, isRecovering, link, named } from '../parts.js';
 
@@ -18,7 +18,7 @@ function worstWorkloads({ workloads, since }) {
     const { cluster, namespace, kind, name, crashes } = workload;
     const href = link('incidents', { cluster, namespace, workload: kindAndName(workload), since });
     return h('li', { 'data-key': href }, h('a', { href },
-      h('span.name', named(namespace, name), hasNamesake(workload) && h('span.muted.small', ` ${kind} · ${cluster}`)), h('span.number', crashes.toLocaleString()),
+      h('span.name', named(namespace, name), hasNamesake(workload) && h('span.muted.small', ` ${kind} · ${cluster}`)), h('span.number', crashes.toLocaleString() + unseen(workload)),
       h('span.meter', h('span', { style: { width: `${(100 * crashes) / workloads[0].crashes}%` } }))));
   }));
 }
@@ -64,7 +64,7 @@ export function overview(query) {
   const [buckets, period] = periods.get(since);
   const head = region((counts) => heading(headline(counts), [
     counts.critical > 0 && `${counts.critical.toLocaleString()} critical · `,
-    `${count(counts.crashes, 'crash', 'crashes')} in the last ${period}`,
+    `${count(counts.crashes, 'crash', 'crashes')} in the last ${period}${unseen(counts)}`,
     counts.completeSince && `, with no full record before ${clock(counts.completeSince, false)}`,
   ]));
   const grouped = region(openOutages);
@@ -86,6 +86,7 @@ export function overview(query) {
       ]);
       head.show({
         outages: outages.total, alone: alone.total, critical: outages.critical + alone.critical, crashes: stats.total, completeSince: stats.completeSince,
+        missedRestarts: stats.missedRestarts,
       });
       grouped.show(outages);
       open.show({ ...alone, besideOutages: outages.total > 0 });
