@@ -2,6 +2,7 @@ package logtail
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/watcher/internal/kubecache"
@@ -17,7 +18,15 @@ const (
 type firstTails struct {
 	claims map[workload]claim
 	swept  time.Time
-	queue  []kubecache.LogRequest
+	queue  []attempt
+	// paused holds those that wait for their node.
+	paused []attempt
+}
+
+// attempt is a request, with how often it has failed.
+type attempt struct {
+	kubecache.LogRequest
+	failures int
 }
 
 type workload struct{ namespace, kind, name string }
@@ -50,16 +59,37 @@ func (f *firstTails) claim(request kubecache.LogRequest, now time.Time) bool {
 
 // enqueue takes only a first tail.
 func (f *firstTails) enqueue(request kubecache.LogRequest, now time.Time) bool {
-	if len(f.queue) >= maxQueued || !f.claim(request, now) {
+	if len(f.queue)+len(f.paused) >= maxQueued || !f.claim(request, now) {
 		return false
 	}
-	f.queue = append(f.queue, request)
+	f.queue = append(f.queue, attempt{LogRequest: request})
 	return true
+}
+
+// resume puts those that need wait for their node no longer at the head of the queue.
+func (f *firstTails) resume(due func(attempt) bool) {
+	var resumed []attempt
+	f.paused = slices.DeleteFunc(f.paused, func(a attempt) bool {
+		isDue := due(a)
+		if isDue {
+			resumed = append(resumed, a)
+		}
+		return isDue
+	})
+	if len(resumed) > 0 {
+		f.queue = slices.Concat(resumed, f.queue)
+	}
+}
+
+// isFirst reports whether the request is to supply its workload's tail.
+func (f *firstTails) isFirst(request kubecache.LogRequest) bool {
+	c, claimed := f.claims[workloadOf(request)]
+	return claimed && c.containerID == request.ContainerID
 }
 
 // lost makes the workload's next crash its first again, if this request was to supply its tail.
 func (f *firstTails) lost(request kubecache.LogRequest) {
-	if key := workloadOf(request); f.claims[key].containerID == request.ContainerID {
-		delete(f.claims, key)
+	if f.isFirst(request) {
+		delete(f.claims, workloadOf(request))
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
@@ -36,8 +35,8 @@ const (
 	// leastTimeout is longer than an incident waits by default, since a log that comes late still follows it.
 	leastTimeout = 10 * time.Second
 	maxInFlight  = 64
-	// A node whose request failed, or a namespace whose logs were refused, is left alone for so long.
-	restFor = time.Minute
+	// maxAttempts is how often a first tail is asked for.
+	maxAttempts = 3
 	// maxRead bounds a response.
 	maxRead = 8 << 20
 )
@@ -58,12 +57,10 @@ type Fetcher struct {
 	firsts   firstTails
 	// dispatching is set while a goroutine empties the queue of first tails.
 	dispatching bool
-	resting     map[place]time.Time
+	rests       rests
 	denied      sync.Once
 	work        sync.WaitGroup
 }
-
-type place struct{ node, namespace string }
 
 // Start reports whether the request will be answered. It does not block. The first tail of a workload waits for its
 // turn, and a further one is fetched only if the budget has room for it at once.
@@ -73,17 +70,15 @@ func (f *Fetcher) Start(ctx context.Context, request kubecache.LogRequest) bool 
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch now := time.Now(); {
-	case f.isResting(request, now):
-	case len(f.firsts.queue) == 0 && f.spend():
+	now := time.Now()
+	switch standing := f.rests.standing(request, now); {
+	case standing == closed:
+	case standing == open && len(f.firsts.queue) == 0 && f.spend():
 		f.firsts.claim(request, now)
-		f.launch(ctx, request)
+		f.launch(ctx, attempt{LogRequest: request})
 		return true
 	case f.firsts.enqueue(request, now):
-		if !f.dispatching {
-			f.dispatching = true
-			f.work.Go(func() { f.dispatch(ctx) })
-		}
+		f.startDispatching(ctx)
 		return true
 	}
 	f.Requests.WithLabelValues(skipped).Inc()
@@ -93,8 +88,11 @@ func (f *Fetcher) Start(ctx context.Context, request kubecache.LogRequest) bool 
 // Wait returns when every request has been answered.
 func (f *Fetcher) Wait() { f.work.Wait() }
 
-func (f *Fetcher) isResting(request kubecache.LogRequest, now time.Time) bool {
-	return now.Before(f.resting[place{node: request.Node}]) || now.Before(f.resting[place{namespace: request.Namespace}])
+func (f *Fetcher) startDispatching(ctx context.Context) {
+	if !f.dispatching {
+		f.dispatching = true
+		f.work.Go(func() { f.dispatch(ctx) })
+	}
 }
 
 // spend takes one request from the budget, if there is one to take.
@@ -106,13 +104,16 @@ func (f *Fetcher) spend() bool {
 	return f.inFlight < maxInFlight && f.budget.Allow()
 }
 
-func (f *Fetcher) launch(ctx context.Context, request kubecache.LogRequest) {
+func (f *Fetcher) launch(ctx context.Context, a attempt) {
 	f.inFlight++
+	f.rests.started(a.Node)
+	began := time.Now()
 	f.work.Go(func() {
 		p := f.Policy.Current()
-		log, err := f.fetch(ctx, request, p)
-		f.finish(request, log, err)
-		f.Answer(request, Redacted(p, request, log))
+		log, err := f.fetch(ctx, a.LogRequest, p)
+		if again := f.finish(ctx, a, began, log, err); !again {
+			f.Answer(a.LogRequest, Redacted(p, a.LogRequest, log))
+		}
 	})
 }
 
@@ -136,51 +137,63 @@ func (f *Fetcher) dispatch(ctx context.Context) {
 func (f *Fetcher) startQueued(ctx context.Context) (dropped []kubecache.LogRequest, more bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	now := time.Now()
+	standingOf := func(a attempt) standing {
+		if ctx.Err() != nil || !f.Policy.Current().Logs.Allowed(a.Namespace) {
+			return closed
+		}
+		return f.rests.standing(a.LogRequest, now)
+	}
+	f.firsts.resume(func(a attempt) bool { return standingOf(a) != paused })
 	for ; len(f.firsts.queue) > 0; f.firsts.queue = f.firsts.queue[1:] {
-		switch request := f.firsts.queue[0]; {
-		case ctx.Err() != nil || f.isResting(request, time.Now()) || !f.Policy.Current().Logs.Allowed(request.Namespace):
-			f.firsts.lost(request)
-			dropped = append(dropped, request)
+		a := f.firsts.queue[0]
+		switch standing := standingOf(a); {
+		case standing == closed:
+			f.firsts.lost(a.LogRequest)
+			dropped = append(dropped, a.LogRequest)
+		case standing == paused:
+			f.firsts.paused = append(f.firsts.paused, a)
 		case f.spend():
-			f.launch(ctx, request)
+			f.launch(ctx, a)
 		default:
 			return dropped, true
 		}
 	}
-	f.firsts.queue, f.dispatching = nil, false
-	return dropped, false
+	f.firsts.queue, f.dispatching = nil, len(f.firsts.paused) > 0
+	return dropped, f.dispatching
 }
 
-func (f *Fetcher) finish(request kubecache.LogRequest, log string, err error) {
+// finish reports whether the request will be made again.
+func (f *Fetcher) finish(ctx context.Context, a attempt, began time.Time, log string, err error) (again bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.inFlight--; log == "" {
-		f.firsts.lost(request)
-	}
-	outcome, at := failed, place{node: request.Node}
+	f.inFlight--
+	outcome, now := failed, time.Now()
 	switch {
-	case err == nil && log != "":
-		outcome = fetched
 	case err == nil:
-		outcome = missed
+		if outcome = fetched; log == "" {
+			outcome = missed
+		}
+		f.rests.answered(a.Node)
 	case apierrors.IsForbidden(err):
-		at = place{namespace: request.Namespace}
+		f.rests.refused(a.LogRequest, now)
 		f.denied.Do(func() {
-			f.Log.Warn("going on without logs", "error", kube.Explain(err, "get", "pods/log", request.Namespace))
+			f.Log.Warn("going on without logs", "error", kube.Explain(err, "get", "pods/log", a.Namespace))
 		})
 	default:
-		f.Log.Debug("cannot fetch a log", "node", request.Node, "error", err)
+		f.rests.failed(a.Node, began, now)
+		f.Log.Debug("cannot fetch a log", "node", a.Node, "error", err)
+		a.failures++
+		again = a.failures < maxAttempts && f.firsts.isFirst(a.LogRequest) && f.rests.standing(a.LogRequest, now) != closed
 	}
 	f.Requests.WithLabelValues(outcome).Inc()
-	if err == nil {
-		return
+	if again {
+		f.firsts.paused = append(f.firsts.paused, a)
+		f.startDispatching(ctx)
+	} else if log == "" {
+		f.firsts.lost(a.LogRequest)
 	}
-	now := time.Now()
-	if f.resting == nil {
-		f.resting = map[place]time.Time{}
-	}
-	maps.DeleteFunc(f.resting, func(_ place, until time.Time) bool { return until.Before(now) })
-	f.resting[at] = now.Add(restFor)
+	return again
 }
 
 // fetch cannot name the run that it wants. It asks for the current or the previous one, and keeps the
