@@ -104,7 +104,7 @@ func (o *Outage) WithoutLogs() *Outage {
 			inc := *m.Incident
 			inc.Diagnosis = m.Diagnosis.WithoutLogs()
 			bare.Members[i].Incident = &inc
-		case m.Via == "":
+		case m.Via == "" && o.Root.isNamedBy(m.Incident):
 			namedByCluster = true
 		}
 	}

@@ -48,6 +48,12 @@ func blamed(inc *event.Incident) Root {
 	return root
 }
 
+// isNamedBy reports whether the incident's own diagnosis names the root. A member of a page may have come to blame something else.
+func (r Root) isNamedBy(inc *event.Incident) bool {
+	suspect, suspects := suspected(inc)
+	return blamed(inc).Culprit == r.Culprit || suspects && suspect.Culprit == r.Culprit
+}
+
 func node(inc *event.Incident, name string) Root {
 	return Root{Culprit: event.Culprit{Kind: event.KindNode, Name: name}, Cluster: inc.Cluster}
 }

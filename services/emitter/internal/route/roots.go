@@ -189,7 +189,11 @@ func (r *Router) rootLabel(t *tracker, view *event.Incident) string {
 		return ""
 	}
 	root, _ := r.roots.Root(t.ID)
-	last := view
+	// The index has the latest diagnosis of the whole incident. That may be newer than the view's, or another tenant's.
+	last := r.roots.Get(t.ID)
+	if last == nil || blameOf(last.Diagnosis) != blameOf(view.Diagnosis) && !r.sees(last) {
+		return ""
+	}
 	for via := r.roots.Via(last.ID); via != nil; via = r.roots.Via(via.ID) {
 		if !r.sees(via) {
 			// The chain goes on in an incident that the sink does not get.
@@ -214,7 +218,7 @@ func (r *Router) sees(in *event.Incident) bool {
 		if t.Latest == nil || t.Apart && !t.Latest.Incident.Preexisting {
 			return false
 		}
-		_, unrouted := r.filter.Select(*t.Latest)
-		return unrouted == ""
+		view, unrouted := r.filter.Select(*t.Latest)
+		return unrouted == "" && blameOf(view.Incident.Diagnosis) == blameOf(in.Diagnosis)
 	})
 }
