@@ -47,6 +47,8 @@ func conclude(w client.WhyWorkload, anySink bool) string {
 		return fmt.Sprintf("An incident is open for %s. %s%s", failure(incident), whoWasTold(incident, anySink), whatMutes(incident)+whatAckHolds(incident))
 	case ignored >= 0:
 		return fmt.Sprintf("Nobody is told, because it is ignored by %s.", w.Pods[ignored].Ignored)
+	case incident != nil && incident.Resolution == event.Ignored && verdict != nil && strings.HasPrefix(verdict.Rule, "ignored by "):
+		return fmt.Sprintf("Its last incident, for %s, ended as ignored. What was last seen is %s.", failure(incident), verdict.Rule)
 	case incident != nil && (verdict == nil || !verdict.At.After(incident.ResolvedAt)):
 		return fmt.Sprintf("Its last incident, for %s, ended as %s. %s", failure(incident), incident.Resolution, whoWasTold(incident, anySink)+whatAckHolds(incident))
 	case verdict != nil:
