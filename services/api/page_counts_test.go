@@ -22,7 +22,7 @@ func TestPageCountsCrashesAsKubectlDoes(t *testing.T) {
 	w.lateCrash(job, "import-a", 20*time.Hour, 0)
 	r, b := w.start(api.Config{}), browsertest.Open(t)
 	b.Load(r.url)
-	b.Sees("12 crashes in the last hour (10 unseen)", "12 crashes (10 unseen)", "12 (10 unseen)", "Unseen")
+	b.Sees("12 crashes in the last hour (10 unseen)", "12 (10 unseen)", "Unseen")
 	b.Await("document.querySelector('.plot .unseen')?.offsetHeight > 0")
 	b.Screenshot("unseen-crashes")
 	b.Load(r.url + "/#/incidents/" + cart.ID)

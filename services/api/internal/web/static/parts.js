@@ -72,7 +72,7 @@ function incidentRow(incident, labelSelector, markOutage) {
     h('div.figures',
       // The pods of an incident that has ended are no longer counted.
       h('span', resolvedAt ? openedAt && `lasted ${lasted(incident)}` : pods.total > 0 && `${pods.ready}/${pods.total} ready`),
-      h('span', crashCount > 0 && count(allCrashes(incident), 'crash', 'crashes') + unseen(incident)),
+      h('span', crashCount > 0 && count(allCrashes(incident), 'crash', 'crashes'), incident.missedRestarts > 0 && h('div.muted.small', unseen(incident))),
       h('span.muted', resolvedAt ? ['ended ', when(resolvedAt)] : ['opened ', when(openedAt)])));
 }
 
