@@ -83,13 +83,14 @@ func TestACountOfCrashesDoesNotGoBackWhileTheStoreIsAway(t *testing.T) {
 	cart := incident("shop/cart", event.OOMKilled, 0)
 	cart.CrashCount = 1
 	w.open(cart)
-	cart.CrashCount = 5
+	cart.CrashCount, cart.MissedRestarts = 5, 2
 	put(w, "shop", store.Incidents, cart.ID, cart)
 	breakable := w.breakableStore()
 	r := w.start(api.Config{})
 	for _, away := range []bool{false, true} {
 		breakable.failing.Store(away)
-		equal(t, fmt.Sprint("crashes, with the store away: ", away), get[client.IncidentDetail](r, "incidents/cart").CrashCount, 5)
+		got := get[client.IncidentDetail](r, "incidents/cart")
+		equal(t, fmt.Sprint("seen and unseen, with the store away: ", away), []int{got.CrashCount, got.MissedRestarts}, []int{5, 2})
 	}
 }
 

@@ -67,7 +67,7 @@ func checkSilence(s client.Silence, now time.Time) error {
 	case !s.ExpiresAt.After(now) || !s.ExpiresAt.After(s.StartsAt):
 		return fmt.Errorf("expiresAt %s is not in the future", s.ExpiresAt.Format(time.RFC3339))
 	case s.ExpiresAt.Sub(now) > maxSilenceSpan:
-		return fmt.Errorf("expiresAt is over %d days away", maxSilenceSpan/day)
+		return fmt.Errorf("expiresAt is too far away; a silence lasts %d days at most", maxSilenceSpan/day)
 	}
 	return nil
 }

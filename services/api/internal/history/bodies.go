@@ -78,6 +78,7 @@ func (h *History) bodies(ctx context.Context, incidents []incident) ([]event.Inc
 		if e != nil {
 			// A count that has been shown must not go back while the store is away.
 			e.Incident.CrashCount = max(e.Incident.CrashCount, i.crashCount)
+			e.Incident.MissedRestarts = max(e.Incident.MissedRestarts, i.missedRestarts)
 			return e.Incident, nil
 		}
 		if err != nil || i.state != event.Open {
@@ -150,7 +151,7 @@ func (h *History) current(ctx context.Context, incidents []incident) (bodies map
 	for id, body := range bodies {
 		if i := h.incidents[id]; i != nil && i.version <= body.Version {
 			h.learnEvidence(i, body)
-			i.crashCount = body.CrashCount
+			i.crashCount, i.missedRestarts = body.CrashCount, body.MissedRestarts
 		}
 	}
 	return bodies, true

@@ -62,8 +62,8 @@ type incident struct {
 	// outline is set only for one with parts. It has their labels, causes, fingerprints and diagnoses, and no sentences.
 	outline              *event.Incident
 	openedAt, resolvedAt int64
-	// crashCount is the latest that the store has given, which events can lag behind.
-	crashCount int
+	// crashCount and missedRestarts are the latest that the store has given, which events can lag behind.
+	crashCount, missedRestarts int
 	// entries counts those that point here.
 	entries  int
 	severity event.Severity

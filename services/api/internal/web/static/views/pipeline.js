@@ -46,7 +46,7 @@ function stages(status) {
     card('Watchers', watchers(status.sources, lacks(status, 'StoreUnavailable'))),
     h('div.columns.even', card('Classifier', partitions(status.partitions)), card('Sinks', sinks(status.sinks))),
     status.subscribers && card('Subscribers', table(status.subscribers, { Consumer: ({ name }) => h('span.name', name), ...backlog }),
-      h('span.muted.small', 'Their backlog delays nobody else')),
+      h('span.muted.small', 'They delay nobody else')),
   ];
 }
 
