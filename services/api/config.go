@@ -22,7 +22,7 @@ const defaultHistory = 100_000
 // Config holds the api's settings. It needs a token, unless the policy has grants, Auth is proxy or Demo is set.
 type Config struct {
 	Listen         string   `envconfig:"LISTEN" default:"127.0.0.1:8080" desc:"address of the web page, the api, /healthz, /readyz and /metrics"`
-	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve without tokens because something in front authenticates; the policy's access overrules it"`
+	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve without tokens because something in front authenticates; not beside the policy's access or proxy"`
 	ReadToken      string   `envconfig:"READ_TOKEN" desc:"bearer token that allows reading"`
 	ReadTokenFile  string   `envconfig:"READ_TOKEN_FILE" desc:"file that holds the read token"`
 	WriteToken     string   `envconfig:"WRITE_TOKEN" desc:"bearer token that also allows changing silences and dead letters"`
@@ -42,7 +42,8 @@ func (c *Config) Validate() error {
 	return err
 }
 
-// Check says why the api cannot start with that policy: a grant's token is missing, or nothing would guard the api.
+// Check says why the api cannot start with that policy: a grant's token is missing, or nothing would guard the api,
+// now or once the grants are gone.
 func (c *Config) Check(p *policy.Policy) error {
 	_, err := c.guardWith(p)
 	return err
@@ -52,6 +53,10 @@ func (c *Config) guardWith(p *policy.Policy) (*access.Guard, error) {
 	guard, err := c.guard()
 	if err != nil {
 		return nil, err
+	}
+	if guard.Proxied && p.LimitsAccess() {
+		return nil, errors.New("CRASHFEED_AUTH=proxy cannot be used beside the policy's access or proxy, as a start without those would let everyone in: " +
+			"unset it; the policy's proxy needs no variable")
 	}
 	host, _, _ := net.SplitHostPort(c.address()) // guard has checked it.
 	if guard.ReadToken == "" && guard.WriteToken == "" && p.Access == nil && !guard.Proxied && (!c.Demo || !isLoopback(host)) {

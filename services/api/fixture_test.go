@@ -233,7 +233,7 @@ func (w *world) start(config api.Config) *replica {
 	}
 	bound, done := make(chan net.Addr, 1), make(chan struct{})
 	config.Listen, config.Listening = "127.0.0.1:0", func(address net.Addr) { bound <- address }
-	if config.ReadToken+config.WriteToken == "" && !config.Demo {
+	if config.ReadToken+config.WriteToken == "" && !config.Demo && !env.Policy.Current().LimitsAccess() {
 		config.Auth = "proxy"
 	}
 	ctx, cancel := context.WithCancel(t.Context())

@@ -62,7 +62,7 @@ func TestGrantsReloadAndNeverOpenTheAPI(t *testing.T) {
 	check(t, os.WriteFile(token, []byte("first\n"), 0o600))
 	rewrite := w.policyFile(fmt.Sprintf(`access: [{name: shop, token: shop-token, namespaces: [shop]}, {name: data, token: '${file:%s}', namespaces: [data]}]`, token))
 	w.open(incident("data/db", event.OOMKilled, 0))
-	r := w.start(api.Config{Auth: "proxy"})
+	r := w.start(api.Config{})
 	status := func(headers ...string) int { return r.do("GET incidents/db", "", headers...).status }
 	shop, data := r.signIn("shop-token", ""), r.signIn("first", "")
 	equal(t, "nobody, and each team's cookie", []int{status(), status(shop), status(data)}, []int{http.StatusUnauthorized, http.StatusNotFound, http.StatusOK})
@@ -74,6 +74,32 @@ func TestGrantsReloadAndNeverOpenTheAPI(t *testing.T) {
 	rewrite(`{}`)
 	eventually(t, "the session ends with its grant", func() bool { return status(shop) == http.StatusUnauthorized })
 	equal(t, "nobody, with no grant left", status(), http.StatusUnauthorized)
+}
+
+func TestAuthProxyDoesNotGoWithGrants(t *testing.T) {
+	t.Parallel()
+	const grant = `access: [{name: shop, token: shop-token, namespaces: [shop]}]`
+	for _, text := range []string{grant, `access: []`, `proxy: {from: 127.0.0.1}`} {
+		p, err := policy.Parse("policy.yaml", []byte(text))
+		check(t, err)
+		for _, config := range []api.Config{{Auth: "proxy"}, {Auth: "proxy", WriteToken: "writer"}} {
+			if err := config.Check(p); !strings.Contains(fmt.Sprint(err), "CRASHFEED_AUTH=proxy cannot") {
+				t.Errorf("%s with %+v: got %v, want a refusal", text, config, err)
+			}
+		}
+	}
+
+	w := newWorld(t)
+	rewrite := w.policyFile(`{}`)
+	r := w.start(api.Config{Auth: "proxy"})
+	equal(t, "nobody, before any grant", r.do("GET incidents", "").status, http.StatusOK)
+	rewrite(grant)
+	eventually(t, "a reload closes the api", func() bool { return r.do("GET incidents", "").status == http.StatusUnauthorized })
+	rewrite(`{}`)
+	eventually(t, "the grant is gone", func() bool {
+		return r.do("GET incidents", "", "Authorization: Bearer shop-token").status == http.StatusUnauthorized
+	})
+	equal(t, "nobody, with no grant left", r.do("GET incidents", "").status, http.StatusUnauthorized)
 }
 
 func TestProxyHeadersCountOnlyFromTheProxy(t *testing.T) {

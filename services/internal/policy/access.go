@@ -155,3 +155,6 @@ func (p *Policy) AccessWarnings() (warnings []string) {
 	}
 	return warnings
 }
+
+// LimitsAccess reports whether the policy has access or proxy, even with no grant.
+func (p *Policy) LimitsAccess() bool { return p.Access != nil || p.Proxy.IsSet() }

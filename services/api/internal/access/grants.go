@@ -46,7 +46,7 @@ func CheckToken(token string) error {
 // Load puts a policy's grants in force. A token that cannot be used is an error and lets nobody in, but the rest still takes
 // effect: one team's missing variable must not keep alive another's grant that was removed.
 func (g *Guard) Load(p *policy.Policy) error {
-	next := &rules{proxy: p.Proxy, closed: p.Access != nil || p.Proxy.IsSet() || g.current().closed}
+	next := &rules{proxy: p.Proxy, closed: p.LimitsAccess() || g.current().closed}
 	add := func(caller Caller, token string, groups []string) {
 		next.grants = append(next.grants, grant{caller, token, sha256.Sum256([]byte(token)), groups})
 	}
@@ -115,7 +115,7 @@ func (g *Guard) warn(p *policy.Policy, log *slog.Logger) {
 		log.Warn(warning)
 	}
 	if g.Proxied && g.current().closed {
-		log.Warn("CRASHFEED_AUTH=proxy has no effect beside the policy's access or proxy; unset it, or a start without those lets everyone in")
+		log.Warn("CRASHFEED_AUTH=proxy has no effect beside the policy's access or proxy; unset it, or the api will not start again")
 	}
 }
 
