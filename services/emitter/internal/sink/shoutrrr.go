@@ -36,6 +36,7 @@ func newShoutrrr(s *setup) Sender {
 		return nil
 	}
 	s.secrets.addURL(u)
+	boundDefaultClient()
 	out := &shoutrrr{writer: s.writer, shoutrrrService: shoutrrrServices[name], url: *u, words: wordsOf(u)}
 	if name == "matrix" && u.User.Username() != "" {
 		out.session = make(chan types.Service, 1)

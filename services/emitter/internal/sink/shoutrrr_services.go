@@ -3,6 +3,7 @@ package sink
 import (
 	"crypto/tls"
 	"net/http"
+	"sync"
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/lark"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/matrix"
@@ -83,9 +84,11 @@ func withLinks(m message.Message, escape func(string) string) string {
 	return out
 }
 
-func init() {
-	// Many of the services use the default client and take no other. Without this, a request that Send gave up on would
-	// stay for ever, and a redirect would turn a message into a GET that counts as delivered.
+// boundDefaultClient is for the many services that use the default client and take no other. Without it, a request that
+// Send gave up on would stay for ever, and a redirect would turn a message into a GET that counts as delivered.
+//
+// It changes the whole process, so it waits for the first shoutrrr sink. Nothing else in crashfeed may use that client.
+var boundDefaultClient = sync.OnceFunc(func() {
 	http.DefaultClient.Timeout = maxWait
 	http.DefaultClient.CheckRedirect = func(_ *http.Request, via []*http.Request) error {
 		if via[0].Method != http.MethodGet || len(via) >= maxRedirects {
@@ -93,7 +96,7 @@ func init() {
 		}
 		return nil
 	}
-}
+})
 
 const maxRedirects = 10
 
