@@ -148,3 +148,18 @@ func TestAnOutagesAckCoversLaterMembersUntilOneIsWorse(t *testing.T) {
 		"With its outage, acknowledged by ops (as " + given.As + ").", "The ack is void, because the outage's severity has risen.",
 	})
 }
+
+func TestAnEmptyBodyAcknowledgesAlsoInChunks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.open(incident("shop/cart", event.OOMKilled, 0))
+	r := w.start(api.Config{})
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url+"/api/v1/incidents/cart/ack", struct{ *strings.Reader }{strings.NewReader("")})
+	check(t, err)
+	request.TransferEncoding = []string{"chunked"}
+	response, err := http.DefaultClient.Do(request)
+	check(t, err)
+	defer response.Body.Close()
+	equal(t, "status", response.StatusCode, http.StatusOK)
+	equal(t, "acknowledged", acknowledged(r), "cart")
+}

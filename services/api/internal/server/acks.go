@@ -1,9 +1,11 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -53,9 +55,14 @@ func (s *Server) addAck(what ackable) handler {
 
 // readAck takes no body for an empty one, since every field is optional.
 func readAck(w http.ResponseWriter, r *request) (asked client.AckRequest, lasts time.Duration, err error) {
-	if r.ContentLength == 0 {
+	// A chunked body states no length, so only reading shows that it is empty.
+	body := bufio.NewReader(r.Body)
+	if _, err := body.Peek(1); errors.Is(err, io.EOF) {
 		return asked, 0, nil
+	} else if err != nil {
+		return asked, 0, bodyError(err)
 	}
+	r.Body = io.NopCloser(body)
 	if asked, err = readBody[client.AckRequest](w, r); err != nil || asked.Duration == "" {
 		return asked, 0, err
 	}
