@@ -89,8 +89,9 @@ const (
 	Skipped Outcome = "skipped"
 	// Dead became a dead letter.
 	Dead Outcome = "dead"
-	// Queued and Dropped are only ever the result of a resend: one that has yet to be tried, and one that was called off.
-	Queued  Outcome = "queued"
+	// Queued is only ever the result of a resend that has yet to be tried.
+	Queued Outcome = "queued"
+	// Dropped is a dead letter that somebody dropped. A delivery's Reason says who.
 	Dropped Outcome = "dropped"
 )
 

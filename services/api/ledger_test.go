@@ -148,4 +148,8 @@ func TestDeadLetters(t *testing.T) {
 	equal(t, "left", each(pages[client.DeadLetter](r, "dead-letters?limit=1"), func(d client.DeadLetter) string { return fmt.Sprint(d.Sink, " ", d.Resending) }),
 		[]string{"pager true", "mail false"})
 	equal(t, "counted", get[client.Status](r, "status").DeadLetters, 2)
+	eventually(t, "the timeline says who dropped it", func() bool {
+		timeline := get[client.IncidentDetail](r, "incidents/cart").Timeline
+		return timeline[len(timeline)-1].Text == "A dead letter for chat was dropped by anonymous."
+	})
 }

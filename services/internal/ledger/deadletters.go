@@ -143,6 +143,11 @@ func (l *Ledger) DropDeadLetter(ctx context.Context, id, as string) error {
 		case gone && removed != nil:
 			removed.As = as
 			l.noteEnd(ctx, id, removed.end(client.Dropped, ""))
+			// It has no event type, as it is no attempt to send, and must not hide why the last one failed.
+			_ = l.NoteDelivery(client.Delivery{
+				At: time.Now().UTC(), Sink: removed.Sink, Channel: removed.Channel, IncidentID: removed.Event.IncidentID(),
+				Outcome: client.Dropped, Reason: "by " + as,
+			})
 			return nil
 		case err != nil:
 			return err

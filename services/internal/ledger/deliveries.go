@@ -48,7 +48,7 @@ func (l *Ledger) History(ctx context.Context, incident *event.Incident) ([]clien
 		return nil, err
 	}
 	for _, d := range all {
-		if d.EventType != event.TypeCrash {
+		if d.EventType != event.TypeCrash && d.Outcome != client.Dropped {
 			delete(routes, d.Sink)
 		}
 	}

@@ -922,7 +922,7 @@ components:
         incidentID: {type: string}
         eventID: {type: string}
         eventType: {type: string}
-        outcome: {type: string, enum: [delivered, digested, folded, retrying, held, silenced, acknowledged, unrouted, skipped, dead]}
+        outcome: {type: string, enum: [delivered, digested, folded, retrying, held, silenced, acknowledged, unrouted, skipped, dead, dropped]}
         reason: {type: string}
         attempts: {type: integer}
         mayHaveArrived: {type: boolean, description: The sink had the event and gave no answer within its timeout.}

@@ -118,6 +118,8 @@ func deliveryText(d client.Delivery) string {
 	switch {
 	case d.Outcome == client.Acknowledged:
 		return asSentence("Held an update or reminder back from " + where + ", as it was " + d.Reason)
+	case d.Outcome == client.Dropped:
+		return asSentence("A dead letter for " + where + " was dropped " + d.Reason)
 	case d.Outcome == client.Delivered && d.EventType == "" && d.Reason != "":
 		return "Passed " + d.Reason + " on to " + where + "."
 	}

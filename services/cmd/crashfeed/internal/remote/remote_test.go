@@ -66,7 +66,7 @@ func routes() http.Handler {
 	well := incident
 	well.RecoveringSince = time.Unix(1, 0)
 	answer(mux, "/api/v1/incidents/well", client.IncidentDetail{Incident: well})
-	answer(mux, "GET /api/v1/silences", client.List[client.Silence]{Items: []client.Silence{{ID: "s1", Comment: hostile}}})
+	answer(mux, "GET /api/v1/silences", client.List[client.Silence]{Items: []client.Silence{{ID: "s1", As: "team-token", Comment: hostile}}})
 	answer(mux, "DELETE /api/v1/silences/s1", "")
 	answer(mux, "GET /api/v1/dead-letters", client.List[client.DeadLetter]{Items: []client.DeadLetter{
 		{ID: "late", At: time.Unix(2, 0), Event: opened, Reason: hostile}, {ID: "early", At: time.Unix(1, 0), Event: opened},
@@ -156,7 +156,7 @@ func TestCommands(t *testing.T) {
 		"silence add":                                       {"say what to mute"},
 		"silence add -A":                                    {`"match":{"clusters":["*"]}`},
 		"silence add shop/web --workload x":                 {"not in both"},
-		"silence list --all":                                {"state=all", "expired"},
+		"silence list --all":                                {"state=all", "expired", "team-token"},
 		"silence expire s1 s2":                              {"silence s1 expired", "error: s2:"},
 		"silence ad":                                        {`unknown command "ad"`},
 		"dead-letters list":                                 {"late", "shop/web"},

@@ -189,7 +189,8 @@ func silenceColumns(wide bool) []render.Column[client.Silence] {
 			return render.Time(s.ExpiresAt)
 		}},
 		{Title: "AUTHOR", Text: func(s row) string { return s.Author }},
-		{Title: "AS", Text: func(s row) string { return render.OrNone(s.As) }, Hidden: !wide},
+		// The author is the caller's to choose, so it never stands alone.
+		{Title: "AS", Text: func(s row) string { return render.OrNone(s.As) }},
 		{Title: "COMMENT", Text: func(s row) string { return s.Comment }},
 	}
 }
