@@ -22,7 +22,7 @@ export function outages(query) {
 }
 
 const unknown = (id) => h('div.card', empty('There is no such outage', [
-  'Its incidents may have proved to have different roots, or ended too long ago. ', h('a', { href: link(`incidents/${id}`) }, 'Look for an incident with this id'),
+  'Its incidents may have proved to have different roots, ended too long ago, or be outside what you may see. ', h('a', { href: link(`incidents/${id}`) }, 'Look for an incident with this id'),
 ]));
 
 // The id is any member's. It comes from the address, still percent-encoded.
