@@ -17,10 +17,10 @@ type Headroom struct{ garbageBytes, leastPercent, mostPercent uint64 }
 
 var (
 	// Lean trades CPU time for memory, and Roomy the reverse.
-	Lean  = Headroom{96 << 20, 20, 40}
+	Lean  = Headroom{72 << 20, 20, 40}
 	Roomy = Headroom{128 << 20, 50, 250}
 	// Tight is for a process with a NATS in it, whose cached blocks count as live and cost nothing to collect.
-	Tight = Headroom{96 << 20, 20, 25}
+	Tight = Headroom{72 << 20, 20, 25}
 )
 
 const (

@@ -21,7 +21,7 @@ func TestMemoryIsReturnedAfterEachBurstAndOnceMoreWhenAllIsCalm(t *testing.T) {
 }
 
 func TestALargeHeapGetsLessHeadroom(t *testing.T) {
-	for mebibytes, want := range map[uint64]int{0: 40, 50: 40, 384: 25, 4000: 20} {
+	for mebibytes, want := range map[uint64]int{0: 40, 50: 40, 288: 25, 4000: 20} {
 		if got := Lean.percent(mebibytes << 20); got != want {
 			t.Errorf("%d MiB: got %d%%, want %d%%", mebibytes, got, want)
 		}
