@@ -9,7 +9,7 @@ import (
 
 // BenchmarkOpenIncidents has many workloads of one pod crash, and weighs crashfeed run once all is reported.
 func BenchmarkOpenIncidents(b *testing.B) {
-	// The budgets for logs and Kubernetes Events are raised to this, or the run would wait minutes for them.
+	// The budgets for logs and Kubernetes Events are raised to twice this, or the run would wait minutes for them.
 	const perSecond = 250
 	cluster := startSynthetic(b, shape{pods: *realPods / 2, perWorkload: 1, namespaces: 50})
 	cluster.crashing = true
@@ -18,16 +18,19 @@ func BenchmarkOpenIncidents(b *testing.B) {
 		"CRASHFEED_CONFIG=" + harness.WriteFile(b, "policy.yaml", "logs: {perSecond: "+number(2*perSecond)+"}"),
 	}, "loaded a page of the catalog")
 	before, incidents := usageOf(b, run.Process), cluster.workloads()
-	for sent := 0; sent < incidents; {
-		more := min(perSecond/10, incidents-sent)
-		cluster.release(more)
-		sent += more
-		time.Sleep(time.Second / 10)
-		run.Await("to report each crash with its log", func() error {
+	awaitReports := func(least int) {
+		poll(b, "each crash to be reported with its log", func() bool {
 			named, _ := reports.count()
-			return harness.Want(named, sent)
+			return named >= least
 		})
 	}
+	for sent, step := 0, perSecond/10; sent < incidents; sent += step {
+		// A slow machine sets the pace, so that no backlog is measured.
+		awaitReports(sent - 4*step)
+		cluster.release(min(step, incidents-sent))
+		time.Sleep(time.Second / 10)
+	}
+	awaitReports(incidents)
 	awaitRest(b, run.Process)
 	run.AwaitMetric("crashfeed_api_open_incidents", float64(incidents))
 	used := awaitRest(b, run.Process)
