@@ -26,6 +26,8 @@ type churn struct {
 	kube       *harness.Kube
 	namespaces []*harness.Namespace
 	lasting    []*harness.Workload
+	// looping crashes in every round, so its incident stays open.
+	looping *harness.Pod
 	// passing holds the workloads that come and go, by the round that made them. No name is used twice.
 	passing map[int]*harness.Workload
 	rounds  int
@@ -43,6 +45,7 @@ func startChurn(t testing.TB, kube *harness.Kube) *churn {
 	for n := range lastingWorkloads {
 		c.lasting = append(c.lasting, c.deploy(n, "lasting-"+strconv.Itoa(n)))
 	}
+	c.looping = c.deploy(0, "looping").Pods[0]
 	return c
 }
 
@@ -66,6 +69,8 @@ func (c *churn) deploy(n int, name string) *harness.Workload {
 func (c *churn) round() {
 	c.changeLasting(c.rounds)
 	c.changePassing(c.rounds)
+	c.looping.CrashAndRestart(harness.Failure)
+	c.crashes++
 	c.kube.Update(c.t, c.collection(c.rounds, "configmaps"), settings(c.rounds+1))
 	c.rounds++
 }

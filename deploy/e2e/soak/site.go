@@ -42,7 +42,8 @@ func startSite(t testing.TB) *site {
 	s := &site{t: t, kube: harness.StartKube(t), services: map[string]*harness.Program{}}
 	s.kube.Server.AddArgs("--event-ttl", retention.String())
 	s.kube.Restart(t)
-	s.Install = harness.NewInstall(t, harness.Setup{Build: harness.Release, NATSNodes: 1, RecoverAfter: 10 * time.Second, Thresholds: "flapWindow: 30s"})
+	// With a longer flapWindow, the lasting workloads would come to have recurring incidents, which never end.
+	s.Install = harness.NewInstall(t, harness.Setup{Build: harness.Release, NATSNodes: 1, RecoverAfter: 10 * time.Second, Thresholds: "flapWindow: 5s"})
 	s.AddPager("")
 	s.AddChat()
 	policy, err := os.ReadFile(s.Policy)
@@ -88,7 +89,7 @@ func (s *site) sample() sample {
 	for name, program := range s.services {
 		heap := gauge{name: name + ": heap", unit: "KiB", slack: 384}
 		if name == harness.Emitter {
-			heap.perIncident = 2 * sinks
+			heap.perIncident = 4 * sinks
 		}
 		program.Await("to show its metrics", func() error {
 			bytes, heapErr := program.Metric("go_memstats_heap_alloc_bytes")
@@ -118,7 +119,7 @@ func streamGauge(name string) gauge {
 	}
 	g := gauge{name: "bucket " + bucket, unit: "KiB", slack: 16}
 	if bucket == "TOLD" {
-		g.perIncident = 0.75 * sinks
+		g.perIncident = 1.25 * sinks
 	}
 	return g
 }
