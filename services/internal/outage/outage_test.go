@@ -282,3 +282,11 @@ func TestALargeOutageCountsWhatItDoesNotName(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestOneVictimThatIsBrieflyReadyDoesNotMendTheRoot(t *testing.T) {
+	victims := database()[1:]
+	victims[0].RecoveringSince = epoch
+	if got, want := Group(victims)[0].Title(), "shop/cart and 3 more are failing because of Deployment data/db"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

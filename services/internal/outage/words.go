@@ -43,7 +43,7 @@ func (o *Outage) Title() string {
 		are, have = " is", " has"
 	}
 	switch {
-	case mended(o.Lead()):
+	case own != nil && mended(own), own == nil && !slices.ContainsFunc(failing, func(m Member) bool { return !mended(m.Incident) }):
 		// They may be well too, since no event says when a workload begins to recover.
 		return o.counted(failing) + have + " not yet recovered from the outage of " + root
 	case own != nil && down(own) && !slices.ContainsFunc(failing, func(m Member) bool { return !down(m.Incident) }):

@@ -14,10 +14,10 @@ import (
 func TestAReportCountsWhatOpenedInItsPeriod(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	for n, lasted := range []time.Duration{1, 2, 4, 13} {
+	for n, lasted := range []time.Duration{time.Minute, 2 * time.Minute, 4 * time.Minute, 13 * time.Minute} {
 		inc := incident(fmt.Sprint("cart", n), "shop", "cart", time.Duration(n+1)*day)
 		inc.Labels = map[string]string{"team": "web"}
-		r.publish(ended(inc, event.Recovered, lasted*time.Minute))
+		r.publish(ended(inc, event.Recovered, lasted))
 	}
 	stuck := incident("stuck", "data", "db", day)
 	stuck.Cause, stuck.Severity, stuck.CrashCount, stuck.Diagnosis = event.OOMKilled, event.Critical, 9, &event.Diagnosis{Reason: event.MemoryLimitTooLow}
