@@ -139,9 +139,11 @@ func gather(step detect.Input, w *state.Workload, p *state.Pod, f *incident.Fail
 
 // firstFailure is earlier than the incident's opening where a state had to last before it counted.
 func firstFailure(inc *incident.Incident, f *incident.Failure) time.Time {
+	// A crash is dated in whole seconds by its node's clock, so a time that is only just earlier says nothing new.
+	const nodeClockSlack = 3 * time.Second
 	first := inc.OpenedAt
 	note := func(at time.Time) {
-		if !at.IsZero() && at.Before(first) {
+		if !at.IsZero() && at.Before(first) && inc.OpenedAt.Sub(at) > nodeClockSlack {
 			first = at
 		}
 	}

@@ -137,6 +137,11 @@ func TestAChangedConfigMap(t *testing.T) {
 			c.replace("")
 			c.failAfter(time.Second)
 		}, ""},
+		"it fails within the second": {mounted, func(c *configured) {
+			c.wait(300 * time.Millisecond)
+			c.change("pool", "fifty")
+			c.failAfter(300 * time.Millisecond)
+		}, blamed},
 		"it was failing before": {mounted, func(c *configured) {
 			c.failAfter(0)
 			c.restart(c.pods[0])
