@@ -2,6 +2,7 @@ package crashlog
 
 import (
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,4 +91,13 @@ func (a Address) String() string {
 		return strconv.Itoa(a.Port)
 	}
 	return net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
+}
+
+// IsLoopback reports whether a host, or a host and port, leads a pod to itself.
+func IsLoopback(address string) bool {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
+	ip, _ := netip.ParseAddr(address)
+	return address == "localhost" || ip.IsLoopback()
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/crashlog"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -136,6 +137,8 @@ func pointsElsewhere(w *state.Workload, pt *incident.Part, earlier *snapshot.Rev
 	switch culprit := pt.Diagnosis.Culprit; {
 	case culprit == event.Culprit{Kind: w.Ref.Kind, Namespace: w.Namespace, Name: w.Ref.Name}, culprit.Kind == event.KindImage:
 		return false
+	case culprit.Kind == event.KindEndpoint && crashlog.IsLoopback(culprit.Name):
+		return false // Only the pod itself could answer there.
 	case culprit.Kind == event.KindRegistry:
 		return !slices.ContainsFunc(earlier.ToCurrent, func(c event.FieldChange) bool {
 			return c.Field == "image" && strings.HasPrefix(c.To, culprit.Name+"/") && !strings.HasPrefix(c.From, culprit.Name+"/")

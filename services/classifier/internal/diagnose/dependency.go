@@ -161,7 +161,7 @@ var databasePorts = []int{3306, 5432, 6379}
 // serverOverloaded is a database that has no connection left for its own probe. The probe of any other container may be a client's.
 func serverOverloaded(f *probeFailure) *Result {
 	said := crashlog.Read(f.failure.Message)
-	local := said.Address.Host == "" || isLoopback(said.Address.Host)
+	local := said.Address.Host == "" || crashlog.IsLoopback(said.Address.Host)
 	if f.protocol != "exec" || said.Kind != crashlog.Overloaded || !local ||
 		!slices.ContainsFunc(tcpPorts(f.Container), func(port int) bool { return slices.Contains(databasePorts, port) }) {
 		return nil

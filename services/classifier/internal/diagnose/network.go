@@ -13,11 +13,6 @@ func (in *Input) endpoint() event.Culprit {
 	return event.Culprit{Kind: event.KindEndpoint, Name: in.Log.Address.String()}
 }
 
-func isLoopback(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return host == "localhost" || ip.IsLoopback()
-}
-
 func dependencyOverloaded(in *Input) *Result {
 	if in.loggedKind() != crashlog.Overloaded {
 		return nil
@@ -34,7 +29,7 @@ func dependencyUnreachable(in *Input) *Result {
 	at := in.endpoint()
 	advice := "Check the address, and that the server is up."
 	switch {
-	case isLoopback(in.Log.Address.Host):
+	case crashlog.IsLoopback(in.Log.Address.Host):
 		advice = "That is the pod itself: unless a sidecar should listen there, give it the server's address."
 	case in.Log.Kind == crashlog.ConnectionRefused:
 		advice = "The connection is refused: check the port, and that the server is up."

@@ -14,7 +14,7 @@ func StillRunning(failure *Input, log *snapshot.Log) *Result {
 	in := *failure
 	root := crashlog.Read(log.Text)
 	// Libraries that nobody has configured look for their server on the pod itself, and do no harm.
-	ofServer := (root.Kind.Unreachable() || root.Kind == crashlog.NoSuchHost || root.Kind == crashlog.LoginRefused) && !isLoopback(root.Address.Host)
+	ofServer := (root.Kind.Unreachable() || root.Kind == crashlog.NoSuchHost || root.Kind == crashlog.LoginRefused) && !crashlog.IsLoopback(root.Address.Host)
 	if !ofServer && !crippling(root.Kind) || !in.heldUp(&root) {
 		return nil
 	}

@@ -144,6 +144,9 @@ func TestBlameForARollout(t *testing.T) {
 		"its database refuses": {tell: func(a *app) {
 			failAfter(a, minute, false).ExitLogged(1).Log("fatal: dial tcp 10.1.2.3:5432: connect: connection refused")
 		}, want: []string{"2:"}},
+		"it looks for its database in its own pod": {tell: func(a *app) {
+			failAfter(a, minute, false).ExitLogged(1).Log("fatal: dial tcp 127.0.0.1:5432: connect: connection refused")
+		}, want: []string{"2: " + undo}},
 		"the rollout is paused": {tell: func(a *app) {
 			a.Paused = true
 			a.breakWith("r2")
