@@ -97,6 +97,10 @@ linters:
           deny:
             - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/explain, desc: a rule returns facts}
             - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal/engine, desc: a rule returns facts}
+        diagnose:
+          files: ["**/classifier/internal/diagnose/**", "!$test"]
+          deny:
+            - {pkg: github.com/crashfeed/crashfeed/services/classifier/internal, desc: "a diagnosis sees one failure's facts, and nothing else"}
         explain:
           files: ["**/classifier/internal/explain/**", "!$test"]
           deny:

@@ -25,7 +25,7 @@ type Config struct {
 	Auth           string   `envconfig:"AUTH" default:"token" desc:"token, or proxy to serve without tokens because something in front authenticates; not beside the policy's access or proxy"`
 	ReadToken      string   `envconfig:"READ_TOKEN" desc:"bearer token that allows reading"`
 	ReadTokenFile  string   `envconfig:"READ_TOKEN_FILE" desc:"file that holds the read token"`
-	WriteToken     string   `envconfig:"WRITE_TOKEN" desc:"bearer token that also allows changing silences and dead letters"`
+	WriteToken     string   `envconfig:"WRITE_TOKEN" desc:"bearer token that also allows acknowledging, and changing silences and dead letters"`
 	WriteTokenFile string   `envconfig:"WRITE_TOKEN_FILE" desc:"file that holds the write token"`
 	AllowedHosts   []string `envconfig:"ALLOWED_HOSTS" desc:"host names by which the api is reached, besides localhost and IP addresses; comma-separated, *.example.com allowed"`
 	HistoryEvents  int      `envconfig:"HISTORY_EVENTS" default:"100000" desc:"how many of the latest events the lists reach back over"`

@@ -88,9 +88,12 @@ func finishWork(s *site, w work) {
 		}
 		same(s, "the incident of "+was.Path(), essentials(got), essentials(was))
 	}
-	same(s, "the silences", awaitItems(s, "the silence", 1, func() (client.List[client.Silence], error) {
+	silence := awaitItems(s, "the silence", 1, func() (client.List[client.Silence], error) {
 		return s.api.Silences(ctx, false, client.Page{})
-	})[0], w.silence)
+	})[0]
+	// What it matches is worked out for each answer, and not stored.
+	silence.Matches, w.silence.Matches = nil, nil
+	same(s, "the silences", silence, w.silence)
 	letters := func() (client.List[client.DeadLetter], error) { return s.api.DeadLetters(ctx, "", client.Page{}) }
 	letter := awaitItems(s, "the dead letter", 1, letters)[0]
 	same(s, "the dead letter", []string{letter.ID, letter.Sink, letter.Event.ID}, []string{w.letter.ID, w.letter.Sink, w.letter.Event.ID})
