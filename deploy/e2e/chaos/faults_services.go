@@ -86,8 +86,8 @@ func pauseEmitter(r *rig, random *rand.Rand) {
 	replicas, i := r.replicas[harness.Emitter], random.IntN(2)
 	paused, other := replicas[i], replicas[1-i]
 	owned := harness.PartitionsOwned(harness.Emitter)
-	// The webhook and the Kubernetes Events each have every partition.
-	const all = 2 * harness.Partitions
+	// The webhook, the pager and the Kubernetes Events each have every partition.
+	const all = 3 * harness.Partitions
 	paused.Await("to own a partition", func() error {
 		n, err := paused.Metric(owned)
 		return errors.Join(err, harness.Want(n > 0, true))
