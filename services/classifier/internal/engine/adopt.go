@@ -80,6 +80,10 @@ func (e *Engine) adopt(key string, told *recalled) {
 	}
 	e.mem.SaveWorkload(w)
 	w.Source.Schedule.WakeWorkload(w, time.Time{})
+	replayed, replayedID := w.Open, ""
+	if replayed != nil {
+		replayedID = replayed.ID
+	}
 	if last := told.last; last != nil {
 		if inc := w.Open; inc != nil && (inc.ID == last.ID || inc.Version == 0 && inc.OpenedAt.Before(last.At)) {
 			e.mem.Close(w)
@@ -103,6 +107,32 @@ func (e *Engine) adopt(key string, told *recalled) {
 		c := &told.crashes[i]
 		w.Held.Drop(c.id)
 		e.adoptCrash(w, c, told.over(c) || told.open != nil && told.open.ID == c.incidentID)
+	}
+	if replayed != nil && w.Open != nil && w.Open.ID != replayedID && (told.last == nil || told.last.ID != replayedID) {
+		moveHeldCrashes(e.mem, w, replayedID, w.Open != replayed)
+	}
+}
+
+// moveHeldCrashes gives the open incident the crashes that still wait for their logs. A replay that lacked the older snapshots
+// put them in an incident of its own, of which nobody will hear.
+func moveHeldCrashes(mem *state.Memory, w *state.Workload, from string, uncounted bool) {
+	inc := w.Open
+	for _, held := range w.Held.Crashes {
+		crash := held.Event.Crash
+		if crash.IncidentID != from {
+			continue
+		}
+		crash.IncidentID = inc.ID
+		if p := mem.Pod(w.Cluster, crash.PodUID); p != nil && uncounted {
+			if p.Incident != inc.ID || p.Crashes == nil {
+				p.Incident, p.Crashes = inc.ID, map[event.Cause]int{}
+			}
+			crash.PodCount, crash.InstanceCount = mem.CountCrash(p, crash.Cause)
+			inc.CountMissed(p.LastLabels(), crash.MissedRestarts)
+			inc.CrashCount++
+			cmp.Or(inc.PartWith(p.LastLabels()), &inc.ByLabels[0]).CrashCount++
+			mem.SavePod(p)
+		}
 	}
 }
 

@@ -192,3 +192,32 @@ func TestARebuildOpensNoIncidentForCrashesThatWerePublishedWithNone(t *testing.T
 		t.Errorf("after the rebuild:\n%s", transcript(events))
 	}
 }
+
+func TestACrashThatARebuildHoldsJoinsThePublishedIncident(t *testing.T) {
+	t.Parallel()
+	s := story.New()
+	_, p := web(s)
+	p.Crash().Start().Crash().Start()
+	expired := len(s.Snapshots)
+	s.List()
+	p.ExitLogged(1)
+	published := classify(s.Snapshots)
+	e := rebuilt(s.Snapshots[expired:], published)
+
+	cut := len(s.Snapshots)
+	p.Log("fatal: no licence")
+	s.List()
+	s.Wait(10 * second)
+	var got []string
+	for _, ev := range run(e, s.Snapshots[cut:]) {
+		if c := ev.Crash; c != nil {
+			got = append(got, fmt.Sprint(c.IncidentID, " ", c.PodCount, " ", c.InstanceCount))
+		}
+	}
+	if want := []string{published[0].Crash.IncidentID + " 3 3"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if open := e.OpenIncidents(); len(open) != 1 || open[0].Incident.CrashCount != 3 {
+		t.Errorf("open after the rebuild:\n%s", transcript(open))
+	}
+}
