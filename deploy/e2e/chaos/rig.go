@@ -105,6 +105,9 @@ func (r *rig) awaitRecovery() {
 		return harness.Want(len(flowing), len(r.namespaces))
 	})
 	harness.AwaitSynced(r.t, r.replicas[harness.API][0], 1)
+	// The list's crashes may still wait for their logs, and until then only Redis knows how many restarts came before them.
+	const logWait = 3 * time.Second
+	r.t.sleep(logWait)
 }
 
 // observe reads what has come out. It reads the stream last, so that nothing else is ahead of it.
