@@ -127,7 +127,7 @@ func (e *Engine) observe(s *snapshot.Snapshot) {
 	case s.Workload != nil:
 		e.observeWorkload(src, s)
 	case s.Node != nil:
-		e.observeNode(src, s)
+		e.touch(observeNode(e.step, e.mem, src, s))
 	case s.Tick != nil:
 		src.TakeTick(s.Tick)
 		e.wakeDue(src)

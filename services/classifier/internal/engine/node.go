@@ -9,12 +9,13 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
-func (e *Engine) observeNode(src *state.Source, s *snapshot.Snapshot) {
-	n, before := e.mem.UpdateNode(src, s)
-	if found, ok := detect.NodeRestart(e.step, n, &before); ok {
+// observeNode updates a node's record, and returns the workload that stands for the node.
+func observeNode(step detect.Input, mem *state.Memory, src *state.Source, s *snapshot.Snapshot) *state.Workload {
+	n, before := mem.UpdateNode(src, s)
+	if found, ok := detect.NodeRestart(step, n, &before); ok {
 		n.Restart = explain.Failure(&found)
 	}
-	e.touch(n.Workload)
+	return n.Workload
 }
 
 // reviewNodes raises NodeLost on a node's workload, and reports whether the node is still down.
