@@ -10,6 +10,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/report"
 )
 
@@ -77,7 +78,7 @@ func (x *Index) SeenBefore(ctx context.Context, inc *event.Incident, selects fun
 		if id == inc.ID || r.resolved == 0 || r.resolved > own.opened || !r.hasAny(wanted) {
 			return
 		}
-		seen.Count, seen.FirstSeen = seen.Count+1, earliest(seen.FirstSeen, r.opened.time())
+		seen.Count, seen.FirstSeen = seen.Count+1, instant.Earliest(seen.FirstSeen, r.opened.time())
 		if last.row == nil || cmp.Or(cmp.Compare(r.resolved, last.resolved), cmp.Compare(id, last.id)) > 0 {
 			last = counted{row: r, id: id}
 		}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // expire removes what was last written before history.keep. An open incident is written again first, however old it is.
@@ -31,7 +33,7 @@ func (r *round) expire(ctx context.Context) error {
 			return err
 		}
 	}
-	r.written.Expired = latest(r.written.Expired, cutoff)
+	r.written.Expired = instant.Latest(r.written.Expired, cutoff)
 	if err := r.writeCursor(ctx, true); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 )
@@ -88,7 +89,7 @@ func rowOf(s *summary, at position) *row {
 	return &row{
 		workload: unique.Make(client.WorkloadName{Cluster: s.Cluster, Namespace: s.Namespace, Kind: s.Kind, Name: s.Name}),
 		traits:   unique.Make(traits{s.Team, s.Cause, s.Reason, s.Resolution}), bugs: unique.Make(listBugs(s.Bugs)),
-		sequence: at.Sequence, stored: secondsOf(at.Stored), began: secondsOf(earliest(s.Began, s.OpenedAt)), opened: secondsOf(s.OpenedAt),
+		sequence: at.Sequence, stored: secondsOf(at.Stored), began: secondsOf(instant.Earliest(s.Began, s.OpenedAt)), opened: secondsOf(s.OpenedAt),
 		acked: secondsOf(s.AckedAt), resolved: secondsOf(s.ResolvedAt),
 		crashes: uint32(min(max(int64(s.Crashes), 0), math.MaxUint32)), pagesSaved: uint8(min(s.pagesSaved(), maxSinks)),
 		critical: s.Critical, known: s.Version > 0,
@@ -263,7 +264,7 @@ func (x *Index) catchUp(ctx context.Context) (whole bool, err error) {
 
 // each visits the incidents within history.keep whose workloads are selected. The caller holds the lock.
 func (x *Index) each(selects func(client.WorkloadName) bool, visit func(id string, r *row)) {
-	expired := secondsOf(latest(x.cursor.Expired, x.cutoff()))
+	expired := secondsOf(instant.Latest(x.cursor.Expired, x.cutoff()))
 	judged := map[unique.Handle[client.WorkloadName]]bool{}
 	for id, r := range x.rows {
 		if !r.known || r.resolved != 0 && r.resolved < expired {

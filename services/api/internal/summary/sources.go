@@ -10,6 +10,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
@@ -28,7 +29,7 @@ func (r *round) readEvent(msg jetstream.Msg, at position) {
 		}
 		// The first events of a recording, or of a classifier that had a backlog, are older than their stream.
 		if at.Sequence == 1 && r.read.Begins.Equal(at.Created) {
-			r.read.Begins = earliest(r.read.Begins, e.Time)
+			r.read.Begins = instant.Earliest(r.read.Begins, e.Time)
 		}
 	})
 }

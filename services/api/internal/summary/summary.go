@@ -9,6 +9,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -149,7 +150,7 @@ func merge(a, b summary) summary {
 	if cmp.Or(cmp.Compare(b.Version, a.Version), b.ResolvedAt.Compare(a.ResolvedAt), b.AsOf.Compare(a.AsOf)) > 0 {
 		s = b
 	}
-	s.Critical, s.Bugs, s.AckedAt = a.Critical || b.Critical, mergeBugs(a.Bugs, b.Bugs), earliest(a.AckedAt, b.AckedAt)
+	s.Critical, s.Bugs, s.AckedAt = a.Critical || b.Critical, mergeBugs(a.Bugs, b.Bugs), instant.Earliest(a.AckedAt, b.AckedAt)
 	s.FoldedAt, s.SentAt = mergeSinks(a.FoldedAt, b.FoldedAt), mergeSinks(a.SentAt, b.SentAt)
 	return s
 }
@@ -157,21 +158,6 @@ func merge(a, b summary) summary {
 func mergeSinks(a, b []string) []string {
 	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 	return all[:min(len(all), maxSinks)]
-}
-
-// earliest passes over a zero time.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func (s *summary) pagesSaved() (saved int) {

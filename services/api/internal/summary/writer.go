@@ -12,6 +12,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/share"
@@ -123,7 +124,7 @@ func (w writer) begin(ctx context.Context) (*round, error) {
 	case missed && info.State.Msgs == 0:
 		r.read.Begins = w.index.now().UTC()
 	case missed:
-		r.read.Begins = latest(r.read.Begins, info.State.FirstTime)
+		r.read.Begins = instant.Latest(r.read.Begins, info.State.FirstTime)
 	case r.read.Begins.IsZero():
 		r.read.Begins = info.Created
 	}
@@ -213,7 +214,7 @@ func (r *round) flush(ctx context.Context) error {
 	writes, writing := errgroup.WithContext(ctx)
 	writes.SetLimit(writesAtATime)
 	read.Expired = r.written.Expired
-	expired := latest(read.Expired, r.index.cutoff())
+	expired := instant.Latest(read.Expired, r.index.cutoff())
 	for id, part := range pending {
 		tooOld := !part.ResolvedAt.IsZero() && part.ResolvedAt.Before(expired)
 		if tooOld {
@@ -232,7 +233,7 @@ func (r *round) flush(ctx context.Context) error {
 		// An incident that opened since then was last written since then.
 		read.Dropped = info.State.FirstTime
 	}
-	read.Dropped = latest(read.Dropped, r.written.Dropped)
+	read.Dropped = instant.Latest(read.Dropped, r.written.Dropped)
 	r.written = read
 	return r.writeCursor(ctx, false)
 }
@@ -249,7 +250,7 @@ func (r *round) writeSummary(ctx context.Context, id string, part summary, tooOl
 
 func (r *round) writeCursor(ctx context.Context, renew bool) error {
 	return change(ctx, r.bus.JS, r.stream, cursorKind, cursorSubject, renew, func(stored cursor) cursor {
-		r.written.Expired, r.written.Dropped = latest(r.written.Expired, stored.Expired), latest(r.written.Dropped, stored.Dropped)
+		r.written.Expired, r.written.Dropped = instant.Latest(r.written.Expired, stored.Expired), instant.Latest(r.written.Dropped, stored.Dropped)
 		return r.written
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/crashlog"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -94,7 +95,7 @@ func (pt *Part) follow(f *Failure, news bool, now time.Time, commands func() []s
 		pt.AwaitedLog, pt.NewestLog, pt.LogIsMessage = "", "", false
 	}
 	pt.Summary, pt.LogOwed = f.Summary, pt.LogOwed || news && f.Crashed && !pt.hasLog()
-	pt.Latest = event.Latest{Cause: f.Cause, Pod: f.Pod, Container: f.Container, ObservedAt: later(pt.Latest.ObservedAt, observed)}
+	pt.Latest = event.Latest{Cause: f.Cause, Pod: f.Pod, Container: f.Container, ObservedAt: instant.Latest(pt.Latest.ObservedAt, observed)}
 	pt.Shown = shown{PodUID: f.PodUID, Revision: f.Revision, At: f.At, Crashed: f.Crashed}
 	if f.Crashed {
 		pt.Shown.Trigger = f.Trigger

@@ -186,13 +186,6 @@ func (inc *Incident) Affect(workloads []string) {
 	inc.Affected = all[:min(len(all), maxAffected)]
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
 // KeepLast appends, and drops the oldest past the limit.
 func KeepLast[T any](list []T, item T, limit int) []T {
 	if len(list) >= limit {

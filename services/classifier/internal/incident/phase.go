@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -47,7 +48,7 @@ func Open(id string, about event.About, needed int, now time.Time) *Incident {
 // Entering the same failure again changes nothing.
 func (inc *Incident) Fail(f *Failure, now time.Time, commands func() []string) (parts []*Part, listed bool) {
 	parts = inc.partsFor(f)
-	inc.PodCreated, inc.Severity = later(inc.PodCreated, f.PodCreated), higher(inc.Severity, f.Severity)
+	inc.PodCreated, inc.Severity = instant.Latest(inc.PodCreated, f.PodCreated), higher(inc.Severity, f.Severity)
 	if f.CausedBy != nil {
 		inc.CausedBy = f.CausedBy
 	}
@@ -55,7 +56,7 @@ func (inc *Incident) Fail(f *Failure, now time.Time, commands func() []string) (
 	if !f.At.IsZero() && f.At.Before(now) {
 		began = f.At
 	}
-	inc.LastFailure = later(inc.LastFailure, began)
+	inc.LastFailure = instant.Latest(inc.LastFailure, began)
 	inc.Causes = addCause(inc.Causes, f.Cause)
 	inc.Cause = inc.Causes[0]
 	for _, pt := range parts {
@@ -114,7 +115,7 @@ func (inc *Incident) Relapse() { inc.WellSince = time.Time{} }
 
 // Resolve ends the incident for good.
 func (inc *Incident) Resolve(how event.Resolution, now time.Time) {
-	inc.State, inc.Resolution, inc.ResolvedAt = event.Resolved, how, later(now, inc.OpenedAt)
+	inc.State, inc.Resolution, inc.ResolvedAt = event.Resolved, how, instant.Latest(now, inc.OpenedAt)
 	if how == event.Recovered {
 		inc.Pods.Failing = 0
 	}

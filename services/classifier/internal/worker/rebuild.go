@@ -14,6 +14,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // eventsPrefetch is small because all partitions rebuild at once.
@@ -111,7 +112,7 @@ func (w *worker) beginRebuild(ctx context.Context, snapshots, events jetstream.S
 	w.rebuild, w.outbox = r, nil
 	w.progress.Serial, w.progress.Published = last.Serial, last.position
 	for _, entry := range lost {
-		r.lost, r.lostAt = append(r.lost, entry.event), later(r.lostAt, entry.at)
+		r.lost, r.lostAt = append(r.lost, entry.event), instant.Latest(r.lostAt, entry.at)
 	}
 
 	// A stream that was restored from a backup is newer than its messages, and keeps their sequences.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -82,7 +83,7 @@ func (w *worker) checkSources(ctx context.Context, now time.Time) error {
 		w.sources.listening = now
 	}
 	w.sources.lastChore = now
-	w.sources.listening = later(w.sources.listening, w.Stream.lastFailure())
+	w.sources.listening = instant.Latest(w.sources.listening, w.Stream.lastFailure())
 	if w.rebuild != nil || w.sources.behind && now.Sub(w.sources.lastMessage) < resyncInterval {
 		return nil
 	}
@@ -92,7 +93,7 @@ func (w *worker) checkSources(ctx context.Context, now time.Time) error {
 		if src.NeedsList && now.Sub(t.listed) >= resyncInterval {
 			_ = w.askForList(src, now) // It is repeated until answered.
 		}
-		silent := now.Sub(later(t.heard, w.sources.listening))
+		silent := now.Sub(instant.Latest(t.heard, w.sources.listening))
 		if src.ReportSilence && silent >= limit && now.Sub(t.reported) >= limit {
 			// It goes through the stream, so that the engine decides it in order, and alike in a rebuild.
 			note := &snapshot.Snapshot{Cluster: src.Cluster, Source: src.Name, Silent: &snapshot.Silent{Last: src.Last, For: silent}}
@@ -130,11 +131,4 @@ func Publish(ctx context.Context, b *bus.Bus, partition int, s *snapshot.Snapsho
 		return fmt.Errorf("publish to partition %d: %w", partition, err)
 	}
 	return nil
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 const streamPoll = 3 * time.Second
@@ -77,7 +78,7 @@ type deliveryCheck struct {
 // checkDelivery reports whether snapshots wait that the consumer has not brought, and fails if that has gone on.
 func (w *worker) checkDelivery(ctx context.Context, now time.Time) (waiting bool, err error) {
 	d := &w.delivery
-	quiet := now.Sub(later(d.asked, w.sources.lastMessage)) >= quietFor
+	quiet := now.Sub(instant.Latest(d.asked, w.sources.lastMessage)) >= quietFor
 	switch {
 	case w.Bus.Connected() != nil:
 	case quiet && d.last > w.next.Sequence:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/share"
 )
@@ -68,14 +69,14 @@ func (s Stream) Open(ctx context.Context, id ID, handler Handler) (*Reader, erro
 			if !c.Covers(p) {
 				continue
 			}
-			if r.afterTime[p] = later(r.afterTime[p], c.DoneAt); !c.Stream.Equal(s.Created) {
+			if r.afterTime[p] = instant.Latest(r.afterTime[p], c.DoneAt); !c.Stream.Equal(s.Created) {
 				continue
 			}
 			if stamp := cmp.Or(c.ReadAt, c.At); !checked {
 				if c.Done, err = s.lastUnchanged(ctx, c.Done, stamp); err != nil {
 					return nil, err
 				}
-				checked, r.stamp = true, later(r.stamp, stamp)
+				checked, r.stamp = true, instant.Latest(r.stamp, stamp)
 			}
 			r.after[p] = max(r.after[p], c.Done)
 		}
@@ -90,13 +91,6 @@ func (s Stream) Open(ctx context.Context, id ID, handler Handler) (*Reader, erro
 	}
 	r.done = r.read
 	return r, nil
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // lastUnchanged returns seq if the stream still has the events that were read up to it, the last of which was published at
@@ -167,7 +161,7 @@ func (r *Reader) Save(ctx context.Context) error {
 	if !progress.Oldest.IsZero() && progress.Oldest.Before(settledAt) {
 		settledAt = progress.Oldest
 	}
-	cursor.DoneAt = later(cursor.DoneAt, settledAt.Add(-timeMargin))
+	cursor.DoneAt = instant.Latest(cursor.DoneAt, settledAt.Add(-timeMargin))
 	cursor.Waiting, cursor.Oldest, cursor.SinkHealth = progress.Waiting, progress.Oldest, progress.Health
 	if progress.Unsettled != 0 {
 		cursor.Done = min(cursor.Done, progress.Unsettled-1)

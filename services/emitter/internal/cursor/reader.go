@@ -19,6 +19,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/failpoint"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 )
@@ -248,7 +249,7 @@ func (r *Reader) receive(ctx context.Context, msg jetstream.Msg, meta *jetstream
 	}
 	r.mu.Lock()
 	r.read, r.readAt, r.unread = max(r.read, seq), meta.Timestamp, meta.NumPending
-	r.stamp = later(r.stamp, meta.Timestamp)
+	r.stamp = instant.Latest(r.stamp, meta.Timestamp)
 	r.mu.Unlock()
 	if meta.NumPending == 0 {
 		r.setCurrent(true)

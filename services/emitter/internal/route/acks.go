@@ -7,6 +7,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
@@ -81,7 +82,7 @@ func (r *Router) coverOf(t *tracker, own *event.Incident, now time.Time) cover {
 		ack := c.members[in.ID]
 		if c.fails = true; ack == nil {
 			all = false
-		} else if c.until = earliest(c.until, ack.Until); c.whole == nil || ack.At.After(c.whole.At) {
+		} else if c.until = instant.Earliest(c.until, ack.Until); c.whole == nil || ack.At.After(c.whole.At) {
 			c.whole = ack
 		}
 	}

@@ -3,6 +3,8 @@ package route
 import (
 	"slices"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 const (
@@ -88,7 +90,7 @@ func (c *channel) join(t *tracker, on topic, now time.Time) {
 }
 
 func (c *channel) unused(now time.Time) bool {
-	return c.inFlight == 0 && len(c.stalled) == 0 && now.Sub(latest(c.notBefore, c.lastSuccess)) > stormWindow &&
+	return c.inFlight == 0 && len(c.stalled) == 0 && now.Sub(instant.Latest(c.notBefore, c.lastSuccess)) > stormWindow &&
 		!slices.ContainsFunc(c.lines[:], func(l line) bool { return len(l.trackers) > 0 })
 }
 
@@ -119,7 +121,7 @@ func (l *line) count(digest bool, now time.Time) {
 func (l *line) due(on topic) time.Time {
 	switch {
 	case on == preexisting:
-		return earliest(l.joinedAt.Add(gatherLull), l.waitingSince.Add(gatherMax))
+		return instant.Earliest(l.joinedAt.Add(gatherLull), l.waitingSince.Add(gatherMax))
 	case l.storm && on != edits:
 		return l.lastSent().Add(stormGap)
 	}
@@ -166,9 +168,9 @@ func (r *Router) nextLine(c *channel, now time.Time) (first topic, firstDue time
 		if len(l.trackers) == 0 {
 			continue
 		}
-		due := latest(now, c.notBefore)
+		due := instant.Latest(now, c.notBefore)
 		if r.traits.Digests {
-			due = latest(due, l.due(on))
+			due = instant.Latest(due, l.due(on))
 		}
 		if firstDue.IsZero() || due.Before(firstDue) || due.Equal(firstDue) && l.waitingSince.Before(c.lines[first].waitingSince) {
 			first, firstDue = on, due

@@ -9,6 +9,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
@@ -133,14 +134,14 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 		}
 		latest, wait = late.item, late.unlessWaiting().decision
 	}
-	wait.until = earliest(wait.until, acks.until)
+	wait.until = instant.Earliest(wait.until, acks.until)
 	if t.fold != nil && t.Sent > 0 {
 		page := r.nextForOutage(t, acks, now)
 		if page.sends() {
 			return page
 		}
 		wait.explain(page.decision)
-		wait.until, wait.silences = earliest(wait.until, page.decision.until), append(wait.silences, page.decision.silences...)
+		wait.until, wait.silences = instant.Earliest(wait.until, page.decision.until), append(wait.silences, page.decision.silences...)
 	}
 	if !t.open() || t.Sent == 0 || t.speaksForOthers() {
 		return step{item: latest, decision: wait}
@@ -157,7 +158,7 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 			wait.explain(remind.decision)
 			due, wait.silences = remind.decision.until, remind.decision.silences
 		}
-		wait.until = earliest(wait.until, due)
+		wait.until = instant.Earliest(wait.until, due)
 	}
 	// A silence does not stop this: the alert would lapse, which reads as a recovery.
 	if r.traits.ResendEvery > 0 {
@@ -165,7 +166,7 @@ func (r *Router) nextUnprompted(t *tracker, now time.Time) step {
 		if !due.After(now) {
 			return r.step(t, refresh, latest, now)
 		}
-		wait.until = earliest(wait.until, due)
+		wait.until = instant.Earliest(wait.until, due)
 	}
 	return step{item: latest, decision: wait}
 }
@@ -252,7 +253,7 @@ func (r *Router) silenced(item Item, now time.Time) decision {
 	for _, s := range inForce.Muting(item.Event, excludes...) {
 		reason := fmt.Sprintf("silence %s by %s until %s: %s", s.ID, s.Author, s.ExpiresAt.UTC().Format(time.RFC3339), s.Comment)
 		reasons = append(reasons, strings.TrimSuffix(reason, ": "))
-		v.outcome, v.until, v.silences = client.Silenced, earliest(v.until, s.ExpiresAt), append(v.silences, s.ID)
+		v.outcome, v.until, v.silences = client.Silenced, instant.Earliest(v.until, s.ExpiresAt), append(v.silences, s.ID)
 	}
 	v.reason = strings.Join(reasons, "; ")
 	return v
@@ -269,19 +270,4 @@ func (r *Router) channelOf(t *tracker, e event.Event) string {
 		return cmp.Or(t.ChannelValue, r.sink.Channel)
 	}
 	return cmp.Or(named(e.About().Labels, r.sink.ChannelFrom), r.sink.Channel)
-}
-
-// earliest takes the zero time for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

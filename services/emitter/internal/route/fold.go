@@ -8,6 +8,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
 )
 
@@ -143,7 +144,7 @@ func (r *Router) pageMuted(host *tracker, acks cover, now time.Time) (all decisi
 		if unrouted == "" && muted.sends() {
 			return decision{}
 		}
-		all.outcome, all.until = client.Silenced, earliest(all.until, muted.until)
+		all.outcome, all.until = client.Silenced, instant.Earliest(all.until, muted.until)
 		for _, id := range muted.silences {
 			if !slices.Contains(all.silences, id) {
 				all.silences = append(all.silences, id)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
 )
 
@@ -91,7 +92,7 @@ func (r *Router) watchRoot(t *tracker, now time.Time) {
 	case own.Resolution != event.Recovered:
 		f.RootFails, f.RootRecoveredAt = false, time.Time{}
 	case f.RootFails && f.RootRecoveredAt.IsZero():
-		f.RootRecoveredAt = earliest(r.roots.seenAt[own.ID], now)
+		f.RootRecoveredAt = instant.Earliest(r.roots.seenAt[own.ID], now)
 	}
 	t.changed = t.changed || t.Sent > 0 && t.Fold != was && (t.open() || t.speaksForOthers())
 }

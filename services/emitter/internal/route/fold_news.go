@@ -11,6 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // This file decides when the page of an outage is brought up to date.
@@ -144,9 +145,9 @@ func (r *Router) editDue(t *tracker) (due time.Time, needed bool) {
 		pace.gap = pace.leadGap
 	}
 	if !f.firstChange.IsZero() {
-		due = earliest(f.lastChange.Add(pace.lull), f.firstChange.Add(pace.most))
+		due = instant.Earliest(f.lastChange.Add(pace.lull), f.firstChange.Add(pace.most))
 	}
-	return latest(due, t.Fold.ShownAt.Add(pace.gap)), was != is
+	return instant.Latest(due, t.Fold.ShownAt.Add(pace.gap)), was != is
 }
 
 // pageGoesOn says why a host's resolve must wait, if it must.
@@ -166,7 +167,7 @@ func (r *Router) nextForOutage(t *tracker, acks cover, now time.Time) step {
 	s.item.Event.Type = event.TypeUpdated
 	consider := func(why purpose, due time.Time) {
 		if due.After(now) {
-			s.decision.until = earliest(s.decision.until, due)
+			s.decision.until = instant.Earliest(s.decision.until, due)
 		} else {
 			s.purpose = why
 		}
@@ -181,7 +182,7 @@ func (r *Router) nextForOutage(t *tracker, acks cover, now time.Time) step {
 		return s
 	}
 	if muted := r.pageMuted(t, acks, now); !muted.sends() {
-		muted.until = earliest(s.decision.until, muted.until)
+		muted.until = instant.Earliest(s.decision.until, muted.until)
 		return step{decision: muted}
 	}
 	s.item.Event, _ = r.filter.Select(s.item.Event)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
@@ -120,7 +121,7 @@ func (r *Router) succeeded(job *Job, now time.Time) {
 // SucceededAt tells of a message that the sink took from another router, or before a restart.
 func (r *Router) SucceededAt(at time.Time) {
 	if at.After(r.lastSuccess) {
-		r.lastSuccess, r.reviveAt = at, latest(r.reviveAt, at.Add(reviveAfter))
+		r.lastSuccess, r.reviveAt = at, instant.Latest(r.reviveAt, at.Add(reviveAfter))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
@@ -65,7 +66,7 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 	if !r.sink.Wants(class) {
 		return ""
 	}
-	item.published, item.At = item.At, earliest(item.At, now)
+	item.published, item.At = item.At, instant.Earliest(item.At, now)
 	r.reopen(item)
 	r.followRelabelling(item)
 	unrouted = r.addTrackers(item)
@@ -140,7 +141,7 @@ func (r *Router) offerTo(t *tracker, item Item, now time.Time) {
 	if incident != nil && t.Since.IsZero() {
 		t.Since, t.Baseline, t.BaselineDownAgain = item.At, incident.Severity, incident.DownAgain
 		if item.Seq == 0 || item.Event.Type != event.TypeOpened {
-			t.Since = earliest(incident.OpenedAt, item.At)
+			t.Since = instant.Earliest(incident.OpenedAt, item.At)
 		}
 		// An update that makes the sink match is news to it, however long the workload has been failing.
 		if item.Seq != 0 && item.Event.Type == event.TypeUpdated {

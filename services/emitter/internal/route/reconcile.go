@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 const (
@@ -54,7 +55,7 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
 		if t.Seq < list.FirstSeq {
 			wait = missingFor
 		}
-		if t.missingSince = earliest(t.missingSince, now); now.Sub(t.missingSince) >= wait && list.ReadUpTo.Sub(t.Since) > listedWithin {
+		if t.missingSince = instant.Earliest(t.missingSince, now); now.Sub(t.missingSince) >= wait && list.ReadUpTo.Sub(t.Since) > listedWithin {
 			ended = append(ended, t)
 		} else {
 			unsure = unsure || wait == missingFor

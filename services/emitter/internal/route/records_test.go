@@ -11,6 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	ev "github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/record/recordtest"
 )
@@ -66,7 +67,7 @@ func TestPagesOfTheFirstReleaseAreResolvedOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 		// Past the time for which its dead letter is kept, so that there is none to claim.
-		last, s.now = page.owner().Latest, latest(s.now, page.owner().DiedAt.AddDate(0, 1, 0))
+		last, s.now = page.owner().Latest, instant.Latest(s.now, page.owner().DiedAt.AddDate(0, 1, 0))
 		s.stored[page.Name()] = released(t, name)
 	}
 	s.restart()

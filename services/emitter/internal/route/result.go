@@ -10,6 +10,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 const (
@@ -62,7 +63,7 @@ func (r *Router) Sent(job *Job, handle sink.Handle, err error, now time.Time) {
 	c.inFlight--
 	r.slowness.learn(job, failure, now)
 	if failure != nil && failure.RetryAfter > 0 {
-		c.notBefore = latest(c.notBefore, now.Add(min(failure.RetryAfter, maxRetryAfter)))
+		c.notBefore = instant.Latest(c.notBefore, now.Add(min(failure.RetryAfter, maxRetryAfter)))
 	}
 	for i := range job.parts {
 		p := &job.parts[i]

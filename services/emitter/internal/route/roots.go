@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
 )
 
@@ -64,7 +65,7 @@ func (x *roots) learn(in *event.Incident, at time.Time) (dependants []string) {
 		return nil
 	}
 	if in.State != event.Resolved && x.Shared(in.ID) {
-		x.grewAt[in.Cluster] = latest(x.grewAt[in.Cluster], at)
+		x.grewAt[in.Cluster] = instant.Latest(x.grewAt[in.Cluster], at)
 	}
 	return append(dependants, x.Dependants(in.ID)...)
 }

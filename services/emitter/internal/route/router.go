@@ -15,6 +15,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
@@ -279,13 +280,13 @@ func (r *Router) Poll(now time.Time) (jobs []*Job, again time.Time) {
 		r.reviewChanged(now)
 		again = time.Time{}
 		for i := 0; i < len(r.channels); i++ { //nolint:intrange // Serving one channel can add another.
-			again = earliest(again, r.serve(r.channels[i], now))
+			again = instant.Earliest(again, r.serve(r.channels[i], now))
 		}
 	}
 	if len(r.alarms) > 0 {
-		again = earliest(again, r.alarms[0].wakeAt)
+		again = instant.Earliest(again, r.alarms[0].wakeAt)
 	}
-	again = earliest(earliest(again, r.reviveAt), earliest(r.unfiled.due(), r.unrecorded.due()))
+	again = instant.Earliest(instant.Earliest(again, r.reviveAt), instant.Earliest(r.unfiled.due(), r.unrecorded.due()))
 	jobs, r.jobs = r.jobs, nil
 	return jobs, again
 }
@@ -319,7 +320,7 @@ func (r *Router) Progress() Progress {
 			p.Unsettled = first
 		}
 		if len(t.queue) > 0 {
-			p.Oldest = earliest(p.Oldest, t.queue[0].At)
+			p.Oldest = instant.Earliest(p.Oldest, t.queue[0].At)
 		}
 	}
 	return p

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 const sharedPrefix = "preexisting-"
@@ -78,7 +79,7 @@ func (r *Router) nextForShared(t *tracker, now time.Time) step {
 	case t.Revision > t.SentRevision || t.Revision > 0 && len(g.members) == 0:
 		return step{purpose: sharedPage}
 	case len(g.waiting) > 0:
-		if due = earliest(g.lastAt.Add(gatherLull), g.firstAt.Add(gatherMax)); !due.After(now) {
+		if due = instant.Earliest(g.lastAt.Add(gatherLull), g.firstAt.Add(gatherMax)); !due.After(now) {
 			return step{purpose: sharedPage}
 		}
 	}
@@ -86,7 +87,7 @@ func (r *Router) nextForShared(t *tracker, now time.Time) step {
 	if news := r.nextForAck(t, acks, now); news.sends() {
 		return news
 	}
-	return step{decision: decision{until: earliest(due, acks.until)}}
+	return step{decision: decision{until: instant.Earliest(due, acks.until)}}
 }
 
 func (r *Router) belongsInPage(t *tracker, now time.Time) bool {
