@@ -124,16 +124,26 @@ func moveHeldCrashes(mem *state.Memory, w *state.Workload, from string, uncounte
 		}
 		crash.IncidentID = inc.ID
 		if p := mem.Pod(w.Cluster, crash.PodUID); p != nil && uncounted {
-			if p.Incident != inc.ID || p.Crashes == nil {
-				p.Incident, p.Crashes = inc.ID, map[event.Cause]int{}
-			}
+			joinIncident(p, inc)
 			crash.PodCount, crash.InstanceCount = mem.CountCrash(p, crash.Cause)
-			inc.CountMissed(p.LastLabels(), crash.MissedRestarts)
-			inc.CrashCount++
-			cmp.Or(inc.PartWith(p.LastLabels()), &inc.ByLabels[0]).CrashCount++
+			addCrashes(inc, p.LastLabels(), 1, crash.MissedRestarts)
 			mem.SavePod(p)
 		}
 	}
+}
+
+// joinIncident starts a pod's counts afresh unless they are this incident's.
+func joinIncident(p *state.Pod, inc *incident.Incident) {
+	if p.Incident != inc.ID || p.Crashes == nil {
+		p.Incident, p.Crashes = inc.ID, map[event.Cause]int{}
+	}
+}
+
+// addCrashes counts crashes that an adopted incident's last event did not include.
+func addCrashes(inc *incident.Incident, labels map[string]string, crashes, missed int) {
+	inc.CountMissed(labels, missed)
+	inc.CrashCount += crashes
+	cmp.Or(inc.PartWith(labels), &inc.ByLabels[0]).CrashCount += crashes
 }
 
 // adoptIncident makes the workload's open incident agree with its last event.
@@ -224,9 +234,7 @@ func (e *Engine) adoptCrash(w *state.Workload, crash *recalledCrash, announced b
 	if inc == nil || inc.ID != crash.incidentID {
 		return
 	}
-	if p.Incident != inc.ID || p.Crashes == nil {
-		p.Incident, p.Crashes = inc.ID, map[event.Cause]int{}
-	}
+	joinIncident(p, inc)
 	p.Labels, p.Crashes[fail.Cause] = fail.Labels, max(p.Crashes[fail.Cause], crash.podCount)
 	if t := e.mem.Counter(w, fail.Cause, fail.InstanceIndex); t.Count < crash.instanceCount {
 		t.Count = crash.instanceCount
@@ -235,9 +243,7 @@ func (e *Engine) adoptCrash(w *state.Workload, crash *recalledCrash, announced b
 			uncounted += t.Count
 		}
 		if uncounted > 0 {
-			inc.CountMissed(fail.Labels, crash.missed)
-			inc.CrashCount += uncounted
-			cmp.Or(inc.PartWith(fail.Labels), &inc.ByLabels[0]).CrashCount += uncounted
+			addCrashes(inc, fail.Labels, uncounted, crash.missed)
 		}
 	}
 	inc.LastFailure = state.Latest(inc.LastFailure, fail.At)

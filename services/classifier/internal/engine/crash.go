@@ -103,10 +103,8 @@ func (e *Engine) reviewCrashed(in detect.Input, p *state.Pod) (failing, excused 
 			h.LastCrash = nil
 		case c.Running && c.Ready && c.Role != snapshot.Init && !detect.BetweenCrashes(in, c):
 			h.LastCrash = nil
-			if open := p.Workload.Open; open != nil && open.ID == p.Incident {
-				if pt := open.PartWith(p.LastLabels()); pt != nil {
-					pt.Note(e.step.Now, explain.RunningAgain(p.Name, c.Name))
-				}
+			if pt := openPartOf(p); pt != nil {
+				pt.Note(e.step.Now, explain.RunningAgain(p.Name, c.Name))
 			}
 		case e.raisePod(p, new(*h.LastCrash)):
 			failing = true

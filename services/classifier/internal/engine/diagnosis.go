@@ -52,11 +52,7 @@ func diagnoseLog(step detect.Input, mem *state.Memory, cluster string, log *snap
 	run.Read(log.Text)
 	run.End.Dependency = cmp.Or(log.Dependency, run.End.Dependency)
 	mem.SavePod(p)
-	w := p.Workload
-	if w.Open == nil || w.Open.ID != p.Incident {
-		return nil
-	}
-	pt := w.Open.PartWith(p.LastLabels())
+	w, pt := p.Workload, openPartOf(p)
 	if pt == nil {
 		return nil
 	}
@@ -72,11 +68,7 @@ func diagnoseLog(step detect.Input, mem *state.Memory, cluster string, log *snap
 
 // diagnoseRunning lets the log of a run that goes on explain a failure that nothing else does.
 func diagnoseRunning(step detect.Input, p *state.Pod, log *snapshot.Log) *state.Workload {
-	w := p.Workload
-	if w.Open == nil || w.Open.ID != p.Incident {
-		return nil
-	}
-	pt := w.Open.PartWith(p.LastLabels())
+	w, pt := p.Workload, openPartOf(p)
 	if pt == nil || pt.Diagnosis != nil || pt.Latest.Container != log.Container {
 		return nil
 	}
@@ -90,6 +82,14 @@ func diagnoseRunning(step detect.Input, p *state.Pod, log *snapshot.Log) *state.
 	}
 	w.Open.Diagnose(pt, f, &incident.Answer{Diagnosis: &result.Diagnosis, Commands: result.Commands})
 	return w
+}
+
+// openPartOf is nil unless the pod belongs to its workload's open incident.
+func openPartOf(p *state.Pod) *incident.Part {
+	if open := p.Workload.Open; open != nil && open.ID == p.Incident {
+		return open.PartWith(p.LastLabels())
+	}
+	return nil
 }
 
 // ask has the rules judge a failure. The pod and the run may be nil.
