@@ -38,11 +38,25 @@ type Follower struct {
 	Start func(pending uint64)
 	// Verify comes before the first message of each consumer, and its error ends Run. A consumer that has lost its server
 	// replaces itself at its old sequence. If the stream was recreated or lost its tail meanwhile, that would skip events.
+	// Without Verify, a replaced consumer ends Run with ErrChanged.
 	Verify func(ctx context.Context, replaced bool) error
 	// Handle gets one message at a time.
 	Handle func(context.Context, jetstream.Msg, *jetstream.MsgMetadata)
 	// Monitor runs beside Handle, and must return when its context ends. Its error ends Run.
 	Monitor func(context.Context) error
+}
+
+// ErrChanged says that the stream may be another one now. That is no fault: the reader finds its place again and goes on.
+var ErrChanged = errors.New("the stream has changed")
+
+func (f Follower) verify(ctx context.Context, replaced bool) error {
+	switch {
+	case f.Verify != nil:
+		return f.Verify(ctx, replaced)
+	case replaced:
+		return ErrChanged
+	}
+	return nil
 }
 
 // Run follows the stream until ctx ends, when it returns nil, or until something fails. Handle has returned by then.
@@ -75,7 +89,7 @@ func (f Follower) Run(parent context.Context, js jetstream.JetStream) error {
 			return
 		}
 		if err == nil && meta.Consumer != verified {
-			verified, err = meta.Consumer, f.Verify(ctx, meta.Consumer != first.Name)
+			verified, err = meta.Consumer, f.verify(ctx, meta.Consumer != first.Name)
 		}
 		if err != nil {
 			stop(err)

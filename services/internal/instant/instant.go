@@ -1,4 +1,4 @@
-// Package instant picks between two times, either of which may be unset.
+// Package instant picks among times, any of which may be unset.
 package instant
 
 import "time"
@@ -11,10 +11,12 @@ func Earliest(a, b time.Time) time.Time {
 	return a
 }
 
-// Latest is zero only if both are.
-func Latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
+// Latest is zero only if all are.
+func Latest(times ...time.Time) (latest time.Time) {
+	for _, t := range times {
+		if t.After(latest) {
+			latest = t
+		}
 	}
-	return a
+	return latest
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 )
 
@@ -133,9 +134,9 @@ func (m *mirror) follow(updates <-chan jetstream.KeyValueEntry, own string, news
 		}
 		m.mu.Unlock()
 		if update.Key() == own {
-			signal(m.moved)
+			await.Wake(m.moved)
 		} else if before == nil || !bytes.Equal(before.Value(), update.Value()) {
-			signal(news)
+			await.Wake(news)
 		}
 	}
 }
@@ -157,11 +158,4 @@ func (m *mirror) asOf(key string, revision uint64, prefix string) (map[string][]
 		}
 	}
 	return live, true
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -23,9 +23,6 @@ const (
 	checkEvery = 5 * time.Second
 )
 
-// errRestart ends one round of following that has no fault to report.
-var errRestart = errors.New("the stream has changed")
-
 // Follow keeps the index current until ctx ends, and reports its progress to the task.
 func (h *History) Follow(ctx context.Context, task *service.Task) {
 	reconnected := h.bus.Conn.StatusChanged(nats.CONNECTED)
@@ -35,7 +32,7 @@ func (h *History) Follow(ctx context.Context, task *service.Task) {
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			err = h.bus.Ensure(ctx)
 		}
-		if err == nil || errors.Is(err, errRestart) || ctx.Err() != nil {
+		if err == nil || errors.Is(err, eventstream.ErrChanged) || ctx.Err() != nil {
 			reported = ""
 			continue
 		}
@@ -68,12 +65,6 @@ func (h *History) followOnce(ctx context.Context, task *service.Task, reconnecte
 				task.Idle()
 			}
 		},
-		Verify: func(_ context.Context, replaced bool) error {
-			if replaced {
-				return errRestart
-			}
-			return nil
-		},
 		Handle: func(_ context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 			h.apply(msg, meta, end.sequence)
 		},
@@ -102,7 +93,7 @@ func (h *History) watchStream(ctx context.Context, task *service.Task, reconnect
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-reconnected:
-			return errRestart
+			return eventstream.ErrChanged
 		case <-ticker.C:
 		}
 		position := h.applied()
@@ -112,7 +103,7 @@ func (h *History) watchStream(ctx context.Context, task *service.Task, reconnect
 		}
 		info := stream.CachedInfo()
 		if !position.continuesIn(info) || behind && position == before {
-			return errRestart
+			return eventstream.ErrChanged
 		}
 		switch behind = position.sequence < info.State.LastSeq; {
 		case !behind:

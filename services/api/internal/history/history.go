@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
@@ -44,8 +45,7 @@ type History struct {
 	// round counts the follower's starts, and reconnects is how often NATS had been reconnected to at the last.
 	round      int
 	reconnects uint64
-	// changed is closed at the next change. It is nil while nobody waits.
-	changed chan struct{}
+	changes    await.Changes
 }
 
 // New returns a History of the latest limit events. It is empty until Follow runs.
@@ -80,10 +80,7 @@ func (h *History) lockWhen(ctx context.Context, ready func() bool) error {
 		if h.loaded && ready() {
 			return nil
 		}
-		if h.changed == nil {
-			h.changed = make(chan struct{})
-		}
-		changed, loaded := h.changed, h.loaded
+		changed, loaded := h.changes.Next(), h.loaded
 		h.mu.Unlock()
 		select {
 		case <-changed:
@@ -105,8 +102,5 @@ func (h *History) change(edit func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	edit()
-	if h.changed != nil {
-		close(h.changed)
-		h.changed = nil
-	}
+	h.changes.Announce()
 }

@@ -21,9 +21,6 @@ const (
 	checkEvery = 5 * time.Second
 )
 
-// errRestart ends a round of following that has no fault to report.
-var errRestart = errors.New("the stream has changed")
-
 // position is the last message that was read from a stream.
 type position struct {
 	// Created tells the stream from an earlier one of that name.
@@ -60,12 +57,6 @@ func follow(ctx context.Context, b *bus.Bus, name string, from position, handle 
 	defer b.Conn.RemoveStatusListener(reconnected)
 	return eventstream.Follower{
 		Stream: name, After: from.Sequence, Background: true, Start: func(uint64) {},
-		Verify: func(_ context.Context, replaced bool) error {
-			if replaced {
-				return errRestart
-			}
-			return nil
-		},
 		Handle: func(_ context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 			handle(msg, position{Created: from.Created, Sequence: meta.Sequence.Stream, Stored: meta.Timestamp.UTC()})
 		},
@@ -75,7 +66,7 @@ func follow(ctx context.Context, b *bus.Bus, name string, from position, handle 
 				case <-ctx.Done():
 					return context.Cause(ctx)
 				case <-reconnected:
-					return errRestart
+					return eventstream.ErrChanged
 				case <-time.After(checkEvery):
 				}
 				stream, err := b.JS.Stream(ctx, name)
@@ -83,7 +74,7 @@ func follow(ctx context.Context, b *bus.Bus, name string, from position, handle 
 					return err
 				}
 				if !stream.CachedInfo().Created.Equal(from.Created) {
-					return errRestart
+					return eventstream.ErrChanged
 				}
 				if err := check(stream.CachedInfo()); err != nil {
 					return err
@@ -99,7 +90,7 @@ func persist(ctx context.Context, b *bus.Bus, log *slog.Logger, task *service.Ta
 	var reported string
 	await.Every(ctx, retryAfter, func() {
 		err := round(ctx)
-		if err == nil || errors.Is(err, errRestart) || ctx.Err() != nil {
+		if err == nil || errors.Is(err, eventstream.ErrChanged) || ctx.Err() != nil {
 			return
 		}
 		// A restart would not mend NATS, and would take away the page that says what is wrong.

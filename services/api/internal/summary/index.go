@@ -15,6 +15,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/instant"
@@ -122,9 +123,8 @@ type Index struct {
 	read  position
 	first uint64
 	// loaded says that the index has caught up since it was begun.
-	loaded bool
-	// changed is closed at the next change. It is nil while nobody waits.
-	changed chan struct{}
+	loaded  bool
+	changes await.Changes
 }
 
 // NewIndex returns one that is empty until Run is called.
@@ -212,10 +212,7 @@ func (x *Index) change(edit func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	edit()
-	if x.changed != nil {
-		close(x.changed)
-		x.changed = nil
-	}
+	x.changes.Announce()
 }
 
 // await reports whether ready came to hold of the loaded index before ctx ended.
@@ -226,10 +223,7 @@ func (x *Index) await(ctx context.Context, ready func() bool) bool {
 			x.mu.Unlock()
 			return true
 		}
-		if x.changed == nil {
-			x.changed = make(chan struct{})
-		}
-		changed := x.changed
+		changed := x.changes.Next()
 		x.mu.Unlock()
 		select {
 		case <-changed:

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/eventstream"
 	"github.com/crashfeed/crashfeed/services/internal/instant"
@@ -39,7 +40,7 @@ func (r *round) checkPurged(info *jetstream.StreamInfo) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.read.Events.Sequence+1 < info.State.FirstSeq {
-		return errRestart
+		return eventstream.ErrChanged
 	}
 	return nil
 }
@@ -66,7 +67,7 @@ func (r *round) readOpen(open []eventstream.Listed) error {
 func (r *round) followAcks(ctx context.Context) error {
 	changed := make(chan struct{}, 1)
 	work, ctx := errgroup.WithContext(ctx)
-	work.Go(func() error { return r.ledger.WatchAcks(ctx, func() { signal(changed) }) })
+	work.Go(func() error { return r.ledger.WatchAcks(ctx, func() { await.Wake(changed) }) })
 	work.Go(func() error {
 		var before ledger.Acks
 		for {

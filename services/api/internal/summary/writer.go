@@ -97,7 +97,7 @@ func (w writer) write(ctx context.Context, task *service.Task) error {
 
 func orRestart(err error) error {
 	if err == nil {
-		return errRestart
+		return eventstream.ErrChanged
 	}
 	return err
 }
@@ -148,14 +148,7 @@ func (r *round) note(edit func()) {
 		r.room.Wait()
 	}
 	edit()
-	signal(r.news)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	await.Wake(r.news)
 }
 
 func (r *round) add(id string, part summary) { r.pending[id] = merge(r.pending[id], part) }
@@ -259,7 +252,7 @@ func (r *round) writeCursor(ctx context.Context, renew bool) error {
 func (r *round) current(ctx context.Context) (jetstream.Stream, error) {
 	stream, err := r.bus.JS.Stream(ctx, bus.HistoryStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && !stream.CachedInfo().Created.Equal(r.created) {
-		return nil, errRestart
+		return nil, eventstream.ErrChanged
 	}
 	return stream, failed("read", err)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -31,7 +32,7 @@ func Watching(limits *policy.Thresholds, src *state.Source) bool {
 
 // Blindness finds a source whose ticks come while its pods go unseen.
 func Blindness(in Input, src *state.Source) (Blind, bool) {
-	if src.Now.Sub(state.Latest(src.Alive, src.Listening)) >= in.Limits.BlindAfter {
+	if src.Now.Sub(instant.Latest(src.Alive, src.Listening)) >= in.Limits.BlindAfter {
 		return AllUnseen(src, incident.WatchBroken, 0), true
 	}
 	namespaces, since := src.WithoutPods()
@@ -44,7 +45,7 @@ func Blindness(in Input, src *state.Source) (Blind, bool) {
 
 // AllUnseen is a source of which nothing is seen. One that never led has tried for so long before its Now.
 func AllUnseen(src *state.Source, shown incident.Symptom, tried time.Duration) Blind {
-	return Blind{Source: src, Symptom: shown, since: cmp.Or(state.Latest(src.Alive, src.FirstSeen), src.Now.Add(-tried))}
+	return Blind{Source: src, Symptom: shown, since: cmp.Or(instant.Latest(src.Alive, src.FirstSeen), src.Now.Add(-tried))}
 }
 
 // Finding returns the blindness as a finding on the source.

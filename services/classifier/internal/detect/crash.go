@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -190,7 +191,7 @@ func Crash(in Input, p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *st
 // stillMatters reports whether an end from before we first looked is part of what is wrong now.
 func stillMatters(in Input, p *state.Pod, f *snapshot.Pod, x *state.End) bool {
 	if f.Terminal() {
-		return (x.Current || in.recent(x.FinishedAt)) && podEndMatters(in, p, state.Latest(x.FinishedAt, p.Created))
+		return (x.Current || in.recent(x.FinishedAt)) && podEndMatters(in, p, instant.Latest(x.FinishedAt, p.Created))
 	}
 	return in.recent(x.FinishedAt) || x.Current && p.Is(state.IsLive)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/schedule"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -51,9 +52,9 @@ func scheduleMissed(in Input, w *state.Workload) (r Result) {
 	if runs.Shifted {
 		// What looks like another zone may be a change of schedule from before we looked.
 		inUTC := schedule.Parse(c.Schedule, c.TimeZone)
-		next = func(after time.Time) time.Time { return state.Latest(s.Next(after), inUTC.Next(after)) }
+		next = func(after time.Time) time.Time { return instant.Latest(s.Next(after), inUTC.Next(after)) }
 	}
-	due := next(state.Latest(runs.From, c.LastScheduled, c.LastStarted))
+	due := next(instant.Latest(runs.From, c.LastScheduled, c.LastStarted))
 	if blind := w.Source.Blind; due.After(blind.From) && !due.After(blind.Until) && !due.Equal(runs.Missed) {
 		runs.From, due = blind.Until, next(blind.Until)
 	}
@@ -67,7 +68,7 @@ func scheduleMissed(in Input, w *state.Workload) (r Result) {
 		if overtaken := next(due).Add(in.Limits.ScheduleMissedAfter); overtaken.After(due) && overtaken.Before(allowed) {
 			allowed = overtaken
 		}
-		limit = state.Latest(limit, allowed)
+		limit = instant.Latest(limit, allowed)
 	}
 	if !due.Equal(runs.Missed) && !r.passed(w, limit.Add(slack)) {
 		return r
@@ -93,7 +94,7 @@ func followSchedule(in Input, w *state.Workload) *state.Runs {
 		runs = &state.Runs{From: in.Now}
 		// An edit may have come after the last time that was due. The controller then catches up at once, unless it has a deadline.
 		if in.Lookback != nil && (!c.Edited || c.StartingDeadline == nil) {
-			runs.From = state.Latest(w.Spec.Created, c.LastEnded, w.Spec.LastSuccess)
+			runs.From = instant.Latest(w.Spec.Created, c.LastEnded, w.Spec.LastSuccess)
 		}
 		if inc := w.Open; inc != nil && slices.Contains(inc.Causes, event.ScheduleMissed) {
 			// The memory was lost, or the CronJob was out of sight. What it missed stays missed until it starts a Job.
@@ -171,11 +172,11 @@ func overlapping(in Input, w *state.Workload, r *Result) (_ Finding, overdue boo
 	}
 	// Nor does any run count before its pod has had the usual time to start, however tight the schedule is.
 	soonest := run.Created.Add(in.Limits.NeverReadyAfter + runs.Skipped)
-	runs.Late = state.Latest(due.Add(lateness), soonest)
+	runs.Late = instant.Latest(due.Add(lateness), soonest)
 	for held := runs.Overdue + 1; held < needed && !due.IsZero(); held++ {
 		due = s.Next(due)
 	}
-	at := state.Latest(due.Add(lateness), soonest)
+	at := instant.Latest(due.Add(lateness), soonest)
 	if due.IsZero() || !r.passed(w, at) {
 		return Finding{}, overdue
 	}
@@ -189,7 +190,7 @@ func overlapping(in Input, w *state.Workload, r *Result) (_ Finding, overdue boo
 func replacedBefore(w *state.Workload, limit int) (replaced int) {
 	c := w.Spec.Cron
 	s, _ := scheduleOf(w)
-	due := s.Next(state.Latest(w.Spec.Created, c.LastEnded, w.LastSuccess))
+	due := s.Next(instant.Latest(w.Spec.Created, c.LastEnded, w.LastSuccess))
 	for ; replaced < limit && !due.IsZero() && due.Before(c.LastScheduled.Truncate(time.Minute)); due = s.Next(due) {
 		replaced++
 	}
@@ -199,7 +200,7 @@ func replacedBefore(w *state.Workload, limit int) (replaced int) {
 // endRun counts the run that was last seen under way, and is no longer.
 func endRun(in Input, w *state.Workload) {
 	c, runs := w.Spec.Cron, w.Runs
-	ended := state.Latest(c.LastEnded, w.LastSuccess)
+	ended := instant.Latest(c.LastEnded, w.LastSuccess)
 	finished := !ended.Before(runs.Created)
 	if !finished {
 		ended = in.Now

@@ -6,6 +6,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // Impact counts the pods that a workload's open incident hits, and says how severe that is.
@@ -68,6 +69,6 @@ func Active(w *state.Workload) bool {
 	case w.LongRunning():
 		return w.Count.Failed > 0 && w.Count.Ready < w.Wanted()
 	default:
-		return inc.Fatal && !w.SucceededSince(state.Latest(inc.PodCreated, w.FailedRunAt()))
+		return inc.Fatal && !w.SucceededSince(instant.Latest(inc.PodCreated, w.FailedRunAt()))
 	}
 }

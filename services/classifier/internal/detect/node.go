@@ -7,12 +7,13 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
 // NodeDown finds a node that has been down for long enough.
 func NodeDown(in Input, n *state.Node) (r Result) {
-	since := state.Latest(n.Snapshot.Ready.Since, n.Snapshot.StrandedSince)
+	since := instant.Latest(n.Snapshot.Ready.Since, n.Snapshot.StrandedSince)
 	if !in.lasting(&n.LostSince, lost(n), since) || !r.passed(n.Workload, n.LostSince.Add(lostAfter(in, n))) {
 		return r
 	}

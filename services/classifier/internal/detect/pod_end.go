@@ -6,6 +6,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // PodOutcome is what became of a pod that has ended, or that the kubelet is ending.
@@ -55,13 +56,13 @@ func PodEnd(in Input, p *state.Pod) (PodOutcome, bool) {
 func endedAt(p *state.Pod, d *state.Termination) time.Time {
 	at := p.Created
 	if d != nil {
-		at = state.Latest(at, d.At)
+		at = instant.Latest(at, d.At)
 	}
 	if f := p.Snapshot; f != nil {
-		at = state.Latest(at, f.Ready.Since)
+		at = instant.Latest(at, f.Ready.Since)
 		for i := range f.Containers {
 			if x := f.Containers[i].Ended; x != nil {
-				at = state.Latest(at, x.FinishedAt)
+				at = instant.Latest(at, x.FinishedAt)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -80,7 +81,7 @@ func blockedSandbox(in Input, p *state.Pod) (found []PodState) {
 		return nil
 	}
 	if cut := state.Interruption(f); cut != nil {
-		since = state.Latest(since, cut.FinishedAt) // It starts from nothing again.
+		since = instant.Latest(since, cut.FinishedAt) // It starts from nothing again.
 	} else if f.SandboxReady || slices.ContainsFunc(f.Containers, func(c snapshot.Container) bool { return c.Running || c.Previous != nil || c.Ended != nil }) {
 		return nil
 	}
@@ -130,16 +131,16 @@ func hasStatus(c snapshot.Container) bool { return c.Running || c.Waiting != nil
 func notStarted(in Input, p *state.Pod) []PodState {
 	f := p.Snapshot
 	var waiting, holding *snapshot.Container
-	since, started := state.Latest(f.Scheduled, f.Ready.Since), 0
+	since, started := instant.Latest(f.Scheduled, f.Ready.Since), 0
 	for i := range f.Containers {
 		switch c := &f.Containers[i]; {
 		case c.Running:
-			since, started = state.Latest(since, c.StartedAt), started+1
+			since, started = instant.Latest(since, c.StartedAt), started+1
 			if waiting == nil && (c.Role == snapshot.Init || c.Role == snapshot.Sidecar && c.Startup != "" && !c.Ready) {
 				holding = c
 			}
 		case c.Ended != nil:
-			since, started = state.Latest(since, c.Ended.FinishedAt), started+2
+			since, started = instant.Latest(since, c.Ended.FinishedAt), started+2
 		case c.Waiting != nil && waitingCause(c.Waiting.Reason) != "":
 			return nil
 		case waiting == nil && (c.Waiting != nil || f.Phase == "Pending"):
@@ -168,7 +169,7 @@ func notRestarted(in Input, p *state.Pod) []PodState {
 		return nil
 	}
 	c := &f.Containers[i]
-	s := newPodState(event.StartStuck, p, c, state.Latest(c.Ended.FinishedAt, f.NodeReadySince), in.Limits.StartStuckAfter, "")
+	s := newPodState(event.StartStuck, p, c, instant.Latest(c.Ended.FinishedAt, f.NodeReadySince), in.Limits.StartStuckAfter, "")
 	s.Usual, s.episode, s.Facts.Symptom, s.Facts.ExitCode = true, "after-"+c.Ended.ID, incident.NotRestarted, c.Ended.ExitCode
 	return []PodState{s}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -42,7 +43,7 @@ func (s *PodState) Timer(in Input) (t state.Timer, started bool) {
 	if i := slices.IndexFunc(p.Timers, same); i >= 0 {
 		return p.Timers[i], false
 	}
-	since := state.Latest(s.since, p.Created)
+	since := instant.Latest(s.since, p.Created)
 	t = state.Timer{
 		Key: key, Since: state.Began(in.Now, p.FirstSight && !w.Source.Rebuilt, since),
 		Trigger: fmt.Sprint(p.UID, "/", key, "/", p.Snapshot.ResourceVersion, "/", s.since.Unix()),
@@ -62,7 +63,7 @@ func (s *PodState) Began(t state.Timer) time.Time {
 	}
 	if t.Since.Sub(w.HandoverAt) >= state.HandoverGap {
 		// The obstacle may have gone in so long a pause, so the pod must show it for a part of the wait itself.
-		return state.Latest(w.Inherited(t), t.Since.Add(-s.After*2/3))
+		return instant.Latest(w.Inherited(t), t.Since.Add(-s.After*2/3))
 	}
 	return w.Inherited(t)
 }
@@ -119,7 +120,7 @@ func unready(in Input, p *state.Pod) []PodState {
 			return nil
 		}
 		m := p.Container(c.Name)
-		runs, since = runs^state.Hash(m.Run.ID), state.Latest(since, c.StartedAt)
+		runs, since = runs^state.Hash(m.Run.ID), instant.Latest(since, c.StartedAt)
 		if !c.Ready {
 			first, wasReady, delay = cmp.Or(first, c), wasReady && m.Run.WasReady, max(delay, c.ProbeDelay)
 		}

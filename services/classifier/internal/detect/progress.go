@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // The rules here say only that a workload gets nowhere. They keep quiet while another cause says why.
@@ -108,7 +109,7 @@ func neverCreated(in Input, w *state.Workload) (r Result) {
 	case w.IsBatch() && spec.Running != nil && spec.Running.Created.After(w.NewestPod) && count.Live == 0:
 		since = spec.Running.Created
 	case !w.IsBatch() && count.Present == 0:
-		since = state.Latest(since, spec.Created)
+		since = instant.Latest(since, spec.Created)
 	default:
 		// A controller may pause between two pods, so this takes longer, and one look cannot tell.
 		after, holds = in.Limits.StartStuckAfter, count.Live < w.Wanted() && in.Lookback == nil

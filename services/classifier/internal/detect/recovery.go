@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -37,9 +38,9 @@ func Recovery(in Input, w *state.Workload) (r Health) {
 	ownsPods := w.Ref.Kind != state.KindNode && (w.Spec != nil || w.SpecUnlisted || inc.Needed > 0 || inc.Fatal || podsFailed)
 	unseenSince := failureUnseenSince(in, w)
 	// A run that was overdue is made up for only by a success after that.
-	overdue, failedRun := w.IsBatch() && slices.Contains(inc.Causes, event.RunOverdue), state.Latest(inc.PodCreated, w.FailedRunAt())
+	overdue, failedRun := w.IsBatch() && slices.Contains(inc.Causes, event.RunOverdue), instant.Latest(inc.PodCreated, w.FailedRunAt())
 	if overdue {
-		failedRun = state.Latest(failedRun, inc.LastFailure)
+		failedRun = instant.Latest(failedRun, inc.LastFailure)
 	}
 	atZero := in.lasting(&w.Since.AtZero, comesBackFromZero(in, w), time.Time{})
 	switch {

@@ -9,6 +9,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
 	"github.com/crashfeed/crashfeed/services/internal/crashlog"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -64,7 +65,7 @@ func Untried(in Input, w *state.Workload, hash string, f *incident.Failure) bool
 	switch {
 	case trial == nil:
 		return false
-	case !trial.ReadySince.IsZero() && began.Sub(state.Latest(trial.ReadySince, born)) >= provenAfter:
+	case !trial.ReadySince.IsZero() && began.Sub(instant.Latest(trial.ReadySince, born)) >= provenAfter:
 		return false
 	case !born.IsZero() && trial.FirstSeen.Sub(born) >= provenAfter:
 		return failedFromTheStart(in.Pod(w.Cluster, f.PodUID), f, born, began)

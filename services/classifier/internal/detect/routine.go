@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -66,7 +67,7 @@ func stopRequestedAt(f *snapshot.Pod) time.Time {
 func crashedBeforeStopRequest(p *state.Pod, f *snapshot.Pod, x *state.End, ofLastRun bool) bool {
 	notYet := f.Created
 	if ofLastRun {
-		notYet = state.Latest(notYet, p.Workload.Source.Alive)
+		notYet = instant.Latest(notYet, p.Workload.Source.Alive)
 	}
 	return endedBefore(x, stopRequestedAt(f)) && (!x.MayBeAStop() || !endedBefore(x, notYet))
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -21,7 +22,7 @@ func outlivedMains(f *snapshot.Pod, x *state.End) bool {
 		case c.Role == snapshot.Init && done && c.Ended.ExitCode != 0:
 			return !endedBefore(x, c.Ended.FinishedAt)
 		case c.Role == snapshot.Regular && done:
-			over = state.Latest(over, c.Ended.FinishedAt)
+			over = instant.Latest(over, c.Ended.FinishedAt)
 		case c.Role == snapshot.Regular && !f.Terminal():
 			return false
 		}
@@ -48,9 +49,9 @@ func stoppedAsSidecar(p *state.Pod, f *snapshot.Pod, c *snapshot.Container, x *s
 			if other.Name == c.Name || other.Ended == nil {
 				return false
 			}
-			over = state.Latest(over, other.Ended.FinishedAt)
+			over = instant.Latest(over, other.Ended.FinishedAt)
 		case !named && other.Ended != nil && other.Ended.ExitCode == 0:
-			over = state.Latest(over, other.Ended.FinishedAt)
+			over = instant.Latest(over, other.Ended.FinishedAt)
 		}
 	}
 	return state.TerminationOf(f) == nil && !x.FinishedAt.Before(over) && x.FinishedAt.Sub(over) <= sidecarStop

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // ownedReasons are the Warnings that another rule answers for, or that also repeat on pods that start well.
@@ -31,7 +32,7 @@ func transient(in Input, w *state.Warning) bool {
 func persistentWarning(in Input, list []state.Warning, unreadySince time.Time) *state.Warning {
 	for i := range list {
 		w := &list[i]
-		repeated := w.Last.Sub(state.Latest(w.First, unreadySince))
+		repeated := w.Last.Sub(instant.Latest(w.First, unreadySince))
 		if repeated > 0 && repeated >= in.Limits.WarningAfter && in.Now.Sub(w.Last) < w.Quiet(state.WarningLife) && !slices.Contains(ownedReasons, w.Reason) {
 			return w
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/explain"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -178,7 +179,7 @@ func adoptIncident(mem *state.Memory, w *state.Workload, told *event.Incident) {
 }
 
 func adoptFailure(mem *state.Memory, w *state.Workload, inc *incident.Incident, f *event.Failure, labels map[string]string) {
-	inc.LastFailure, inc.PodCreated = state.Latest(inc.LastFailure, f.At), state.Latest(inc.PodCreated, f.At)
+	inc.LastFailure, inc.PodCreated = instant.Latest(inc.LastFailure, f.At), instant.Latest(inc.PodCreated, f.At)
 	// A run that failed with no crash is over only when another succeeds.
 	inc.Fatal = inc.Fatal || w.IsBatch() && (f.Pod == "" && f.Cause == event.AbnormalExit || incident.EndsWholePod(f.Cause))
 	p := mem.Pod(w.Cluster, f.PodUID)
@@ -246,10 +247,10 @@ func (e *Engine) adoptCrash(w *state.Workload, crash *recalledCrash, announced b
 			addCrashes(inc, fail.Labels, uncounted, crash.missed)
 		}
 	}
-	inc.LastFailure = state.Latest(inc.LastFailure, fail.At)
+	inc.LastFailure = instant.Latest(inc.LastFailure, fail.At)
 	if p.Created.IsZero() || inc.PodCreated.Before(p.Created) {
 		// Only a success after this crash is a recovery.
-		inc.PodCreated = state.Latest(inc.PodCreated, cmp.Or(p.Created, fail.At))
+		inc.PodCreated = instant.Latest(inc.PodCreated, cmp.Or(p.Created, fail.At))
 	}
 	if news {
 		m.History.LastCrash = fail

@@ -8,6 +8,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/classifier/internal/explain"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -74,7 +75,7 @@ func (e *Engine) observeUnsynced(s *snapshot.Snapshot) {
 	if !e.options.speaksFor(src) || !reportedBlind(e.mem, src) && (!neverLed || s.Unsynced.For < e.step.Limits.BlindAfter) {
 		return
 	}
-	e.step.Now, src.Problem = state.Latest(src.Now, s.At.UTC()), cmp.Or(src.Problem, src.StandbyProblem)
+	e.step.Now, src.Problem = instant.Latest(src.Now, s.At.UTC()), cmp.Or(src.Problem, src.StandbyProblem)
 	e.raiseBlind(detect.AllUnseen(src, incident.ClusterUnlisted, s.Unsynced.For-e.step.Now.Sub(src.Now)))
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/state"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -59,7 +60,7 @@ func (e *Engine) BeginRebuild() {
 func (e *Engine) Recall(ev event.Event) {
 	e.BeginRebuild()
 	r, about := e.rebuild, ev.About()
-	r.events, r.newest = r.events+1, state.Latest(r.newest, ev.Time)
+	r.events, r.newest = r.events+1, instant.Latest(r.newest, ev.Time)
 	key := state.WorkloadKey(about.Cluster, about.Namespace, about.Workload)
 	told := r.workloads[key]
 	if told == nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -116,7 +117,7 @@ func (m *Container) HasEnded(id string) bool {
 func (m *Container) MarkEnded(id string, finished time.Time) {
 	past := m.history()
 	past.Ends = incident.KeepLast(past.Ends, Hash(id), rememberedEnds)
-	past.LastFinished = Latest(past.LastFinished, finished)
+	past.LastFinished = instant.Latest(past.LastFinished, finished)
 }
 
 // Container returns a container's record, and makes one if need be.

@@ -147,9 +147,6 @@ func Hash(parts ...string) uint64 {
 	return h.Sum64()
 }
 
-// Latest returns the latest of the times.
-func Latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
 // InOrder returns a map's values by key, for every walk that can emit events.
 func InOrder[K cmp.Ordered, V any](m map[K]V) []V {
 	values := make([]V, 0, len(m))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -69,7 +70,7 @@ func (mem *Memory) UpdateNode(src *Source, s *snapshot.Snapshot) (*Node, snapsho
 	if n.Planned || (facts.Leaving || before.Leaving) && !wasDown && (n.RebootedSince(&before) || n.Down()) {
 		n.Planned, n.PlannedUntil = n.Down(), src.Now.Add(plannedAftermath)
 	}
-	n.Snapshot.Interrupted = Latest(before.Interrupted, facts.Interrupted)
+	n.Snapshot.Interrupted = instant.Latest(before.Interrupted, facts.Interrupted)
 
 	w := n.Workload
 	w.MoveTo(src)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -105,7 +106,7 @@ func (mem *Memory) PodRecord(w *Workload, uid, name string, now time.Time) *Pod 
 // Introduce fills in a record from the first snapshot that shows its pod.
 func (p *Pod) Introduce(src *Source, f *snapshot.Pod, listed bool) {
 	// One that is far older than our last sight of the cluster has only now come into the source's namespaces.
-	predates := Latest(src.FirstSeen.Truncate(time.Second), src.Alive.Add(-maxSkew))
+	predates := instant.Latest(src.FirstSeen.Truncate(time.Second), src.Alive.Add(-maxSkew))
 	p.FirstSight = listed && !src.EverSynced || !src.Watches(f.Namespace) || !f.Created.IsZero() && f.Created.Before(predates)
 	p.Created, p.Index, p.Revision, p.Ignored = f.Created, f.InstanceIndex, f.Revision, f.Ignored
 	p.Own = f.Annotations.Where(OnPod)

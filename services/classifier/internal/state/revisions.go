@@ -6,6 +6,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -38,7 +39,7 @@ func (p *Pod) noteTrial(now time.Time) {
 	}
 	// The pod's own word counts only for the time before we looked, since its node's clock may be wrong.
 	t, since := w.Trial(p.Revision), now
-	if said := Latest(p.Snapshot.Ready.Since, p.Created); p.Created.Before(t.FirstSeen) && !said.IsZero() && said.Before(now) {
+	if said := instant.Latest(p.Snapshot.Ready.Since, p.Created); p.Created.Before(t.FirstSeen) && !said.IsZero() && said.Before(now) {
 		since = said
 	}
 	if t.ReadySince.IsZero() || since.Before(t.ReadySince) {

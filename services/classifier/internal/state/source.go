@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -92,7 +93,7 @@ func (mem *Memory) Advance(src *Source, s *snapshot.Snapshot, blindAfter time.Du
 	if first || s.At.Sub(src.Now) >= blindAfter {
 		src.Listening = s.At.UTC()
 	}
-	src.Now = Latest(src.Now, s.At.UTC())
+	src.Now = instant.Latest(src.Now, s.At.UTC())
 	if !src.Alive.IsZero() && (!src.Synced || s.Tick != nil && src.Now.Sub(s.Tick.Alive) >= blindAfter) && src.Now.Sub(src.Alive) >= blindAfter {
 		if src.Alive.Sub(src.Blind.Until) >= blindAfter {
 			src.Blind.From = src.Alive
@@ -133,11 +134,11 @@ func (mem *Memory) BlindWorkload(src *Source) *Workload {
 
 // TakeTick notes up to when the watch has proved alive.
 func (s *Source) TakeTick(tick *snapshot.Tick) {
-	alive := Began(s.Now, true, Latest(tick.Alive, s.FirstSeen)).UTC()
+	alive := Began(s.Now, true, instant.Latest(tick.Alive, s.FirstSeen)).UTC()
 	if s.Synced {
-		s.Alive = Latest(s.Alive, alive)
+		s.Alive = instant.Latest(s.Alive, alive)
 	} else if s.CatchingUp {
-		s.Listening = Latest(s.Listening, alive)
+		s.Listening = instant.Latest(s.Listening, alive)
 	}
 	s.Problem = text.Cut(tick.Problem, MaxMessage)
 }

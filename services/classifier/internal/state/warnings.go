@@ -7,6 +7,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -175,7 +176,7 @@ func (p *Pod) TakeEvent(s *snapshot.Snapshot, now time.Time) bool {
 	case ev.Reason == "Killing" && ev.Container != "":
 		p.Container(ev.Container).observeKill(ev)
 	case ev.Reason == "Pulling", ev.Reason == "Pulled", ev.Reason == "SuccessfulAttachVolume":
-		p.Progress = Latest(p.Progress, ev.Last)
+		p.Progress = instant.Latest(p.Progress, ev.Last)
 	case !ev.Warning || ev.Reason == "BackOff":
 		return false
 	case terminationCause(ev.Reason) != "":

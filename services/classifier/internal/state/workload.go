@@ -9,6 +9,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/incident"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/record"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -194,7 +195,7 @@ func (w *Workload) MoveTo(src *Source) {
 // LearnSuccess takes a pod's success for its workload's, where no Job says better.
 func (w *Workload) LearnSuccess(p *Pod, at time.Time) {
 	if w.Spec == nil && p.Snapshot != nil && p.Snapshot.Phase == "Succeeded" && p.Snapshot.RestartPolicy != "Always" {
-		w.LastSuccess = Latest(w.LastSuccess, at)
+		w.LastSuccess = instant.Latest(w.LastSuccess, at)
 	}
 }
 

@@ -3,6 +3,7 @@ package state
 import (
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -26,7 +27,7 @@ func (w *Workload) Update(s *snapshot.Snapshot, spec *snapshot.Workload, replace
 	spec.Chain = snapshot.Chain{}
 	w.setSpec(spec)
 	w.Seen, w.Gone, w.SpecUnlisted = s.Position, w.Deleted || spec.Deleting, false
-	w.LastSuccess = Latest(w.LastSuccess, spec.LastSuccess)
+	w.LastSuccess = instant.Latest(w.LastSuccess, spec.LastSuccess)
 	if replaced || wasScaledAway && !w.ScaledAway() {
 		w.wakePods()
 	}
@@ -35,7 +36,7 @@ func (w *Workload) Update(s *snapshot.Snapshot, spec *snapshot.Workload, replace
 // setSpec keeps the time of a failed run that the new Spec lacks, or an earlier success would pass for a recovery.
 func (w *Workload) setSpec(spec *snapshot.Workload) {
 	if w.Open != nil && (spec == nil || spec.FailedRun == nil) {
-		w.Open.PodCreated = Latest(w.Open.PodCreated, w.FailedRunAt())
+		w.Open.PodCreated = instant.Latest(w.Open.PodCreated, w.FailedRunAt())
 	}
 	w.Spec = spec
 }
@@ -54,7 +55,7 @@ func (w *Workload) LearnFromPod(f *snapshot.Pod) {
 	if w.Reappeared && f.Created.After(w.NewestPod) {
 		w.Undelete()
 	}
-	w.RunOnce, w.Static, w.NewestPod = f.RestartPolicy != "Always", f.Static, Latest(w.NewestPod, f.Created)
+	w.RunOnce, w.Static, w.NewestPod = f.RestartPolicy != "Always", f.Static, instant.Latest(w.NewestPod, f.Created)
 	w.Expendable = f.NegativePriority
 	if w.Gone && f.Workload.UID != "" && f.Workload.UID != w.Ref.UID {
 		// Its successor's pod came before the successor.

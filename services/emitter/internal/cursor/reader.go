@@ -304,10 +304,7 @@ func (r *Reader) position() uint64 {
 
 // Moved says that the handler's progress has changed.
 func (r *Reader) Moved() {
-	select {
-	case r.moved <- struct{}{}:
-	default:
-	}
+	await.Wake(r.moved)
 }
 
 // Lag returns how many events are unread or undelivered, and when the oldest undelivered one was published.

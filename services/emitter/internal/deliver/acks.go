@@ -23,12 +23,7 @@ func (s *Service) followAcks(ctx context.Context) <-chan struct{} {
 	read, changed := make(chan struct{}), make(chan struct{}, 1)
 	firstRead := sync.OnceFunc(func() { close(read) })
 	s.keep(ctx, "watch the acks", time.Second, func() error {
-		return s.ledger.WatchAcks(ctx, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+		return s.ledger.WatchAcks(ctx, func() { await.Wake(changed) })
 	})
 	s.keep(ctx, "read the acks", ackPause, func() error {
 		select {

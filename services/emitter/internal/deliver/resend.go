@@ -31,10 +31,7 @@ func (l *lane) isSending(letter ledger.Letter) bool { return letter.ClaimedAt.Af
 
 func (l *lane) askToResend(ids ...string) {
 	l.locked(func() { l.requests = append(l.requests, ids...) })
-	select {
-	case l.asked <- struct{}{}:
-	default:
-	}
+	await.Wake(l.asked)
 }
 
 // serveResends takes the requests one at a time, beginning with those that were made while nobody ran the lane.

@@ -23,6 +23,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/kube"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/service"
@@ -297,10 +298,7 @@ func (b *backlog) writeNext(ctx context.Context) bool {
 	if delete(b.pending, name); len(b.pending) == 0 {
 		b.task.Idle()
 	}
-	select {
-	case b.freed <- struct{}{}:
-	default:
-	}
+	await.Wake(b.freed)
 	return true
 }
 

@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
@@ -82,7 +82,7 @@ func (a *alertmanager) Send(ctx context.Context, n Notice) (Handle, error) {
 	var alerts []alert
 	if n.Action == Resolve {
 		for _, outage := range state.opened(n) {
-			alerts = append(alerts, own.ofOutage(outage).endedAt(earlier(cmp.Or(n.Event.Incident.ResolvedAt, now), now)))
+			alerts = append(alerts, own.ofOutage(outage).endedAt(instant.Earliest(n.Event.Incident.ResolvedAt, now)))
 		}
 		if err := a.post(ctx, n, alerts); err != nil {
 			return state.handle(), err
@@ -173,7 +173,7 @@ func (a *alertmanager) alertOf(n Notice, sinkLabels map[string]string, now time.
 		Annotations: map[string]string{
 			"summary": m.Title, "description": m.Body(), "cause": string(in.Cause), "severity": string(in.Severity),
 		},
-		StartsAt: earlier(cmp.Or(in.OpenedAt, now), now), EndsAt: now.Add(alertLifetime),
+		StartsAt: instant.Earliest(in.OpenedAt, now), EndsAt: now.Add(alertLifetime),
 	}
 	if d := in.Diagnosis; d != nil {
 		out.Annotations["reason"], out.Annotations["culprit"] = string(d.Reason), text.Line(d.Culprit.String())
@@ -204,13 +204,6 @@ func (a alert) ofOutage(outage int) alert {
 }
 
 func (a alert) endedAt(end time.Time) alert {
-	a.StartsAt, a.EndsAt = earlier(a.StartsAt, end), end
+	a.StartsAt, a.EndsAt = instant.Earliest(a.StartsAt, end), end
 	return a
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/crashfeed/crashfeed/services/internal/await"
 )
 
 const (
@@ -166,10 +168,7 @@ func (*logger) Debugf(string, ...any)             {}
 func (*logger) Tracef(string, ...any)             {}
 
 func (l *logger) complain(level slog.Level, format string, v []any) {
-	select {
-	case l.server.complained <- struct{}{}:
-	default:
-	}
+	await.Wake(l.server.complained)
 	if l.server.Fault() != nil {
 		level = slog.LevelDebug // It repeats itself at each write, and the fault has been logged.
 	}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -170,7 +171,7 @@ func (b *Builder) Pods() (pods int) {
 	return pods
 }
 
-func (b *Builder) advance(now time.Time) { b.now = latest(b.now, now.UTC()) }
+func (b *Builder) advance(now time.Time) { b.now = instant.Latest(b.now, now.UTC()) }
 
 func (b *Builder) send(s *snapshot.Snapshot) {
 	if b.out != nil {

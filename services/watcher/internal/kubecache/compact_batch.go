@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -86,9 +87,9 @@ func (b *Builder) addRuns(w *snapshot.Workload, o *owner) {
 			w.Running, oldestLimit = run, job.workload.MaxRuntime
 		}
 		if !job.manual {
-			started, ended = latest(started, job.workload.Created), latest(ended, job.workload.LastSuccess)
+			started, ended = instant.Latest(started, job.workload.Created), instant.Latest(ended, job.workload.LastSuccess)
 			if failed := job.workload.FailedRun; failed != nil {
-				ended = latest(ended, failed.At)
+				ended = instant.Latest(ended, failed.At)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/internal/text"
@@ -56,11 +57,11 @@ func (c *Compactor) event(e *corev1.Event) Object {
 		o.bare.Namespace = o.key.Namespace
 	}
 	o.bare.First = cmp.Or(moment(e.FirstTimestamp), moment(metav1.Time(e.EventTime)), moment(e.LastTimestamp), moment(e.CreationTimestamp))
-	o.bare.Last = latest(o.bare.First, moment(e.LastTimestamp))
+	o.bare.Last = instant.Latest(o.bare.First, moment(e.LastTimestamp))
 	if e.Series != nil {
 		o.bare.Series = true
 		o.bare.Count = max(o.bare.Count, int(e.Series.Count))
-		o.bare.Last = latest(o.bare.Last, moment(metav1.Time(e.Series.LastObservedTime)))
+		o.bare.Last = instant.Latest(o.bare.Last, moment(metav1.Time(e.Series.LastObservedTime)))
 	}
 	return o
 }

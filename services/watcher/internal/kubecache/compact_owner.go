@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -114,7 +115,7 @@ func (c *Compactor) job(j *batchv1.Job) Object {
 		switch {
 		case cond.Status != corev1.ConditionTrue:
 		case cond.Type == batchv1.JobComplete:
-			ended, w.LastSuccess = true, latest(w.LastSuccess, moment(cond.LastTransitionTime))
+			ended, w.LastSuccess = true, instant.Latest(w.LastSuccess, moment(cond.LastTransitionTime))
 		case cond.Type == batchv1.JobSuccessCriteriaMet:
 			ended = true
 		case (cond.Type == batchv1.JobFailed || cond.Type == batchv1.JobFailureTarget) && w.FailedRun == nil:

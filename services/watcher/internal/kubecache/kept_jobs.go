@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
 )
 
@@ -37,7 +38,7 @@ func endingOf(o *owner) (e ending, ended bool) {
 	e[lastCreated], e[lastSucceeded] = created, w.LastSuccess
 	end := w.LastSuccess
 	if w.FailedRun != nil {
-		e[lastFailed], end = created, latest(end, w.FailedRun.At)
+		e[lastFailed], end = created, instant.Latest(end, w.FailedRun.At)
 	}
 	if !o.object.manual {
 		e[lastScheduled], e[lastScheduledEnd] = created, end

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -46,7 +47,7 @@ func presenceOf(p *snapshot.Pod) presence {
 	for i := range p.Containers {
 		for _, end := range []*snapshot.End{p.Containers[i].Ended, p.Containers[i].Previous} {
 			if end.Interrupted() {
-				pr.interrupted = latest(pr.interrupted, end.FinishedAt)
+				pr.interrupted = instant.Latest(pr.interrupted, end.FinishedAt)
 			}
 		}
 	}
@@ -189,7 +190,7 @@ func (n *node) summary() *snapshot.Node {
 		s.NodePods += count(pr.own)
 		s.Stranded += count(pr.stranded)
 		if !pr.vanished {
-			s.Interrupted = latest(s.Interrupted, pr.interrupted)
+			s.Interrupted = instant.Latest(s.Interrupted, pr.interrupted)
 		}
 		if pr.active {
 			s.Workloads = append(s.Workloads, p.space.name+"/"+pr.workload)
@@ -198,7 +199,7 @@ func (n *node) summary() *snapshot.Node {
 			s.StrandedSince = pr.strandedSince
 		}
 	}
-	s.Interrupted = latest(s.Interrupted, n.wipedAt())
+	s.Interrupted = instant.Latest(s.Interrupted, n.wipedAt())
 	slices.Sort(s.Workloads)
 	s.Workloads = slices.Compact(s.Workloads)
 	s.Workloads = s.Workloads[:min(len(s.Workloads), maxNodeWorkloads)]

@@ -141,16 +141,6 @@ func optionalMoment(t *metav1.Time) time.Time {
 	return moment(*t)
 }
 
-func latest(times ...time.Time) time.Time {
-	var newest time.Time
-	for _, t := range times {
-		if t.After(newest) {
-			newest = t
-		}
-	}
-	return newest
-}
-
 // sameUID lets an unknown UID match any, as hand-written files and guessed owners need.
 func sameUID(a, b string) bool { return a == b || a == "" || b == "" }
 

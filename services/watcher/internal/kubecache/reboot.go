@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
@@ -19,7 +20,7 @@ func (pr presence) withReboot(before presence, p *snapshot.Pod) presence {
 		return pr
 	}
 	if before.stranded && allRegular(p, func(c *snapshot.Container) bool { return !c.Running || c.StartedAt.After(before.strandedSince) }) {
-		pr.interrupted = latest(pr.interrupted, before.strandedSince)
+		pr.interrupted = instant.Latest(pr.interrupted, before.strandedSince)
 		return pr
 	}
 	if pr.interrupted.IsZero() && allRegular(p, func(c *snapshot.Container) bool { return c.Ended.Vanished() || c.Ended == nil && c.Previous.Vanished() }) {
@@ -52,7 +53,7 @@ func (n *node) wipedAt() time.Time {
 		if at := p.presence.interrupted; p.presence.vanished && at.After(newest) {
 			newest, second = at, newest
 		} else if p.presence.vanished {
-			second = latest(second, at)
+			second = instant.Latest(second, at)
 		}
 	}
 	if second.IsZero() || newest.Sub(second) >= together {

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -56,12 +57,12 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	}
 	if found {
 		w.Lacking, w.FailedRun = below.Lacking, cmp.Or(w.FailedRun, below.FailedRun)
-		w.CreateFailure, w.LastSuccess = cmp.Or(below.CreateFailure, w.CreateFailure), latest(w.LastSuccess, below.LastSuccess)
+		w.CreateFailure, w.LastSuccess = cmp.Or(below.CreateFailure, w.CreateFailure), instant.Latest(w.LastSuccess, below.LastSuccess)
 		b.addRuns(&w, o)
 	}
 	if o.sent != nil {
 		// The Job that proved it may have been cleaned up.
-		w.LastSuccess = latest(w.LastSuccess, o.sent.LastSuccess)
+		w.LastSuccess = instant.Latest(w.LastSuccess, o.sent.LastSuccess)
 	}
 	// Its pods may go first, and a Job then fails for the loss of them.
 	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting && b.sees(KindNamespace, "")
@@ -89,7 +90,7 @@ func (b *Builder) sumOfChildren(o *owner) (sum snapshot.Workload, found bool) {
 		sum.Desired += w.Desired
 		sum.Lacking = sum.Lacking || w.Lacking
 		sum.CreateFailure = cmp.Or(sum.CreateFailure, w.CreateFailure)
-		sum.LastSuccess = latest(sum.LastSuccess, w.LastSuccess)
+		sum.LastSuccess = instant.Latest(sum.LastSuccess, w.LastSuccess)
 		if w.FailedRun != nil && !child.object.workload.Created.Before(newestFailed) {
 			sum.FailedRun, newestFailed = w.FailedRun, child.object.workload.Created
 		}

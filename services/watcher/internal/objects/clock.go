@@ -1,6 +1,10 @@
 package objects
 
-import "time"
+import (
+	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/instant"
+)
 
 // reordering is how far a line may lie behind the last before the clock counts as set back. Watches that were merged differ by less.
 const reordering = 30 * time.Second
@@ -23,5 +27,5 @@ func (c *clock) follow(at time.Time) {
 	default:
 		c.lastStep = 0
 	}
-	c.now = latest(c.now, at.Add(c.ahead))
+	c.now = instant.Latest(c.now, at.Add(c.ahead))
 }

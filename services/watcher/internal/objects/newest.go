@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // Newest returns the latest moment at which something is recorded to have happened to the object.
@@ -19,31 +21,31 @@ func Newest(object runtime.Object) time.Time {
 	}
 	switch o := object.(type) {
 	case *corev1.Pod:
-		newest = latest(newest, newestOfPod(&o.Status))
+		newest = instant.Latest(newest, newestOfPod(&o.Status))
 	case *corev1.Event:
-		newest = latest(newest, o.FirstTimestamp.Time, o.LastTimestamp.Time, o.EventTime.Time)
+		newest = instant.Latest(newest, o.FirstTimestamp.Time, o.LastTimestamp.Time, o.EventTime.Time)
 		if o.Series != nil {
-			newest = latest(newest, o.Series.LastObservedTime.Time)
+			newest = instant.Latest(newest, o.Series.LastObservedTime.Time)
 		}
 	case *corev1.Node:
 		for _, c := range o.Status.Conditions {
-			newest = latest(newest, c.LastHeartbeatTime.Time, c.LastTransitionTime.Time)
+			newest = instant.Latest(newest, c.LastHeartbeatTime.Time, c.LastTransitionTime.Time)
 		}
 	case *appsv1.Deployment:
 		for _, c := range o.Status.Conditions {
-			newest = latest(newest, c.LastUpdateTime.Time, c.LastTransitionTime.Time)
+			newest = instant.Latest(newest, c.LastUpdateTime.Time, c.LastTransitionTime.Time)
 		}
 	case *appsv1.ReplicaSet:
 		for _, c := range o.Status.Conditions {
-			newest = latest(newest, c.LastTransitionTime.Time)
+			newest = instant.Latest(newest, c.LastTransitionTime.Time)
 		}
 	case *batchv1.Job:
-		newest = latest(newest, orZero(o.Status.StartTime), orZero(o.Status.CompletionTime))
+		newest = instant.Latest(newest, orZero(o.Status.StartTime), orZero(o.Status.CompletionTime))
 		for _, c := range o.Status.Conditions {
-			newest = latest(newest, c.LastTransitionTime.Time)
+			newest = instant.Latest(newest, c.LastTransitionTime.Time)
 		}
 	case *batchv1.CronJob:
-		newest = latest(newest, orZero(o.Status.LastScheduleTime), orZero(o.Status.LastSuccessfulTime))
+		newest = instant.Latest(newest, orZero(o.Status.LastScheduleTime), orZero(o.Status.LastSuccessfulTime))
 	}
 	return newest
 }
@@ -52,10 +54,10 @@ func newestOfMeta(meta metav1.Object) time.Time {
 	newest := meta.GetCreationTimestamp().Time
 	// A deletionTimestamp is a deadline, the grace period after the request.
 	if deadline, grace := meta.GetDeletionTimestamp(), meta.GetDeletionGracePeriodSeconds(); deadline != nil && grace != nil {
-		newest = latest(newest, deadline.Add(-time.Duration(*grace)*time.Second))
+		newest = instant.Latest(newest, deadline.Add(-time.Duration(*grace)*time.Second))
 	}
 	for _, fields := range meta.GetManagedFields() {
-		newest = latest(newest, orZero(fields.Time))
+		newest = instant.Latest(newest, orZero(fields.Time))
 	}
 	return newest
 }
@@ -63,22 +65,20 @@ func newestOfMeta(meta metav1.Object) time.Time {
 func newestOfPod(status *corev1.PodStatus) time.Time {
 	newest := orZero(status.StartTime)
 	for _, c := range status.Conditions {
-		newest = latest(newest, c.LastTransitionTime.Time)
+		newest = instant.Latest(newest, c.LastTransitionTime.Time)
 	}
 	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses) {
 		if c.State.Running != nil {
-			newest = latest(newest, c.State.Running.StartedAt.Time)
+			newest = instant.Latest(newest, c.State.Running.StartedAt.Time)
 		}
 		for _, end := range []*corev1.ContainerStateTerminated{c.State.Terminated, c.LastTerminationState.Terminated} {
 			if end != nil {
-				newest = latest(newest, end.StartedAt.Time, end.FinishedAt.Time)
+				newest = instant.Latest(newest, end.StartedAt.Time, end.FinishedAt.Time)
 			}
 		}
 	}
 	return newest
 }
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func orZero(t *metav1.Time) time.Time {
 	if t == nil {

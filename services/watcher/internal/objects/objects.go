@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 const (
@@ -94,7 +96,7 @@ func ReadRecording(name string, r io.Reader, visit func(Change) error) error {
 			return err
 		}
 		if change.At.IsZero() && change.Object != nil {
-			clock.now = latest(clock.now, Newest(change.Object).Add(clock.ahead))
+			clock.now = instant.Latest(clock.now, Newest(change.Object).Add(clock.ahead))
 		} else if !change.At.IsZero() {
 			clock.follow(change.At)
 		}

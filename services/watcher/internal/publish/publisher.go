@@ -123,10 +123,7 @@ func (p *Publisher) enqueue(q *backlog, s *snapshot.Snapshot) {
 		p.Task.Begin()
 	}
 	p.Metrics.Buffered.Set(float64(p.queued))
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
+	await.Wake(q.wake)
 }
 
 // Resume comes before a full list, and returns the N of the next snapshot. After an overflow it leaves a gap.

@@ -40,7 +40,7 @@ func (l *lists) request(partition int) {
 	defer l.mu.Unlock()
 	if partition >= 0 && partition < len(l.partitions) && !l.partitions[partition].underWay {
 		l.partitions[partition].owed = true
-		signal(l.wake)
+		await.Wake(l.wake)
 	}
 }
 
@@ -49,7 +49,7 @@ func (l *lists) need(partition int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.partitions[partition].owed = true
-	signal(l.wake)
+	await.Wake(l.wake)
 }
 
 // next returns the owed partition that has waited longest, and how long it has yet to wait.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
+	"github.com/crashfeed/crashfeed/services/internal/await"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/service"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
@@ -146,7 +147,7 @@ func (t *term) Ended(namespace string, at time.Time) {
 	next := t.ticks.Next()
 	t.ticks.Ended(snapshot.PartitionOf(t.Cluster, namespace, t.Bus.Partitions), at)
 	if t.ticks.Next() != next {
-		signal(t.sooner)
+		await.Wake(t.sooner)
 	}
 }
 
@@ -207,12 +208,5 @@ func sleepOrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) {
 	case <-ctx.Done():
 	case <-wake:
 	case <-time.After(d):
-	}
-}
-
-func signal(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }
