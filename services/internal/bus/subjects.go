@@ -49,6 +49,9 @@ func EventMessage(e event.Event, partition int) (*nats.Msg, error) {
 	}, nil
 }
 
+// AllResolves matches the resolves of every cluster and partition.
+const AllResolves = eventsPrefix + "*.*.resolved.*"
+
 // PartitionEvents matches a partition's events, of every cluster.
 func PartitionEvents(partition int) string { return eventsPrefix + "*.*.*." + strconv.Itoa(partition) }
 

@@ -102,6 +102,12 @@ func (b *Bucket[T]) PutUnless(ctx context.Context, key string, value *T, keep fu
 	return err
 }
 
+// Get returns a key's value, or ErrNotFound. A replica that is behind may answer with an earlier one.
+func (b *Bucket[T]) Get(ctx context.Context, key string) (*T, error) {
+	value, _, err := b.get(ctx, key)
+	return value, err
+}
+
 func (b *Bucket[T]) get(ctx context.Context, key string) (*T, uint64, error) {
 	entry, err := b.kv.Get(ctx, key)
 	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {

@@ -26,6 +26,7 @@ const (
 	// drainTimeout is how long a stop waits for sends in flight: past a sink's default timeout, within a pod's grace.
 	drainTimeout   = 20 * time.Second
 	requestTimeout = 5 * time.Second
+	recallTimeout  = time.Second
 	reconnectPoll  = 250 * time.Millisecond
 	// maxJobs is how many jobs may be under way before no more are asked for. At most maxSavers run those that send nothing.
 	maxJobs   = 512
@@ -63,6 +64,8 @@ type lane struct {
 	writing, failing int
 	// requests holds the ids of the dead letters that are to be resent.
 	requests []string
+	// resolved is set while the stream is searched for resolves, and names the incidents whose resolve has come meanwhile.
+	resolved map[string]bool
 }
 
 func (s *Service) runLane(ctx context.Context, to Sink, id cursor.ID, reading func(*cursor.Reader)) (err error) {
@@ -88,6 +91,7 @@ func (s *Service) runLane(ctx context.Context, to Sink, id cursor.ID, reading fu
 
 	var background sync.WaitGroup
 	background.Go(func() { l.keepReconciling(ctx) })
+	background.Go(func() { l.keepForgetting(ctx) })
 	if l.router.WantsStandings() {
 		background.Go(func() { l.followStandings(ctx) })
 	}
@@ -165,7 +169,7 @@ func (l *lane) load(ctx context.Context) (err error) {
 	}
 	if l.Config.Groups() {
 		// Without the list a chain may end early, which costs a page and hides nothing.
-		if list, err := l.openIncidents(ctx, l.startedAt); err != nil {
+		if list, err := l.openIncidents(ctx, l.startedAt, true); err != nil {
 			l.log.Warn("cannot tell which open incidents have one root", "sink", l.Config.Name, "error", err)
 		} else {
 			l.router.Learn(list)
@@ -243,14 +247,45 @@ func (l *lane) Handle(ctx context.Context, m cursor.Message) (taken bool) {
 	}
 	taken = !l.stopping
 	l.mu.Unlock()
-	if taken {
+	if !taken {
+		return false
+	}
+	offer := func(now time.Time) {
+		if l.resolved != nil && m.Event.Type == event.TypeResolved {
+			l.resolved[m.Event.IncidentID()] = true
+		}
+		if l.router.Offer(route.Item{Event: m.Event, Raw: m.Raw, Seq: m.Seq, Partition: m.Partition, At: m.At}, now) != "" {
+			l.countUnrouted()
+		}
+	}
+	var resting route.Page
+	var rests bool
+	l.update(func(now time.Time) {
+		if resting, rests = l.router.NeedsRecord(m.Event); !rests {
+			offer(now)
+		}
+	})
+	if rests {
+		stored := l.stored(ctx, resting)
 		l.update(func(now time.Time) {
-			if l.router.Offer(route.Item{Event: m.Event, Raw: m.Raw, Seq: m.Seq, Partition: m.Partition, At: m.At}, now) != "" {
-				l.countUnrouted()
-			}
+			l.router.Wake(resting.Key, stored)
+			offer(now)
 		})
 	}
-	return taken
+	return true
+}
+
+// stored returns a resting page's record, or nil if that cannot be had at once. The page can go on without it.
+func (l *lane) stored(ctx context.Context, resting route.Page) *route.Page {
+	// A stop must not cost a record its event.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recallTimeout)
+	defer cancel()
+	page, err := l.pages.Get(ctx, pageKey(l.Config.Name, resting))
+	if err != nil {
+		l.log.Debug("could not read a record again", "sink", l.Config.Name, "error", err)
+		return nil
+	}
+	return page
 }
 
 // SetCurrent implements cursor.Handler.

@@ -3,18 +3,22 @@ package deliver
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/route"
 	"github.com/crashfeed/crashfeed/services/internal/await"
+	"github.com/crashfeed/crashfeed/services/internal/eventstream"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 const (
 	// secondLook finds an incident that was published before a new sink's cursor and listed after the first look.
 	secondLook     = 30 * time.Second
 	reconcileEvery = time.Hour
+	forgetEvery    = time.Minute
 	roomEvery      = 5 * time.Second
 )
 
@@ -23,10 +27,11 @@ var (
 	errNoRoomForRecords = errors.New("bucket " + toldBucket + " is full, so messages go out unrecorded and a restart would repeat them; raise its max_bytes")
 )
 
-// keepReconciling takes on the open incidents that the sink has not heard of, and removes what ended long ago.
+// keepReconciling takes on the open incidents that the sink has not heard of, and ends those whose resolve was lost.
 func (l *lane) keepReconciling(ctx context.Context) {
 	// What was listed before this moment has been read once the lane is current, unless it precedes the cursor.
-	listedBy := time.Now()
+	began := time.Now()
+	listedBy := began
 	select {
 	case <-ctx.Done():
 		return
@@ -35,8 +40,7 @@ func (l *lane) keepReconciling(ctx context.Context) {
 	for looks := 0; ; {
 		wait := requestTimeout
 		l.askToResend(l.ledger.Resending(l.Config.Name)...)
-		unsure, err := l.reconcile(ctx, listedBy)
-		if err := errors.Join(err, l.forget(ctx, l.router.Forget)); err != nil {
+		if unsure, err := l.reconcile(ctx, listedBy); err != nil {
 			l.log.Debug("could not compare with the open incidents", "sink", l.Config.Name, "error", err)
 		} else if looks++; looks == 1 || unsure {
 			wait = secondLook
@@ -46,17 +50,15 @@ func (l *lane) keepReconciling(ctx context.Context) {
 		if !await.Sleep(ctx, wait) {
 			return
 		}
-		listedBy = time.Now().Add(-secondLook / 3)
+		// A list from before the lane began may lack the events that it needs.
+		listedBy = instant.Latest(began, time.Now().Add(-secondLook/3))
 	}
 }
 
 func (l *lane) reconcile(ctx context.Context, listedBy time.Time) (unsure bool, err error) {
-	list, err := l.openIncidents(ctx, listedBy)
+	list, err := l.openIncidents(ctx, listedBy, false)
 	if err != nil {
 		return false, err
-	}
-	if list.ReadUpTo = listedBy; l.id.Count > 1 {
-		list.Open = slices.DeleteFunc(slices.Clone(list.Open), func(item route.Item) bool { return !l.owns(item.Partition) })
 	}
 	// An incident that is taken from the list would overtake its own events, if those were yet to be read.
 	reading, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -64,14 +66,64 @@ func (l *lane) reconcile(ctx context.Context, listedBy time.Time) (unsure bool, 
 	if err := l.reader.AwaitEnd(reading); err != nil {
 		return false, err
 	}
-	l.update(func(now time.Time) {
+	// The search finds each resolve that the lane has had so far, and the lane notes those that follow.
+	l.locked(func() {
+		list.ReadUpTo, l.resolved = listedBy, map[string]bool{}
+		list.Open = slices.DeleteFunc(slices.Clone(list.Open), func(item route.Item) bool {
+			return !l.owns(item.Partition) || item.At.After(listedBy) || !l.router.Lacks(item.Event)
+		})
+	})
+	defer l.locked(func() { l.resolved = nil })
+	if list.Ended, err = l.findEnded(ctx, list.Open); err != nil {
+		return false, err
+	}
+	var toWake []route.Page
+	compare := func(now time.Time) {
 		if !l.current || l.router.Full() {
 			err = errors.New("the sink is behind")
 			return
 		}
-		unsure = l.router.Reconcile(list, now)
+		maps.Copy(list.Ended, l.resolved)
+		unsure, toWake = l.router.Reconcile(list, now)
+	}
+	if l.update(compare); len(toWake) == 0 {
+		return unsure, err
+	}
+	records := map[string]*route.Page{}
+	for _, page := range toWake {
+		if records[page.Key] = l.stored(ctx, page); ctx.Err() != nil {
+			return false, ctx.Err()
+		}
+	}
+	l.update(func(now time.Time) {
+		for key, stored := range records {
+			l.router.Wake(key, stored)
+		}
+		compare(now)
 	})
-	return unsure, err
+	return unsure || len(toWake) > 0, err
+}
+
+// keepForgetting removes what ended long ago. It begins only after a while: when everything starts again after a power cut,
+// the classifier may repeat events from before it, however long ago that was.
+func (l *lane) keepForgetting(ctx context.Context) {
+	for await.Sleep(ctx, forgetEvery) {
+		if err := l.forgetOld(ctx); err != nil {
+			l.log.Debug("could not remove the records of ended incidents", "sink", l.Config.Name, "error", err)
+		}
+	}
+}
+
+func (l *lane) forgetOld(ctx context.Context) error {
+	asking, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	events, err := eventstream.Open(asking, l.stream.Bus.JS)
+	if err != nil {
+		return err
+	}
+	return l.forget(ctx, func(done uint64, now time.Time) []route.Page {
+		return l.router.Forget(done, events.CachedInfo().Config.MaxAge, now)
+	})
 }
 
 func (l *lane) owns(partition int) bool { return partition%l.id.Count == l.id.Index }

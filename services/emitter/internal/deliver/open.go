@@ -25,22 +25,25 @@ type openList struct {
 	mu      sync.Mutex
 	list    route.Listing
 	begunAt time.Time
+	// allEvents is true if the list has the event of every incident.
+	allEvents bool
 }
 
 // openIncidents returns a list that was begun no earlier than that time. The caller must not change it.
-func (s *Service) openIncidents(ctx context.Context, notBefore time.Time) (route.Listing, error) {
+// Unless all are asked for, it has only the events that a lane lacked which was running by then. That is seldom any.
+func (s *Service) openIncidents(ctx context.Context, notBefore time.Time, allEvents bool) (route.Listing, error) {
 	o := &s.open
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.begunAt.After(notBefore) {
+	if o.begunAt.After(notBefore) && (o.allEvents || !allEvents) {
 		return o.list, nil
 	}
 	begunAt := time.Now()
-	list, err := s.listOpen(ctx)
+	list, err := s.listOpen(ctx, func(open eventstream.Listed) bool { return allEvents || s.subscriptions.anyLacks(open) })
 	if err != nil {
 		return list, fmt.Errorf("list the open incidents: %w", err)
 	}
-	o.list, o.begunAt = list, begunAt
+	o.list, o.begunAt, o.allEvents = list, begunAt, allEvents
 	time.AfterFunc(keepList, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
@@ -51,7 +54,18 @@ func (s *Service) openIncidents(ctx context.Context, notBefore time.Time) (route
 	return list, nil
 }
 
-func (s *Service) listOpen(ctx context.Context) (list route.Listing, err error) {
+func (n *subscriptions) anyLacks(listed eventstream.Listed) (lacks bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for l := range n.lanes {
+		if l.locked(func() { lacks = l.owns(listed.Partition) && l.router.Lacks(listed.Event) }); lacks {
+			break
+		}
+	}
+	return lacks
+}
+
+func (s *Service) listOpen(ctx context.Context, keep func(eventstream.Listed) bool) (list route.Listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	b := s.stream.Bus
@@ -60,8 +74,11 @@ func (s *Service) listOpen(ctx context.Context) (list route.Listing, err error) 
 		return list, err
 	}
 	readable := true
+	list.IDs = map[string]bool{}
 	err = eventstream.ListIncidents(ctx, s.incidents, func(open eventstream.Listed) {
-		list.Open = append(list.Open, route.Item{Event: open.Event, Partition: open.Partition, At: open.At})
+		if list.IDs[open.Event.Incident.ID] = true; keep(open) {
+			list.Open = append(list.Open, route.Item{Event: open.Event, Partition: open.Partition, At: open.At})
+		}
 	}, func(string, error) { readable = false })
 	if err != nil {
 		return list, err

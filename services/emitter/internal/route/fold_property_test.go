@@ -315,8 +315,8 @@ func TestPropertyAPageIsOpenWhileAMemberFailsAndAlwaysEnds(t *testing.T) {
 				w.failf("%v ends a page with a member that fails", m)
 			}
 		}
-		w.router.Forget(uint64(len(w.stream)), w.now.AddDate(0, 1, 0))
-		if open, r := w.openPages(), w.router; len(open)+len(r.hosts)+len(r.trackers) > 0 || r.Progress() != (Progress{}) {
+		w.router.Forget(uint64(len(w.stream)), 0, w.now.AddDate(0, 1, 0))
+		if open, r := w.openPages(), w.router; len(open)+len(r.hosts)+len(r.trackers)+len(r.resting) > 0 || r.Progress() != (Progress{}) {
 			w.failf("all has ended, and these are left: %v, %d hosts, %d trackers, %+v", open, len(r.hosts), len(r.trackers), r.Progress())
 		}
 	}

@@ -262,7 +262,7 @@ func TestAPageForgetsMembersThatEndedLongAgo(t *testing.T) {
 		s.publish(ev.Opened(fmt.Sprint("brief", i), noGateway), ev.Resolved(fmt.Sprint("brief", i), 2, noGateway))
 	}
 	s.wait(2 * rememberFor)
-	gone := s.router.Forget(uint64(len(s.stream)), s.now)
+	gone := s.router.Forget(uint64(len(s.stream)), 0, s.now)
 	s.work()
 	s.wait(time.Hour)
 	if len(gone) != 50 || len(s.sent) != 2 || len(s.sent[1].Outage.Members) != 52 {

@@ -67,9 +67,17 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 		return ""
 	}
 	item.published, item.At = item.At, instant.Earliest(item.At, now)
+	if r.restsPast(item.Event) {
+		r.group(item)
+		return ""
+	}
+	r.Wake(item.key(), nil)
 	r.reopen(item)
 	r.followRelabelling(item)
-	unrouted = r.addTrackers(item)
+	added, unrouted := r.newTrackers(item)
+	for _, t := range added {
+		r.addBranch(t)
+	}
 	r.group(item)
 	if len(r.trackers[item.key()]) == 0 {
 		return unrouted
@@ -166,9 +174,9 @@ func named(labels map[string]string, key string) string {
 	return strings.TrimSpace(labels[key])
 }
 
-// takes reports whether the pods with those labels belong in the tracker's channel.
-func (t *tracker) takes(labels map[string]string) bool {
-	return named(labels, t.ChannelLabel) == t.ChannelValue
+// takes reports whether the pods with those labels belong in the page's channel.
+func (p *Page) takes(labels map[string]string) bool {
+	return named(labels, p.ChannelLabel) == p.ChannelValue
 }
 
 // followRelabelling moves an incident that has yet to be announced to the channel that all its pods name today.
@@ -182,29 +190,27 @@ func (r *Router) followRelabelling(item Item) {
 	}
 }
 
-// addTrackers starts one for each channel that the event is routed to and that has none. It returns why one is not.
-func (r *Router) addTrackers(item Item) (unrouted string) {
+// newTrackers returns one for each channel that the event is routed to and that has none, and says why one is not.
+func (r *Router) newTrackers(item Item) (added []*tracker, unrouted string) {
 	key, in := item.key(), item.Event.Incident
 	// The list of open incidents can be older than what the stream has already brought.
 	if item.Seq == 0 && in != nil && slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return !t.Left && t.Version > in.Version }) {
-		return ""
+		return nil, ""
 	}
 	for _, labels := range labelSets(item.Event, r.sink.ChannelFrom != "") {
-		if slices.ContainsFunc(r.trackers[key], func(t *tracker) bool { return !t.Left && t.takes(labels) }) {
+		takes := func(t *tracker) bool { return !t.Left && t.takes(labels) }
+		if slices.ContainsFunc(r.trackers[key], takes) || slices.ContainsFunc(added, takes) {
 			continue
 		}
-		t := &tracker{
-			Page:   Page{Key: key, Partition: item.Partition, ChannelLabel: r.sink.ChannelFrom, ChannelValue: named(labels, r.sink.ChannelFrom)},
-			Member: Member{ID: key, Stream: r.stream},
-		}
-		view, _ := item.Event.Where(t.takes)
+		page := Page{Key: key, Partition: item.Partition, ChannelLabel: r.sink.ChannelFrom, ChannelValue: named(labels, r.sink.ChannelFrom)}
+		view, _ := item.Event.Where(page.takes)
 		if _, why := r.filter.Select(view); why != "" {
 			unrouted = why
 			continue
 		}
-		r.addBranch(t)
+		added = append(added, &tracker{Page: page, Member: Member{ID: key, Stream: r.stream}})
 	}
-	return unrouted
+	return added, unrouted
 }
 
 func labelSets(e event.Event, byPart bool) []map[string]string {

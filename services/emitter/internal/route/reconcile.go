@@ -6,6 +6,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/instant"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
 const (
@@ -19,8 +20,12 @@ const (
 
 // Listing is the list of open incidents.
 type Listing struct {
-	// Open holds the latest event of each, with At when it was listed.
+	// IDs names all that are listed.
+	IDs map[string]bool
+	// Open holds the latest event of at least those that the router Lacks, with At when it was listed.
 	Open []Item
+	// Ended names those of Open whose resolve is in the stream. The list can be older than that, or bring an entry back.
+	Ended map[string]bool
 	// ReadUpTo is a time up to which the router has been offered the stream. What was listed later is left to that.
 	ReadUpTo time.Time
 	// WholeSince is when the list began to hold every open incident. It is zero if some may be missing, as it is full.
@@ -29,12 +34,47 @@ type Listing struct {
 	FirstSeq uint64
 }
 
+// Lacks reports whether a listed event may tell the router something.
+func (r *Router) Lacks(listed event.Event) bool {
+	in := listed.Incident
+	if !r.sink.Wants(policy.IncidentEvents) || r.outdated[in.ID] || r.hasEnded(in.ID) {
+		return false
+	}
+	if r.roots != nil {
+		if known := r.roots.Get(in.ID); known == nil || known.Version < in.Version {
+			return true
+		}
+	}
+	if _, rests := r.resting[in.ID]; rests {
+		return !r.restsPast(listed)
+	}
+	item := Item{Event: listed}
+	added, _ := r.newTrackers(item)
+	return len(added) > 0 || slices.ContainsFunc(r.trackers[in.ID], func(t *tracker) bool { return !t.Left && (t.Inferred || !t.repeats(item)) })
+}
+
+// hasEnded reports whether the router still knows that it has had an incident's resolve.
+func (r *Router) hasEnded(id string) bool {
+	if p, rests := r.resting[id]; rests {
+		return !p.open && p.version > 0
+	}
+	return slices.ContainsFunc(r.trackers[id], func(t *tracker) bool { return t.Version > 0 && !t.open() && !t.Inferred && !t.Left })
+}
+
 // Reconcile takes on the open incidents that the sink matches and has not heard of, and ends those whose resolve was
-// lost. It reports whether it wants another list soon, to be sure of that.
-func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
-	listed := make(map[string]bool, len(list.Open))
+// lost. It reports whether it wants another list soon, to be sure of that. It leaves those that rest and are to be ended,
+// and returns their pages: Wake them and call it again.
+func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool, toWake []Page) {
+	// An entry can stay on the list for longer than the page is kept, and than the stream has the resolve.
+	outdated := map[string]bool{}
+	for id := range list.IDs {
+		if list.Ended[id] || r.outdated[id] || r.hasEnded(id) {
+			outdated[id] = true
+		}
+	}
+	r.outdated = outdated
 	for _, item := range list.Open {
-		if listed[item.key()] = true; !item.At.After(list.ReadUpTo) {
+		if !item.At.After(list.ReadUpTo) && !outdated[item.key()] {
 			item.At = now
 			r.Offer(item, now)
 		}
@@ -43,22 +83,43 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
 		r.roots.whole = true
 		r.reviewWhere(now, func(t *tracker) bool { return t.fold != nil })
 	}
-	var ended []*tracker
-	for t := range r.allTrackers {
+	unsure, toWake = r.endUnlisted(list, now)
+	r.forgetLinks(func(in *event.Incident, seenAt time.Time) bool {
+		return !list.IDs[in.ID] && !list.WholeSince.IsZero() && list.WholeSince.Before(seenAt) && now.Sub(seenAt) > keepLinks
+	})
+	return unsure, toWake
+}
+
+func (r *Router) endUnlisted(list Listing, now time.Time) (unsure bool, toWake []Page) {
+	before := r.missingSince
+	if r.missingSince = map[string]time.Time{}; list.WholeSince.IsZero() {
+		return false, nil
+	}
+	lost := func(name string, m *Member) bool {
 		// A bucket that was recreated after the incident began may lack it only because it has not been filled again.
-		proves := !list.WholeSince.IsZero() && (list.WholeSince.Before(t.Since) || now.Sub(list.WholeSince) > missingLonger)
-		if !t.open() || listed[t.Key] || !proves || len(t.queue) > 0 {
-			t.missingSince = time.Time{}
-			continue
+		if !list.WholeSince.Before(m.Since) && now.Sub(list.WholeSince) <= missingLonger {
+			return false
 		}
 		wait := missingLonger
-		if t.Seq < list.FirstSeq {
+		if m.Seq < list.FirstSeq {
 			wait = missingFor
 		}
-		if t.missingSince = instant.Earliest(t.missingSince, now); now.Sub(t.missingSince) >= wait && list.ReadUpTo.Sub(t.Since) > listedWithin {
+		r.missingSince[name] = instant.Earliest(before[name], now)
+		sure := now.Sub(r.missingSince[name]) >= wait && list.ReadUpTo.Sub(m.Since) > listedWithin
+		unsure = unsure || !sure && wait == missingFor
+		return sure
+	}
+	for key, p := range r.resting {
+		if p.open && !list.IDs[key] {
+			if page := r.restingPage(key); lost(page.Name(), &page.Members[0]) {
+				toWake = append(toWake, page)
+			}
+		}
+	}
+	var ended []*tracker
+	for t := range r.allTrackers {
+		if t.open() && !list.IDs[t.Key] && len(t.queue) == 0 && lost(t.Name(), &t.Member) {
 			ended = append(ended, t)
-		} else {
-			unsure = unsure || wait == missingFor
 		}
 	}
 	slices.SortFunc(ended, byKey)
@@ -67,11 +128,7 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool) {
 		r.group(end)
 		r.enqueue(t, end, now)
 	}
-	r.forgetLinks(func(in *event.Incident, seenAt time.Time) bool {
-		lost := !listed[in.ID] && !list.WholeSince.IsZero() && list.WholeSince.Before(seenAt)
-		return (lost || in.State == event.Resolved) && now.Sub(seenAt) > keepLinks
-	})
-	return unsure
+	return unsure, toWake
 }
 
 // inferredEnd does not claim a recovery: nothing says how the incident ended.
@@ -79,45 +136,4 @@ func inferredEnd(last event.Event, now time.Time) event.Event {
 	in := *last.Incident
 	in.Version, in.State, in.Resolution, in.ResolvedAt = in.Version+1, event.Resolved, event.Unwatched, now.UTC()
 	return event.Event{ID: last.ID + "-end", Type: event.TypeResolved, Time: in.ResolvedAt, Incident: &in}
-}
-
-// Forget drops what ended long ago and will not be offered again, and returns the records to remove.
-func (r *Router) Forget(done uint64, now time.Time) []Page {
-	return r.forget(done, now, func(t *tracker, newer int) bool {
-		return newer >= maxEnded || now.Sub(t.ClosedAt) > rememberFor ||
-			!t.announced() && t.host == nil && now.Sub(t.ClosedAt) > rememberUnannounced
-	})
-}
-
-// MakeRoom is Forget for a full bucket, however lately they ended.
-func (r *Router) MakeRoom(done uint64, now time.Time) []Page {
-	return r.forget(done, now, func(*tracker, int) bool { return true })
-}
-
-func (r *Router) forget(done uint64, now time.Time, due func(t *tracker, newer int) bool) (gone []Page) {
-	var ended []*tracker
-	for t := range r.allTrackers {
-		if t.over(done, now) {
-			ended = append(ended, t)
-		}
-	}
-	slices.SortFunc(ended, func(a, b *tracker) int { return b.ClosedAt.Compare(a.ClosedAt) })
-	for newer, t := range ended {
-		if !due(t, newer) || !r.dropEnded(t) {
-			continue
-		}
-		if t.fold != nil {
-			r.closePage(t)
-		}
-		r.sleep(t, time.Time{})
-		t.unrecorded = false
-		delete(r.dead, t)
-		delete(r.active, t)
-		if r.trackers[t.Key] = slices.DeleteFunc(r.trackers[t.Key], func(other *tracker) bool { return other == t }); len(r.trackers[t.Key]) == 0 {
-			delete(r.trackers, t.Key)
-		}
-		gone = append(gone, t.Page)
-	}
-	r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool { return c.unused(now) })
-	return gone
 }

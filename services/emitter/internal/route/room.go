@@ -100,6 +100,11 @@ func (r *Router) tryForRoom(now time.Time) {
 }
 
 func (r *Router) owesAResolve() bool {
+	for _, p := range r.resting {
+		if p.open {
+			return true
+		}
+	}
 	for t := range r.allTrackers {
 		if t.open() && (t.announced() || t.memberOf != nil || t.host != nil) && !t.endsInQueue() {
 			return true

@@ -264,14 +264,14 @@ func TestAResentTriggerIsFollowedByTheEndItMissed(t *testing.T) {
 	s.publish(ev.Opened("a"), ev.Resolved("a", 2))
 	s.fail(nil)
 	s.wait(72 * time.Hour)
-	if gone := s.router.Forget(2, s.now); len(gone) != 0 {
+	if gone := s.router.Forget(2, 0, s.now); len(gone) != 0 {
 		t.Fatalf("forgot %+v, which has a dead letter", gone)
 	}
 	s.restart()
 	s.resend(s.dead[0].Event)
 	s.resend(s.dead[0].Event)
 	s.expect("a-1@72h0m0s a-2@72h0m0s")
-	if gone := s.router.Forget(2, s.now.Add(ledger.KeepDeadLetters)); len(gone) != 1 {
+	if gone := s.router.Forget(2, 0, s.now.Add(ledger.KeepDeadLetters)); len(gone) != 1 {
 		t.Errorf("forgot %+v", gone)
 	}
 }
@@ -344,7 +344,7 @@ func TestAnEndedIncidentIsForgottenOnlyBehindTheCursor(t *testing.T) {
 	s := newSim(t, webhook)
 	s.publish(ev.Opened("a"), ev.Resolved("a", 2), ev.Opened("open"))
 	later := s.now.Add(rememberFor + time.Second)
-	got := []int{len(s.router.Forget(3, s.now)), len(s.router.Forget(1, later)), len(s.router.Forget(3, later))}
+	got := []int{len(s.router.Forget(3, 0, s.now)), len(s.router.Forget(1, 0, later)), len(s.router.Forget(3, 0, later))}
 	if !slices.Equal(got, []int{0, 0, 1}) {
 		t.Errorf("forgot %v", got)
 	}
@@ -357,7 +357,7 @@ func TestPastTheLimitTheIncidentsThatEndedFirstAreForgotten(t *testing.T) {
 	}
 	r := New(webhook, start, "")
 	r.Restore(records)
-	if gone := r.Forget(0, start.Add(time.Hour)); len(gone) != 1 || gone[0].Key != "0" {
+	if gone := r.Forget(0, 0, start.Add(time.Hour)); len(gone) != 1 || gone[0].Key != "0" {
 		t.Errorf("forgot %+v, want only the first to end", gone)
 	}
 }

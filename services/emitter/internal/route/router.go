@@ -40,6 +40,14 @@ type Router struct {
 
 	// trackers holds each incident's pages, one for each channel that its pods name.
 	trackers map[string][]*tracker
+	// resting holds the pages that have no tracker, and drowsy those that are next, of which keepAwake are spared.
+	resting   map[string]resting
+	drowsy    []*tracker
+	keepAwake int
+	// outdated names the incidents that have ended and are still listed as open.
+	outdated map[string]bool
+	// missingSince says, by a page's name, when the list of open incidents was first found to lack it.
+	missingSince map[string]time.Time
 	// shared holds the tracker of each cluster's shared page.
 	shared map[string]*tracker
 	// roots is nil unless the sink groups. If it also folds, hosts holds the pages of each root, in all channels.
@@ -95,6 +103,7 @@ func New(s policy.Sink, stream time.Time, settings string) *Router {
 		sink: s, traits: sink.TraitsOf(s), filter: Of(s).Compile(), podFilter: podFilter.Compile(), interval: Interval(s), stream: stream,
 		settings: settings, silences: map[string]*ledger.Mute{}, trackers: map[string][]*tracker{}, shared: map[string]*tracker{},
 		restored: map[place]bool{}, active: map[*tracker]struct{}{}, dead: map[*tracker]struct{}{},
+		resting: map[string]resting{}, keepAwake: keepAwake,
 	}
 	r.hosts, r.folds = map[outage.Root][]*tracker{}, s.Groups() && r.traits.Folds
 	if s.Groups() {
@@ -195,6 +204,7 @@ func (r *Router) review(t *tracker, now time.Time) {
 			t.stopRetrying()
 		}
 		r.sleep(t, next.decision.until)
+		r.restLater(t)
 	case t.retryAt.After(now):
 		r.sleep(t, t.retryAt)
 	default:
@@ -287,6 +297,7 @@ func (r *Router) Poll(now time.Time) (jobs []*Job, again time.Time) {
 		again = instant.Earliest(again, r.alarms[0].wakeAt)
 	}
 	again = instant.Earliest(instant.Earliest(again, r.reviveAt), instant.Earliest(r.unfiled.due(), r.unrecorded.due()))
+	r.restOldest()
 	jobs, r.jobs = r.jobs, nil
 	return jobs, again
 }

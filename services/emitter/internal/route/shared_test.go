@@ -105,7 +105,7 @@ func TestALostResolveEndsThePageButAFullListProvesNothing(t *testing.T) {
 		for range 2 {
 			s.wait(5 * time.Minute)
 			list.ReadUpTo = s.now
-			s.router.Reconcile(list, s.now)
+			s.reconcile(list)
 			s.work()
 		}
 	}
@@ -120,7 +120,7 @@ func TestALostResolveEndsThePageButAFullListProvesNothing(t *testing.T) {
 		t.Errorf("the end is %+v", end)
 	}
 	s.restart()
-	look(Listing{FirstSeq: 9, WholeSince: whole, Open: []Item{{Event: ev.Opened("a")}}})
+	look(Listing{FirstSeq: 9, WholeSince: whole, IDs: map[string]bool{"a": true}, Open: []Item{{Event: ev.Opened("a")}}})
 	s.expect("a-1@0s a-1-end@35m0s a-1@45m0s")
 }
 

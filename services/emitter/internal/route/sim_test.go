@@ -114,6 +114,8 @@ func newSim(t failer, config policy.Sink) *sim {
 // restart reads the whole stream again, which is the worst that a lost cursor can do.
 func (s *sim) restart() {
 	s.router, s.down = New(s.config, start, s.settings), false
+	// Every page that may rest does so at once, so that each test also shows that this changes nothing.
+	s.router.keepAwake = 0
 	var records []Page
 	for _, key := range slices.Sorted(maps.Keys(s.stored)) {
 		page, err := PageKind.Decode(s.stored[key])
@@ -133,10 +135,31 @@ func (s *sim) restart() {
 		s.router.SetSilence(ledger.NewMute(silence), s.now)
 	}
 	for _, item := range s.stream[s.skip:] {
-		s.router.Offer(item, s.now)
+		s.offer(item)
 		s.work()
 	}
 	s.router.SetCurrent(true, s.now)
+	s.work()
+}
+
+func (s *sim) offer(item Item) (unrouted string) {
+	if page, needed := s.router.NeedsRecord(item.Event); needed {
+		s.wake(page)
+	}
+	return s.router.Offer(item, s.now)
+}
+
+func (s *sim) wake(page Page) {
+	stored, _ := PageKind.Decode(s.stored[page.Name()])
+	s.router.Wake(page.Key, stored)
+}
+
+func (s *sim) reconcile(list Listing) {
+	_, toWake := s.router.Reconcile(list, s.now)
+	for _, page := range toWake {
+		s.wake(page)
+	}
+	s.router.Reconcile(list, s.now)
 	s.work()
 }
 
@@ -172,7 +195,7 @@ func (s *sim) publish(events ...event.Event) {
 		item := Item{Event: e, Seq: uint64(len(s.stream)) + 1, At: s.now}
 		s.stream = append(s.stream, item)
 		if !s.down {
-			if why := s.router.Offer(item, s.now); why != "" {
+			if why := s.offer(item); why != "" {
 				s.notes = append(s.notes, client.Delivery{Outcome: client.Unrouted, Reason: why})
 			}
 			s.work()

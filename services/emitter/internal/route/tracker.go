@@ -9,16 +9,8 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/outage"
 )
 
-const (
-	// rememberFor is how long after its end an incident's events are still known as repeats.
-	rememberFor = 24 * time.Hour
-	// rememberUnannounced is the same for an incident that the sink never heard of.
-	rememberUnannounced = time.Hour
-	// maxEnded cuts that short where very many end. The stream drops a repeat of the last hour by itself.
-	maxEnded = 10_000
-	// rememberedCrashes covers a batch that the classifier publishes again, under new sequences.
-	rememberedCrashes = 64
-)
+// rememberedCrashes covers a batch that the classifier publishes again, under new sequences.
+const rememberedCrashes = 64
 
 // tracker is the router's working state of one page. Its items go out one at a time, in order.
 type tracker struct {
@@ -50,8 +42,6 @@ type tracker struct {
 	mutedBy []string
 	// standing is the incident as the list of open ones last had it.
 	standing *event.Incident
-	// missingSince is when the list of open incidents was first found to lack it.
-	missingSince time.Time
 
 	// refused is set while what the sink refused waits for room among the dead letters.
 	refused *part
@@ -70,6 +60,8 @@ type tracker struct {
 	fold *fold
 	// changed is set when something other than an event has made the record out of date, and soon while it awaits a review.
 	changed, soon bool
+	// drowsy is set while it is in line for its rest.
+	drowsy bool
 
 	wakeAt    time.Time
 	wakeIndex int

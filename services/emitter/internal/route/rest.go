@@ -1,0 +1,130 @@
+package route
+
+import (
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/emitter/internal/sink"
+	"github.com/crashfeed/crashfeed/services/internal/pack"
+)
+
+// This file keeps small the pages that nothing but another event can change: those of ended incidents, and those of open
+// ones at a program that wants no reminders. Such a page rests: it has no tracker, and is packed without its event's text.
+//
+// What the sink was told stays in memory, so a stored record that is lost or out of date can cost that text, but never
+// makes a message repeat.
+
+// keepAwake is how many of the latest such pages keep their trackers, which spares a crash loop a read for each crash.
+const keepAwake = 64
+
+// resting is a page without a tracker. The fields beside it are what must be known of all pages at once.
+type resting struct {
+	packed string
+	seq    uint64
+	// closedAt is in Unix milliseconds, and means nothing while the incident is open.
+	closedAt        int64
+	version         int
+	open, announced bool
+}
+
+func (p resting) page() Page {
+	page, err := pack.Decode[Page]([]byte(p.packed))
+	if err != nil {
+		panic("cannot unpack a page that this process packed: " + err.Error())
+	}
+	return *page
+}
+
+func (p resting) closed() time.Time { return time.UnixMilli(p.closedAt) }
+
+// mayRest reports whether a page has been saved, is tied to no other, and has nothing to do before its next event.
+func (r *Router) mayRest(t *tracker) bool {
+	_, active := r.active[t]
+	trackers := r.trackers[t.Key]
+	switch {
+	case len(trackers) != 1 || trackers[0] != t, t.page() != nil || t.memberOf != nil || t.Left || t.Inferred:
+		return false
+	case active || !t.idle() || t.changed || t.soon || t.unrecorded || !t.wakeAt.IsZero():
+		return false
+	case t.refused != nil || !t.FailingSince.IsZero() || !t.DiedAt.IsZero():
+		return false
+	case t.open():
+		return r.traits.Class == sink.Raw && r.sink.RemindEvery == 0 && t.ChannelLabel == "" && t.Sent >= t.Version
+	}
+	return !t.ClosedAt.IsZero() && (t.Sent >= t.Version || !t.announced())
+}
+
+// restLater puts a page in line for its rest.
+func (r *Router) restLater(t *tracker) {
+	if !t.drowsy && r.mayRest(t) {
+		t.drowsy, r.drowsy = true, append(r.drowsy, t)
+	}
+}
+
+// restOldest must not run while a caller further up holds a tracker.
+func (r *Router) restOldest() {
+	for len(r.drowsy) > r.keepAwake {
+		t := r.drowsy[0]
+		r.drowsy[0], r.drowsy = nil, r.drowsy[1:]
+		if t.drowsy = false; r.mayRest(t) {
+			r.rest(t)
+		}
+	}
+}
+
+func (r *Router) rest(t *tracker) {
+	page := t.record()
+	// These are the same in many places, and Wake puts them back.
+	m := &page.Members[0]
+	page.Key, m.ID, m.Stream = "", "", time.Time{}
+	if m.Latest != nil {
+		m.Latest = &event.Event{ID: m.Latest.ID, Type: m.Latest.Type, Time: m.Latest.Time, Incident: bare(m.Latest.Incident)}
+		m.Latest.Incident.Diagnosis = nil
+	}
+	packed, err := pack.Encode(&page)
+	if err != nil {
+		return
+	}
+	r.resting[t.Key] = resting{
+		packed: string(packed), seq: t.Seq, closedAt: t.ClosedAt.UnixMilli(), version: t.Version, open: t.open(), announced: t.announced(),
+	}
+	delete(r.trackers, t.Key)
+}
+
+func (r *Router) restingPage(key string) Page {
+	page := r.resting[key].page()
+	page.Key, page.Members[0].ID, page.Members[0].Stream = key, key, r.stream
+	return page
+}
+
+// NeedsRecord returns a page whose stored record should be given to Wake before the event is offered. That is so for
+// a crash of a resting open incident, whose record is then written anew. An incident's own event brings all that is needed.
+func (r *Router) NeedsRecord(e event.Event) (page Page, needed bool) {
+	if key := KeyOf(e); e.Crash != nil && r.resting[key].open {
+		return r.restingPage(key), true
+	}
+	return page, false
+}
+
+// Wake gives a resting page a tracker again. It takes the whole event from the stored record, if that is at hand and has it.
+func (r *Router) Wake(key string, stored *Page) {
+	if _, rests := r.resting[key]; !rests {
+		return
+	}
+	page := r.restingPage(key)
+	t := &tracker{Page: page, Member: page.owner()}
+	if t.Members = nil; stored != nil && t.Latest != nil {
+		if whole := stored.owner().Latest; whole != nil && whole.ID == t.Latest.ID {
+			t.Latest = whole
+		}
+	}
+	delete(r.resting, key)
+	r.trackers[key] = []*tracker{t}
+	r.restLater(t)
+}
+
+// restsPast reports whether the event is an incident's whose page rests, and has had that version.
+func (r *Router) restsPast(e event.Event) bool {
+	p, rests := r.resting[KeyOf(e)]
+	return rests && e.Incident != nil && e.Incident.Version <= p.version
+}

@@ -1,0 +1,107 @@
+package route
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+	ev "github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
+	"github.com/crashfeed/crashfeed/services/internal/policy"
+)
+
+var everyEvent = with(webhook, func(c *policy.Sink) { c.Events = []policy.EventClass{policy.CrashEvents, policy.IncidentEvents} })
+
+func logged(in *event.Incident) { in.Evidence.Log = strings.Repeat("a line of "+in.ID+"\n", 200) }
+
+func liveHeap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestAPageThatRestsIsSmallWhateverItsLog(t *testing.T) {
+	const incidents, most = 500, 600
+	for name, c := range map[string]struct {
+		config policy.Sink
+		ends   bool
+	}{"open": {webhook, false}, "ended": {webhook, true}, "ended at a pager": {with(pager, func(c *policy.Sink) { c.Group = new(policy.Switch(false)) }), true}} {
+		s := newSim(t, c.config)
+		for i := range incidents {
+			if s.publish(ev.Opened(fmt.Sprint("w", i), logged)); c.ends {
+				s.publish(ev.Resolved(fmt.Sprint("w", i), 2, logged))
+			}
+			s.wait(2 * time.Second)
+		}
+		s.stream, s.sent, s.notes = nil, nil, nil
+		held := liveHeap()
+		s.router = nil
+		if each := (held - liveHeap()) / incidents; each > most || s.attempts < incidents {
+			t.Errorf("%s: each takes %d bytes, want at most %d; %d were sent", name, each, most, s.attempts)
+		}
+	}
+}
+
+func TestARestingPageKeepsItsWholeEvent(t *testing.T) {
+	s := newSim(t, everyEvent)
+	opened := ev.Opened("a", logged, ev.Label("team", "shop"))
+	s.publish(opened, ev.Crash("a", 1), ev.Crash("a", 2))
+	if !s.router.resting["a"].open {
+		t.Fatal("the page does not rest")
+	}
+	for range 2 {
+		s.wait(5 * time.Minute)
+		s.reconcile(Listing{FirstSeq: 9, WholeSince: start.Add(-time.Hour), ReadUpTo: s.now})
+	}
+	s.expect("a-1@0s a-crash-1@0s a-crash-2@0s a-1-end@10m0s")
+	if end := s.sent[3].Event.Incident; end.Evidence.Log != opened.Incident.Evidence.Log || end.Labels["team"] != "shop" {
+		t.Errorf("the end is %+v", end)
+	}
+}
+
+func TestARestingPageNeedsNoRecordToKnowARepeat(t *testing.T) {
+	s := newSim(t, everyEvent)
+	s.publish(ev.Opened("a"), ev.Crash("a", 1))
+	clear(s.stored)
+	s.publish(ev.Crash("a", 1), ev.Opened("a"), ev.Crash("a", 2), ev.Resolved("a", 2))
+	clear(s.stored)
+	s.publish(ev.Opened("a"), ev.Crash("a", 2), ev.Resolved("a", 2))
+	s.expect("a-1@0s a-crash-1@0s a-crash-2@0s a-2@0s")
+}
+
+func TestNothingThatEndedOutlastsTheStreamsEvents(t *testing.T) {
+	s := newSim(t, pager)
+	s.publish(ev.Opened("a"), ev.Resolved("a", 2))
+	s.wait(time.Minute)
+	const maxAge = 10 * time.Minute
+	if gone := s.router.Forget(2, maxAge, s.now); len(gone) > 0 {
+		t.Fatalf("forgot %+v", gone)
+	}
+	gone := s.router.Forget(2, maxAge, s.now.Add(maxAge))
+	if r := s.router; len(gone) != 1 || gone[0].Key != "a" || len(r.resting)+len(r.trackers)+len(r.roots.seenAt) > 0 {
+		t.Errorf("forgot %+v, and kept %d resting pages, %d trackers and %d links", gone, len(r.resting), len(r.trackers), len(r.roots.seenAt))
+	}
+}
+
+func TestAnOutdatedEntryStaysSoAfterItsPageAndItsResolveAreGone(t *testing.T) {
+	s := newSim(t, webhook)
+	s.publish(ev.Opened("told"), ev.Resolved("told", 2))
+	list := Listing{
+		IDs: map[string]bool{"told": true, "untold": true}, Ended: map[string]bool{"untold": true},
+		Open: []Item{{Event: ev.Opened("told")}, {Event: ev.Opened("untold")}},
+	}
+	s.reconcile(list)
+	if gone := s.router.MakeRoom(2, s.now); len(gone) != 1 {
+		t.Fatalf("forgot %+v", gone)
+	}
+	list.Ended = nil
+	s.reconcile(list)
+	s.expect("told-1@0s told-2@0s")
+	if s.reconcile(Listing{}); len(s.router.outdated) > 0 {
+		t.Errorf("%v are no longer listed", s.router.outdated)
+	}
+}
