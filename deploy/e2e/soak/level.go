@@ -16,17 +16,12 @@ type gauge struct {
 	name, unit string
 	// slack is the growth that passes for noise, besides noiseShare.
 	slack float64
-	// perIncident is for what is kept of each ended incident for longer than a soak lasts.
-	perIncident float64
 }
 
 const noiseShare = 0.05
 
-// sample is every gauge at one moment, by which so many incidents had opened.
-type sample struct {
-	incidents int
-	values    map[gauge]float64
-}
+// sample is every gauge at one moment.
+type sample map[gauge]float64
 
 // trend compares a gauge in the first third of the samples with the last. Each is taken at its lowest, where a heap has
 // just been collected and no request is under way.
@@ -41,20 +36,19 @@ func (t trend) grows() bool { return t.late > t.allowed }
 func trends(samples []sample) []trend {
 	third := len(samples) / 3
 	early, late := samples[:third], samples[len(samples)-third:]
-	incidents := float64(late[0].incidents - early[0].incidents)
 	var all []trend
-	for g := range maps.Keys(late[third-1].values) {
+	for g := range maps.Keys(late[third-1]) {
 		from := lowest(early, g)
-		all = append(all, trend{g, from, lowest(late, g), from*(1+noiseShare) + g.slack + g.perIncident*incidents})
+		all = append(all, trend{g, from, lowest(late, g), from*(1+noiseShare) + g.slack})
 	}
 	slices.SortFunc(all, func(a, b trend) int { return strings.Compare(a.name, b.name) })
 	return all
 }
 
 func lowest(samples []sample, g gauge) float64 {
-	low := samples[0].values[g]
+	low := samples[0][g]
 	for _, s := range samples {
-		low = min(low, s.values[g])
+		low = min(low, s[g])
 	}
 	return low
 }

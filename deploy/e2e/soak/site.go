@@ -19,9 +19,7 @@ import (
 const (
 	// retention stands in for the hours and days that streams, history and Kubernetes Events are kept.
 	retention = 2 * time.Minute
-	// sinks counts the webhook, the pager and the chat.
-	sinks    = 3
-	kibibyte = 1 << 10
+	kibibyte  = 1 << 10
 )
 
 // site is the four services, on servers of their own.
@@ -85,12 +83,9 @@ func (s *site) told(kind event.Type) int {
 
 func (s *site) sample() sample {
 	s.t.Helper()
-	values := map[gauge]float64{}
+	values := sample{}
 	for name, program := range s.services {
 		heap := gauge{name: name + ": heap", unit: "KiB", slack: 384}
-		if name == harness.Emitter {
-			heap.perIncident = 4 * sinks
-		}
 		program.Await("to show its metrics", func() error {
 			bytes, heapErr := program.Metric("go_memstats_heap_alloc_bytes")
 			goroutines, err := program.Metric("go_goroutines")
@@ -109,7 +104,7 @@ func (s *site) sample() sample {
 		}
 		return streams.Err()
 	})
-	return sample{s.told(event.TypeOpened), values}
+	return values
 }
 
 func streamGauge(name string) gauge {
@@ -117,11 +112,7 @@ func streamGauge(name string) gauge {
 	if !isBucket {
 		return gauge{name: "stream " + name, unit: "KiB", slack: 64}
 	}
-	g := gauge{name: "bucket " + bucket, unit: "KiB", slack: 16}
-	if bucket == "TOLD" {
-		g.perIncident = 1.25 * sinks
-	}
-	return g
+	return gauge{name: "bucket " + bucket, unit: "KiB", slack: 16}
 }
 
 // redisKibibytes adds up the keys, and so leaves out the clients' buffers.
