@@ -60,7 +60,7 @@ func (h *History) eventAt(ctx context.Context, at location) (*event.Event, error
 	if err != nil {
 		return nil, fmt.Errorf("read stream %s: %w", bus.EventsStream, err)
 	}
-	if e, err := decode(msg.Data); err == nil && hashID(e.ID) == at.idHash {
+	if e, err := decode(msg.Data); err == nil && hashOf(e.ID) == at.idHash {
 		return &e, nil
 	}
 	return nil, nil

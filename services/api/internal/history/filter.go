@@ -49,13 +49,14 @@ func (f Filter) selects(set map[string]string) bool {
 type matcher struct {
 	Filter
 	since, until int64
+	podHash      uint64
 	judged       map[unique.Handle[subject]]bool
 	decoded      map[unique.Handle[subject]]map[string]string
 }
 
 func (f Filter) matcher() *matcher {
 	return &matcher{
-		Filter: f, since: nanos(f.Since), until: nanos(f.Until),
+		Filter: f, since: nanos(f.Since), until: nanos(f.Until), podHash: hashOf(f.Pod),
 		judged: map[unique.Handle[subject]]bool{}, decoded: map[unique.Handle[subject]]map[string]string{},
 	}
 }
@@ -97,7 +98,7 @@ func (m *matcher) incident(i *incident) bool {
 		return false
 	}
 	if i.outline == nil {
-		return is(m.Fingerprint, i.fingerprint) && is(m.Reason, i.ties.Value().diagnosis.Reason) && m.anyCause(i.causes...) && m.subject(i.subject)
+		return is(m.Fingerprint, i.fingerprint) && is(m.Reason, i.ties.diagnosis.Value().Reason) && m.anyCause(i.causes...) && m.subject(i.subject)
 	}
 	view, ok := i.outline.Where(m.selects)
 	return ok && m.workload(i.subject.Value()) && m.anyCause(causesOf(view)...) && m.anyReason(view) && (is(m.Fingerprint, view.Evidence.Fingerprint) ||
@@ -112,7 +113,7 @@ func (m *matcher) crash(e *entry) bool {
 	if of == nil {
 		of = &incident{}
 	}
-	return is(m.Incident, of.id) && is(m.State, of.state) && is(m.Pod, e.pod.Value()) && int(e.severity) >= m.MinSeverity.Rank() &&
+	return is(m.Incident, of.id) && is(m.State, of.state) && (m.Pod == "" || m.podHash == e.podHash) && int(e.severity) >= m.MinSeverity.Rank() &&
 		m.anyCause(e.cause.Value()) && m.subject(e.subject) && m.evidence(e)
 }
 
@@ -140,7 +141,7 @@ func (m *matcher) evidenceOf(crash *entry) crashEvidence {
 			return crashEvidence{view.Evidence.Fingerprint, reasonOf(view.Diagnosis)}
 		}
 	case m.subject(of.subject):
-		return crashEvidence{of.fingerprint, of.ties.Value().diagnosis.Reason}
+		return crashEvidence{of.fingerprint, of.ties.diagnosis.Value().Reason}
 	}
 	return crashEvidence{}
 }

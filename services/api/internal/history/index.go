@@ -29,9 +29,9 @@ type location struct {
 	idHash   uint64
 }
 
-var idSeed = maphash.MakeSeed()
+var hashSeed = maphash.MakeSeed()
 
-func hashID(id string) uint64 { return maphash.String(idSeed, id) }
+func hashOf(name string) uint64 { return maphash.String(hashSeed, name) }
 
 // entry is what the filters need of one event.
 type entry struct {
@@ -40,7 +40,8 @@ type entry struct {
 	at, ended int64
 	subject   unique.Handle[subject]
 	cause     unique.Handle[event.Cause]
-	pod       unique.Handle[string]
+	// podHash stands for the name, which is only ever compared.
+	podHash uint64
 	// incident is nil for a crash that opened none.
 	incident *incident
 	missed   uint32
@@ -58,7 +59,7 @@ type incident struct {
 	subject     unique.Handle[subject]
 	causes      []event.Cause
 	fingerprint string
-	ties        unique.Handle[ties]
+	ties        ties
 	// outline is set only for one with parts. It has their labels, causes, fingerprints and diagnoses, and no sentences.
 	outline              *event.Incident
 	openedAt, resolvedAt int64
@@ -87,11 +88,11 @@ func newIndex() index { return index{incidents: map[string]*incident{}} }
 func (x *index) add(e event.Event, sequence uint64, partition int) {
 	about := e.About()
 	added := entry{
-		location: location{sequence, hashID(e.ID)}, at: nanos(e.Time),
+		location: location{sequence, hashOf(e.ID)}, at: nanos(e.Time),
 		subject: subjectOf(about), cause: unique.Make(about.Cause),
 	}
 	if e.Crash != nil {
-		added.crash, added.pod, added.severity = true, unique.Make(e.Crash.Pod), uint8(e.Crash.Severity.Rank())
+		added.crash, added.podHash, added.severity = true, hashOf(e.Crash.Pod), uint8(e.Crash.Severity.Rank())
 		added.ended, added.missed = nanos(e.Crash.EndedAt(e.Time)), uint32(max(e.Crash.MissedRestarts, 0))
 	}
 	if id := e.IncidentID(); id != "" {

@@ -16,26 +16,33 @@ import (
 // ErrNoOutage is for an id that is no member's.
 var ErrNoOutage = errors.New("no outage has a member with that id")
 
-// ties is what grouping needs of an incident besides its subject and times. It is interned, since a workload tends to fail the same way.
+// ties is what grouping needs of an incident besides its subject and times.
+// Only what many incidents share is interned, since each interned value costs some 200 bytes more.
 type ties struct {
-	apiVersion, uid, source string
-	// lostNode is the name in CausedBy.
-	lostNode string
+	origin unique.Handle[origin]
 	// diagnosis has no summary. Its reason is empty if there is none.
-	diagnosis       event.Diagnosis
+	diagnosis       unique.Handle[event.Diagnosis]
+	uid             string
 	ready           int
-	recoveringSince time.Time
+	recoveringSince int64
 }
 
-func tiesOf(data *event.Incident) unique.Handle[ties] {
-	t := ties{apiVersion: data.Workload.APIVersion, uid: data.Workload.UID, source: data.Source, ready: data.Pods.Ready, recoveringSince: data.RecoveringSince.UTC()}
+type origin struct {
+	apiVersion, source string
+	// lostNode is the name in CausedBy.
+	lostNode string
+}
+
+func tiesOf(data *event.Incident) ties {
+	from := origin{apiVersion: data.Workload.APIVersion, source: data.Source}
 	if data.CausedBy != nil {
-		t.lostNode = data.CausedBy.Name
+		from.lostNode = data.CausedBy.Name
 	}
+	var diagnosis event.Diagnosis
 	if data.Diagnosis != nil {
-		t.diagnosis = *withoutSummary(data.Diagnosis)
+		diagnosis = *withoutSummary(data.Diagnosis)
 	}
-	return unique.Make(t)
+	return ties{unique.Make(from), unique.Make(diagnosis), data.Workload.UID, data.Pods.Ready, nanos(data.RecoveringSince)}
 }
 
 func withoutSummary(d *event.Diagnosis) *event.Diagnosis {
@@ -52,14 +59,16 @@ func (m *matcher) sketch(i *incident) *event.Incident {
 	if i.version == 0 || !m.workload(i.subject.Value()) || i.outline == nil && m.Labels != nil && !m.selects(m.labelsOf(i.subject)) {
 		return nil
 	}
-	s, t := i.subject.Value(), i.ties.Value()
+	s, t := i.subject.Value(), i.ties.origin.Value()
 	sketch := &event.Incident{
 		About: event.About{
 			Cluster: s.cluster, Source: t.source, Namespace: s.namespace, Cause: i.causes[0],
-			Workload: event.Ref{APIVersion: t.apiVersion, Kind: s.kind, Name: s.name, UID: t.uid},
+			Workload: event.Ref{APIVersion: t.apiVersion, Kind: s.kind, Name: s.name, UID: i.ties.uid},
 		},
-		ID: i.id, State: i.state, Severity: i.severity, OpenedAt: time.Unix(0, i.openedAt).UTC(), Pods: event.Pods{Ready: t.ready},
-		RecoveringSince: t.recoveringSince,
+		ID: i.id, State: i.state, Severity: i.severity, OpenedAt: time.Unix(0, i.openedAt).UTC(), Pods: event.Pods{Ready: i.ties.ready},
+	}
+	if since := i.ties.recoveringSince; since != 0 {
+		sketch.RecoveringSince = time.Unix(0, since).UTC()
 	}
 	if i.state == event.Resolved {
 		sketch.ResolvedAt = time.Unix(0, i.resolvedAt).UTC()
@@ -67,8 +76,8 @@ func (m *matcher) sketch(i *incident) *event.Incident {
 	if t.lostNode != "" {
 		sketch.CausedBy = &event.Ref{Kind: event.KindNode, Name: t.lostNode}
 	}
-	if t.diagnosis.Reason != "" {
-		sketch.Diagnosis = new(t.diagnosis)
+	if diagnosis := i.ties.diagnosis.Value(); diagnosis.Reason != "" {
+		sketch.Diagnosis = new(diagnosis)
 	}
 	if i.outline != nil {
 		view, ok := i.outline.Where(m.selects)

@@ -1,7 +1,7 @@
 package kubeevents
 
 import (
-	"maps"
+	"hash/maphash"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/emitter/internal/message"
@@ -15,8 +15,18 @@ const maxLeadBytes = maxMessageBytes / 2
 type leads []labelledLead
 
 type labelledLead struct {
-	labels map[string]string
+	// labels is a hash, which is far smaller than a map.
+	labels uint64
 	lead   string
+}
+
+var labelSeed = maphash.MakeSeed()
+
+func hashLabels(labels map[string]string) (sum uint64) {
+	for key, value := range labels {
+		sum += maphash.Comparable(labelSeed, [2]string{key, value})
+	}
+	return sum
 }
 
 func partsOf(in *event.Incident) []event.Part {
@@ -33,15 +43,16 @@ func leadOf(about event.About, part event.Part) string {
 
 func leadsOf(in *event.Incident) (all leads) {
 	for _, part := range partsOf(in) {
-		all = append(all, labelledLead{part.Labels, leadOf(in.About, part)})
+		all = append(all, labelledLead{hashLabels(part.Labels), leadOf(in.About, part)})
 	}
 	return all
 }
 
 // of returns the lead for pods with those labels, or nil if it is not known.
 func (all leads) of(labels map[string]string) *string {
+	wanted := hashLabels(labels)
 	for _, known := range all {
-		if maps.Equal(known.labels, labels) {
+		if known.labels == wanted {
 			return &known.lead
 		}
 	}

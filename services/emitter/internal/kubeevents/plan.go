@@ -155,7 +155,7 @@ func warnings(e event.Event, before leads) []mark {
 }
 
 // recoveries returns one mark for each target of a recovered incident: those it names, and the other pods warned.
-func recoveries(e event.Event, warned map[event.Ref]*int) []mark {
+func recoveries(e event.Event, warned []warnedPod) []mark {
 	incident := e.Incident
 	base := mark{
 		series: incident.ID, incident: incident.ID, namespace: incident.Namespace, kind: corev1.EventTypeNormal, reason: recovered,
@@ -181,8 +181,8 @@ func recoveries(e event.Event, warned map[event.Ref]*int) []mark {
 			add(podRef(incident.About, f.Pod, f.PodUID), f.InstanceIndex)
 		}
 	}
-	for pod, instance := range warned {
-		add(pod, instance)
+	for _, pod := range warned {
+		add(podRef(incident.About, pod.name, pod.uid), pod.instance)
 	}
 	return marks
 }

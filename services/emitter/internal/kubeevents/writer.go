@@ -39,7 +39,6 @@ const (
 	// An API server that has just started refuses everyone for a moment.
 	deniedTries = 6
 	maxPending  = 20_000
-	maxWarned   = 50_000
 )
 
 // Config says whose Events are written, and how fast.
@@ -151,11 +150,7 @@ type backlog struct {
 
 	mu      sync.Mutex
 	pending map[string]*pending
-	// warned holds, by incident, the pods that may be missing from its own list of failures.
-	warned      map[string]map[event.Ref]*int
-	warnedCount int
-	// leads holds the diagnoses of each open incident, for the Events of its later crashes.
-	leads map[string]leads
+	memory  memory
 }
 
 type pending struct {
@@ -167,8 +162,7 @@ type pending struct {
 
 func newBacklog(w *Writer, task *service.Task) *backlog {
 	return &backlog{
-		Writer: w, task: task, freed: make(chan struct{}, 1), pending: map[string]*pending{}, warned: map[string]map[event.Ref]*int{},
-		leads: map[string]leads{},
+		Writer: w, task: task, freed: make(chan struct{}, 1), pending: map[string]*pending{}, memory: memory{incidents: map[string]remembered{}},
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](settle, 10*time.Second)),
 	}
 }
@@ -202,7 +196,7 @@ func (b *backlog) add(m cursor.Message) (hadRoom bool) {
 	if len(b.pending) >= maxPending {
 		return false
 	}
-	marks := b.marks(m.Event)
+	marks := b.memory.marks(m.Event)
 	if time.Since(m.At) > staleAfter {
 		return true
 	}
@@ -218,35 +212,6 @@ func (b *backlog) add(m cursor.Message) (hadRoom bool) {
 		b.task.Begin()
 	}
 	return true
-}
-
-func (b *backlog) marks(e event.Event) []mark {
-	id := e.IncidentID()
-	if e.Type != event.TypeResolved {
-		marks := warnings(e, b.leads[id])
-		if _, known := b.leads[id]; e.Incident != nil && (known || len(b.leads) < maxWarned) {
-			b.leads[id] = leadsOf(e.Incident)
-		}
-		for _, m := range marks {
-			if _, known := b.warned[id][m.target]; known || id == "" || m.target.Kind != "Pod" || b.warnedCount >= maxWarned {
-				continue
-			}
-			if b.warned[id] == nil {
-				b.warned[id] = map[event.Ref]*int{}
-			}
-			b.warned[id][m.target] = m.instance
-			b.warnedCount++
-		}
-		return marks
-	}
-	warned := b.warned[id]
-	delete(b.warned, id)
-	delete(b.leads, id)
-	b.warnedCount -= len(warned)
-	if e.Incident.Resolution != event.Recovered {
-		return nil
-	}
-	return recoveries(e, warned)
 }
 
 // Progress implements cursor.Handler.

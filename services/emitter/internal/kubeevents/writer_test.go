@@ -316,7 +316,7 @@ func TestTheDiagnosisLeadsEveryEventAndBringsNoLog(t *testing.T) {
 		c.expect("shop shop/Pod/a-0[] OOMKilled x2", "shop shop/Deployment/a[] OOMKilled x2")
 
 		// A writer that has just started knows no diagnosis, and leaves the one that is there.
-		clear(c.backlog.leads)
+		clear(c.backlog.memory.incidents)
 		c.report(time.Minute, eventtest.Crash("a", 3))
 		expect("DependencyDown (Deployment shop/db). " + crash)
 		c.report(time.Minute, eventtest.Updated("a", 4, eventtest.Diagnosed(event.MemoryLimitTooLow)))
