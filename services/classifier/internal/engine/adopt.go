@@ -21,8 +21,8 @@ func (e *Engine) FinishRebuild() {
 	r := e.rebuild
 	r.prune(e.mem, e.step.Limits)
 	e.step.Now, e.step.FirstList, e.touched = r.newest, false, nil
-	for key, w := range e.mem.Workloads {
-		if told := r.workloads[key]; w.Open != nil && w.Open.Version > 0 && (told == nil || told.open == nil) {
+	for _, w := range e.mem.Workloads() {
+		if told := r.workloads[w.Key]; w.Open != nil && w.Open.Version > 0 && (told == nil || told.open == nil) {
 			e.mem.Close(w) // It has ended, or nobody was told. If it still fails, the full list opens it again.
 		}
 	}
@@ -57,7 +57,7 @@ func (e *Engine) FinishRebuild() {
 // dropOldEnds forgets the ends that a replay has held for want of a whole list, if they are history or their incident is over.
 // They were judged long ago, and what was published of them may have been pruned.
 func dropOldEnds(mem *state.Memory, before time.Time) {
-	for _, p := range mem.Pods {
+	for _, p := range mem.Pods() {
 		last := p.Workload.Last
 		judged := func(x state.End) bool {
 			at := cmp.Or(x.FinishedAt, x.Seen)
@@ -73,7 +73,7 @@ func dropOldEnds(mem *state.Memory, before time.Time) {
 }
 
 func (e *Engine) adopt(key string, told *recalled) {
-	w, about := e.mem.Workloads[key], &told.about
+	w, about := e.mem.WorkloadAt(key), &told.about
 	if w == nil {
 		src := e.mem.Source(about.Cluster, cmp.Or(about.Source, "all"), true)
 		w = e.mem.Workload(src, about.Namespace, &snapshot.Chain{Workload: about.Workload, Owners: about.Owners})

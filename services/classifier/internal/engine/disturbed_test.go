@@ -173,6 +173,10 @@ func (tr *trial) classify(t fatalf, restores bool) (events []event.Event) {
 				t.Fatalf("%s has no incident at %s:\n%s", path, s.At.Sub(story.Start), transcript(events))
 			}
 		}
+		if restores {
+			saved.save(t, e)
+			e.Pack(always)
+		}
 		if paths, ok := tr.mustStay[i]; ok {
 			stays = paths
 		}
@@ -223,7 +227,7 @@ func checkTrial(test *testing.T, tr *trial) {
 			wantEvidenceApart(t, ev.Incident)
 		}
 	}
-	wantSame(t, "a restored engine", events, tr.classify(t, true))
+	wantSame(t, "an engine that is restored, and packed at every step,", events, tr.classify(t, true))
 }
 
 func randomPlan(seed uint64) []byte {

@@ -64,7 +64,7 @@ func (e *Engine) SetPolicy(p *policy.Policy) {
 	e.step.Policy = p
 	e.mem.Retune()
 	for _, src := range e.mem.Sources {
-		src.Schedule.Hasten()
+		e.mem.Hasten(src)
 	}
 }
 

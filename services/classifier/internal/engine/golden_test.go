@@ -188,6 +188,7 @@ func TestScenarios(t *testing.T) {
 			events := run(engine.New(p, engine.Options{}), snapshots)
 			wantGolden(t, filepath.Join("testdata", sc.name+".golden"), transcript(events))
 			wantSame(t, "an engine restored at every step", events, runRestored(t, p, snapshots))
+			wantSameIfPacked(t, p, snapshots)
 		})
 	}
 }

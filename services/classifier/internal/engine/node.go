@@ -19,7 +19,7 @@ func observeNode(step detect.Input, mem *state.Memory, src *state.Source, s *sna
 }
 
 // reviewNodes raises NodeLost on a node's workload, and reports whether the node is still down.
-func (e *Engine) reviewNodes(w *state.Workload) (down bool) {
+func reviewNodes(e *Engine, w *state.Workload) (down bool) {
 	for _, n := range slices.Clone(w.Nodes) {
 		lostBefore := n.LostSince
 		e.apply(w, detect.NodeDown(e.step, n))

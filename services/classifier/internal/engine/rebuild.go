@@ -74,7 +74,7 @@ func (e *Engine) Recall(ev event.Event) {
 	switch inc := ev.Incident; {
 	case ev.Crash != nil:
 		told.addCrash(ev, labels, r.events)
-		if w := e.mem.Workloads[key]; w != nil {
+		if w := e.mem.WorkloadAt(key); w != nil {
 			w.Held.Drop(ev.ID)
 		}
 	case inc == nil:

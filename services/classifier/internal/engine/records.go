@@ -74,7 +74,7 @@ func (e *Engine) Changes() (Changes, error) {
 		c.Sources = append(c.Sources, put(&enc, record.SourceKind, key, sourceView(e.mem, e.mem.Sources[key])))
 	}
 	for key := range d.Pods {
-		c.State = append(c.State, put(&enc, podKind, podPrefix+key.Cluster+"/"+key.UID, e.mem.Pods[key]))
+		c.State = append(c.State, put(&enc, podKind, podPrefix+key.Cluster+"/"+key.UID, e.mem.Pod(key.Cluster, key.UID)))
 	}
 	for key := range d.Nodes {
 		c.State = append(c.State, put(&enc, nodeKind, nodePrefix+key, e.mem.Nodes[key]))
@@ -83,7 +83,7 @@ func (e *Engine) Changes() (Changes, error) {
 		c.State = append(c.State, put(&enc, counterKind, counterPrefix+key, e.mem.Counters[key]))
 	}
 	for key := range d.Workloads {
-		w := e.mem.Workloads[key]
+		w := e.mem.WorkloadAt(key)
 		if w != nil && w.Retuned {
 			w.Retuned = false
 			delete(d.Verdicts, key)
@@ -103,12 +103,21 @@ func (e *Engine) Changes() (Changes, error) {
 		c.Incidents = append(c.Incidents, Record{Key: id})
 	}
 	for key := range d.Verdicts {
-		c.Verdicts = append(c.Verdicts, verdictsView(&enc, e.policy, key, e.mem.Workloads[key]))
+		c.Verdicts = append(c.Verdicts, verdictsView(&enc, e.policy, key, e.mem.WorkloadAt(key)))
 	}
 	for key, p := range d.Inventory {
 		c.Pods = append(c.Pods, PodChange{Cluster: key.Cluster, UID: key.UID, Pod: p})
 	}
 	return c, enc.err
+}
+
+// Pack saves memory, and changes no event. It packs the workloads with an incident but for the latest few, and then
+// the rest for as long as idle, if set, is true. It does nothing while there are Changes to take.
+func (e *Engine) Pack(idle func() bool) {
+	e.touched, e.events, e.relisted = nil, nil, nil
+	if e.mem.PackFailing(); idle != nil {
+		e.mem.PackAll(idle)
+	}
 }
 
 func sourceView(mem *state.Memory, s *state.Source) *record.Source {
@@ -142,14 +151,20 @@ func (e *Engine) Restore(key string, value []byte) error {
 	case sourcePrefix:
 		err = restore(sourceKind, e.mem.Sources, rest, value)
 	case workloadPrefix:
-		err = restore(workloadKind, e.mem.Workloads, rest, value)
+		var w *state.Workload
+		if w, err = workloadKind.Decode(value); err == nil {
+			e.mem.PutWorkload(rest, w)
+		}
 	case nodePrefix:
 		err = restore(nodeKind, e.mem.Nodes, rest, value)
 	case counterPrefix:
 		err = restore(counterKind, e.mem.Counters, rest, value)
 	case podPrefix:
-		cluster, uid, _ := strings.Cut(rest, "/")
-		err = restore(podKind, e.mem.Pods, state.PodKey{Cluster: cluster, UID: uid}, value)
+		var p *state.Pod
+		if p, err = podKind.Decode(value); err == nil {
+			cluster, uid, _ := strings.Cut(rest, "/")
+			e.mem.PutPod(state.PodKey{Cluster: cluster, UID: uid}, p)
+		}
 	default:
 		err = fmt.Errorf("%w: unknown kind of record", record.ErrNewerFormat)
 	}
@@ -159,7 +174,7 @@ func (e *Engine) Restore(key string, value []byte) error {
 	return nil
 }
 
-func restore[K comparable, T any](kind record.Kind[T], into map[K]*T, key K, data []byte) error {
+func restore[T any](kind record.Kind[T], into map[string]*T, key string, data []byte) error {
 	value, err := kind.Decode(data)
 	if err == nil {
 		into[key] = value
@@ -170,7 +185,7 @@ func restore[K comparable, T any](kind record.Kind[T], into map[K]*T, key K, dat
 // OpenIncidents returns the announced incidents that are open, each as an event of its last version.
 func (e *Engine) OpenIncidents() []event.Event {
 	var open []event.Event
-	for _, w := range e.mem.Workloads {
+	for _, w := range e.mem.Workloads() {
 		if w.Open != nil && w.Open.Version > 0 {
 			open = append(open, listedEvent(w))
 		}

@@ -7,7 +7,7 @@ package engine
 // Inherited returns the ids of the announced incidents that Resume found in the first release's format,
 // unless they follow another, whose id is then part of their own.
 func (e *Engine) Inherited() (ids []string) {
-	for _, w := range e.mem.Workloads {
+	for _, w := range e.mem.Workloads() {
 		if w.Open != nil && w.Open.Inherited && w.Open.Version > 0 && w.Last == nil {
 			ids = append(ids, w.Open.ID)
 		}
@@ -17,7 +17,7 @@ func (e *Engine) Inherited() (ids []string) {
 
 // Reopen gives a new id to each inherited incident whose own has been resolved. The next tick announces it.
 func (e *Engine) Reopen(resolved map[string]bool) {
-	for _, w := range e.mem.Workloads {
+	for _, w := range e.mem.Workloads() {
 		if w.Open != nil && w.Open.Inherited && resolved[w.Open.ID] {
 			e.mem.Reopen(w)
 		}

@@ -22,8 +22,8 @@ func (e *Engine) observeSynced(src *state.Source, s *snapshot.Snapshot) {
 		e.step.FirstList = !src.Rebuilt
 	}
 	if len(src.Namespaces) > 0 {
-		for _, w := range state.InOrder(e.mem.Workloads) {
-			if w.Source == src && !src.Watches(w.Namespace) {
+		for _, w := range e.mem.WorkloadsOf(src) {
+			if !src.Watches(w.Namespace) {
 				e.dropWorkload(w, event.Unwatched)
 			}
 		}
@@ -52,18 +52,16 @@ func (e *Engine) forget(s *snapshot.Snapshot) {
 				e.mem.DropNode(n)
 			}
 		}
-		for _, w := range state.InOrder(e.mem.Workloads) {
-			switch {
-			case w.Source != src:
-			case len(w.Nodes) > 0: // Another source still sees this node.
+		for _, w := range e.mem.WorkloadsOf(src) {
+			if len(w.Nodes) > 0 { // Another source still sees this node.
 				w.MoveTo(w.Nodes[0].Source)
 				e.touch(w)
-			default:
-				if !s.At.IsZero() {
-					e.mem.Redate(w, e.step.Now)
-				}
-				e.dropWorkload(w, how)
+				continue
 			}
+			if !s.At.IsZero() {
+				e.mem.Redate(w, e.step.Now)
+			}
+			e.dropWorkload(w, how)
 		}
 		delete(e.mem.Sources, src.Key())
 		e.mem.SaveSource(src)

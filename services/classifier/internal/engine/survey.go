@@ -45,7 +45,7 @@ type Finding struct {
 // Findings reports the open incidents. A lost node stands in place of the workloads that it took down.
 func (e *Engine) Findings() []Finding {
 	findings := []Finding{}
-	for _, w := range state.InOrder(e.mem.Workloads) {
+	for _, w := range e.mem.Workloads() {
 		if f, is := unreachable(e.step, w); is {
 			findings = append(findings, f)
 		}
@@ -55,7 +55,7 @@ func (e *Engine) Findings() []Finding {
 		inc := currentEvent(w, event.TypeUpdated, time.Time{}).Incident
 		causes, hint := inc.Causes, inc.Evidence.Hint
 		if inc.CausedBy != nil && inc.Cause == event.NodeLost {
-			if node := e.mem.Workloads[state.WorkloadKey(w.Cluster, "", *inc.CausedBy)]; node != nil && node.Open != nil {
+			if node := e.mem.WorkloadAt(state.WorkloadKey(w.Cluster, "", *inc.CausedBy)); node != nil && node.Open != nil {
 				causes, hint = causes[1:], ""
 				if inc.Diagnosis != nil && inc.Diagnosis.Reason == event.NodeDown {
 					inc.Diagnosis = nil
@@ -83,7 +83,7 @@ func (e *Engine) Findings() []Finding {
 
 // Unproven returns the last thing seen of each workload whose trouble has not lasted long enough to be a finding.
 func (e *Engine) Unproven() (seen []Finding) {
-	for _, w := range state.InOrder(e.mem.Workloads) {
+	for _, w := range e.mem.Workloads() {
 		if w.Open == nil && w.Count.Suspect > 0 && len(w.Verdicts) > 0 {
 			v := w.Verdicts[len(w.Verdicts)-1]
 			seen = append(seen, Finding{Namespace: w.Namespace, Workload: w.Ref, Summary: v.Seen, Hint: v.Rule})

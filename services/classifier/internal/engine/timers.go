@@ -44,6 +44,7 @@ func recheckWorkload(w *state.Workload, at time.Time) bool {
 
 // wakeDue takes the looks whose time has come. Those at pods wait while the source has a hole.
 func (e *Engine) wakeDue(src *state.Source) {
+	e.mem.UnpackDue(src)
 	if src.Synced {
 		for _, p := range src.Schedule.DuePods(src.Now) {
 			e.reviewPod(p)

@@ -77,7 +77,7 @@ type AnnotationProblem struct {
 // AnnotationProblems returns each once, whether or not anything fails.
 func (e *Engine) AnnotationProblems() (problems []AnnotationProblem) {
 	seen := map[AnnotationProblem]bool{}
-	for _, w := range state.InOrder(e.mem.Workloads) {
+	for _, w := range e.mem.Workloads() {
 		for _, a := range annotationsView(e.policy, w) {
 			problem := AnnotationProblem{Namespace: w.Namespace, Workload: w.Ref.Name, Sentence: a.Problem}
 			if a.On == "Namespace" {

@@ -15,7 +15,7 @@ import (
 
 func (e *Engine) observeWorkload(src *state.Source, s *snapshot.Snapshot) {
 	spec := new(*s.Workload)
-	w := e.mem.Workloads[state.WorkloadKey(src.Cluster, spec.Namespace, spec.Workload)]
+	w := e.mem.WorkloadAt(state.WorkloadKey(src.Cluster, spec.Namespace, spec.Workload))
 	if w == nil {
 		w = e.mem.Workload(src, spec.Namespace, &spec.Chain)
 	}
@@ -49,7 +49,7 @@ func (e *Engine) observeWorkload(src *state.Source, s *snapshot.Snapshot) {
 
 // reviewWorkload judges a workload as a whole, after its pods, and then moves its incident on.
 func (e *Engine) reviewWorkload(w *state.Workload) {
-	if e.mem.Workloads[w.Key] != w {
+	if e.mem.WorkloadAt(w.Key) != w {
 		return
 	}
 	w.Source.Schedule.CancelWorkload(w)
@@ -69,7 +69,7 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 		for _, rule := range detect.WorkloadRules {
 			w.Failing = e.apply(w, rule(in, w)) || w.Failing
 		}
-		w.Failing = e.reviewNodes(w) || w.Failing
+		w.Failing = reviewNodes(e, w) || w.Failing
 	}
 	applyRules()
 	if replacePastFailures(in, w, e.reviewPod) && w.Failing {
@@ -80,6 +80,7 @@ func (e *Engine) reviewWorkload(w *state.Workload) {
 	releaseCrashes(e, w, e.step.Now)
 	recheckWorkload(w, w.Held.Until)
 	if w.Open != nil {
+		e.mem.NoteFailing(w)
 		e.advanceIncident(w)
 	}
 	if w.Unused() && (w.Last == nil || awaitWorkload(w, w.Last.At.Add(in.Limits.FlapWindow))) {

@@ -9,7 +9,6 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/crashlog"
 	"github.com/crashfeed/crashfeed/services/internal/instant"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
-	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
 // maxVariants is how many ways to crash are news, for each cause and container and for fingerprints.
@@ -191,7 +190,6 @@ func (inc *Incident) setLog(pt *Part, log string, isMessage bool) {
 	if log == "" {
 		return
 	}
-	log = text.Shared(log)
 	root := crashlog.Read(log)
 	pt.Evidence.Log, pt.Evidence.LogLine, pt.Evidence.Fingerprint, pt.LogIsMessage = log, root.Line, root.Fingerprint, isMessage
 	// The last line of a process that was killed from outside is whatever it happened to be doing.

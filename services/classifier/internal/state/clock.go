@@ -58,10 +58,8 @@ func (mem *Memory) stepClock(src *Source, c clockStep) {
 	for i := range src.Unlisted {
 		c.timers(&src.Unlisted[i].Since)
 	}
-	for _, w := range mem.Workloads {
-		if w.Source == src {
-			mem.moveWorkload(w, c)
-		}
+	for _, w := range mem.WorkloadsOf(src) {
+		mem.moveWorkload(w, c)
 	}
 	for _, n := range mem.Nodes {
 		if n.Source == src {
@@ -69,7 +67,7 @@ func (mem *Memory) stepClock(src *Source, c clockStep) {
 			mem.SaveNode(n)
 		}
 	}
-	src.Schedule.Hasten()
+	mem.Hasten(src)
 }
 
 // Redate brings back a workload whose incident lies in the future, as one does that was adopted from events

@@ -21,11 +21,15 @@ const TombstoneLife = 10 * time.Minute
 
 // Memory holds one partition's records, and knows which of them have changed.
 type Memory struct {
-	Sources   map[string]*Source
-	Workloads map[string]*Workload
-	Pods      map[PodKey]*Pod
-	Nodes     map[string]*Node
-	Counters  map[string]*CrashCounter
+	Sources map[string]*Source
+	Nodes   map[string]*Node
+	// Counters lacks those of packed workloads.
+	Counters map[string]*CrashCounter
+
+	workloads map[string]slot[Workload]
+	pods      map[PodKey]slot[Pod]
+	// failing holds the unpacked workloads with an incident, the latest last.
+	failing []*Workload
 
 	dirty   Dirty
 	unsaved bool
@@ -34,10 +38,46 @@ type Memory struct {
 // New returns an empty memory. One that is unsaved does not track changes.
 func New(unsaved bool) *Memory {
 	return &Memory{
-		Sources: map[string]*Source{}, Workloads: map[string]*Workload{}, Pods: map[PodKey]*Pod{},
+		Sources: map[string]*Source{}, workloads: map[string]slot[Workload]{}, pods: map[PodKey]slot[Pod]{},
 		Nodes: map[string]*Node{}, Counters: map[string]*CrashCounter{}, unsaved: unsaved,
 	}
 }
+
+// WorkloadAt returns the workload with that key, or nil.
+func (mem *Memory) WorkloadAt(key string) *Workload { return find(mem, mem.workloads, key) }
+
+// Pod returns a pod's record, or nil.
+func (mem *Memory) Pod(cluster, uid string) *Pod { return find(mem, mem.pods, PodKey{cluster, uid}) }
+
+// Workloads returns them all, by key. It unpacks them, so it is not for every tick.
+func (mem *Memory) Workloads() []*Workload { return mem.WorkloadsOf(nil) }
+
+// WorkloadsOf is Workloads for one source. Nil stands for any.
+func (mem *Memory) WorkloadsOf(src *Source) (workloads []*Workload) {
+	for key, s := range mem.workloads {
+		if src == nil || s.packed != nil && s.packed.source == src || s.record != nil && s.record.Source == src {
+			workloads = append(workloads, mem.WorkloadAt(key))
+		}
+	}
+	slices.SortFunc(workloads, func(a, b *Workload) int { return strings.Compare(a.Key, b.Key) })
+	return workloads
+}
+
+// Pods is Workloads for pods, in no order.
+func (mem *Memory) Pods() (pods []*Pod) {
+	for key := range mem.pods {
+		pods = append(pods, find(mem, mem.pods, key))
+	}
+	return pods
+}
+
+// PutWorkload takes a record as it is.
+func (mem *Memory) PutWorkload(key string, w *Workload) {
+	w.Key, mem.workloads[key] = key, slot[Workload]{record: w}
+}
+
+// PutPod is PutWorkload for a pod.
+func (mem *Memory) PutPod(key PodKey, p *Pod) { mem.pods[key] = slot[Pod]{record: p} }
 
 // TakeDirty returns what has changed, and forgets that it did.
 func (mem *Memory) TakeDirty() Dirty {
@@ -52,6 +92,11 @@ type Dirty struct {
 	Pods                                        map[PodKey]struct{}
 	Verdicts                                    map[string]struct{}
 	Inventory                                   map[PodKey]*snapshot.Pod
+}
+
+// hasWorkloads reports whether anything that could be packed has yet to be stored.
+func (d *Dirty) hasWorkloads() bool {
+	return len(d.Workloads)+len(d.Pods)+len(d.Counters)+len(d.Verdicts) > 0
 }
 
 func mark[K comparable, V any](mem *Memory, set *map[K]V, key K, value V) {
@@ -96,19 +141,19 @@ func (mem *Memory) SaveInventory(cluster, uid string, p *snapshot.Pod) {
 
 // Link links the restored records. It fails if they do not belong together, as after a partial eviction.
 func (mem *Memory) Link() error {
-	for key, w := range mem.Workloads {
-		if w.Key, w.Source = key, mem.Sources[w.Cluster+"/"+w.SourceName]; w.Source == nil {
-			return fmt.Errorf("workload %s has no source", key)
+	for _, w := range mem.Workloads() {
+		if w.Source = mem.Sources[w.Cluster+"/"+w.SourceName]; w.Source == nil {
+			return fmt.Errorf("workload %s has no source", w.Key)
 		}
 		if w.Open != nil {
 			w.Open.Restored()
 		}
 		w.Source.Schedule.WakeWorkload(w, time.Time{})
 	}
-	for key, p := range mem.Pods {
-		w := mem.Workloads[p.WorkloadKey]
+	for _, p := range mem.Pods() {
+		w := mem.WorkloadAt(p.WorkloadKey)
 		if w == nil {
-			return fmt.Errorf("pod %s has no workload", key.UID)
+			return fmt.Errorf("pod %s has no workload", p.UID)
 		}
 		p.Join(w)
 		if p.Snapshot != nil || !p.Present || len(p.Warnings) > 0 || p.Is(IsSuspect) || p.Termination != nil || p.Deferred {
@@ -116,14 +161,14 @@ func (mem *Memory) Link() error {
 		}
 	}
 	for key, n := range mem.Nodes {
-		w := mem.Workloads[WorkloadKey(n.Cluster, "", NodeRef(n.Snapshot.Name, ""))]
+		w := mem.WorkloadAt(WorkloadKey(n.Cluster, "", NodeRef(n.Snapshot.Name, "")))
 		if n.Source = mem.Sources[n.Cluster+"/"+n.SourceName]; n.Source == nil || w == nil {
 			return fmt.Errorf("node %s has no source or no workload", key)
 		}
 		n.link(w)
 	}
 	for key, t := range mem.Counters {
-		w := mem.Workloads[t.WorkloadKey]
+		w := mem.WorkloadAt(t.WorkloadKey)
 		if w == nil {
 			return fmt.Errorf("counter %s has no workload", key)
 		}

@@ -88,16 +88,12 @@ func (p *Pod) Join(w *Workload) {
 	w.Pods[p] = struct{}{}
 }
 
-// Pod returns a pod's record, or nil.
-func (mem *Memory) Pod(cluster, uid string) *Pod { return mem.Pods[PodKey{cluster, uid}] }
-
 // PodRecord returns a pod's record. A new one is a tombstone until a fresh snapshot shows the pod.
 func (mem *Memory) PodRecord(w *Workload, uid, name string, now time.Time) *Pod {
-	key := PodKey{w.Cluster, uid}
-	p := mem.Pods[key]
+	p := mem.Pod(w.Cluster, uid)
 	if p == nil {
 		p = &Pod{UID: uid, Name: name, Expires: now.Add(TombstoneLife)}
-		mem.Pods[key] = p
+		mem.PutPod(PodKey{w.Cluster, uid}, p)
 		p.Join(w)
 	}
 	return p
@@ -177,7 +173,7 @@ func (mem *Memory) DropPod(p *Pod) {
 	if p.Present {
 		mem.Tombstone(p, time.Time{})
 	}
-	delete(mem.Pods, PodKey{w.Cluster, p.UID})
+	delete(mem.pods, PodKey{w.Cluster, p.UID})
 	delete(w.Pods, p)
 	delete(w.Source.Schedule.pods, p)
 	mem.SavePod(p)

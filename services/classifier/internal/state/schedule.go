@@ -11,6 +11,8 @@ import (
 type schedule struct {
 	pods      map[*Pod]time.Time
 	workloads map[*Workload]time.Time
+	// packed holds the earliest booking of each packed workload and its pods. The bookings themselves are packed with them.
+	packed map[*packedWorkload]time.Time
 }
 
 // WakePod books a look. Of two bookings the earlier holds, and the zero time means the next tick.
@@ -35,14 +37,29 @@ func (a *schedule) CancelPod(p *Pod) { delete(a.pods, p) }
 // CancelWorkload drops a workload's booking.
 func (a *schedule) CancelWorkload(w *Workload) { delete(a.workloads, w) }
 
-// Hasten brings every booking forward to the next tick.
-func (a *schedule) Hasten() {
+// Hasten brings every booking of a source forward to the next tick.
+func (mem *Memory) Hasten(src *Source) {
+	a := &src.Schedule
+	for packed := range a.packed {
+		mem.unpack(packed)
+	}
 	for p := range a.pods {
 		a.pods[p] = time.Time{}
 	}
 	for w := range a.workloads {
 		a.workloads[w] = time.Time{}
 	}
+}
+
+// handOver takes an item's booking, if it has one, and has the workload that it is packed with woken in time for it.
+func handOver[T comparable](a *schedule, times map[T]time.Time, item T, packed *packedWorkload) *time.Time {
+	at, ok := times[item]
+	if !ok {
+		return nil
+	}
+	delete(times, item)
+	wake(&a.packed, packed, at)
+	return new(at)
 }
 
 func wake[T comparable](times *map[T]time.Time, item T, at time.Time) {

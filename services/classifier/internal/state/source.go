@@ -126,7 +126,7 @@ func SourceRef(src *Source) event.Ref {
 
 // BlindWorkload returns the workload that carries a source's MonitorBlind incident, while one is open.
 func (mem *Memory) BlindWorkload(src *Source) *Workload {
-	if w := mem.Workloads[WorkloadKey(src.Cluster, "", SourceRef(src))]; w != nil && w.Open != nil {
+	if w := mem.WorkloadAt(WorkloadKey(src.Cluster, "", SourceRef(src))); w != nil && w.Open != nil {
 		return w
 	}
 	return nil
@@ -160,7 +160,7 @@ func (mem *Memory) Skip(src *Source, s *snapshot.Snapshot) {
 			mem.SavePod(p)
 		}
 	case s.Workload != nil:
-		if w := mem.Workloads[WorkloadKey(src.Cluster, s.Workload.Namespace, s.Workload.Workload)]; w != nil {
+		if w := mem.WorkloadAt(WorkloadKey(src.Cluster, s.Workload.Namespace, s.Workload.Workload)); w != nil {
 			w.Seen = s.Position
 			mem.SaveWorkload(w)
 		}

@@ -131,7 +131,7 @@ func (w *Workload) findNewestPod() {
 
 // Retune has every annotated workload judged again, since the policy says what annotations mean.
 func (mem *Memory) Retune() {
-	for _, w := range mem.Workloads {
+	for _, w := range mem.Workloads() {
 		if w.Tuning != nil {
 			w.Retuned = true
 			w.wakePods()

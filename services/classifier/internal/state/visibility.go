@@ -128,20 +128,17 @@ func (w *Workload) DropSpec() (changed bool) {
 // Sweep removes what a full list did not mention although it would have, and releases what waited for its end.
 // It returns the workloads whose own object can no longer be listed.
 func (mem *Memory) Sweep(src *Source, listStart snapshot.Position, coverageChanged bool) (changed []*Workload) {
-	for _, p := range mem.Pods {
-		if p.Workload.Source != src {
-			continue
+	for _, w := range mem.WorkloadsOf(src) {
+		for p := range w.Pods {
+			if p.Deferred {
+				src.Schedule.WakePod(p, src.Now)
+			}
+			if p.Present && p.Seen.Before(listStart) && w.PodsListed() {
+				mem.Tombstone(p, src.Now)
+				src.Schedule.WakePod(p, src.Now)
+			}
 		}
-		if p.Deferred {
-			src.Schedule.WakePod(p, src.Now)
-		}
-		if p.Present && p.Seen.Before(listStart) && p.Workload.PodsListed() {
-			mem.Tombstone(p, src.Now)
-			src.Schedule.WakePod(p, src.Now)
-		}
-	}
-	for _, w := range mem.Workloads {
-		if w.Source == src && mem.sweepWorkload(w, w.Seen.Before(listStart), coverageChanged) {
+		if mem.sweepWorkload(w, w.Seen.Before(listStart), coverageChanged) {
 			changed = append(changed, w)
 		}
 	}

@@ -127,6 +127,8 @@ type Workload struct {
 	Retuned bool `json:"-"`
 	// savedHash spares the store a record that has not changed.
 	savedHash uint64
+	// inLine is true while it is in Memory.failing.
+	inLine bool
 }
 
 // WorkloadKey names a workload within a partition.
@@ -141,10 +143,10 @@ func WorkloadKey(cluster, namespace string, ref event.Ref) string {
 // Workload returns the record for a chain, and takes from the chain what only the workload's own snapshot knows better.
 func (mem *Memory) Workload(src *Source, namespace string, chain *snapshot.Chain) *Workload {
 	key := WorkloadKey(src.Cluster, namespace, chain.Workload)
-	w := mem.Workloads[key]
+	w := mem.WorkloadAt(key)
 	if w == nil {
-		w = &Workload{Cluster: src.Cluster, SourceName: src.Name, Namespace: namespace, Ref: chain.Workload, Key: key, Source: src}
-		mem.Workloads[key] = w
+		w = &Workload{Cluster: src.Cluster, SourceName: src.Name, Namespace: namespace, Ref: chain.Workload, Source: src}
+		mem.PutWorkload(key, w)
 	}
 	if w.Ref.Kind == KindNode {
 		return w
@@ -165,7 +167,7 @@ func (mem *Memory) Workload(src *Source, namespace string, chain *snapshot.Chain
 // WorkloadOf returns the workload of a pod, whose record may be nil. A watcher that cannot list Jobs or ReplicaSets
 // cannot climb past them, so a pod stays under the workload that it is known to have.
 func (mem *Memory) WorkloadOf(src *Source, p *Pod, f *snapshot.Pod) *Workload {
-	named := mem.Workloads[WorkloadKey(src.Cluster, f.Namespace, f.Workload)]
+	named := mem.WorkloadAt(WorkloadKey(src.Cluster, f.Namespace, f.Workload))
 	cutShort := f.Workload.Kind == KindJob || f.Workload.Kind == kindReplicaSet || f.Workload.UID == ""
 	if p != nil && cutShort && (named == nil || named.Spec == nil) {
 		if w := p.Workload; w != named && !w.Gone && (w.Spec != nil || w.SpecUnlisted) {
@@ -257,7 +259,7 @@ func (w *Workload) About() event.About {
 
 // DropWorkload forgets a workload and its verdicts.
 func (mem *Memory) DropWorkload(w *Workload) {
-	delete(mem.Workloads, w.Key)
+	delete(mem.workloads, w.Key)
 	delete(w.Source.Schedule.workloads, w)
 	mem.SaveWorkload(w)
 	mem.saveVerdicts(w)

@@ -125,6 +125,7 @@ func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan jets
 	if len(messages) > 0 {
 		return nil
 	}
+	w.engine.Pack(func() bool { return !w.sources.behind && len(messages) == 0 })
 	// A reload would begin the wait for a silent source anew, so the next chores try again.
 	if err := w.checkSources(ctx, now); err != nil {
 		w.fail(err)
@@ -217,6 +218,7 @@ func (w *worker) batch(ctx context.Context, first jetstream.Msg, messages <-chan
 		w.committed = true
 	}
 	w.pulse()
+	w.engine.Pack(nil)
 	w.caughtUp()
 	return nil
 }
