@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/crashfeed/crashfeed/services/internal/kube"
@@ -43,6 +44,8 @@ type Scan struct {
 	logs       scanLogs
 	// pods counts them by namespace. It has an entry for every namespace that is known to exist.
 	pods map[string]int
+	// kinds counts the objects that were read from files, for the first maxKindsNamed kinds and one more.
+	kinds map[schema.GroupKind]int
 }
 
 func newScan(cluster string, p *policy.Policy) *Scan {

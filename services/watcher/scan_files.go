@@ -3,9 +3,12 @@ package watcher
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/bundle"
@@ -18,12 +21,16 @@ type Input struct {
 	Reader io.Reader
 }
 
-// maxDamageNamed keeps a directory of other things from burying the findings.
-const maxDamageNamed = 20
+const (
+	// maxDamageNamed keeps a directory of other things from burying the findings.
+	maxDamageNamed = 20
+	maxKindsNamed  = 10
+)
 
 // ScanFiles reads objects in any order. Of two with one name, the later counts.
 func ScanFiles(inputs []Input, cluster string, p *policy.Policy) (*Scan, error) {
 	s := newScan(cluster, p)
+	s.kinds = map[schema.GroupKind]int{}
 	for _, input := range inputs {
 		summary, err := input.read(receiver{s})
 		if err != nil {
@@ -48,6 +55,18 @@ func (in Input) read(to bundle.Receiver) (bundle.Summary, error) {
 // Damaged reports whether a file in a bundle could not be read. Warnings names it.
 func (s *Scan) Damaged() bool { return s.damaged }
 
+// Kinds says what the files held, as in "Deployment.apps (2), Event (31)". It is empty for a cluster.
+func (s *Scan) Kinds() string {
+	var kinds []string
+	for kind, count := range s.kinds {
+		kinds = append(kinds, fmt.Sprintf("%s (%d)", kind, count))
+	}
+	if slices.Sort(kinds); len(kinds) > maxKindsNamed {
+		kinds[maxKindsNamed] = "and other kinds"
+	}
+	return strings.Join(kinds, ", ")
+}
+
 // Taken returns when the files were made: when a bundle says so, else the latest moment that they record as past.
 // It is zero if they hold no time.
 func (s *Scan) Taken() time.Time {
@@ -62,7 +81,12 @@ func (s *Scan) Taken() time.Time {
 // receiver fills a scan from files.
 type receiver struct{ *Scan }
 
-func (r receiver) Object(object runtime.Object) { _ = r.add(object) } // add never fails
+func (r receiver) Object(object runtime.Object) {
+	if kind := object.GetObjectKind().GroupVersionKind().GroupKind(); r.kinds[kind] > 0 || len(r.kinds) <= maxKindsNamed {
+		r.kinds[kind]++
+	}
+	_ = r.add(object) // add never fails
+}
 
 func (r receiver) Complete(kind, namespace string) {
 	r.builder.SetComplete(time.Time{}, kind, namespace, true)

@@ -133,6 +133,9 @@ func (o *scanOptions) survey(cmd *cobra.Command, p *policy.Policy) (findings []c
 	default:
 		ifNone = "Found no pods to check."
 	}
+	if kinds := scan.Kinds(); kinds != "" && len(unproven) == 0 && !scan.SawPod(nil) {
+		ifNone += " The input holds only these kinds: " + kinds + "."
+	}
 	return findings, ifNone, err
 }
 

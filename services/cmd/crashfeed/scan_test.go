@@ -18,8 +18,10 @@ const (
 func TestScanSaysNothingIsFailingOnlyOfPodsThatItSawWell(t *testing.T) {
 	for _, c := range []struct{ dump, namespace, want string }{
 		{wellPod, "shop", "Nothing is failing"},
-		{wellPod + emptyNamespace, "billing", "Found no pods to check in billing."},
-		{emptyNamespace, "", "Found no pods to check."},
+		{wellPod + emptyNamespace, "billing", "Found no pods to check in billing.\n"},
+		{emptyNamespace + strings.Repeat(`{"kind": "Pdo"}`, 2) + `{"apiVersion": "example.com/v1", "kind": "Pod"}`, "",
+			"Found no pods to check. The input holds only these kinds: Namespace (1), Pdo (2), Pod.example.com (1).\n"},
+		{`{"kind": "List", "items": []}`, "", "Found no pods to check.\n"},
 		{startedPod("a", false, runningSince("10:00:00")), "", "Some trouble is too young"},
 		{youngPod, "", "Some trouble is too young"},
 	} {

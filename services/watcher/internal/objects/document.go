@@ -55,6 +55,9 @@ func (d document) typed() (runtime.Object, error) {
 		_ = d.unmarshal(&status) // it is refused either way
 		return nil, faultAt(d.line, fmt.Errorf("this is the API server's refusal, not an object: %s", status.Message))
 	case known == nil || d.APIVersion != "" && gvk.Group != known.Group:
+		if err := d.checkUnknownKind(); err != nil {
+			return nil, err
+		}
 		object := &metav1.PartialObjectMetadata{}
 		err := d.unmarshal(object)
 		object.TypeMeta = d.TypeMeta

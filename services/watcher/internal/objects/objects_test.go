@@ -163,6 +163,28 @@ func TestFaultsAreNamed(t *testing.T) {
 	}
 }
 
+func TestAGarbledKindDoesNotPassForACustomResource(t *testing.T) {
+	for header, want := range map[string]string{
+		`"apiVersion":"v1","kind":"POD"`:                  `in:2: kind: "POD" is not a Kubernetes kind (did you mean "Pod"?)`,
+		`"kind":"pod"`:                                    `in:2: kind: "pod" is not a Kubernetes kind (did you mean "Pod"?)`,
+		`"apiVersion":"v1","kind":"Pod "`:                 `in:2: kind: "Pod " is not a Kubernetes kind (did you mean "Pod"?)`,
+		`"apiVersion":"v1","kind":"Ｐｏｄ"`:                  `in:2: kind: "Ｐｏｄ" is not a Kubernetes kind`,
+		`"apiVersion":"v1","kind":"podlist","items":[]`:   `in:2: kind: "podlist" is not a Kubernetes kind (did you mean "PodList"?)`,
+		`"apiVersion":"APPS/V1","kind":"Deployment"`:      `in:2: apiVersion: "APPS/V1" is not a group and version such as apps/v1`,
+		`"apiVersion":"example.com/v1","kind":"Cronjob"`:  "",
+		`"apiVersion":"example.com/v1","kind":"Back-Up2"`: "",
+		`"apiVersion":"v1","kind":"Endpoints"`:            "",
+	} {
+		got := ""
+		if _, err := dump(strings.NewReader(podA + "\n{" + header + `,"metadata":{"name":"b"}}`)); err != nil {
+			got = err.Error()
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", header, got, want)
+		}
+	}
+}
+
 func TestAListCutAnywhereIsAnError(t *testing.T) {
 	for _, whole := range []string{jsonList, barePods, asYAML(jsonList), asYAML(barePods), zipped(asYAML(podA) + "\n")} {
 		for n := range len(strings.TrimSpace(whole)) {
