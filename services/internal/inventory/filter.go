@@ -71,7 +71,7 @@ func (q *Query) filter() (filter, error) {
 		f.ofWorkload(w.Kind, w.Name)
 	}
 	start, open := strings.CutSuffix(q.Name, "*")
-	if strings.ContainsAny(start, "*\x00") {
+	if strings.ContainsAny(start, "*?,\x00") {
 		return f, &QueryError{"name", "want a name, or the start of one followed by *"}
 	} else if start != "" {
 		f.named(indexedName(start), open)

@@ -87,6 +87,15 @@ func (r *request) refuse(name, format string, args ...any) {
 
 func (r *request) text(name string) string { return strings.TrimSpace(r.query.Get(name)) }
 
+// literal refuses a pattern or a list, which would match nothing and so pass for the answer that there is none.
+func (r *request) literal(name string) string {
+	value := r.text(name)
+	if selector.IsGlob(value) || strings.Contains(value, ",") {
+		r.refuse(name, "%.64q is a pattern or a list; give one whole value", value)
+	}
+	return value
+}
+
 func (r *request) namespace() string { return selector.Namespace(r.text("namespace")) }
 
 // namespaces reads a comma-separated list. None selects all.
