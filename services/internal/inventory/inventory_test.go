@@ -149,8 +149,9 @@ func selected(t *testing.T, q inventory.Query, p client.Pod) bool {
 		(q.Within == nil || q.Within(p.Cluster, p.Namespace)) && (is(q.Name, p.Name) || open && strings.HasPrefix(p.Name, start))
 }
 
-func TestPagesAgreeWithFilteringEveryPod(t *testing.T) {
-	s := storetest.New(t)
+func TestPagesAgreeWithFilteringEveryPod(t *testing.T) { checkPages(t, storetest.New(t)) }
+
+func checkPages(t *testing.T, s store.Store) {
 	var pods []client.Pod
 	for i := range 400 {
 		pod := item(i)

@@ -16,11 +16,21 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/store"
 )
 
+func onRedis(t testing.TB) *store.Redis {
+	s, err := store.OpenRedis(store.RedisConfig{URL: "redis://" + servertest.Redis(t).Address}, slog.New(slog.DiscardHandler))
+	must(t, err)
+	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func TestPagesAgreeOnRedis(t *testing.T) { checkPages(t, onRedis(t)) }
+
+// The pods take several scans of their hash, which is rewritten meanwhile.
+func TestAnInterruptedUpgradeOnRedis(t *testing.T) { checkInterruptedUpgrade(t, onRedis(t), 2500) }
+
 func BenchmarkPageOf150000Pods(b *testing.B) {
 	const pods, batch = 150_000, 5000
-	s, err := store.OpenRedis(store.RedisConfig{URL: "redis://" + servertest.Redis(b).Address}, slog.New(slog.DiscardHandler))
-	must(b, err)
-	defer func() { must(b, s.Close()) }()
+	s := onRedis(b)
 	figure := func(section, name string) float64 {
 		info := redis.NewInfoCmd(b.Context(), "INFO")
 		must(b, s.Client().Process(b.Context(), info))

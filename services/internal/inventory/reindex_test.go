@@ -21,8 +21,10 @@ func addAsReleased(t testing.TB, s store.Store, pods ...client.Pod) {
 }
 
 func TestAnInterruptedUpgradeListsEveryPodAndEndsWithThreeEntriesEach(t *testing.T) {
-	const count = 700
-	s := storetest.New(t)
+	checkInterruptedUpgrade(t, storetest.New(t), 700)
+}
+
+func checkInterruptedUpgrade(t *testing.T, s store.Store, count int) {
 	var pods []client.Pod
 	for i := range count {
 		pod := item(i)
@@ -30,9 +32,9 @@ func TestAnInterruptedUpgradeListsEveryPodAndEndsWithThreeEntriesEach(t *testing
 		pods = append(pods, pod)
 	}
 	addAsReleased(t, s, pods...)
-	partition, everything := partitionOf(pods[0]), inventory.Query{Limit: count}
+	partition, everything := partitionOf(pods[0]), inventory.Query{Limit: 1000}
 	before := list(t, s, everything)
-	same(t, "pods before", count, len(before.Items))
+	same(t, "pods before", [2]int{count, min(count, 1000)}, [2]int{before.Total, len(before.Items)})
 
 	commits, killed := 0, errors.New("killed")
 	commit := func(writes []store.Write) error {
