@@ -3,6 +3,7 @@
 package event
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -107,18 +108,24 @@ func (e Event) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads a structured CloudEvent.
 func (e *Event) UnmarshalJSON(b []byte) error {
+	// The type says what the data is, so a plain reading takes two passes. A good guess, which is then checked, takes one.
+	if bytes.Contains(b[:min(len(b), typeWithin)], []byte(TypeCrash)) {
+		if head, ok := guess[Crash](b); ok && head.Type == TypeCrash {
+			*e = Event{ID: head.ID, Type: head.Type, Time: head.Time, Crash: head.Data}
+			return nil
+		}
+	} else if head, ok := guess[Incident](b); ok && head.Type != TypeCrash {
+		*e = Event{ID: head.ID, Type: head.Type, Time: head.Time, Incident: head.Data}
+		return nil
+	}
 	var raw envelope[json.RawMessage]
 	if err := json.Unmarshal(b, &raw); err != nil {
 		return err
 	}
-	switch {
-	case raw.SpecVersion != specVersion:
-		return fmt.Errorf("specversion is %q, want %q", raw.SpecVersion, specVersion)
-	case raw.Type.Kind() == "":
-		return fmt.Errorf("%w %q", ErrUnknownType, raw.Type)
-	case raw.ID == "":
-		return errors.New("event has no id")
-	case len(raw.Data) == 0 || raw.Data[0] != '{':
+	if err := raw.check(); err != nil {
+		return err
+	}
+	if len(raw.Data) == 0 || raw.Data[0] != '{' {
 		return fmt.Errorf("event %q has no data object", raw.ID)
 	}
 	*e = Event{ID: raw.ID, Type: raw.Type, Time: raw.Time}
@@ -126,4 +133,25 @@ func (e *Event) UnmarshalJSON(b []byte) error {
 		return json.Unmarshal(raw.Data, &e.Crash)
 	}
 	return json.Unmarshal(raw.Data, &e.Incident)
+}
+
+// typeWithin is how far into an event its type is, as MarshalJSON writes it.
+const typeWithin = 512
+
+// guess reads an event as one with that kind of data. It is false if anything is wrong with it.
+func guess[D any](b []byte) (whole envelope[*D], ok bool) {
+	err := json.Unmarshal(b, &whole)
+	return whole, err == nil && whole.check() == nil && whole.Data != nil
+}
+
+func (e *envelope[D]) check() error {
+	switch {
+	case e.SpecVersion != specVersion:
+		return fmt.Errorf("specversion is %q, want %q", e.SpecVersion, specVersion)
+	case e.Type.Kind() == "":
+		return fmt.Errorf("%w %q", ErrUnknownType, e.Type)
+	case e.ID == "":
+		return errors.New("event has no id")
+	}
+	return nil
 }

@@ -100,3 +100,17 @@ func TestBadEventsAreRefused(t *testing.T) {
 		t.Errorf("got %v for a newer type", err)
 	}
 }
+
+func TestTheTypeDecidesWhatTheDataIsWhereverItStands(t *testing.T) {
+	late, misleading := samples()[0], samples()[1]
+	late.ID, misleading.ID = strings.Repeat("a", typeWithin), string(TypeCrash)
+	for _, want := range []Event{late, misleading} {
+		var got Event
+		if err := json.Unmarshal([]byte(encoded(t, want)), &got); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
