@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,8 @@ type Bus struct {
 	server   InProcessServer
 	log      *slog.Logger
 	setAside *prometheus.CounterVec
+	// writes holds a counter for each bucket.
+	writes sync.Map
 }
 
 // Options holds what a program adds to the user's Config. Every field may be left out.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,6 +26,9 @@ type Bucket[T any] struct {
 	kv     jetstream.KeyValue
 	stream jetstream.Stream
 	js     jetstream.JetStream
+	// writes rises when a write by this process has ended, and countsAll says that there are no others.
+	writes    *atomic.Uint64
+	countsAll bool
 }
 
 // Entry is one key of a bucket. Value is nil, and Err says why, when this release cannot read it.
@@ -44,6 +48,7 @@ func (b *Bucket[T]) entryOf(key string, data []byte, revision uint64) Entry[T] {
 
 // Put writes a value.
 func (b *Bucket[T]) Put(ctx context.Context, key string, value *T) error {
+	defer b.writes.Add(1)
 	data, err := b.kind.Encode(value)
 	if err == nil {
 		_, err = b.kv.Put(ctx, key, data)
@@ -53,6 +58,7 @@ func (b *Bucket[T]) Put(ctx context.Context, key string, value *T) error {
 
 // Create writes a value unless the key has one.
 func (b *Bucket[T]) Create(ctx context.Context, key string, value *T) error {
+	defer b.writes.Add(1)
 	data, err := b.kind.Encode(value)
 	if err == nil {
 		_, err = b.kv.Create(ctx, key, data)
@@ -66,6 +72,7 @@ func (b *Bucket[T]) Create(ctx context.Context, key string, value *T) error {
 // Change edits a value, and starts over if someone else wrote it meanwhile. In a full bucket the new value takes the
 // room of the old one.
 func (b *Bucket[T]) Change(ctx context.Context, key string, edit func(*T)) (T, error) {
+	defer b.writes.Add(1)
 	for {
 		value, revision, err := b.get(ctx, key)
 		if err != nil {
@@ -123,6 +130,7 @@ func (b *Bucket[T]) get(ctx context.Context, key string) (*T, uint64, error) {
 // Remove removes the keys that a pattern matches. Unlike a key-value delete it leaves no marker that would pile
 // up, so watchers do not hear of it.
 func (b *Bucket[T]) Remove(ctx context.Context, pattern string) error {
+	defer b.writes.Add(1)
 	return b.failed("remove", pattern, b.stream.Purge(ctx, jetstream.WithPurgeSubject(b.subject(pattern))))
 }
 

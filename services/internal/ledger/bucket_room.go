@@ -37,6 +37,7 @@ const siftTimeout = 5 * time.Minute
 
 // Sift shows keep each key under a pattern, and removes those that it refuses, unless they were written meanwhile.
 func (b *Bucket[T]) Sift(ctx context.Context, pattern string, keep func(Entry[T]) bool) error {
+	defer b.writes.Add(1)
 	ctx, cancel := context.WithTimeout(ctx, siftTimeout)
 	defer cancel()
 	var kept, unwanted []write

@@ -83,6 +83,7 @@ func OpenBucket[T any](ctx context.Context, b *bus.Bus, kind record.Kind[T], con
 		return nil, err
 	}
 	bucket := &Bucket[T]{kind: kind, kv: kv, js: b.JS}
+	bucket.writes, bucket.countsAll = b.Writes(config.Bucket)
 	bucket.stream, err = b.JS.Stream(ctx, "KV_"+config.Bucket)
 	return bucket, bucket.failed("open", ">", err)
 }

@@ -2,24 +2,15 @@ package deliver
 
 import (
 	"context"
-	"errors"
-	"math"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/crashfeed/crashfeed/pkg/client"
-	"github.com/crashfeed/crashfeed/services/emitter/internal/cursor"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 )
 
-const (
-	// An ended silence still covers what was published during it, which a sink may take this long to get to.
-	keepEndedSilences = 48 * time.Hour
-	// catchUpTimeout is how long an event waits to learn of the latest silences.
-	catchUpTimeout = time.Second
-)
+// An ended silence still covers what was published during it, which a sink may take this long to get to.
+const keepEndedSilences = 48 * time.Hour
 
 // subscriptions tells a replica's lanes what users have asked for: silences, acks and resends. One watch on each serves all.
 type subscriptions struct {
@@ -32,10 +23,9 @@ type subscriptions struct {
 	// readingAcks keeps an earlier reading from overtaking a later one.
 	readingAcks chan struct{}
 
-	// catchingUp guards the rest. The silences were last read after the events up to caughtUpTo had been published.
-	catchingUp sync.Mutex
-	caughtUpTo uint64
-	caughtUpAt time.Time
+	// catchingUp guards the rest.
+	catchingUp             sync.Mutex
+	silencesRead, acksRead lastRead
 }
 
 // subscribe gives a lane the silences and acks, now and as they change.
@@ -96,30 +86,4 @@ func (n *subscriptions) dropEndedSilences() {
 
 func (s *Service) watchSilences(ctx context.Context, listed func()) error {
 	return s.ledger.WatchSilences(ctx, s.takeSilence, listed)
-}
-
-// catchUp reads the silences and acks that were accepted before an event was published. The watch can be behind, by seconds
-// after NATS has restarted. One request serves every lane, and every event that was in the stream by then.
-func (s *Service) catchUp(ctx context.Context, m cursor.Message) {
-	n := &s.subscriptions
-	n.catchingUp.Lock()
-	defer n.catchingUp.Unlock()
-	// The time matters only because a stream that has lost its tail uses sequences again.
-	if m.Seq <= n.caughtUpTo && time.Since(n.caughtUpAt) < catchUpTimeout {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
-	defer cancel()
-	n.mu.Lock()
-	revision := n.revision
-	n.mu.Unlock()
-	n.caughtUpTo = m.Seq + m.Pending
-	var reading errgroup.Group
-	reading.Go(func() error { return s.readAcks(ctx) })
-	if err := errors.Join(s.ledger.SilencesAfter(ctx, revision, s.takeSilence), reading.Wait()); err != nil {
-		s.log.Debug("could not read the latest silences and acks", "error", err)
-		// The next events do not wait for this again.
-		n.caughtUpTo = math.MaxUint64
-	}
-	n.caughtUpAt = time.Now()
 }
