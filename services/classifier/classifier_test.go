@@ -431,23 +431,6 @@ func TestARebuildFromPartOfTheSnapshotsOpensNothingTwice(t *testing.T) {
 	r.wantUndisturbed()
 }
 
-// backUpSnapshots returns what puts the stream back as a restore does: made anew, with its old sequences and times.
-func (r *rig) backUpSnapshots() (restore func()) {
-	original := r.stream(bus.SnapshotsStream).CachedInfo()
-	mirror := func(from string, to jetstream.StreamConfig) {
-		_, err := r.bus.JS.CreateStream(r.t.Context(), jetstream.StreamConfig{Name: to.Name, Mirror: &jetstream.StreamSource{Name: from}})
-		r.check(err)
-		r.eventually("the stream is copied", func() bool { return r.stream(to.Name).CachedInfo().State.LastSeq == original.State.LastSeq })
-		_, err = r.bus.JS.UpdateStream(r.t.Context(), to)
-		r.check(err)
-	}
-	mirror(bus.SnapshotsStream, jetstream.StreamConfig{Name: "BACKUP"})
-	return func() {
-		r.check(r.bus.JS.DeleteStream(r.t.Context(), bus.SnapshotsStream))
-		mirror("BACKUP", original.Config)
-	}
-}
-
 // The old snapshots start with a list that lacks the failing workload, which must not be taken for deleted.
 func TestARestoreOfNATSRepeatsNothing(t *testing.T) {
 	for name, snapshotsFirst := range map[string]bool{"backed up at rest": false, "snapshots backed up before the last events": true} {
@@ -456,7 +439,7 @@ func TestARestoreOfNATSRepeatsNothing(t *testing.T) {
 			p := r.beginning()
 			_, stop := r.start(memory)
 			r.settle(memory)
-			restore := r.backUpSnapshots()
+			restore := bustest.BackUp(t, r.bus, bus.SnapshotsStream)
 			if snapshotsFirst {
 				r.Wait(time.Minute)
 				p.Start().Crash()

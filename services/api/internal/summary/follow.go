@@ -36,7 +36,7 @@ func (p position) resume(ctx context.Context, stream jetstream.Stream) (from pos
 	info := stream.CachedInfo()
 	start := position{Created: info.Created, Sequence: max(info.State.FirstSeq, 1) - 1}
 	if p.Sequence <= start.Sequence {
-		return start, p.Sequence < start.Sequence || !p.Created.Equal(info.Created) && start.Sequence > 0, nil
+		return start, p.Sequence < start.Sequence, nil
 	}
 	// A restore from a backup gives the stream another time of creation, and leaves its messages as they were.
 	msg, err := stream.GetMsg(ctx, p.Sequence)
@@ -45,7 +45,12 @@ func (p position) resume(ctx context.Context, stream jetstream.Stream) (from pos
 		p.Created = info.Created
 		return p, false, nil
 	case err == nil, errors.Is(err, jetstream.ErrMsgNotFound):
-		return start, !p.Created.Equal(info.Created) && start.Sequence > 0, nil
+		// The backup of this stream may be older than the position. What had expired from it by then was read all the same.
+		oldest := info.State.FirstTime
+		if info.State.Msgs == 0 {
+			oldest = info.State.LastTime
+		}
+		return start, !p.Created.Equal(info.Created) && start.Sequence > 0 && oldest.After(p.Stored), nil
 	}
 	return p, false, err
 }

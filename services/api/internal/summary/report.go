@@ -9,6 +9,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/instant"
 )
 
 // topLength is that of the lists of noisiest workloads and recurring bugs.
@@ -74,7 +75,7 @@ func (x *Index) collect(q Query, open map[string]bool) (all []counted, begins ti
 			all = append(all, counted{r, id, r.resolved == 0 && open[id]})
 		}
 	})
-	return all, slices.MaxFunc([]time.Time{cmp.Or(x.cursor.Begins, x.now()), x.cursor.Dropped, x.cursor.Expired, x.cutoff()}, time.Time.Compare)
+	return all, instant.Latest(cmp.Or(x.cursor.Begins, x.now()), x.cursor.Dropped, x.cursor.Expired, x.cutoff())
 }
 
 type group struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
+	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
@@ -39,6 +40,66 @@ func TestHistoryIsFilledFromWhatNATSHoldsAndOutlastsIt(t *testing.T) {
 	r.publish(incident("new", "shop", "cart", 0))
 	total := r.start(true).total()
 	equal(t, "incidents, open, recovered", []int{total.Incidents, total.Open, total.Recovered}, []int{4, 2, 1})
+}
+
+// A backup takes one stream after another, so HISTORY may know of more events than EVENTS has, or of fewer.
+func TestAReportIsWholeAfterARestore(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		// kept is the first of the three events that has not expired.
+		kept          uint64
+		first, second string
+		// between says that an incident ends while the backup runs.
+		between bool
+	}{
+		"at rest":                {2, bus.EventsStream, bus.HistoryStream, false},
+		"after a quiet week":     {4, bus.EventsStream, bus.HistoryStream, false},
+		"with HISTORY ahead":     {2, bus.EventsStream, bus.HistoryStream, true},
+		"with HISTORY behind":    {2, bus.HistoryStream, bus.EventsStream, true},
+		"ahead of a quiet week":  {4, bus.EventsStream, bus.HistoryStream, true},
+		"behind in a quiet week": {4, bus.HistoryStream, bus.EventsStream, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			old, recent := incident("old", "shop", "db", 20*day), incident("recent", "bank", "web", 8*day)
+			r.publish(old, ended(old, event.Recovered, time.Hour), recent)
+			on := r.start(true)
+			on.total()
+			check(t, r.stream(bus.EventsStream).Purge(t.Context(), jetstream.WithPurgeSequence(c.kept)))
+			restoreFirst := bustest.BackUp(t, r.bus, c.first)
+			if c.between {
+				r.publish(ended(recent, event.Recovered, 8*day))
+			}
+			before := on.report(everything(client.ByWorkload))
+			equal(t, "where the data begins", before.Begins, old.OpenedAt)
+			restoreSecond := bustest.BackUp(t, r.bus, c.second)
+			on.stop()
+
+			restoreFirst()
+			restoreSecond()
+			on = r.start(true)
+			equal(t, "the report", on.report(everything(client.ByWorkload)), before)
+			r.publish(incident("new", "shop", "cart", 0))
+			equal(t, "incidents, with a new one", on.total().Incidents, 3)
+		})
+	}
+}
+
+func TestEventsThatLeftANewStreamUnreadAreAGap(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	old := incident("old", "shop", "db", 20*day)
+	r.publish(old, ended(old, event.Recovered, time.Hour))
+	on := r.start(true)
+	on.total()
+	on.stop()
+	check(t, r.bus.JS.DeleteStream(t.Context(), bus.EventsStream))
+	check(t, r.bus.Ensure(t.Context()))
+	r.publish(incident("unread", "shop", "web", 9*day), incident("new", "shop", "cart", 0))
+	check(t, r.stream(bus.EventsStream).Purge(t.Context(), jetstream.WithPurgeSequence(2)))
+	begins := r.stream(bus.EventsStream).CachedInfo().State.FirstTime.Truncate(time.Second)
+	equal(t, "where the data begins", r.start(true).report(everything(client.ByCause)).Begins, begins)
 }
 
 func TestEachIncidentHasOneSummaryThroughRestartsAndHandOvers(t *testing.T) {

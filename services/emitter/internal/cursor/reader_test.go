@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
 	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
@@ -75,20 +73,8 @@ func TestACursorHoldsAcrossDivisionsAndARestore(t *testing.T) {
 
 	// A restored stream is newer than its messages.
 	must(stream.Register(t.Context(), "restored", 3, even[1].At))
-	mirror := func(from, to string) {
-		t.Helper()
-		stream, err := b.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: to, Mirror: &jetstream.StreamSource{Name: from}})
-		must(err)
-		for deadline := time.Now().Add(time.Minute); stream.CachedInfo().State.Msgs < 6 && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-			_, err = stream.Info(t.Context())
-			must(err)
-		}
-		_, err = b.JS.UpdateStream(t.Context(), jetstream.StreamConfig{Name: to})
-		must(err)
-	}
-	mirror(bus.EventsStream, "BACKUP")
-	must(b.JS.DeleteStream(t.Context(), bus.EventsStream))
-	mirror("BACKUP", bus.EventsStream)
+	restore := bustest.BackUp(t, b, bus.EventsStream)
+	restore()
 
 	// Until the reader knows of the new stream, its sequences would skip events, so nothing is handed over.
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
