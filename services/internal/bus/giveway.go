@@ -2,20 +2,25 @@ package bus
 
 import "time"
 
+// lull is how long there must have been no work for the next to give way.
+const lull = 30 * time.Millisecond
+
+// How long work gives way to a notification.
 const (
-	wayFor   = 10 * time.Millisecond
-	wayEvery = 3 * wayFor
+	// ReaderWait is for a reader of events that notifies nobody.
+	ReaderWait = 10 * time.Millisecond
+	// ClassifierWait is shorter, since the next snapshot waits too.
+	ClassifierWait = 2 * time.Millisecond
 )
 
-// GiveWay is for a reader of events that notifies nobody. An event wakes all readers at once, and on few cores
-// they would delay the one that sends it to a sink. The zero value is ready for one goroutine to use.
+// GiveWay is for work that an event sets off and that notifies nobody. On few cores it would delay the reader that sends
+// the event to a sink. The zero value is ready for one goroutine to use.
 type GiveWay struct{ last time.Time }
 
-// Pause comes before the work on each message. It waits briefly, and only for the first after a lull,
-// so a reader that is behind loses no time.
-func (g *GiveWay) Pause() {
-	if time.Since(g.last) > wayEvery {
-		time.Sleep(wayFor)
+// Pause comes before each piece of work. Only the first after a lull waits, so whoever is behind loses no time.
+func (g *GiveWay) Pause(wait time.Duration) {
+	if time.Since(g.last) > lull {
+		time.Sleep(wait)
 	}
 	g.last = time.Now()
 }

@@ -14,7 +14,7 @@ func TestGiveWayPausesOnceForABacklog(t *testing.T) {
 		for range 2 {
 			began := time.Now()
 			for range 1000 {
-				way.Pause()
+				way.Pause(bus.ReaderWait)
 				time.Sleep(time.Millisecond)
 			}
 			if paused := time.Since(began) - time.Second; paused != 10*time.Millisecond {

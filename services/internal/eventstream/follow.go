@@ -82,7 +82,7 @@ func (f Follower) Run(parent context.Context, js jetstream.JetStream) error {
 		handling.Lock()
 		defer handling.Unlock()
 		if f.Background {
-			way.Pause()
+			way.Pause(bus.ReaderWait)
 		}
 		meta, err := msg.Metadata()
 		if ctx.Err() != nil {

@@ -67,6 +67,7 @@ func (w *worker) publishOutbox(ctx context.Context) error {
 		}
 	}
 	failpoint.Hit("classifier.published")
+	w.way.Pause(bus.ClassifierWait)
 	return w.clearOutbox(ctx)
 }
 

@@ -51,6 +51,7 @@ type worker struct {
 	known     atomic.Pointer[[]bus.SourceName]
 	delivery  deliveryCheck
 	committed bool
+	way       bus.GiveWay
 
 	// unlisted holds, by key, the open incidents that the bucket has yet to take.
 	unlisted map[string]event.Event

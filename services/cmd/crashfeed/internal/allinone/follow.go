@@ -35,7 +35,7 @@ func followEvents(ctx context.Context, b *bus.Bus, handle func(event.Event) erro
 			if errors.Is(err, jetstream.ErrMsgIteratorClosed) {
 				return nil
 			}
-			way.Pause()
+			way.Pause(bus.ReaderWait)
 			var e event.Event
 			// Errors need no handling here: the consumer recovers by itself, and the emitter reports unreadable events.
 			if err != nil || e.UnmarshalJSON(msg.Data()) != nil {
