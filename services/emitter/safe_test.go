@@ -1,6 +1,7 @@
 package emitter_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/services/emitter"
@@ -82,6 +85,48 @@ func TestASilenceHoldsForTheVeryNextEvent(t *testing.T) {
 	r.publish(ev.Opened("loud"))
 	r.awaitOutcome("w49", client.Silenced)
 	h.expect("loud-1")
+}
+
+// blindToSilences never tells a watch of a new silence, which is the worst that a watch can be behind.
+type blindToSilences struct{ jetstream.JetStream }
+
+type unwatched struct{ jetstream.KeyValue }
+
+func (js blindToSilences) KeyValue(ctx context.Context, bucket string) (jetstream.KeyValue, error) {
+	kv, err := js.JetStream.KeyValue(ctx, bucket)
+	if bucket == "SILENCES" && err == nil {
+		kv = unwatched{kv}
+	}
+	return kv, err
+}
+
+func (kv unwatched) WatchFiltered(ctx context.Context, _ []string, options ...jetstream.WatchOpt) (jetstream.KeyWatcher, error) {
+	return kv.KeyValue.WatchFiltered(ctx, []string{"none"}, options...)
+}
+
+func TestOneProcessAsksForSilencesOnlyAfterItWroteOne(t *testing.T) {
+	t.Parallel()
+	r, h := newRig(t), newHook(t)
+	own := r.server.ConnectInProcess(partitions)
+	books, err := ledger.Open(t.Context(), own)
+	must(t, err)
+	own.JS = blindToSilences{own.JS}
+	r.start(sinks(h.sink("ops")), func(_ *emitter.Config, env *service.Env) { env.Bus = own })
+	silence := func(books *ledger.Ledger, workload string) {
+		_, err := books.AddSilence(t.Context(), client.Silence{
+			Match: client.Matcher{Workloads: []string{workload}}, Author: "ops", ExpiresAt: time.Now().Add(time.Hour),
+		})
+		must(t, err)
+	}
+	r.publish(ev.Opened("a"))
+	h.expect("a-1")
+	silence(books, "b")
+	r.publish(ev.Opened("b"))
+	r.awaitOutcome("b", client.Silenced)
+	// Only a request could find this one, which came by another connection.
+	silence(r.ledger, "c")
+	r.publish(ev.Opened("c"))
+	h.expect("a-1", "c-1")
 }
 
 func TestEventsThatReuseLostSequencesAreNotSkipped(t *testing.T) {

@@ -41,9 +41,20 @@ func Start(t testing.TB) *Server {
 // Connect returns one more connection, and ensures the shared streams.
 func (s *Server) Connect(partitions int) *bus.Bus {
 	s.t.Helper()
+	return s.connect(partitions, bus.Options{})
+}
+
+// ConnectInProcess is Connect as crashfeed run does it. The connection does not outlast a restart.
+func (s *Server) ConnectInProcess(partitions int) *bus.Bus {
+	s.t.Helper()
+	return s.connect(partitions, bus.Options{Server: s.running})
+}
+
+func (s *Server) connect(partitions int, options bus.Options) *bus.Bus {
+	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 	defer cancel()
-	b, err := bus.Connect(ctx, bus.Config{URL: s.URL, Partitions: partitions}, bus.Options{})
+	b, err := bus.Connect(ctx, bus.Config{URL: s.URL, Partitions: partitions}, options)
 	if err != nil {
 		s.t.Fatal(err)
 	}
