@@ -186,7 +186,7 @@ func startRun(t testing.TB, env []string, words ...string) (run *harness.Program
 		}
 	}))
 	t.Cleanup(webhook.Close)
-	run = harness.Release.Program(t, "crashfeed", []string{"run", "--data-dir", harness.DataDir(t)},
+	run = installed.Program(t, "crashfeed", []string{"run", "--data-dir", harness.DataDir(t)},
 		append([]string{"CRASHFEED_WEBHOOK_URL=" + webhook.URL}, env...))
 	harness.StartReady(run)
 	awaitRest(t, run.Process)

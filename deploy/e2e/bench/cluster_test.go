@@ -21,7 +21,7 @@ func BenchmarkRealAPIServer(b *testing.B) {
 
 // measureServices adds up the processes of a whole installation, once it has taken in the cluster.
 func measureServices(b *testing.B, kubeconfig string) {
-	in := harness.NewInstall(b, harness.Setup{Build: harness.Release, NATSNodes: 1, RecoverAfter: time.Hour})
+	in := harness.NewInstall(b, harness.Setup{Build: installed, NATSNodes: 1, RecoverAfter: time.Hour})
 	in.StartServers()
 	in.Env = append(in.Env, "KUBECONFIG="+kubeconfig)
 	watcher, classifier, emitter, api := in.Service(harness.Watcher), in.Service(harness.Classifier), in.Service(harness.Emitter), in.Service(harness.API)

@@ -24,7 +24,7 @@ type pipeline struct {
 func startPipeline(t testing.TB, of shape) *pipeline {
 	t.Helper()
 	p := &pipeline{t: t, cluster: startSynthetic(t, of)}
-	p.Install = harness.NewInstall(t, harness.Setup{Build: harness.Release, NATSNodes: 1, RecoverAfter: time.Hour, Thresholds: "unreadyAfter: 1h"})
+	p.Install = harness.NewInstall(t, harness.Setup{Build: installed, NATSNodes: 1, RecoverAfter: time.Hour, Thresholds: "unreadyAfter: 1h"})
 	p.StartServers()
 	p.watcher, p.classifier = p.Service(harness.Watcher, "KUBECONFIG="+p.cluster.kubeconfig), p.Service(harness.Classifier)
 	return p

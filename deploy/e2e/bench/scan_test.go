@@ -63,7 +63,7 @@ func BenchmarkScan(b *testing.B) {
 	if err != nil {
 		b.Skipf("the baseline needs jq: %v", err)
 	}
-	programs, err := harness.Release()
+	programs, err := installed()
 	harness.Must(b, err)
 	dump := shape{pods: *realPods, perWorkload: 10, namespaces: 50}.dump(b)
 	file := harness.WriteFile(b, "dump.json", string(dump))
