@@ -15,7 +15,7 @@ import (
 
 // services holds what a builder knows of Services beyond the objects themselves.
 type services struct {
-	byIP map[netip.Addr]*serviceObject
+	byIP map[netip.Addr]namespacedName
 	// labels was last emptied at indexed.
 	labels  map[*space]labelIndex
 	indexed time.Time
@@ -26,11 +26,13 @@ type services struct {
 	namedAfterWorkloads map[*space]bool
 }
 
+type namespacedName struct{ namespace, name string }
+
 // hostIn is a host name as the pods of a namespace would look it up.
 type hostIn struct{ host, namespace string }
 
 func newServices() services {
-	return services{byIP: map[netip.Addr]*serviceObject{}, labels: map[*space]labelIndex{}, nearest: map[hostIn]string{}}
+	return services{byIP: map[netip.Addr]namespacedName{}, labels: map[*space]labelIndex{}, nearest: map[hostIn]string{}}
 }
 
 // dependency says what the address in a pod's log or termination message leads to, or is nil. It only reads the cache.
@@ -71,12 +73,12 @@ func (b *Builder) serviceAt(host hostIn, resolved string) (service *serviceObjec
 	service, podName = b.serviceNamed(host)
 	const maxAliases = 4
 	for range maxAliases {
-		if service == nil || service.externalName == "" {
+		if service == nil || service.ExternalName == "" {
 			break
 		}
 		// The cluster's DNS does not search for the name in an ExternalName, so only a full one leads to a Service.
-		next, nextPod := b.serviceNamed(hostIn{host: service.externalName})
-		if next == nil || !strings.Contains(service.externalName, ".svc.") {
+		next, nextPod := b.serviceNamed(hostIn{host: service.ExternalName})
+		if next == nil || !strings.Contains(service.ExternalName, ".svc.") {
 			break
 		}
 		service, podName = next, nextPod
@@ -84,10 +86,10 @@ func (b *Builder) serviceAt(host hostIn, resolved string) (service *serviceObjec
 	ip, err := netip.ParseAddr(cmp.Or(resolved, host.host))
 	switch ip = ip.Unmap(); {
 	case err != nil:
-	case b.services.byIP[ip] != nil:
-		key := b.services.byIP[ip].key
-		return b.service(key.Namespace, key.Name), ""
-	case service != nil && len(service.clusterIPs) > 0:
+	case b.services.byIP[ip] != namespacedName{}:
+		holder := b.services.byIP[ip]
+		return b.service(holder.namespace, holder.name), ""
+	case service != nil && len(service.ClusterIPs) > 0:
 		return nil, "" // The name led elsewhere, as hostAliases or a stale cache can make it.
 	}
 	return service, podName
@@ -122,7 +124,7 @@ func (b *Builder) serviceNamed(host hostIn) (service *serviceObject, podName str
 		case found == nil:
 		case name.pod == "":
 			return found, ""
-		case found.headless && b.spaces[name.namespace].hasPodName(name.pod):
+		case found.Headless && b.spaces[name.namespace].hasPodName(name.pod):
 			return found, name.pod
 		}
 	}
@@ -131,9 +133,8 @@ func (b *Builder) serviceNamed(host hostIn) (service *serviceObject, podName str
 
 // service returns nil for one that is missing or cannot be seen.
 func (b *Builder) service(namespace, name string) *serviceObject {
-	all, _ := b.usable(KindService, namespace)
-	service, _ := all[name].(*serviceObject)
-	return service
+	all, _ := usable[serviceObject](b, KindService, namespace)
+	return all.get(name)
 }
 
 // nearestService returns the name that was probably meant: the same one in the only namespace that has it,
@@ -146,7 +147,7 @@ func (b *Builder) nearestService(host hostIn) string {
 	meant := readings[len(readings)-1]
 	nearest, known := b.services.nearest[host]
 	if !known {
-		here, _ := b.usable(KindService, meant.namespace)
+		here, _ := usable[serviceObject](b, KindService, meant.namespace)
 		var elsewhere []string
 		for place := range b.related {
 			if place.kind == KindService && b.service(place.namespace, meant.service) != nil {
@@ -155,7 +156,7 @@ func (b *Builder) nearestService(host hostIn) string {
 		}
 		// Any other name of two parts is more likely one from the internet.
 		ofCluster := len(readings) == 1 || b.spaces[meant.namespace] != nil
-		switch similar := text.Similar(meant.service, slices.Collect(maps.Keys(here))); {
+		switch similar := text.Similar(meant.service, slices.Collect(maps.Keys(here.packed))); {
 		case len(elsewhere) == 1 && (ofCluster || text.Misspelt(meant.namespace, elsewhere[0])):
 			nearest = meant.service + "." + elsewhere[0]
 		case similar != "" && meant.namespace != host.namespace:
@@ -164,7 +165,7 @@ func (b *Builder) nearestService(host hostIn) string {
 			nearest = similar
 		}
 		// With no Service in sight the answer cost nothing, and may change once they can be seen.
-		if len(here) > 0 {
+		if len(here.packed) > 0 {
 			share(b.services.nearest, host, nearest)
 		}
 	}

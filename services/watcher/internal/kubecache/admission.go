@@ -14,15 +14,17 @@ import (
 const maxQuotas = 64
 
 type quotaObject struct {
-	related
-	limits []snapshot.Quota
+	related `pack:"related"`
+	Limits  []snapshot.Quota `json:"limits"`
 }
 
 // accountObject is kept only to know that it exists.
-type accountObject struct{ related }
+type accountObject struct {
+	related `pack:"related"`
+}
 
-func (o *quotaObject) enter(b *Builder, deleted bool)   { b.takeRelated(o, deleted) }
-func (o *accountObject) enter(b *Builder, deleted bool) { b.takeRelated(o, deleted) }
+func (o *quotaObject) enter(b *Builder, deleted bool)   { takeRelated(b, o, deleted) }
+func (o *accountObject) enter(b *Builder, deleted bool) { takeRelated(b, o, deleted) }
 
 func (c *Compactor) account(a *corev1.ServiceAccount) Object {
 	return &accountObject{c.related(KindAccount, &a.ObjectMeta)}
@@ -36,20 +38,20 @@ func (c *Compactor) quota(q *corev1.ResourceQuota) Object {
 		hard = q.Spec.Hard
 	}
 	for _, name := range first(slices.Sorted(maps.Keys(hard)), maxQuotas) {
-		limit := snapshot.Quota{Name: o.key.Name, Resource: c.pool.str(short(name)), Hard: short(new(hard[name]).String())}
+		limit := snapshot.Quota{Name: o.key.Name, Resource: short(name), Hard: short(new(hard[name]).String())}
 		if used, counted := q.Status.Used[name]; counted {
 			limit.Used = short(used.String())
 		}
-		o.limits = append(o.limits, limit)
+		o.Limits = append(o.Limits, limit)
 	}
 	return o
 }
 
 // quotaFacts returns a namespace's limits on the given resources, or with none given on any, and whether there are no others.
 func (b *Builder) quotaFacts(c carrier, resources ...corev1.ResourceName) (limits []snapshot.Quota, all bool) {
-	quotas, complete := b.findAll(c, KindQuota, c.key().Namespace)
-	for _, o := range inOrder(quotas) {
-		for _, limit := range o.(*quotaObject).limits {
+	quotas, complete := findAll[quotaObject](b, c, KindQuota, c.key().Namespace)
+	for _, o := range quotas.inOrder() {
+		for _, limit := range o.Limits {
 			if len(resources) == 0 || slices.Contains(resources, corev1.ResourceName(limit.Resource)) {
 				limits = append(limits, limit)
 			}
@@ -71,7 +73,7 @@ func (b *Builder) admissionFacts(workload *owner) *snapshot.Admission {
 		return nil
 	}
 	facts := &snapshot.Admission{Account: cmp.Or(refused, workload).object.account}
-	_, facts.AccountPresence = find[*accountObject](b, workload, Key{KindAccount, workload.space.name, facts.Account})
+	_, facts.AccountPresence = find[accountObject](b, workload, Key{KindAccount, workload.space.name, facts.Account})
 	facts.Quotas, facts.AllQuotas = b.quotaFacts(workload)
 	return facts
 }

@@ -14,7 +14,7 @@ import (
 const maxAnnotationKey = 80
 
 // tuning returns the annotations by which a team tunes its workload. Their On is set only in a chain.
-func (f *filter) tuning(m *metav1.ObjectMeta) *snapshot.Annotations {
+func (f *filter) tuning(m *metav1.ObjectMeta) packed[snapshot.Annotations] {
 	var keys []string
 	for key := range m.Annotations {
 		if policy.Tunes(key) {
@@ -25,18 +25,18 @@ func (f *filter) tuning(m *metav1.ObjectMeta) *snapshot.Annotations {
 	var list []snapshot.Annotation
 	for _, key := range first(keys, policy.MaxAnnotations) {
 		value := m.Annotations[key]
-		a := snapshot.Annotation{Key: f.pool.str(text.Cut(text.Line(key), maxAnnotationKey)), TooLong: len(value) > policy.MaxAnnotationBytes}
+		a := snapshot.Annotation{Key: text.Cut(text.Line(key), maxAnnotationKey), TooLong: len(value) > policy.MaxAnnotationBytes}
 		if !a.TooLong {
-			a.Value = f.pool.str(text.Line(f.redacted(value)))
+			a.Value = text.Line(f.redacted(value))
 		}
 		list = append(list, a)
 	}
-	return snapshot.NewAnnotations(list)
+	return packedOf(snapshot.NewAnnotations(list))
 }
 
 // optOut cites the object's own ignore annotation, if that counts.
 func (r *rules) optOut(m *marks, kind string) string {
-	if !slices.ContainsFunc(m.tuning.All(), r.OptsOut) {
+	if !slices.ContainsFunc(m.tuning.unpack().All(), r.OptsOut) {
 		return ""
 	}
 	return policy.IgnoreAnnotation + " on the " + kind
@@ -46,7 +46,7 @@ func (r *rules) optOut(m *marks, kind string) string {
 func (r *rules) annotationsOf(layers []layer) *snapshot.Annotations {
 	var list []snapshot.Annotation
 	for _, l := range layers {
-		for _, a := range l.tuning.All() {
+		for _, a := range l.tuning.unpack().All() {
 			if a.On = l.kind; !r.OptsOut(a) {
 				list = append(list, a)
 			}

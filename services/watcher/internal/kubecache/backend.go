@@ -49,22 +49,22 @@ var controllerLabels = []string{
 }
 
 // unmet returns how many of a selector's labels are not among the given ones, and the first of them.
-func unmet(selector []label, labels labelGetter) (count int, first label) {
+func unmet(selector []label, labels labelSet) (count int, first label) {
 	for _, l := range slices.Backward(selector) {
-		if value, has := labels(l.key); !has || value != l.value {
+		if value, has := labels.get(l.key); !has || value != l.value {
 			count, first = count+1, l
 		}
 	}
 	return count, first
 }
 
-func selects(selector []label, labels labelGetter) bool {
+func selects(selector []label, labels labelSet) bool {
 	count, _ := unmet(selector, labels)
 	return count == 0
 }
 
 // templateLabels returns those that an owner gives its pods, if it is a workload that exists or stands for a custom one.
-func (b *Builder) templateLabels(o *owner) flatLabels {
+func (b *Builder) templateLabels(o *owner) labelSet {
 	if !o.live || b.stale(o) || o.object.workload.Deleting {
 		return ""
 	}
@@ -76,23 +76,23 @@ func (b *Builder) templateLabels(o *owner) flatLabels {
 
 // joinService finds the workloads behind a Service, or with a pod's name the one behind that.
 func (b *Builder) joinService(service *serviceObject, podName string) *snapshot.Service {
-	joined, s := service.bare(), b.spaces[service.key.Namespace]
-	if len(service.selector) == 0 || s == nil || !b.sees(KindPod, s.name) {
+	joined, s, selector := service.bare(), b.spaces[service.key.Namespace], service.selector()
+	if len(selector) == 0 || s == nil || !b.sees(KindPod, s.name) {
 		return joined
 	}
-	selected, among := map[*owner][]*pod{}, b.candidates(s, service.selector)
+	selected, among := map[*owner][]*pod{}, b.candidates(s, selector)
 	for _, p := range among.pods {
 		switch {
-		case p.gone || p.readiness.ended || podName != "" && p.name != podName || !selects(service.selector, p.label):
+		case p.gone || p.readiness.ended || podName != "" && p.name != podName || !selects(selector, p.labels):
 		case p.owner == nil:
 			joined.Backends = append(joined.Backends, backendOf(p.ref(), []*pod{p}))
 		default:
 			selected[p.owner.workload()] = append(selected[p.owner.workload()], p)
 		}
 	}
-	ofTemplate := slices.DeleteFunc(slices.Clone(service.selector), func(l label) bool { return slices.Contains(controllerLabels, l.key) })
-	if i := slices.IndexFunc(service.selector, func(l label) bool { return l.key == appsv1.StatefulSetPodNameLabel }); i >= 0 {
-		podName = service.selector[i].value
+	ofTemplate := slices.DeleteFunc(slices.Clone(selector), func(l label) bool { return slices.Contains(controllerLabels, l.key) })
+	if i := slices.IndexFunc(selector, func(l label) bool { return l.key == appsv1.StatefulSetPodNameLabel }); i >= 0 {
+		podName = selector[i].value
 	}
 	if podName != "" {
 		// Only a StatefulSet can tell what it will name a pod.
@@ -101,7 +101,7 @@ func (b *Builder) joinService(service *serviceObject, podName string) *snapshot.
 	}
 	for _, o := range among.owners {
 		labels := b.templateLabels(o)
-		if _, has := selected[o.workload()]; !has && labels != "" && selects(ofTemplate, labels.get) {
+		if _, has := selected[o.workload()]; !has && labels != "" && selects(ofTemplate, labels) {
 			selected[o.workload()] = nil
 		}
 	}
@@ -161,7 +161,7 @@ func backendOf(workload event.Ref, pods []*pod) snapshot.Backend {
 			if !backend.Ready || r.since < since {
 				backend.Ready, since = true, r.since
 			}
-			revision := p.labels[appsv1.DefaultDeploymentUniqueLabelKey] + p.labels[appsv1.ControllerRevisionHashLabelKey]
+			revision := p.labels.value(appsv1.DefaultDeploymentUniqueLabelKey) + p.labels.value(appsv1.ControllerRevisionHashLabelKey)
 			if samples[revision] == nil || p.name < samples[revision].name {
 				samples[revision] = p
 			}
@@ -173,7 +173,7 @@ func backendOf(workload event.Ref, pods []*pod) snapshot.Backend {
 		backend.Since = time.Unix(int64(since), 0).UTC()
 	}
 	for _, p := range first(inOrder(samples), keptRevisions) {
-		for _, c := range p.bare.unpack().Containers {
+		for _, c := range p.bare().unpack().Containers {
 			if c.Role != snapshot.Init {
 				probes := without([]string{c.Liveness, c.Readiness, c.Startup}, "")
 				backend.Containers = append(backend.Containers, snapshot.BackendContainer{Name: c.Name, Role: c.Role, Ports: c.Ports, Probes: probes})
@@ -203,10 +203,10 @@ func (b *Builder) unselected(s *space, service *serviceObject, selected map[*own
 	if _, is := selected[meant.workload()]; is {
 		return nil
 	}
-	_, failed := unmet(service.selector, template.get)
-	given, _ := template.get(failed.key)
+	_, failed := unmet(service.selector(), template)
+	given := template.value(failed.key)
 	// Operators label a running pod with its role, such as leader. While none has that role, the selector is still right.
-	if slices.ContainsFunc(pods, func(p *pod) bool { return p.labels[failed.key] != given }) {
+	if slices.ContainsFunc(pods, func(p *pod) bool { return p.labels.value(failed.key) != given }) {
 		return nil
 	}
 	backend := b.backend(meant.workload(), pods)
@@ -217,9 +217,10 @@ func (b *Builder) unselected(s *space, service *serviceObject, selected map[*own
 // closestLabels returns the only owner whose template fails a Service's selector by one value, or the only one of several that misspells it.
 func (b *Builder) closestLabels(s *space, service *serviceObject) (*owner, snapshot.Likeness) {
 	var near, misspelt []*owner
+	selector := service.selector()
 	for o := range s.eachOwner {
 		labels := b.templateLabels(o)
-		count, failed := unmet(service.selector, labels.get)
+		count, failed := unmet(selector, labels)
 		if value, has := labels.get(failed.key); count == 1 && has {
 			if near = append(near, o); text.Misspelt(failed.value, value) {
 				misspelt = append(misspelt, o)
@@ -233,7 +234,7 @@ func (b *Builder) closestLabels(s *space, service *serviceObject) (*owner, snaps
 		return nil, ""
 	}
 	// A workload that has a Service of its own is not waiting for this one.
-	if own := b.service(s.name, near[0].workload().ref.Name); own != nil && selects(own.selector, near[0].object.podLabels.get) {
+	if own := b.service(s.name, near[0].workload().ref.Name); own != nil && selects(own.selector(), near[0].object.podLabels) {
 		return nil, ""
 	}
 	return near[0], snapshot.OneValueOff

@@ -46,9 +46,11 @@ type Builder struct {
 	spaces map[string]*space
 	nodes  map[string]*node
 	events map[Key]*kubeEvent
-	// related holds the objects of the optional kinds by name, and complete what SetComplete has said of them.
-	related    map[kindIn]map[string]Object
-	complete   map[kindIn]bool
+	// related holds the objects of the optional kinds by name, packed, and complete what SetComplete has said of them.
+	related  map[kindIn]map[string]string
+	complete map[kindIn]bool
+	// volumes holds all of them unpacked, from when a claim is compared with them until the next change or Release.
+	volumes    []*volumeObject
 	index      index
 	services   services
 	configs    configHistory
@@ -69,10 +71,12 @@ type space struct {
 	name   string
 	object *namespaceObject
 	pods   map[string]*pod
-	// owners has more than one under a name only while the pods of a deleted one linger.
-	owners map[ownerKey][]*owner
+	// owners holds them by name, oldest first. It has two of one kind only while the pods of a deleted one linger.
+	owners map[string][]*owner
 	events map[subject][]*kubeEvent
-	claims map[string][]string
+	// claims leads from a claim to its pods, and claimsOf back. They are empty without Options.ClaimChanged.
+	claims   map[string][]string
+	claimsOf map[*pod][]string
 
 	held     []heldUpdate
 	heldKeys map[Key]struct{}
@@ -83,7 +87,7 @@ func New(compactor *Compactor, options Options) *Builder {
 	return &Builder{
 		options: options, compactor: compactor,
 		spaces: map[string]*space{}, nodes: map[string]*node{}, events: map[Key]*kubeEvent{},
-		related: map[kindIn]map[string]Object{}, complete: map[kindIn]bool{}, index: newIndex(), services: newServices(),
+		related: map[kindIn]map[string]string{}, complete: map[kindIn]bool{}, index: newIndex(), services: newServices(),
 		placements:  map[Key]*placement{},
 		pendingLogs: map[string]struct{}{}, watched: map[string]bool{}, holding: map[*space]struct{}{},
 	}
@@ -156,11 +160,12 @@ func (b *Builder) Refresh(now time.Time, object Object) {
 
 // Kept returns the compact form of this very version of a pod, if there is one, so that a relist needs no second copy.
 func (b *Builder) Kept(p *corev1.Pod) Object {
-	have := b.lookup(Key{KindPod, p.Namespace, p.Name})
-	if rv := resourceVersion(p.ResourceVersion); have == nil || rv == 0 || have.identity().rv != rv || have.identity().uid != string(p.UID) {
-		return nil
+	if s := b.spaces[p.Namespace]; s != nil {
+		if have := s.pods[p.Name]; have != nil && have.rv != 0 && have.rv == resourceVersion(p.ResourceVersion) && have.uid() == string(p.UID) {
+			return have.object()
+		}
 	}
-	return have
+	return nil
 }
 
 // Pods returns how many are kept.
@@ -187,8 +192,8 @@ func (b *Builder) space(name string) *space {
 	s := b.spaces[name]
 	if s == nil {
 		s = &space{
-			name: name, pods: map[string]*pod{}, owners: map[ownerKey][]*owner{}, events: map[subject][]*kubeEvent{},
-			claims: map[string][]string{}, heldKeys: map[Key]struct{}{},
+			name: name, pods: map[string]*pod{}, owners: map[string][]*owner{}, events: map[subject][]*kubeEvent{},
+			claims: map[string][]string{}, claimsOf: map[*pod][]string{}, heldKeys: map[Key]struct{}{},
 		}
 		b.spaces[name] = s
 	}

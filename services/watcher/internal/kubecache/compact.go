@@ -69,7 +69,7 @@ func (f *filter) parent(m *metav1.ObjectMeta) *event.Ref {
 	if owner == nil {
 		owner = &m.OwnerReferences[0]
 	}
-	return f.pool.ref(event.Ref{APIVersion: short(owner.APIVersion), Kind: short(owner.Kind), Name: short(owner.Name), UID: short(owner.UID)})
+	return pooled(f.pool, &f.pool.refs, event.Ref{APIVersion: short(owner.APIVersion), Kind: short(owner.Kind), Name: short(owner.Name), UID: short(owner.UID)})
 }
 
 func (f *filter) condition(status corev1.ConditionStatus, reason, message string, since metav1.Time) snapshot.Condition {

@@ -72,7 +72,7 @@ func (o *ownerObject) noteSchedule(j *batchv1.CronJob) {
 
 // addRuns joins a workload with what its Jobs say of their runs.
 func (b *Builder) addRuns(w *snapshot.Workload, o *owner) {
-	var newest *ownerObject
+	var newest *keptOwner
 	var started, ended time.Time
 	var oldestLimit time.Duration
 	for _, child := range o.telling() {

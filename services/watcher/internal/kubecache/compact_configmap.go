@@ -5,11 +5,8 @@ import (
 	"hash/maphash"
 	"slices"
 	"strings"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/crashfeed/crashfeed/services/internal/pack"
 )
 
 // KindConfigMap is the name of the kind.
@@ -17,32 +14,32 @@ const KindConfigMap = "ConfigMap"
 
 // configMapObject holds no value. Its hashes are keyed by the compactor's seed, and never leave the process.
 type configMapObject struct {
-	related
-	// keys is sorted by name.
-	keys []configKey
+	related `pack:"related"`
+	// Keys is sorted by name.
+	Keys []configKey `json:"keys"`
 }
 
 type configKey struct {
-	name string
-	hash uint64
+	Name string `json:"name"`
+	Hash uint64 `json:"hash"`
 }
 
 func (c *Compactor) configMap(m *corev1.ConfigMap) Object {
-	o := &configMapObject{related: c.byName(KindConfigMap, &m.ObjectMeta), keys: make([]configKey, 0, len(m.Data)+len(m.BinaryData))}
+	o := &configMapObject{related: c.byName(KindConfigMap, &m.ObjectMeta), Keys: make([]configKey, 0, len(m.Data)+len(m.BinaryData))}
 	for name, value := range m.Data {
-		o.keys = append(o.keys, configKey{c.pool.str(short(name)), maphash.String(c.seed, value)})
+		o.Keys = append(o.Keys, configKey{short(name), maphash.String(c.seed, value)})
 	}
 	for name, value := range m.BinaryData {
-		o.keys = append(o.keys, configKey{c.pool.str(short(name)), maphash.Bytes(c.seed, value)})
+		o.Keys = append(o.Keys, configKey{short(name), maphash.Bytes(c.seed, value)})
 	}
-	slices.SortFunc(o.keys, func(a, b configKey) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.hash, b.hash)) })
+	slices.SortFunc(o.Keys, func(a, b configKey) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Hash, b.Hash)) })
 	return o
 }
 
 // hash is 0 for a key that it lacks.
 func (o *configMapObject) hash(key string) uint64 {
-	if i, has := slices.BinarySearchFunc(o.keys, key, func(k configKey, name string) int { return cmp.Compare(k.name, name) }); has {
-		return o.keys[i].hash
+	if i, has := slices.BinarySearchFunc(o.Keys, key, func(k configKey, name string) int { return cmp.Compare(k.Name, name) }); has {
+		return o.Keys[i].Hash
 	}
 	return 0
 }
@@ -57,8 +54,8 @@ type configUse struct {
 	Mounted   bool   `json:"mounted"`
 }
 
-// configUses is a pod's list of them, packed, so that all pods of a template share one word. It is zero if there are none.
-type configUses unique.Handle[string]
+// configUses is a pod's list of them. It is empty if there are none.
+type configUses packed[[]configUse]
 
 const maxConfigUses = 256
 
@@ -76,24 +73,16 @@ func configUsesOf(spec *corev1.PodSpec) configUses {
 		uses = appendConfigUses(uses, spec, &spec.Containers[i], spec.Containers[i].Name)
 	}
 	if len(uses) == 0 {
-		return configUses{}
+		return ""
 	}
-	data, err := pack.Encode(new(first(uses, maxConfigUses)))
-	if err != nil {
-		panic(err) // Only a type can fail.
-	}
-	return configUses(unique.Make(string(data)))
+	return configUses(packedOf(new(first(uses, maxConfigUses))))
 }
 
-func (u configUses) unpack() []configUse {
-	if u == (configUses{}) {
+func (u configUses) all() []configUse {
+	if u == "" {
 		return nil
 	}
-	uses, err := pack.Decode[[]configUse]([]byte(unique.Handle[string](u).Value()))
-	if err != nil {
-		panic(err) // The bytes never leave the process.
-	}
-	return *uses
+	return *packed[[]configUse](u).unpack()
 }
 
 func appendConfigUses(uses []configUse, spec *corev1.PodSpec, c *corev1.Container, container string) []configUse {

@@ -35,14 +35,14 @@ type room struct {
 func (c *Compactor) node(n *corev1.Node) Object {
 	o := &nodeObject{meta: c.clusterMeta(KindNode, &n.ObjectMeta), addressed: len(n.Status.Addresses) > 0, offer: c.offer(n)}
 	o.bare = snapshot.Node{
-		Name: o.key.Name, UID: o.uid, Known: true, Labels: o.allowed, Ignored: c.rules.Load().optOut(&o.marks, KindNode), BootID: short(n.Status.NodeInfo.BootID),
+		Name: o.key.Name, UID: o.uid, Known: true, Labels: o.allowed.asMap(), Ignored: c.rules.Load().optOut(&o.marks, KindNode), BootID: short(n.Status.NodeInfo.BootID),
 		Zone: c.filter("").label(cmp.Or(n.Labels[corev1.LabelTopologyZone], n.Labels[corev1.LabelFailureDomainBetaZone])),
 		// A node that nobody has reported on is not down.
 		Ready: snapshot.Condition{True: true},
 		Leaving: n.Spec.Unschedulable || n.DeletionTimestamp != nil ||
 			slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(platform.LeavingTaints, t.Key) }),
 	}
-	o.labels = nil
+	o.marks = marks{}
 	for _, cond := range n.Status.Conditions {
 		if cond.Type == corev1.NodeReady {
 			o.bare.Ready = c.filter("").condition(cond.Status, cond.Reason, cond.Message, cond.LastTransitionTime)

@@ -18,10 +18,10 @@ import (
 const failedCreate = "FailedCreate"
 
 func (f *filter) owner(kind string, m *metav1.ObjectMeta, desired int32) *ownerObject {
-	return &ownerObject{
-		meta: f.meta(kind, m), account: f.pool.str(short(f.account)),
-		workload: snapshot.Workload{Desired: int(desired), Deleting: m.DeletionTimestamp != nil, Created: moment(m.CreationTimestamp), Manager: managerOf(m)},
-	}
+	return &ownerObject{f.meta(kind, m), ownerFacts{
+		account:  f.pool.str(short(f.account)),
+		workload: report{Desired: int(desired), Deleting: m.DeletionTimestamp != nil, Created: moment(m.CreationTimestamp), details: &details{Manager: managerOf(m)}},
+	}}
 }
 
 func (c *Compactor) replicaSet(r *appsv1.ReplicaSet) Object {

@@ -22,16 +22,17 @@ import (
 func (c *Compactor) pod(p *corev1.Pod) Object {
 	f := c.filterFor(p.Namespace, &p.Spec)
 	p = FewerContainers(p)
-	o := &podObject{meta: f.meta(KindPod, &p.ObjectMeta), mirror: short(p.Annotations[corev1.MirrorPodAnnotationKey])}
-	hash, _ := platform.RevisionOf(o.labels)
+	o := &podObject{meta: f.meta(KindPod, &p.ObjectMeta), nodeName: f.pool.str(short(p.Spec.NodeName))}
+	mirror := short(p.Annotations[corev1.MirrorPodAnnotationKey])
+	hash, _ := platform.RevisionOf(p.Labels)
 	s := &snapshot.Pod{
 		Namespace: o.key.Namespace, Name: o.key.Name, UID: o.uid,
 		Created:       moment(p.CreationTimestamp),
 		InstanceIndex: instanceIndex(p, o),
-		Revision:      short(cmp.Or(hash, o.labels[appsv1.ControllerRevisionHashLabelKey])),
-		Static:        o.mirror != "" || o.parent != nil && o.parent.Kind == KindNode && builtinGroup(*o.parent),
+		Revision:      short(cmp.Or(hash, p.Labels[appsv1.ControllerRevisionHashLabelKey])),
+		Static:        mirror != "" || o.parent != nil && o.parent.Kind == KindNode && builtinGroup(*o.parent),
 		RestartPolicy: short(cmp.Or(p.Spec.RestartPolicy, corev1.RestartPolicyAlways)),
-		Node:          snapshot.PodNode{Name: short(p.Spec.NodeName)},
+		Node:          snapshot.PodNode{Name: o.nodeName},
 		Phase:         short(p.Status.Phase), Reason: f.reason(p.Status.Reason), Message: f.message(p.Status.Message),
 		Containers: make([]snapshot.Container, 0, len(p.Spec.InitContainers)+len(p.Spec.Containers)),
 	}
@@ -81,7 +82,9 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	if c.inventory {
 		s.Inventory, o.claims = f.inventoryOf(p), describe.Claims(p)
 	}
-	o.bare, o.configUses = packPod(s), configUsesOf(&p.Spec)
+	bare := packPod(s)
+	o.snapshotUID, o.own = s.UID, bare.own
+	o.traits = pooled(c.pool, &c.pool.traits, traits{bare.alike, o.marks, o.secrets, configUsesOf(&p.Spec), mirror})
 	return o
 }
 

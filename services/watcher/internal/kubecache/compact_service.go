@@ -2,7 +2,6 @@ package kubecache
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -18,14 +17,21 @@ import (
 const KindService = "Service"
 
 type serviceObject struct {
-	related
-	created int64
-	// selector is sorted by key.
-	selector     []label
-	ports        []snapshot.ServicePort
-	clusterIPs   []netip.Addr
-	externalName string
-	headless     bool
+	related      `pack:"related"`
+	Created      time.Time              `json:"created"`
+	Selector     labelSet               `json:"selector"`
+	Ports        []snapshot.ServicePort `json:"ports"`
+	ClusterIPs   []string               `json:"clusterIPs"`
+	ExternalName string                 `json:"externalName"`
+	Headless     bool                   `json:"headless"`
+}
+
+// selector is sorted by key.
+func (o *serviceObject) selector() (selector []label) {
+	for key, value := range o.Selector.all {
+		selector = append(selector, label{key, value})
+	}
+	return selector
 }
 
 // byName is related for a kind of which there are many, and whose UID nothing asks for.
@@ -34,21 +40,16 @@ func (c *Compactor) byName(kind string, m *metav1.ObjectMeta) related {
 }
 
 func (c *Compactor) service(s *corev1.Service) Object {
-	o := &serviceObject{related: c.byName(KindService, &s.ObjectMeta), headless: s.Spec.ClusterIP == corev1.ClusterIPNone}
-	if created := moment(s.CreationTimestamp); !created.IsZero() {
-		o.created = created.Unix()
-	}
+	o := &serviceObject{related: c.byName(KindService, &s.ObjectMeta), Created: moment(s.CreationTimestamp), Headless: s.Spec.ClusterIP == corev1.ClusterIPNone}
 	if s.Spec.Type == corev1.ServiceTypeExternalName {
 		// Kubernetes ignores its selector and its ports.
-		o.externalName = c.filter("").field(strings.TrimSuffix(s.Spec.ExternalName, "."))
+		o.ExternalName = c.filter("").field(strings.TrimSuffix(s.Spec.ExternalName, "."))
 		return o
 	}
-	for _, key := range slices.Sorted(maps.Keys(s.Spec.Selector)) {
-		o.selector = append(o.selector, label{c.pool.str(key), s.Spec.Selector[key]})
-	}
+	o.Selector = labelSetOf(s.Spec.Selector)
 	for _, text := range first(append([]string{s.Spec.ClusterIP}, s.Spec.ClusterIPs...), maxNames) {
-		if ip, err := netip.ParseAddr(text); err == nil && !slices.Contains(o.clusterIPs, ip) {
-			o.clusterIPs = append(o.clusterIPs, ip)
+		if _, err := netip.ParseAddr(text); err == nil && !slices.Contains(o.ClusterIPs, text) {
+			o.ClusterIPs = append(o.ClusterIPs, text)
 		}
 	}
 	// A part of a longer list would make the rest look as if it were not offered.
@@ -57,41 +58,37 @@ func (c *Compactor) service(s *corev1.Service) Object {
 		return o
 	}
 	for _, p := range s.Spec.Ports {
-		port := snapshot.ServicePort{Port: snapshot.Port{Name: c.pool.str(short(p.Name)), Number: p.Port}, TargetName: c.pool.str(short(p.TargetPort.StrVal))}
+		port := snapshot.ServicePort{Port: snapshot.Port{Name: short(p.Name), Number: p.Port}, TargetName: short(p.TargetPort.StrVal)}
 		if port.TargetName == "" {
 			port.TargetNumber = cmp.Or(p.TargetPort.IntVal, p.Port)
 		}
 		if p.Protocol != corev1.ProtocolTCP {
 			port.Protocol = short(p.Protocol)
 		}
-		o.ports = append(o.ports, port)
+		o.Ports = append(o.Ports, port)
 	}
 	return o
 }
 
 // bare returns its snapshot without the workloads.
 func (o *serviceObject) bare() *snapshot.Service {
-	s := &snapshot.Service{Namespace: o.key.Namespace, Name: o.key.Name, Headless: o.headless, ExternalName: o.externalName, Ports: o.ports}
-	if o.created != 0 {
-		s.Created = time.Unix(o.created, 0).UTC()
-	}
-	return s
+	return &snapshot.Service{Namespace: o.key.Namespace, Name: o.key.Name, Created: o.Created, Headless: o.Headless, ExternalName: o.ExternalName, Ports: o.Ports}
 }
 
 func (o *serviceObject) enter(b *Builder, deleted bool) {
+	name := namespacedName{o.key.Namespace, o.key.Name}
 	old, had := b.lookup(o.key).(*serviceObject)
 	if had {
-		for _, ip := range old.clusterIPs {
+		for _, text := range old.ClusterIPs {
 			// Another namespace's watch may already have brought the address's next Service.
-			if holder := b.services.byIP[ip]; holder != nil && holder.key == o.key {
+			if ip := netip.MustParseAddr(text); b.services.byIP[ip] == name {
 				delete(b.services.byIP, ip)
 			}
 		}
 	}
-	b.takeRelated(o, deleted)
-	if kept, ok := b.lookup(o.key).(*serviceObject); ok {
-		for _, ip := range kept.clusterIPs {
-			b.services.byIP[ip] = kept
+	if takeRelated(b, o, deleted); !deleted {
+		for _, text := range o.ClusterIPs {
+			b.services.byIP[netip.MustParseAddr(text)] = name
 		}
 	}
 	if had == deleted {
@@ -103,7 +100,8 @@ func (o *serviceObject) enter(b *Builder, deleted bool) {
 func (o *ownerObject) withPods(template *corev1.PodTemplateSpec, ready int32) *ownerObject {
 	// A Deployment speaks for its ReplicaSets.
 	if o.key.Kind != KindReplicaSet || o.parent == nil || !builtin(*o.parent) {
-		o.podLabels, o.reportsReady = flatten(template.Labels), ready > 0
+		o.podLabels, o.reportsReady = labelSetOf(template.Labels), ready > 0
+		reuse(&o.podLabels, o.labels)
 	}
 	return o
 }

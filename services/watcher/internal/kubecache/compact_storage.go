@@ -2,7 +2,6 @@ package kubecache
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -23,58 +22,63 @@ const (
 
 // storageSpec is what a claim asks for, or what a volume offers.
 type storageSpec struct {
-	class, mode string
-	bytes       int64
-	// access holds the access modes, sorted and joined by commas.
-	access string
+	Class string `json:"class"`
+	Mode  string `json:"mode"`
+	Bytes int64  `json:"bytes"`
+	// Access holds the access modes, sorted and joined by commas.
+	Access string `json:"access"`
 }
 
 type claimObject struct {
-	related
-	inUse, phase, volume string
-	deleting             bool
-	// request is nil unless the claim is Pending.
-	request *claimRequest
+	related  `pack:"related"`
+	InUse    string `json:"inUse"`
+	Phase    string `json:"phase"`
+	Volume   string `json:"volume"`
+	Deleting bool   `json:"deleting"`
+	// Request is nil unless the claim is Pending.
+	Request *claimRequest `json:"request"`
 }
 
 type claimRequest struct {
-	storageSpec
-	wantsDefault bool
-	selector     *metav1.LabelSelector
+	storageSpec  `pack:"spec"`
+	WantsDefault bool                  `json:"wantsDefault"`
+	Selector     *metav1.LabelSelector `json:"selector"`
 }
 
 type volumeObject struct {
-	related
-	storageSpec
-	labels map[string]string
-	// holder is the claim that it is bound to or kept for. Its UID is empty until they are bound.
-	holder related
-	// affinity is its required node affinity, as protobuf. The volumes of a zone share it.
-	affinity string
-	deleting bool
+	related     `pack:"related"`
+	storageSpec `pack:"spec"`
+	Labels      map[string]string `json:"labels"`
+	// Holder is the claim that it is bound to or kept for, as "namespace/name". HolderUID is empty until they are bound.
+	Holder    string `json:"holder"`
+	HolderUID string `json:"holderUID"`
+	// Affinity is its required node affinity, as protobuf.
+	Affinity string `json:"affinity"`
+	Deleting bool   `json:"deleting"`
 }
 
 type classObject struct {
-	related
-	provisions, isDefault bool
+	related    `pack:"related"`
+	Provisions bool `json:"provisions"`
+	IsDefault  bool `json:"isDefault"`
 }
 
-func (c *Compactor) storageSpec(class string, size resource.Quantity, access []corev1.PersistentVolumeAccessMode, mode *corev1.PersistentVolumeMode) storageSpec {
+func storageSpecOf(class string, size resource.Quantity, access []corev1.PersistentVolumeAccessMode, mode *corev1.PersistentVolumeMode) storageSpec {
 	var modes []string
 	for _, m := range first(access, maxNames) {
 		modes = append(modes, string(m))
 	}
 	slices.Sort(modes)
 	return storageSpec{
-		class: c.pool.str(short(class)), mode: c.pool.str(short(ptr.Deref(mode, corev1.PersistentVolumeFilesystem))),
-		bytes: size.Value(), access: c.pool.str(short(strings.Join(modes, ","))),
+		Class: short(class), Mode: short(ptr.Deref(mode, corev1.PersistentVolumeFilesystem)),
+		Bytes: size.Value(), Access: short(strings.Join(modes, ",")),
 	}
 }
 
 func (c *Compactor) claim(v *corev1.PersistentVolumeClaim) Object {
 	o := &claimObject{
-		related: c.related(KindClaim, &v.ObjectMeta), inUse: v.Annotations[InUseAnnotation],
-		phase: c.pool.str(short(v.Status.Phase)), volume: short(v.Spec.VolumeName), deleting: v.DeletionTimestamp != nil,
+		related: c.related(KindClaim, &v.ObjectMeta), InUse: v.Annotations[InUseAnnotation],
+		Phase: short(v.Status.Phase), Volume: short(v.Spec.VolumeName), Deleting: v.DeletionTimestamp != nil,
 	}
 	if v.Status.Phase == corev1.ClaimPending {
 		// As in Kubernetes, the old annotation outranks the field.
@@ -82,9 +86,9 @@ func (c *Compactor) claim(v *corev1.PersistentVolumeClaim) Object {
 		if !annotated {
 			class = ptr.Deref(v.Spec.StorageClassName, "")
 		}
-		o.request = &claimRequest{
-			storageSpec:  c.storageSpec(class, v.Spec.Resources.Requests[corev1.ResourceStorage], v.Spec.AccessModes, v.Spec.VolumeMode),
-			wantsDefault: !annotated && v.Spec.StorageClassName == nil, selector: v.Spec.Selector,
+		o.Request = &claimRequest{
+			storageSpec:  storageSpecOf(class, v.Spec.Resources.Requests[corev1.ResourceStorage], v.Spec.AccessModes, v.Spec.VolumeMode),
+			WantsDefault: !annotated && v.Spec.StorageClassName == nil, Selector: v.Spec.Selector,
 		}
 	}
 	return o
@@ -94,14 +98,14 @@ func (c *Compactor) volume(v *corev1.PersistentVolume) Object {
 	class := cmp.Or(v.Annotations[corev1.BetaStorageClassAnnotation], v.Spec.StorageClassName)
 	o := &volumeObject{
 		related:     related{Key{KindVolume, "", short(v.Name)}, short(v.UID)},
-		storageSpec: c.storageSpec(class, v.Spec.Capacity[corev1.ResourceStorage], v.Spec.AccessModes, v.Spec.VolumeMode),
-		labels:      c.pool.set(maps.Clone(v.Labels)), deleting: v.DeletionTimestamp != nil,
+		storageSpec: storageSpecOf(class, v.Spec.Capacity[corev1.ResourceStorage], v.Spec.AccessModes, v.Spec.VolumeMode),
+		Labels:      v.Labels, Deleting: v.DeletionTimestamp != nil,
 	}
 	if ref := v.Spec.ClaimRef; ref != nil {
-		o.holder = c.related(KindClaim, &metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID})
+		o.Holder, o.HolderUID = short(cmp.Or(ref.Namespace, metav1.NamespaceDefault))+"/"+short(ref.Name), short(ref.UID)
 	}
 	if a := v.Spec.NodeAffinity; a != nil && a.Required != nil {
-		o.affinity = c.pool.str(marshalled(a.Required))
+		o.Affinity = marshalled(a.Required)
 	}
 	return o
 }
@@ -109,15 +113,19 @@ func (c *Compactor) volume(v *corev1.PersistentVolume) Object {
 func (c *Compactor) class(s *storagev1.StorageClass) Object {
 	return &classObject{
 		related:    related{Key{KindClass, "", short(s.Name)}, short(s.UID)},
-		provisions: s.Provisioner != noProvisioner, isDefault: s.Annotations[DefaultClassAnnotation] == "true",
+		Provisions: s.Provisioner != noProvisioner, IsDefault: s.Annotations[DefaultClassAnnotation] == "true",
 	}
 }
 
-func (o *volumeObject) enter(b *Builder, deleted bool) { b.takeRelated(o, deleted) }
-func (o *classObject) enter(b *Builder, deleted bool)  { b.takeRelated(o, deleted) }
+func (o *volumeObject) enter(b *Builder, deleted bool) {
+	takeRelated(b, o, deleted)
+	b.volumes = nil
+}
+
+func (o *classObject) enter(b *Builder, deleted bool) { takeRelated(b, o, deleted) }
 
 func (o *claimObject) enter(b *Builder, deleted bool) {
-	b.takeRelated(o, deleted)
+	takeRelated(b, o, deleted)
 	if b.options.ClaimChanged != nil {
 		b.options.ClaimChanged(o.key.Namespace, o.key.Name)
 	}

@@ -72,7 +72,7 @@ func (h *configHistory) expire(now time.Time) {
 
 func (o *configMapObject) enter(b *Builder, deleted bool) {
 	old, _ := b.lookup(o.key).(*configMapObject)
-	b.takeRelated(o, deleted)
+	takeRelated(b, o, deleted)
 	// To delete one and create it again is a common way to change it.
 	if past := b.configs.pasts[o.key.Namespace][o.key.Name]; past != nil && past.last != nil && !deleted {
 		if b.now.Sub(past.deleted) <= recreatedWithin {
@@ -85,16 +85,16 @@ func (o *configMapObject) enter(b *Builder, deleted bool) {
 	case deleted:
 		past := b.configs.past(o.key)
 		past.last, past.deleted = old, b.now
-	case !slices.Equal(old.keys, o.keys):
+	case !slices.Equal(old.Keys, o.Keys):
 		b.noteConfigChange(old, o)
 	}
 }
 
 func (b *Builder) noteConfigChange(old, next *configMapObject) {
 	change := &configChange{at: b.now, before: map[string]uint64{}, nextStart: map[ownerKey]time.Time{}}
-	for _, key := range slices.Concat(old.keys, next.keys) {
-		if was := old.hash(key.name); was != next.hash(key.name) {
-			change.before[key.name] = was
+	for _, key := range slices.Concat(old.Keys, next.Keys) {
+		if was := old.hash(key.Name); was != next.hash(key.Name) {
+			change.before[key.Name] = was
 		}
 	}
 	var earlier []*configChange
@@ -111,12 +111,12 @@ func (b *Builder) noteConfigChange(old, next *configMapObject) {
 	affects := map[configUses]bool{}
 	for _, p := range cmp.Or(b.spaces[next.key.Namespace], &space{}).pods {
 		if _, known := affects[p.configUses]; !known {
-			affects[p.configUses] = slices.ContainsFunc(p.configUses.unpack(), func(u configUse) bool {
+			affects[p.configUses] = slices.ContainsFunc(p.configUses.all(), func(u configUse) bool {
 				return u.ConfigMap == next.key.Name && len(change.keysOf(u)) > 0
 			})
 		}
 		if affects[p.configUses] && p.readiness.ready {
-			change.nextStart[keyOf(p.chain.Workload)] = time.Time{}
+			change.nextStart[keyOf(p.chain.workload)] = time.Time{}
 		}
 	}
 	if len(change.nextStart) == 0 {
@@ -151,12 +151,12 @@ func (b *Builder) configChanges(p *pod, visit func(*configChange, configUse, []s
 	if len(pasts) == 0 || !bool(b.compactor.rules.Load().ConfigMaps) {
 		return
 	}
-	for _, use := range p.configUses.unpack() {
+	for _, use := range p.configUses.all() {
 		if pasts[use.ConfigMap] == nil {
 			continue
 		}
 		for _, change := range pasts[use.ConfigMap].changes {
-			if _, wasReady := change.nextStart[keyOf(p.chain.Workload)]; !wasReady {
+			if _, wasReady := change.nextStart[keyOf(p.chain.workload)]; !wasReady {
 				continue
 			}
 			if keys := change.keysOf(use); len(keys) > 0 {
@@ -168,7 +168,7 @@ func (b *Builder) configChanges(p *pod, visit func(*configChange, configUse, []s
 
 // noteStarts remembers, for each change, the first start since that has read it.
 func (b *Builder) noteStarts(p *pod, s *snapshot.Pod) {
-	workload := keyOf(p.chain.Workload)
+	workload := keyOf(p.chain.workload)
 	b.configChanges(p, func(change *configChange, use configUse, _ []string) {
 		for i := range s.Containers {
 			c := &s.Containers[i]
@@ -195,7 +195,7 @@ func (b *Builder) addConfigChanges(s *snapshot.Pod) {
 	b.configChanges(p, func(change *configChange, use configUse, keys []string) {
 		s.ConfigChanges = append(s.ConfigChanges, snapshot.ConfigChange{
 			ConfigMap: use.ConfigMap, Keys: first(keys, maxNames), Container: use.Container, Mounted: use.Mounted,
-			At: change.at, Undone: change.undone, NextStart: change.nextStart[keyOf(p.chain.Workload)], Frequent: change.frequent,
+			At: change.at, Undone: change.undone, NextStart: change.nextStart[keyOf(p.chain.workload)], Frequent: change.frequent,
 		})
 	})
 	const most = 32

@@ -81,7 +81,7 @@ func byTime(a, b *kubeEvent) int {
 // podOf is nil for an Event on an earlier pod of the same name.
 func (s *space) podOf(o *eventObject) *pod {
 	about := o.bare.Object
-	if p := s.pods[about.Name]; p != nil && about.Kind == KindPod && (sameUID(p.uid, about.UID) || about.UID == p.mirror) {
+	if p := s.pods[about.Name]; p != nil && about.Kind == KindPod && (sameUID(p.uid(), about.UID) || about.UID == p.mirror) {
 		return p
 	}
 	return nil
@@ -117,7 +117,7 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 		if p == nil || e.progress && !p.warned {
 			return
 		}
-		joined.Object, joined.Chain = p.ref(), *p.chain
+		joined.Object, joined.Chain = p.ref(), p.chain.snapshot()
 		if joined.Reason == "Evicted" {
 			joined.Node = p.onNode.Name
 		}
@@ -126,7 +126,7 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 		// The kubelet gives the node's name as its UID.
 		joined.Object.APIVersion, joined.Object.UID = "v1", ""
 		if n := b.nodes[about.Name]; n != nil && n.object != nil {
-			joined.Object.UID, joined.Labels, joined.Ignored = n.object.uid, n.object.allowed, n.object.bare.Ignored
+			joined.Object.UID, joined.Labels, joined.Ignored = n.object.uid, n.object.bare.Labels, n.object.bare.Ignored
 		}
 		joined.Workload = joined.Object
 	case builtin(about):
@@ -134,12 +134,12 @@ func (b *Builder) sendEvent(s *space, e *kubeEvent, listed bool) {
 		if match := templateHash.FindStringSubmatch(about.Name); match != nil {
 			b.guessDeployment(o, match[1])
 		}
-		joined.Object, joined.Chain = o.ref, b.chain(s, o, o.ref, nil)
+		joined.Object, joined.Chain = o.ref, new(b.chain(s, o, o.ref, nil)).snapshot()
 		secrets = o.secretsAround()
 		b.release(o)
 	default:
 		o := s.find(about)
-		joined.Chain, secrets = b.chain(s, o, about, nil), o.appendSecrets(nil)
+		joined.Chain, secrets = new(b.chain(s, o, about, nil)).snapshot(), o.appendSecrets(nil)
 	}
 	if f := b.compactor.filter(redact.Join(secrets...)); f.secrets != "" {
 		joined.Reason, joined.Message = f.reason(joined.Reason), f.message(e.unmasked)

@@ -55,7 +55,7 @@ func (b *Builder) awaits(s *space, object Object, ref *event.Ref) bool {
 		return false
 	}
 	if _, isPod := object.(*podObject); isPod && s != nil && s.pods[object.Key().Name] != nil &&
-		s.pods[object.Key().Name].uid == object.identity().uid {
+		s.pods[object.Key().Name].uid() == object.identity().uid {
 		return false
 	}
 	namespace, _ := dependency(object)
@@ -104,6 +104,7 @@ func (b *Builder) Release(now, overdue time.Time) {
 	b.advance(now)
 	b.compactor.pool.expire(b.now)
 	b.configs.expire(b.now)
+	b.volumes = nil
 	b.services.expire(b.now)
 	waiting := make(map[string]*space, len(b.holding))
 	for s := range b.holding {

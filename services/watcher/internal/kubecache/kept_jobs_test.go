@@ -82,7 +82,7 @@ func TestACronJobTellsOfTheLatestOfTheJobsThatAreLeft(t *testing.T) {
 				want.Running = job.Name
 			}
 		}
-		w := cronJob.sent
+		w := cronJob.sent.snapshot("")
 		if got.Started, got.Ended = w.Cron.LastStarted, w.Cron.LastEnded; w.FailedRun != nil {
 			got.Failed = w.FailedRun.Name
 		}

@@ -80,22 +80,22 @@ var Kinds = []*KindInfo{
 	row(batchv1.SchemeGroupVersion, (*Compactor).cronJob, KindInfo{Resource: "cronjobs", store: ownerStore{}, Without: onlyThroughPods}),
 
 	row(corev1.SchemeGroupVersion, (*Compactor).claim, KindInfo{
-		Resource: "persistentvolumeclaims", Optional: true, store: relatedStore{}, Without: "no diagnosis says why a claim is unbound or its volume not attached"}),
+		Resource: "persistentvolumeclaims", Optional: true, store: relatedStore[claimObject]{}, Without: "no diagnosis says why a claim is unbound or its volume not attached"}),
 	row(corev1.SchemeGroupVersion, (*Compactor).service, KindInfo{
-		Resource: "services", Optional: true, store: relatedStore{}, Without: "an address in a log is not traced to the workload behind it"}),
+		Resource: "services", Optional: true, store: relatedStore[serviceObject]{}, Without: "an address in a log is not traced to the workload behind it"}),
 	row(corev1.SchemeGroupVersion, (*Compactor).volume, KindInfo{
-		Resource: "persistentvolumes", Clustered: true, Optional: true, store: relatedStore{}, Without: "no diagnosis says why no volume fits a claim"}),
+		Resource: "persistentvolumes", Clustered: true, Optional: true, store: relatedStore[volumeObject]{}, Without: "no diagnosis says why no volume fits a claim"}),
 	row(storagev1.SchemeGroupVersion, (*Compactor).class, KindInfo{
-		Resource: "storageclasses", Clustered: true, Optional: true, store: relatedStore{},
+		Resource: "storageclasses", Clustered: true, Optional: true, store: relatedStore[classObject]{},
 		Without: "a missing storage class is known only from a claim's Events, and a claim that has a class is not compared with volumes"}),
 	row(corev1.SchemeGroupVersion, (*Compactor).quota, KindInfo{
-		Resource: "resourcequotas", Optional: true, store: relatedStore{},
+		Resource: "resourcequotas", Optional: true, store: relatedStore[quotaObject]{},
 		Without: "a full quota is known only from a controller's last refusal, even after the quota is raised"}),
 	row(corev1.SchemeGroupVersion, (*Compactor).account, KindInfo{
-		Resource: "serviceaccounts", Optional: true, store: relatedStore{},
+		Resource: "serviceaccounts", Optional: true, store: relatedStore[accountObject]{},
 		Without: "a missing service account is known only from a controller's last refusal, even after the account is made"}),
 	row(corev1.SchemeGroupVersion, (*Compactor).configMap, KindInfo{
-		Resource: "configmaps", Optional: true, OnlyChanges: true, store: relatedStore{}, Without: "no diagnosis blames a changed ConfigMap",
+		Resource: "configmaps", Optional: true, OnlyChanges: true, store: relatedStore[configMapObject]{}, Without: "no diagnosis blames a changed ConfigMap",
 		wanted: func(p *policy.Policy) bool { return bool(p.ConfigMaps) }}),
 }
 
@@ -123,7 +123,7 @@ func (k *KindInfo) WantedBy(p *policy.Policy) bool { return k.wanted == nil || k
 // New returns an empty object of the kind.
 func (k *KindInfo) New() APIObject { return reflect.New(k.goType.Elem()).Interface().(APIObject) }
 
-// Compact returns nil for an object that says nothing about failures. The result shares its label maps.
+// Compact returns nil for an object that says nothing about failures.
 func (c *Compactor) Compact(object runtime.Object) Object {
 	for _, kind := range Kinds {
 		if kind.goType == reflect.TypeOf(object) {

@@ -1,41 +1,11 @@
 package kubecache
 
 import (
-	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
 type label struct{ key, value string }
-
-// labelGetter is a pod's labels or a template's.
-type labelGetter func(key string) (value string, has bool)
-
-func (p *pod) label(key string) (value string, has bool) {
-	value, has = p.labels[key]
-	return value, has
-}
-
-// flatLabels holds labels as lines of "key=value", which take a fifth of a map's room.
-type flatLabels string
-
-func flatten(labels map[string]string) flatLabels {
-	var lines []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		lines = append(lines, key+"="+labels[key])
-	}
-	return flatLabels(strings.Join(lines, "\n"))
-}
-
-func (l flatLabels) get(key string) (value string, has bool) {
-	for line := range strings.SplitSeq(string(l), "\n") {
-		if name, value, _ := strings.Cut(line, "="); name == key {
-			return value, true
-		}
-	}
-	return "", false
-}
 
 // members holds pods and owners of one namespace. Some may be gone, or have other labels by now.
 type members struct {
@@ -58,17 +28,17 @@ func (x *services) expire(now time.Time) {
 }
 
 // addPod comes before a pod is given its labels, which may be its first.
-func (x labelIndex) addPod(p *pod, labels map[string]string) {
+func (x labelIndex) addPod(p *pod, labels labelSet) {
 	for key, byValue := range x {
-		was, had := p.label(key)
-		if value, has := labels[key]; has && (!had || was != value) {
+		was, had := p.labels.get(key)
+		if value, has := labels.get(key); has && (!had || was != value) {
 			byValue[value] = members{append(byValue[value].pods, p), byValue[value].owners}
 		}
 	}
 }
 
 // addOwner comes before an owner is given its object, which may be its first.
-func (x labelIndex) addOwner(o *owner, next *ownerObject) {
+func (x labelIndex) addOwner(o *owner, next *keptOwner) {
 	for key, byValue := range x {
 		if value, has := next.podLabels.get(key); has && (o.object == nil || o.object.podLabels != next.podLabels) {
 			byValue[value] = members{byValue[value].pods, append(byValue[value].owners, o)}
@@ -83,7 +53,7 @@ func (b *Builder) withLabel(s *space, l label) members {
 	if b.services.labels[s][l.key] == nil {
 		byValue := map[string]members{}
 		for _, p := range s.pods {
-			if value, has := p.label(l.key); has {
+			if value, has := p.labels.get(l.key); has {
 				byValue[value] = members{append(byValue[value].pods, p), byValue[value].owners}
 			}
 		}

@@ -2,6 +2,8 @@ package kubecache
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,17 +54,17 @@ func (f *filter) label(value string) string {
 	return plain.field(value)
 }
 
-func fits(labels map[string]string) bool {
-	size := 0
+func fits(labels iter.Seq2[string, string]) bool {
+	count, size := 0, 0
 	for key, value := range labels {
-		size += encodedSize(key, value)
+		count, size = count+1, size+encodedSize(key, value)
 	}
-	return len(labels) <= maxLabels && size <= maxLabelBytes
+	return count <= maxLabels && size <= maxLabelBytes
 }
 
 // fitted returns the labels, or if they are too many, those that matter most. Among equals it keeps the shortest.
 func (r *rules) fitted(labels map[string]string) map[string]string {
-	if fits(labels) {
+	if fits(maps.All(labels)) {
 		return labels
 	}
 	type candidate struct {

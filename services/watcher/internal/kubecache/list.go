@@ -80,15 +80,16 @@ func pop[T any](queue *[]T) T {
 }
 
 func (b *Builder) listWorkload(o *owner) {
-	if o.sent = b.workloadOf(o); o.sent != nil {
-		b.send(&snapshot.Snapshot{Workload: o.sent, Listed: true})
+	if b.renewSent(o); o.sent != nil {
+		b.send(&snapshot.Snapshot{Workload: o.sent.snapshot(o.space.name), Listed: true})
 	}
 }
 
 func (b *Builder) listNode(n *node) {
 	if n.known() && n.live || len(n.pods) > 0 && (n.known() || n.troubled) {
-		n.sent = n.summary()
-		b.send(&snapshot.Snapshot{Node: n.sent, Listed: true, Deleted: n.known() && !n.live})
+		s := n.summary()
+		b.noteSent(n, s)
+		b.send(&snapshot.Snapshot{Node: s, Listed: true, Deleted: n.known() && !n.live})
 	}
 }
 

@@ -26,13 +26,13 @@ type LogRequest struct {
 }
 
 // noteEnds asks for the logs of the ends that the old snapshot lacked, and reports whether there was one.
-func (b *Builder) noteEnds(p *pod, packed packedPod, s *snapshot.Pod, deleted bool) (ended bool) {
+func (b *Builder) noteEnds(p *pod, bare packedPod, s *snapshot.Pod, deleted bool) (ended bool) {
 	if b.out == nil {
 		return false
 	}
 	old := &snapshot.Pod{}
-	if !packed.isZero() {
-		old = packed.unpack()
+	if bare.own != "" {
+		old = bare.unpack()
 	}
 	for i := range s.Containers {
 		c := &s.Containers[i]

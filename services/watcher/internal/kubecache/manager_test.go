@@ -49,18 +49,18 @@ func TestWhoDeploysAWorkload(t *testing.T) {
 
 func TestAChangeNamesChecksumsAndNewObjectsButNoValue(t *testing.T) {
 	compactor := NewCompactor(policy.Default(), false)
-	compacted := func(checksum, restartedAt string, volumes ...corev1.Volume) template {
+	compacted := func(checksum, restartedAt string, volumes ...corev1.Volume) settings {
 		spec := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:1"}}, Volumes: volumes}}
 		spec.Annotations = map[string]string{"checksum/config": checksum, "kubectl.kubernetes.io/restartedAt": restartedAt}
-		return compactor.filter("shop").template(spec)
+		return compactor.filter("shop").template(spec).unpack()
 	}
 	old := compacted("a", "monday")
-	if got := changes(old.settings, compacted("a", "tuesday").settings); got != nil {
+	if got := changes(old.all, compacted("a", "tuesday").all); got != nil {
 		t.Errorf("a restart changes %v", got)
 	}
 	current := compacted("b", "monday", corev1.Volume{Name: "v", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "login"}}})
 	want := []event.FieldChange{{Field: "annotation checksum/config", To: "changed"}, {Field: "volumes", To: "added"}}
-	if diff := cmp.Diff(want, changes(old.settings, current.settings)) + cmp.Diff([]string{"Secret/login"}, old.unnamed(current)); diff != "" {
+	if diff := cmp.Diff(want, changes(old.all, current.all)) + cmp.Diff([]string{"Secret/login"}, old.unnamed(current)); diff != "" {
 		t.Error(diff)
 	}
 }

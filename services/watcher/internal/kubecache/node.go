@@ -1,6 +1,7 @@
 package kubecache
 
 import (
+	"hash/maphash"
 	"reflect"
 	"slices"
 	"time"
@@ -26,7 +27,10 @@ type node struct {
 	troubled bool
 	// wiped is true while wipedAt is set.
 	wiped bool
-	sent  *snapshot.Node
+	// sent is the hash of its last snapshot, or 0.
+	sent uint64
+	// told is what its pods were last told of it, which they share.
+	told *snapshot.PodNode
 }
 
 // presence is what one pod adds to its node's snapshot.
@@ -96,7 +100,7 @@ func (b *Builder) takeNode(o *nodeObject, deleted bool) {
 	before := n.facts()
 	if deleted || !n.live || !reflect.DeepEqual(n.object.bare, o.bare) {
 		n.object, n.live = o, !deleted
-		n.sent = nil
+		n.sent = 0
 		b.sendNode(n)
 	}
 	n.object = o
@@ -117,8 +121,8 @@ func (b *Builder) releaseNode(n *node) {
 func (b *Builder) setNode(p *pod, name string) {
 	if old := p.node; old != nil && old.name != name {
 		old.pods, p.node = removeSlot(old.pods, p, func(p *pod) *int32 { return &p.nodeSlot }), nil
-		b.recount(old, p.presence, presence{})
-		p.presence = presence{}
+		b.recount(old, *p.presence, presence{})
+		p.presence = blank.presence
 		if !old.known() && old.troubled && len(old.pods) == 0 {
 			b.send(&snapshot.Snapshot{Node: old.summary(), Deleted: true})
 		}
@@ -131,14 +135,17 @@ func (b *Builder) setNode(p *pod, name string) {
 }
 
 func (b *Builder) placeOnNode(p *pod, s *snapshot.Pod) {
-	if before := p.presence; p.node != nil {
-		if p.presence = presenceOf(s); !p.node.known() {
-			p.presence = p.presence.withReboot(before, s)
-		}
-		b.recount(p.node, before, p.presence)
-		if before != p.presence && (before.vanished || p.presence.vanished) {
-			b.noteWipe(p.node)
-		}
+	if p.node == nil {
+		return
+	}
+	before, after := *p.presence, presenceOf(s)
+	if !p.node.known() {
+		after = after.withReboot(before, s)
+	}
+	p.presence = shared(after, p.presence, p.sibling().presence)
+	b.recount(p.node, before, after)
+	if before != after && (before.vanished || after.vanished) {
+		b.noteWipe(p.node)
 	}
 }
 
@@ -171,10 +178,15 @@ func (b *Builder) sendNode(n *node) {
 		return
 	}
 	gone := n.known() && !n.live
-	if next := n.summary(); !reflect.DeepEqual(next, n.sent) || gone {
-		n.sent = next
+	if next := n.summary(); b.noteSent(n, next) || gone {
 		b.send(&snapshot.Snapshot{Node: next, Deleted: gone})
 	}
+}
+
+func (b *Builder) noteSent(n *node, s *snapshot.Node) (changed bool) {
+	last := n.sent
+	n.sent = maphash.Comparable(b.compactor.seed, packedOf(s))
+	return n.sent != last
 }
 
 func (n *node) summary() *snapshot.Node {
@@ -185,7 +197,7 @@ func (n *node) summary() *snapshot.Node {
 		s.UID, s.Labels, s.Ignored = n.object.bare.UID, n.object.bare.Labels, n.object.bare.Ignored
 	}
 	for _, p := range n.pods {
-		pr := &p.presence
+		pr := p.presence
 		s.Pods += count(pr.active)
 		s.NodePods += count(pr.own)
 		s.Stranded += count(pr.stranded)

@@ -37,9 +37,8 @@ type meta struct {
 
 // marks is what ignore rules read, and what events pass on, of an object's labels and annotations.
 type marks struct {
-	labels  map[string]string
-	allowed map[string]string
-	tuning  *snapshot.Annotations
+	labels, allowed labelSet
+	tuning          packed[snapshot.Annotations]
 }
 
 func (m *meta) Key() Key        { return m.key }
@@ -47,21 +46,43 @@ func (m *meta) identity() *meta { return m }
 
 type podObject struct {
 	meta
-	bare packedPod
-	// mirror is the UID under which the kubelet knows a static pod.
-	mirror     string
-	claims     []string
-	demand     *demand
+	// snapshotUID is made up for a hand-written pod, which has no uid.
+	snapshotUID, nodeName string
+	own                   packed[snapshot.Pod]
+	traits                *traits
+	claims                []string
+	demand                *demand
+}
+
+// traits is all that the pods of one template mostly have in common, and then share. It is read-only.
+type traits struct {
+	alike
+	marks
+	secrets    redact.Secrets
 	configUses configUses
+	// mirror is the UID under which the kubelet knows a static pod.
+	mirror string
 }
 
 type ownerObject struct {
 	meta
-	// workload holds what the object says of itself, with no chain and no revisions.
-	workload snapshot.Workload
+	ownerFacts
+}
+
+// keptOwner is an ownerObject without the names that its owner has anyway.
+type keptOwner struct {
+	rv     uint64
+	parent *event.Ref
+	marks
+	secrets redact.Secrets
+	ownerFacts
+}
+
+type ownerFacts struct {
+	workload report
 	revision *revision
 	// podLabels holds those of its pod template, and reportsReady is true if its status counts a ready pod.
-	podLabels    flatLabels
+	podLabels    labelSet
 	reportsReady bool
 	// manual is true for a Job that was made by hand from a CronJob.
 	manual bool

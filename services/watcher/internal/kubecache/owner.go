@@ -13,7 +13,6 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/platform"
-	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
 const maxOwnerDepth = 10
@@ -33,7 +32,7 @@ type owner struct {
 	ref   event.Ref
 	space *space
 	// object is nil until it is seen, and outlives its deletion.
-	object *ownerObject
+	object *keptOwner
 	live   bool
 
 	parent   *owner
@@ -42,9 +41,9 @@ type owner struct {
 	tellers []*owner
 	pods    []*pod
 
-	sent       *snapshot.Workload
-	renumbered time.Time
-	templates  []revision
+	sent *sentWorkload
+	// past is nil until it has one.
+	past *revisionPast
 }
 
 // find prefers the newest of the owners that a reference without a UID could mean.
@@ -52,8 +51,8 @@ func (s *space) find(ref event.Ref) *owner {
 	if s == nil {
 		return nil
 	}
-	for _, o := range slices.Backward(s.owners[keyOf(ref)]) {
-		if sameUID(o.ref.UID, ref.UID) {
+	for _, o := range slices.Backward(s.owners[ref.Name]) {
+		if keyOf(o.ref) == keyOf(ref) && sameUID(o.ref.UID, ref.UID) {
 			return o
 		}
 	}
@@ -68,7 +67,7 @@ func (b *Builder) ownerFor(s *space, ref event.Ref) *owner {
 			ref.APIVersion = builtinVersions[ref.Kind]
 		}
 		o = &owner{ref: ref, space: s}
-		s.owners[keyOf(ref)] = append(s.owners[keyOf(ref)], o)
+		s.owners[ref.Name] = append(s.owners[ref.Name], o)
 		if !builtin(ref) && b.options.FetchOwner != nil {
 			b.options.FetchOwner(s.name, ref)
 		}
@@ -82,10 +81,11 @@ func (b *Builder) ownerFor(s *space, ref event.Ref) *owner {
 
 func (s *space) allOwners() []*owner {
 	var all []*owner
-	for _, key := range slices.SortedFunc(maps.Keys(s.owners), func(a, b ownerKey) int {
-		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.kind, b.kind), cmp.Compare(a.group, b.group))
-	}) {
-		all = append(all, s.owners[key]...)
+	for _, namesakes := range inOrder(s.owners) {
+		all = append(all, namesakes...)
+		slices.SortStableFunc(all[len(all)-len(namesakes):], func(x, y *owner) int {
+			return cmp.Or(cmp.Compare(x.ref.Kind, y.ref.Kind), cmp.Compare(keyOf(x.ref).group, keyOf(y.ref).group))
+		})
 	}
 	return all
 }
@@ -94,8 +94,8 @@ func (b *Builder) takeOwner(object *ownerObject, deleted bool) {
 	s := b.space(object.key.Namespace)
 	defer b.prune(s)
 	ref := event.Ref{Kind: object.key.Kind, Name: object.key.Name, UID: object.uid}
-	for _, o := range slices.Clone(s.owners[keyOf(ref)]) {
-		if same := sameUID(o.ref.UID, ref.UID); o.live && same == deleted {
+	for _, o := range slices.Clone(s.owners[ref.Name]) {
+		if same := sameUID(o.ref.UID, ref.UID); o.live && same == deleted && keyOf(o.ref) == keyOf(ref) {
 			// Either this is its deletion, or a new object has taken its name.
 			o.change(func() { o.live = false })
 			b.sendWorkload(o.workload())
@@ -136,17 +136,33 @@ func (b *Builder) RefetchOwners() {
 	}
 }
 
-func (b *Builder) setObject(o *owner, object *ownerObject) {
-	moved := o.object == nil || !reflect.DeepEqual(o.object.marks, object.marks) || !reflect.DeepEqual(o.object.parent, object.parent)
+// keep shares with the last version of the object what has not changed, since the pool forgets.
+func (o *owner) keep(object *ownerObject) *keptOwner {
+	kept := &keptOwner{object.rv, object.parent, object.marks, object.secrets, object.ownerFacts}
+	kept.workload = kept.workload.trimmed()
+	if old := o.object; old != nil {
+		kept.marks.reuse(&old.marks)
+		reuse(&kept.podLabels, old.podLabels)
+		reuse(&kept.secrets, old.secrets)
+	}
+	return kept
+}
+
+func (b *Builder) setObject(o *owner, next *ownerObject) {
+	object := o.keep(next)
+	moved := o.object == nil || o.object.marks != object.marks || !reflect.DeepEqual(o.object.parent, object.parent)
 	b.services.labels[o.space].addOwner(o, object)
 	o.change(func() { o.object = object })
-	if !moved {
-		b.sendWorkload(o.workload())
-		return
+	if moved {
+		b.setParent(o, object.parent)
 	}
-	b.setParent(o, object.parent)
+	if o.parent != nil && object.parent != nil && o.parent.ref == *object.parent && o.parent.ref.UID != "" {
+		object.parent = &o.parent.ref // It no longer changes once it has a UID.
+	}
 	b.sendWorkload(o.workload())
-	b.rejoinBelow(o)
+	if moved {
+		b.rejoinBelow(o)
+	}
 }
 
 func (b *Builder) setParent(o *owner, ref *event.Ref) {
@@ -179,8 +195,11 @@ func (b *Builder) setParent(o *owner, ref *event.Ref) {
 var templateHash = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{6,10})$`)
 
 // guessOwner puts a ReplicaSet that was never seen under the controller that its name and its pod's labels imply.
-func (b *Builder) guessOwner(o *owner, podLabels map[string]string) {
-	if hash, marks := platform.RevisionOf(podLabels); hash != "" {
+func (b *Builder) guessOwner(o *owner, podLabels labelSet) {
+	if o.object != nil || o.parent != nil {
+		return
+	}
+	if hash, marks := platform.RevisionOf(podLabels.asMap()); hash != "" {
 		b.guessByHash(o, hash, marks.Owner)
 	}
 }
@@ -214,9 +233,9 @@ func (b *Builder) rejoinBelow(o *owner) {
 func (b *Builder) release(o *owner) {
 	for ; o != nil && !o.live && len(o.pods)+len(o.children) == 0; o = o.parent {
 		b.index.forget(o)
-		key := keyOf(o.ref)
-		if o.space.owners[key] = without(o.space.owners[key], o); len(o.space.owners[key]) == 0 {
-			delete(o.space.owners, key)
+		name := o.ref.Name
+		if o.space.owners[name] = without(o.space.owners[name], o); len(o.space.owners[name]) == 0 {
+			delete(o.space.owners, name)
 		}
 		if o.parent != nil {
 			o.parent.removeChild(o)

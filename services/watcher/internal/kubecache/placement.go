@@ -52,8 +52,8 @@ func (b *Builder) supply(p *pod) *snapshot.Supply {
 		}
 		mayLackClaim = mayLackClaim || claim.Presence != snapshot.Exists
 		if p.demand.refused && claim.Volume != "" {
-			if v, _ := find[*volumeObject](b, p, Key{KindVolume, "", claim.Volume}); v != nil && v.affinity != "" {
-				volumes = append(volumes, boundVolume{name, v.affinity})
+			if v, _ := find[volumeObject](b, p, Key{KindVolume, "", claim.Volume}); v != nil && v.Affinity != "" {
+				volumes = append(volumes, boundVolume{name, v.Affinity})
 			}
 		}
 	}

@@ -6,54 +6,57 @@ import (
 	"slices"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
-	"github.com/crashfeed/crashfeed/services/internal/redact"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
-// pod is a podObject with its joins.
+// pod is a podObject with its joins. A watcher may keep 150,000, so it points to all that it can share with others.
 type pod struct {
-	name string
-	// uid is empty for a hand-written pod. Its snapshotUID is a made-up one.
-	uid, snapshotUID string
-	rv               uint64
-	bare             packedPod
-	marks
-	mirror     string
-	claims     []string
-	demand     *demand
-	secrets    redact.Secrets
-	configUses configUses
+	name, snapshotUID string
+	rv                uint64
+	// own is empty while the pod is being added.
+	own packed[snapshot.Pod]
+	*traits
+	demand *demand
 
 	joins
-	presence presence
+	presence *presence
 	space    *space
 	owner    *owner
 	node     *node
 	// ownerSlot and nodeSlot are its places in those two's lists, so that it leaves them in constant time.
-	ownerSlot, nodeSlot int32
-	readiness           readiness
-	warned, gone        bool
+	ownerSlot, nodeSlot       int32
+	readiness                 readiness
+	handWritten, warned, gone bool
 }
 
-// joins is what a pod's snapshot says of other objects.
+// joins is what a pod's snapshot says of other objects. What it points to is read-only.
 type joins struct {
-	// chain is read-only, since the pods of one owner share it.
-	chain  *snapshot.Chain
-	onNode snapshot.PodNode
+	chain  *chain
+	onNode *snapshot.PodNode
 	supply *snapshot.Supply
 }
 
-// noChain is that of a pod which is still being added.
-var noChain snapshot.Chain
+// blank is what a new pod starts from.
+var blank = pod{traits: &traits{}, joins: joins{chain: &chain{}, onNode: &snapshot.PodNode{}}, presence: &presence{}}
 
 func (j *joins) equal(other *joins) bool {
-	return j.onNode == other.onNode && j.chain.Equal(other.chain) && (j.supply == other.supply || reflect.DeepEqual(j.supply, other.supply))
+	return *j.onNode == *other.onNode && *j.chain == *other.chain && (j.supply == other.supply || reflect.DeepEqual(j.supply, other.supply))
 }
+
+// uid is empty for a hand-written pod.
+func (p *pod) uid() string {
+	if p.handWritten {
+		return ""
+	}
+	return p.snapshotUID
+}
+
+func (p *pod) bare() packedPod { return packedPod{p.own, p.alike} }
 
 func (p *pod) object() *podObject {
 	o := &podObject{
-		meta: meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid, rv: p.rv, marks: p.marks, secrets: p.secrets},
-		bare: p.bare, mirror: p.mirror, claims: p.claims, demand: p.demand, configUses: p.configUses,
+		meta:        meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid(), rv: p.rv, marks: p.marks, secrets: p.secrets},
+		snapshotUID: p.snapshotUID, nodeName: p.onNode.Name, own: p.own, traits: p.traits, claims: p.space.claimsOf[p], demand: p.demand,
 	}
 	if p.owner != nil {
 		o.parent = new(p.owner.ref)
@@ -66,10 +69,11 @@ func (p *pod) ref() event.Ref {
 }
 
 // snapshot makes a new one on each call.
-func (p *pod) snapshot() *snapshot.Pod { return p.complete(p.bare.unpack()) }
+func (p *pod) snapshot() *snapshot.Pod { return p.complete(p.bare().unpack()) }
 
 func (p *pod) complete(bare *snapshot.Pod) *snapshot.Pod {
-	bare.ResourceVersion, bare.Chain, bare.Node, bare.Supply = p.rv, *p.chain, p.onNode, p.supply
+	bare.Namespace, bare.Name, bare.UID, bare.ResourceVersion = p.space.name, p.name, p.snapshotUID, p.rv
+	bare.Chain, bare.Node, bare.Supply = p.chain.snapshot(), *p.onNode, p.supply
 	if p.onNode.Known && !p.onNode.Down && p.node != nil &&
 		slices.ContainsFunc(bare.Containers, func(c snapshot.Container) bool {
 			return c.Role != snapshot.Init && (c.Ended != nil || c.Previous != nil)
@@ -82,33 +86,26 @@ func (p *pod) complete(bare *snapshot.Pod) *snapshot.Pod {
 func (b *Builder) takePod(o *podObject, deleted bool) {
 	s := b.space(o.key.Namespace)
 	defer b.prune(s)
-	p, next := s.pods[o.key.Name], o.bare.unpack()
-	if p != nil && p.snapshotUID != next.UID {
+	p := s.pods[o.key.Name]
+	if p != nil && p.snapshotUID != o.snapshotUID {
 		b.removePod(p)
 		p = nil
 	}
 	isNew := p == nil
 	if isNew {
-		p = &pod{space: s, name: o.key.Name, snapshotUID: cmp.Or(o.uid, next.UID), joins: joins{chain: &noChain}}
+		p = new(blank)
+		p.space, p.name, p.snapshotUID = s, o.key.Name, o.snapshotUID
 		s.pods[p.name] = p
 	}
-	oldBare, oldJoins := p.bare, p.joins
+	oldBare, oldJoins := p.bare(), p.joins
 	b.services.labels[s].addPod(p, o.labels)
-	p.marks, p.mirror, p.uid, p.demand = o.sharing(&p.marks), o.mirror, o.uid, o.demand
-	if p.secrets != o.secrets {
-		p.secrets = o.secrets
-	}
-	if b.setOwner(p, o.parent); isNew && p.owner != nil {
-		// The pool forgets, so pods that came at other times have copies of their own.
-		sibling := p.owner.pods[0]
-		if p.marks = p.sharing(&sibling.marks); p.secrets == sibling.secrets {
-			p.secrets = sibling.secrets
-		}
-	}
-	b.setNode(p, next.Node.Name)
-	p.bare, p.rv, p.joins = o.bare, o.rv, b.join(p)
-	p.complete(next)
-	p.readiness, p.configUses = readinessOf(next), o.configUses
+	b.setOwner(p, o.parent, o.labels)
+	b.setNode(p, o.nodeName)
+	p.setTraits(o.traits)
+	p.own, p.rv, p.handWritten, p.demand = o.own, o.rv, o.uid == "", o.demand
+	p.joins = b.join(p)
+	next := p.snapshot()
+	p.readiness = readinessOf(next)
 	b.noteStarts(p, next)
 	if next.Terminal() {
 		// As in Kubernetes' own claim protection, a pod that has ended uses none.
@@ -120,7 +117,7 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 		b.sendWorkload(p.owner)
 	}
 
-	changed := !oldBare.equal(p.bare)
+	changed := oldBare != p.bare()
 	ended := changed && b.noteEnds(p, oldBare, next, deleted)
 	switch {
 	case deleted:
@@ -138,21 +135,45 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 	}
 }
 
+// sibling is another pod of its owner, from which it may share, or else the pod itself.
+func (p *pod) sibling() *pod {
+	if p.owner == nil {
+		return p
+	}
+	return p.owner.pods[max(p.ownerSlot-1, 0)]
+}
+
+// setTraits shares what it can, since the pool forgets.
+func (p *pod) setTraits(next *traits) {
+	switch kept, sibling := p.traits, p.sibling().traits; {
+	case *next == *kept:
+	case *next == *sibling:
+		p.traits = sibling
+	case kept == blank.traits:
+		p.traits = next
+	default:
+		p.traits = new(*next)
+		p.marks.reuse(&kept.marks)
+		reuse(&p.secrets, kept.secrets)
+		reuse(&p.configUses, kept.configUses)
+	}
+}
+
 func (b *Builder) removePod(p *pod) {
 	b.sendPod(&snapshot.Snapshot{Pod: p.snapshot(), Deleted: true})
 	p.gone = true
 	b.index.forget(p)
 	delete(p.space.pods, p.name)
 	b.setClaims(p, nil)
-	b.setOwner(p, nil)
+	b.setOwner(p, nil, "")
 	b.setNode(p, "")
 }
 
-func (b *Builder) setOwner(p *pod, ref *event.Ref) {
+func (b *Builder) setOwner(p *pod, ref *event.Ref, labels labelSet) {
 	var next *owner
 	if ref != nil {
 		next = b.ownerFor(p.space, *ref)
-		b.guessOwner(next, p.labels)
+		b.guessOwner(next, labels)
 	}
 	old := p.owner
 	if old == next {
@@ -179,27 +200,21 @@ func removeSlot(pods []*pod, p *pod, slot func(*pod) *int32) []*pod {
 func (b *Builder) join(p *pod) joins {
 	self := p.ref()
 	self.UID = cmp.Or(p.mirror, self.UID)
-	j := joins{chain: p.shared(b.chain(p.space, p.owner, self, &p.marks)), supply: b.supply(p)}
+	var sent *chain
+	if p.owner != nil && p.owner.workload().sent != nil {
+		sent = p.owner.workload().sent.chain
+	}
+	j := joins{shared(b.chain(p.space, p.owner, self, &p.marks), p.sibling().chain, p.chain, sent), blank.onNode, b.supply(p)}
 	if p.node != nil {
-		j.onNode = p.node.facts()
+		p.node.told = shared(p.node.facts(), p.node.told)
+		j.onNode = p.node.told
 	}
 	return j
 }
 
-// shared returns an equal chain that the pod or a sibling already has, or else a new one.
-func (p *pod) shared(chain snapshot.Chain) *snapshot.Chain {
-	switch {
-	case p.owner != nil && p.owner.pods[0].chain.Equal(&chain):
-		return p.owner.pods[0].chain
-	case p.chain.Equal(&chain):
-		return p.chain
-	}
-	return new(chain)
-}
-
 // rejoin resends a pod if what is known around it has changed.
 func (b *Builder) rejoin(p *pod) {
-	if p.bare.isZero() {
+	if p.own == "" {
 		// It is still being added.
 		return
 	}
@@ -219,17 +234,19 @@ func (b *Builder) sendPod(s *snapshot.Snapshot) {
 }
 
 func (b *Builder) setClaims(p *pod, claims []string) {
-	if b.options.ClaimChanged == nil || slices.Equal(p.claims, claims) {
+	if b.options.ClaimChanged == nil || slices.Equal(p.space.claimsOf[p], claims) {
 		return
 	}
 	users := p.space.claims
-	for _, claim := range p.claims {
+	for _, claim := range p.space.claimsOf[p] {
 		if users[claim] = without(users[claim], p.name); len(users[claim]) == 0 {
 			delete(users, claim)
 		}
 		b.options.ClaimChanged(p.space.name, claim)
 	}
-	p.claims = claims
+	if p.space.claimsOf[p] = claims; len(claims) == 0 {
+		delete(p.space.claimsOf, p)
+	}
 	for _, claim := range claims {
 		users[claim] = append(users[claim], p.name)
 		b.options.ClaimChanged(p.space.name, claim)
@@ -241,13 +258,13 @@ func (b *Builder) ClaimUse(namespace, name string) (users []string, annotation s
 	if s := b.spaces[namespace]; s != nil {
 		users = slices.Compact(slices.Sorted(slices.Values(s.claims[name])))
 	}
-	if claim, ok := b.related[kindIn{KindClaim, namespace}][name].(*claimObject); ok {
-		return users, claim.inUse, true
+	if claim, ok := b.lookup(Key{KindClaim, namespace, name}).(*claimObject); ok {
+		return users, claim.InUse, true
 	}
 	return users, "", false
 }
 
 // AnnounceClaims calls Options.ClaimChanged for every claim.
 func (b *Builder) AnnounceClaims() {
-	relatedStore{}.keys(b, KindClaim, b.options.ClaimChanged)
+	relatedStore[claimObject]{}.keys(b, KindClaim, b.options.ClaimChanged)
 }

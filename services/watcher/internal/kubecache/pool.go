@@ -1,9 +1,7 @@
 package kubecache
 
 import (
-	"maps"
-	"slices"
-	"strings"
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -14,15 +12,17 @@ import (
 // A table starts over when it is full or old, which costs only a few more copies.
 const (
 	poolSize = 1 << 14
-	poolLife = time.Minute
+	poolLife = 5 * time.Second
 )
 
-// pool makes the objects of one template share their strings, label sets and owner.
+// pool makes objects that come close together, as in a list, share their strings, traits and owner.
 type pool struct {
 	mu      sync.Mutex
 	strings map[string]string
-	sets    map[string]map[string]string
-	refs    map[event.Ref]*event.Ref
+	// traits and refs hold each value by its hash.
+	traits map[uint64]*traits
+	refs   map[uint64]*event.Ref
+	seed   maphash.Seed
 	// secrets holds the credentials of a pod spec by its hash.
 	secrets map[uint64]redact.Secrets
 	// fields holds short texts as they are once redacted.
@@ -38,13 +38,13 @@ type unredacted struct {
 }
 
 func newPool() *pool {
-	p := &pool{}
+	p := &pool{seed: maphash.MakeSeed()}
 	p.startOver()
 	return p
 }
 
 func (p *pool) startOver() {
-	p.strings, p.sets, p.refs = map[string]string{}, map[string]map[string]string{}, map[event.Ref]*event.Ref{}
+	p.strings, p.traits, p.refs = map[string]string{}, map[uint64]*traits{}, map[uint64]*event.Ref{}
 	p.secrets, p.fields = map[uint64]redact.Secrets{}, map[unredacted]string{}
 }
 
@@ -67,27 +67,13 @@ func (p *pool) str(s string) string {
 	return share(p.strings, s, s)
 }
 
-// set returns a map equal to m, which nobody may change from then on.
-func (p *pool) set(m map[string]string) map[string]string {
-	if len(m) == 0 {
-		return nil
-	}
-	var key strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(m)) {
-		for _, part := range [...]string{name, "\x00", m[name], "\x00"} {
-			key.WriteString(part)
-		}
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return share(p.sets, key.String(), m)
+func (p *pool) set(labels map[string]string) labelSet {
+	return labelSet(p.str(string(labelSetOf(labels))))
 }
 
-// ref returns a reference that nobody may change.
-func (p *pool) ref(r event.Ref) *event.Ref {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return share(p.refs, r, &r)
+// pooled returns a copy of the value that nobody may change.
+func pooled[T comparable](p *pool, table *map[uint64]*T, value T) *T {
+	return shared(value, remembered(p, table, maphash.Comparable(p.seed, value), func() *T { return new(value) }))
 }
 
 // remembered calls find, outside the lock, only for the first object of a template.

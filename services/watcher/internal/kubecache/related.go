@@ -1,32 +1,61 @@
 package kubecache
 
 import (
-	"reflect"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
 // related is embedded by the objects that have no snapshot of their own, and are only carried by those of others.
-// It holds no resourceVersion, so that two versions which say the same are equal.
+// They are kept packed, and hold no resourceVersion, so that two versions which say the same are equal.
 type related struct {
 	key Key
-	uid string
+	UID string `json:"uid"`
 }
 
 func (r *related) Key() Key        { return r.key }
-func (r *related) identity() *meta { return &meta{key: r.key, uid: r.uid} }
+func (r *related) identity() *meta { return &meta{key: r.key, uid: r.UID} }
+func (r *related) setKey(key Key)  { r.key = key }
 
 // kindIn is a kind in one namespace, or with none in the whole cluster.
 type kindIn struct{ kind, namespace string }
 
-type relatedStore struct{}
-
-func (relatedStore) get(b *Builder, key Key) Object {
-	return b.related[kindIn{key.Kind, key.Namespace}][key.Name]
+// relatedSet is the objects of a kindIn, which are each a T. Its zero value has none.
+type relatedSet[T any] struct {
+	place  kindIn
+	packed map[string]string
 }
 
-func (relatedStore) keys(b *Builder, kind string, visit func(namespace, name string)) {
+// get returns nil for one that it lacks.
+func (s relatedSet[T]) get(name string) *T {
+	o := packed[T](s.packed[name]).unpack()
+	if o != nil {
+		any(o).(interface{ setKey(Key) }).setKey(Key{s.place.kind, s.place.namespace, name})
+	}
+	return o
+}
+
+func (s relatedSet[T]) inOrder() []*T {
+	all := make([]*T, 0, len(s.packed))
+	for _, name := range slices.Sorted(maps.Keys(s.packed)) {
+		all = append(all, s.get(name))
+	}
+	return all
+}
+
+type relatedStore[T any] struct{}
+
+func (relatedStore[T]) get(b *Builder, key Key) Object {
+	place := kindIn{key.Kind, key.Namespace}
+	if o := (relatedSet[T]{place, b.related[place]}).get(key.Name); o != nil {
+		return any(o).(Object)
+	}
+	return nil
+}
+
+func (relatedStore[T]) keys(b *Builder, kind string, visit func(namespace, name string)) {
 	for place, objects := range b.related {
 		if place.kind == kind {
 			for name := range objects {
@@ -36,20 +65,20 @@ func (relatedStore) keys(b *Builder, kind string, visit func(namespace, name str
 	}
 }
 
-func (b *Builder) takeRelated(o Object, deleted bool) {
-	key := o.Key()
-	place := kindIn{key.Kind, key.Namespace}
+func takeRelated[T any](b *Builder, o *T, deleted bool) {
+	key := any(o).(Object).Key()
+	place, data := kindIn{key.Kind, key.Namespace}, string(packedOf(o))
 	switch objects := b.related[place]; {
 	case deleted:
 		if delete(objects, key.Name); len(objects) == 0 {
 			delete(b.related, place)
 		}
 	case objects == nil:
-		b.related[place] = map[string]Object{key.Name: o}
-	case reflect.DeepEqual(objects[key.Name], o):
+		b.related[place] = map[string]string{key.Name: data}
+	case objects[key.Name] == data:
 		return
 	default:
-		objects[key.Name] = o
+		objects[key.Name] = data
 	}
 	b.index.touch(key)
 }
@@ -66,32 +95,31 @@ func (b *Builder) SetComplete(now time.Time, kind, namespace string, complete bo
 }
 
 // usable returns the objects of a kind that may be relied on, and whether they are all that exist.
-func (b *Builder) usable(kind, namespace string) (objects map[string]Object, complete bool) {
+func usable[T any](b *Builder, kind, namespace string) (objects relatedSet[T], complete bool) {
 	complete, said := b.complete[kindIn{kind, namespace}]
 	if !said {
 		complete, said = b.complete[kindIn{kind, ""}]
 	}
 	if said && !complete {
-		return nil, false
+		return objects, false
 	}
-	return b.related[kindIn{kind, namespace}], complete
+	return relatedSet[T]{kindIn{kind, namespace}, b.related[kindIn{kind, namespace}]}, complete
 }
 
 // find looks an object up for a carrier, which is resent when the answer changes.
-func find[T Object](b *Builder, c carrier, key Key) (T, snapshot.Presence) {
+func find[T any](b *Builder, c carrier, key Key) (*T, snapshot.Presence) {
 	b.index.add(c, key)
-	objects, complete := b.usable(key.Kind, key.Namespace)
-	object, exists := objects[key.Name].(T)
-	if exists {
+	objects, complete := usable[T](b, key.Kind, key.Namespace)
+	if object := objects.get(key.Name); object != nil {
 		return object, snapshot.Exists
 	}
-	return object, absence(complete)
+	return nil, absence(complete)
 }
 
 // findAll is usable for a carrier, which is resent when any object of the kind changes there.
-func (b *Builder) findAll(c carrier, kind, namespace string) (objects map[string]Object, complete bool) {
+func findAll[T any](b *Builder, c carrier, kind, namespace string) (objects relatedSet[T], complete bool) {
 	b.index.add(c, Key{Kind: kind, Namespace: namespace})
-	return b.usable(kind, namespace)
+	return usable[T](b, kind, namespace)
 }
 
 func absence(complete bool) snapshot.Presence {

@@ -14,7 +14,7 @@ func (b *Builder) NoteRewind(now time.Time, object Object) bool {
 		return false
 	}
 	p := b.spaces[o.key.Namespace].pods[o.key.Name]
-	if p == nil || p.uid != o.uid || o.rv >= p.rv {
+	if p == nil || p.uid() != o.uid || o.rv >= p.rv {
 		return false
 	}
 	b.unversionedUntil = now.Add(unversionedFor)

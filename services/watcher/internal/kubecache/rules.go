@@ -2,6 +2,7 @@ package kubecache
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
@@ -15,19 +16,27 @@ type rules struct {
 	redactor *redact.Redactor
 }
 
-// sharing returns the marks with the other's maps where those are equal, since the pool forgets.
-func (m *marks) sharing(other *marks) marks {
-	shared := *m
-	if maps.Equal(m.labels, other.labels) {
-		shared.labels = other.labels
+// reuse is for a new version of an object, since the pool forgets.
+func (m *marks) reuse(kept *marks) {
+	reuse(&m.labels, kept.labels)
+	reuse(&m.allowed, kept.allowed)
+	reuse(&m.tuning, kept.tuning)
+}
+
+// chain is a snapshot.Chain as it is kept.
+type chain struct {
+	workload event.Ref
+	labels   labelSet
+	// rest is empty unless it has one of the other fields.
+	rest packed[snapshot.Chain]
+}
+
+func (c *chain) snapshot() (s snapshot.Chain) {
+	if c.rest != "" {
+		s = *c.rest.unpack()
 	}
-	if maps.Equal(m.allowed, other.allowed) {
-		shared.allowed = other.allowed
-	}
-	if m.tuning.Equal(other.tuning) {
-		shared.tuning = other.tuning
-	}
-	return shared
+	s.Workload, s.Labels = c.workload, c.labels.asMap()
+	return s
 }
 
 // layer is one object whose labels and annotations count for those below it.
@@ -37,8 +46,9 @@ type layer struct {
 }
 
 // chain places an object. Its nearest owner may be nil or the object itself; own is set for a pod.
-func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) snapshot.Chain {
-	chain := snapshot.Chain{Workload: self}
+func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) chain {
+	c := chain{workload: self}
+	var rest snapshot.Chain
 	layers := make([]layer, 0, 4)
 	kinds := make([]string, 0, 4)
 	if own != nil {
@@ -48,12 +58,12 @@ func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) sn
 		kinds = append(kinds, self.Kind)
 	} else {
 		workload := nearest.workload()
-		chain.Workload = workload.ref
+		c.workload = workload.ref
 		above := false
 		for o := nearest; o != nil; o = o.parent {
 			kinds = append(kinds, o.ref.Kind)
 			if above {
-				chain.Owners = append(chain.Owners, o.ref)
+				rest.Owners = append(rest.Owners, o.ref)
 			}
 			// A ReplicaSet keeps annotations that were since taken off its Deployment, so what lies below the workload has no say.
 			if above = above || o == workload; above && o.object != nil {
@@ -66,46 +76,24 @@ func (b *Builder) chain(s *space, nearest *owner, self event.Ref, own *marks) sn
 	}
 
 	p := b.compactor.rules.Load()
-	chain.Labels = b.compactor.merge(layers, func(l layer) map[string]string { return l.allowed })
-	if !fits(chain.Labels) {
-		chain.Labels = b.compactor.pool.set(p.fitted(chain.Labels))
-	}
-	chain.Annotations = p.annotationsOf(layers)
 	for _, l := range layers {
-		if chain.Ignored = p.optOut(l.marks, l.kind); chain.Ignored != "" {
-			return chain
+		c.labels = c.labels.over(l.allowed)
+		if rest.Ignored == "" {
+			rest.Ignored = p.optOut(l.marks, l.kind)
 		}
 	}
-	if len(p.Ignore) > 0 {
-		chain.Ignored = short(p.Ignored(policy.Subject{
-			Namespace: s.name, Workload: chain.Workload, Kinds: kinds,
-			Labels: b.compactor.merge(layers, func(l layer) map[string]string { return l.labels }),
-		}))
+	if !fits(c.labels.all) {
+		c.labels = labelSetOf(p.fitted(c.labels.asMap()))
 	}
-	return chain
-}
-
-// merge lets the nearest layer win, and copies only when a farther one adds something.
-func (c *Compactor) merge(layers []layer, of func(layer) map[string]string) map[string]string {
-	var merged map[string]string
-	copied := false
-	for _, l := range layers {
-		if len(merged) == 0 {
-			merged = of(l)
-			continue
+	if rest.Ignored == "" && len(p.Ignore) > 0 {
+		labels := map[string]string{}
+		for _, l := range slices.Backward(layers) {
+			maps.Insert(labels, l.labels.all)
 		}
-		for key, value := range of(l) {
-			if _, has := merged[key]; has {
-				continue
-			}
-			if !copied {
-				merged, copied = maps.Clone(merged), true
-			}
-			merged[key] = value
-		}
+		rest.Ignored = short(p.Ignored(policy.Subject{Namespace: s.name, Workload: c.workload, Kinds: kinds, Labels: labels}))
 	}
-	if copied {
-		return c.pool.set(merged)
+	if rest.Annotations = p.annotationsOf(layers); !rest.Equal(&snapshot.Chain{}) {
+		c.rest = packedOf(new(rest))
 	}
-	return merged
+	return c
 }

@@ -13,9 +13,9 @@ import (
 func (b *Builder) JoinServices() {
 	b.services.byWorkload, b.services.namedAfterWorkloads = map[*owner][]snapshot.Service{}, map[*space]bool{}
 	for _, s := range b.spaces {
-		all, _ := b.usable(KindService, s.name)
-		for _, object := range inOrder(all) {
-			joined := b.joinService(object.(*serviceObject), "")
+		all, _ := usable[serviceObject](b, KindService, s.name)
+		for _, service := range all.inOrder() {
+			joined := b.joinService(service, "")
 			backends := joined.Backends
 			if joined.Unselected != nil {
 				backends = append(slices.Clip(backends), *joined.Unselected)
@@ -35,7 +35,7 @@ func (b *Builder) addServices(o *owner, w *snapshot.Workload) {
 	if w.Services = b.services.byWorkload[o]; w.Services != nil || !b.services.namedAfterWorkloads[o.space] || b.templateLabels(o) == "" {
 		return
 	}
-	if _, complete := b.usable(KindService, o.space.name); !complete || b.service(o.space.name, o.ref.Name) != nil {
+	if _, complete := usable[serviceObject](b, KindService, o.space.name); !complete || b.service(o.space.name, o.ref.Name) != nil {
 		return
 	}
 	if quotas, _ := b.quotaFacts(o, corev1.ResourceServices, "count/services"); len(quotas) > 0 {

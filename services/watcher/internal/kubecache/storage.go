@@ -13,27 +13,27 @@ import (
 
 // claimFacts describes one of a pod's claims.
 func (b *Builder) claimFacts(p *pod, name string) snapshot.Claim {
-	claim, presence := find[*claimObject](b, p, Key{KindClaim, p.space.name, name})
+	claim, presence := find[claimObject](b, p, Key{KindClaim, p.space.name, name})
 	facts := snapshot.Claim{Name: name, Presence: presence}
 	if claim == nil {
 		return facts
 	}
-	facts.Phase, facts.Volume, facts.Deleting = claim.phase, claim.volume, claim.deleting
-	request := claim.request
+	facts.Phase, facts.Volume, facts.Deleting = claim.Phase, claim.Volume, claim.Deleting
+	request := claim.Request
 	if request == nil {
 		return facts
 	}
-	facts.Class, facts.WantsDefault = request.class, request.wantsDefault
+	facts.Class, facts.WantsDefault = request.Class, request.WantsDefault
 	for _, e := range p.space.events[subject{KindClaim, name}] {
-		if e.bare.Warning && sameUID(e.bare.Object.UID, claim.uid) && !e.bare.Last.Before(facts.Warned) {
+		if e.bare.Warning && sameUID(e.bare.Object.UID, claim.UID) && !e.bare.Last.Before(facts.Warned) {
 			facts.Warning, facts.Warned = b.compactor.filter(p.secrets).message(e.unmasked), e.bare.Last
 		}
 	}
 	var class *classObject
 	class, facts.ClassPresence = b.classOf(p, request)
 	// A provisioner makes a new volume, so those that exist say nothing. A class that cannot be seen may have one.
-	provisioned := class != nil && class.provisions || request.class != "" && facts.ClassPresence == snapshot.Unknown
-	if !provisioned || claim.volume != "" {
+	provisioned := class != nil && class.Provisions || request.Class != "" && facts.ClassPresence == snapshot.Unknown
+	if !provisioned || claim.Volume != "" {
 		facts.Nearest, facts.Differences = b.nearestVolume(p, claim)
 	}
 	return facts
@@ -41,14 +41,14 @@ func (b *Builder) claimFacts(p *pod, name string) snapshot.Claim {
 
 func (b *Builder) classOf(p *pod, request *claimRequest) (*classObject, snapshot.Presence) {
 	switch {
-	case request.class != "":
-		return find[*classObject](b, p, Key{KindClass, "", request.class})
-	case !request.wantsDefault:
+	case request.Class != "":
+		return find[classObject](b, p, Key{KindClass, "", request.Class})
+	case !request.WantsDefault:
 		return nil, snapshot.Unknown
 	}
-	classes, complete := b.findAll(p, KindClass, "")
-	for _, o := range inOrder(classes) {
-		if class := o.(*classObject); class.isDefault {
+	classes, complete := findAll[classObject](b, p, KindClass, "")
+	for _, class := range classes.inOrder() {
+		if class.IsDefault {
 			return class, snapshot.Exists
 		}
 	}
@@ -64,30 +64,30 @@ var volumeChecks = []struct {
 	values func(*volumeMatch) (wanted, found string)
 }{
 	{"storageClassName", 5,
-		func(m *volumeMatch) bool { return !m.reserved() && m.request.class != m.volume.class },
-		func(m *volumeMatch) (string, string) { return m.request.class, m.volume.class }},
+		func(m *volumeMatch) bool { return !m.reserved() && m.Request.Class != m.volume.Class },
+		func(m *volumeMatch) (string, string) { return m.Request.Class, m.volume.Class }},
 	{"selector", 4,
-		func(m *volumeMatch) bool { return !m.reserved() && !m.selector.Matches(labels.Set(m.volume.labels)) },
+		func(m *volumeMatch) bool { return !m.reserved() && !m.selector.Matches(labels.Set(m.volume.Labels)) },
 		func(m *volumeMatch) (string, string) {
-			return m.selector.String(), labels.Set(m.volume.labels).String()
+			return m.selector.String(), labels.Set(m.volume.Labels).String()
 		}},
 	{"claimRef", 3,
-		func(m *volumeMatch) bool { return m.volume.holder.key != Key{} && !m.reserved() },
+		func(m *volumeMatch) bool { return m.volume.Holder != "" && !m.reserved() },
 		func(m *volumeMatch) (string, string) {
-			return "", m.volume.holder.key.Namespace + "/" + m.volume.holder.key.Name
+			return "", m.volume.Holder
 		}},
 	{"capacity", 2,
-		func(m *volumeMatch) bool { return m.volume.bytes < m.request.bytes },
-		func(m *volumeMatch) (string, string) { return size(m.request.bytes), size(m.volume.bytes) }},
+		func(m *volumeMatch) bool { return m.volume.Bytes < m.Request.Bytes },
+		func(m *volumeMatch) (string, string) { return size(m.Request.Bytes), size(m.volume.Bytes) }},
 	{"accessModes", 2,
 		func(m *volumeMatch) bool {
-			offered := strings.Split(m.volume.access, ",")
-			return m.request.access != "" && slices.ContainsFunc(strings.Split(m.request.access, ","), func(mode string) bool { return !slices.Contains(offered, mode) })
+			offered := strings.Split(m.volume.Access, ",")
+			return m.Request.Access != "" && slices.ContainsFunc(strings.Split(m.Request.Access, ","), func(mode string) bool { return !slices.Contains(offered, mode) })
 		},
-		func(m *volumeMatch) (string, string) { return m.request.access, m.volume.access }},
+		func(m *volumeMatch) (string, string) { return m.Request.Access, m.volume.Access }},
 	{"volumeMode", 2,
-		func(m *volumeMatch) bool { return m.request.mode != m.volume.mode },
-		func(m *volumeMatch) (string, string) { return m.request.mode, m.volume.mode }},
+		func(m *volumeMatch) bool { return m.Request.Mode != m.volume.Mode },
+		func(m *volumeMatch) (string, string) { return m.Request.Mode, m.volume.Mode }},
 }
 
 // volumeMatch is a Pending claim beside one volume.
@@ -99,39 +99,41 @@ type volumeMatch struct {
 
 // reserved is false for a volume that an earlier claim of the same name has left behind.
 func (m *volumeMatch) reserved() bool {
-	return m.volume.holder.key == m.key && sameUID(m.volume.holder.uid, m.uid)
+	return m.volume.Holder == m.key.Namespace+"/"+m.key.Name && sameUID(m.volume.HolderUID, m.UID)
 }
 
 func size(bytes int64) string { return resource.NewQuantity(bytes, resource.BinarySI).String() }
 
 func (b *Builder) nearestVolume(p *pod, claim *claimObject) (string, []snapshot.Difference) {
 	m := volumeMatch{claimObject: claim, selector: labels.Everything()}
-	volumes, _ := b.findAll(p, KindVolume, "")
+	all, _ := findAll[volumeObject](b, p, KindVolume, "")
+	var volumes []*volumeObject
 	switch {
-	case claim.volume != "":
+	case claim.Volume != "":
 		// A claim that names its volume gets no other, and its selector is not applied.
-		named, ok := volumes[claim.volume]
-		if !ok {
-			return "", nil
+		volumes = without([]*volumeObject{all.get(claim.Volume)}, nil)
+	case len(all.packed) > 0:
+		if b.volumes == nil {
+			b.volumes = all.inOrder()
 		}
-		volumes = map[string]Object{claim.volume: named}
-	case claim.request.selector != nil:
-		var err error
-		if m.selector, err = metav1.LabelSelectorAsSelector(claim.request.selector); err != nil {
-			return "", nil
+		if volumes = b.volumes; claim.Request.Selector != nil {
+			var err error
+			if m.selector, err = metav1.LabelSelectorAsSelector(claim.Request.Selector); err != nil {
+				return "", nil
+			}
 		}
 	}
 	var nearest *volumeObject
 	least := 0
-	for _, o := range volumes {
-		if m.volume = o.(*volumeObject); m.volume.deleting {
+	for _, m.volume = range volumes {
+		if m.volume.Deleting {
 			continue
 		}
 		distance := 0
 		for _, check := range volumeChecks {
 			distance += check.weight * count(check.fails(&m))
 		}
-		if nearest == nil || distance < least || distance == least && m.volume.key.Name < nearest.key.Name {
+		if nearest == nil || distance < least {
 			nearest, least = m.volume, distance
 		}
 	}

@@ -1,6 +1,10 @@
 package kubecache
 
-import "github.com/crashfeed/crashfeed/pkg/event"
+import (
+	"slices"
+
+	"github.com/crashfeed/crashfeed/pkg/event"
+)
 
 // store finds the objects of a kind, which a Builder keeps wherever its joins need them.
 type store interface {
@@ -95,16 +99,17 @@ type ownerStore struct{}
 
 func (ownerStore) get(b *Builder, key Key) Object {
 	if o := b.spaces[key.Namespace].find(event.Ref{Kind: key.Kind, Name: key.Name}); o != nil && o.live {
-		return o.object
+		kept := o.object
+		return &ownerObject{meta{key, o.ref.UID, kept.rv, kept.parent, kept.marks, kept.secrets}, kept.ownerFacts}
 	}
 	return nil
 }
 
 func (ownerStore) keys(b *Builder, kind string, visit func(namespace, name string)) {
 	for _, s := range b.spaces {
-		for key := range s.owners {
-			if key.kind == kind && key.group == "" {
-				visit(s.name, key.name)
+		for name, namesakes := range s.owners {
+			if slices.ContainsFunc(namesakes, func(o *owner) bool { return o.ref.Kind == kind && builtinGroup(o.ref) }) {
+				visit(s.name, name)
 			}
 		}
 	}

@@ -17,37 +17,84 @@ import (
 )
 
 const (
-	maxChanges = 20
-	imageField = "image"
+	maxChanges   = 20
+	imageField   = "image"
+	envFromField = "envFrom"
 )
 
 // setting is one compared part of a pod template. What a change must not show of it is kept only as a hash.
-// A template has dozens, and most read the same in every workload, so they share their text.
 type setting struct {
-	shown  unique.Handle[settingText]
+	settingText
 	hidden uint64
 }
 
 // settingText is what a change may show of a setting.
-type settingText struct{ container, field, value string }
+type settingText struct {
+	Container string `json:"container"`
+	Field     string `json:"field"`
+	Value     string `json:"value"`
+}
 
-// template is what is compared of a pod template.
-type template struct {
-	settings []setting
+// settings is what is compared of a pod template.
+type settings struct {
+	all []setting
 	// named holds the objects that it names, each as "Kind/name".
 	named []string
 }
 
+// template is settings as they are kept. The revisions of a workload, and workloads that are made alike, mostly share the texts.
+type template struct {
+	texts unique.Handle[packed[[]settingText]]
+	own   packed[ownSettings]
+}
+
+type ownSettings struct {
+	// Hidden has an entry for each setting, and Values one for each that isOwn.
+	Hidden []uint64 `json:"hidden"`
+	Values []string `json:"values"`
+	Named  []string `json:"named"`
+}
+
+// isOwn is true for the settings whose value tends to differ from one template to the next.
+func (s settingText) isOwn() bool { return s.Field == imageField || s.Field == envFromField }
+
 func (f *filter) template(t *corev1.PodTemplateSpec) template {
-	return template{slices.Concat(f.containerSettings(&t.Spec), f.podSettings(t)), f.namedObjects(&t.Spec)}
+	all := append(f.containerSettings(&t.Spec), f.podSettings(t)...)
+	texts, own := make([]settingText, len(all)), ownSettings{Hidden: make([]uint64, len(all)), Named: namedObjects(&t.Spec)}
+	for i, s := range all {
+		if texts[i], own.Hidden[i] = s.settingText, s.hidden; s.isOwn() {
+			texts[i].Value, own.Values = "", append(own.Values, s.Value)
+		}
+	}
+	return template{unique.Make(packedOf(&texts)), packedOf(&own)}
+}
+
+func (t template) unpack() settings {
+	own := t.own.unpack()
+	all := make([]setting, len(own.Hidden))
+	for i, shown := range *t.texts.Value().unpack() {
+		if shown.isOwn() {
+			shown.Value = pop(&own.Values)
+		}
+		all[i] = setting{shown, own.Hidden[i]}
+	}
+	return settings{all, own.Named}
+}
+
+// hash is 0 for no text, which packs into the least room.
+func (f *filter) hash(hidden string) uint64 {
+	if hidden == "" {
+		return 0
+	}
+	return maphash.String(f.seed, hidden)
 }
 
 func (f *filter) containerSettings(spec *corev1.PodSpec) []setting {
-	var all []setting
+	all := make([]setting, 0, 32)
 	for _, container := range slices.Concat(first(spec.InitContainers, MaxContainers), first(spec.Containers, MaxContainers)) {
 		add := func(field, value string, hidden ...string) {
 			if value != "" || len(hidden) > 0 {
-				all = append(all, setting{unique.Make(settingText{short(container.Name), short(field), value}), maphash.String(f.seed, strings.Join(hidden, "\x00"))})
+				all = append(all, setting{settingText{short(container.Name), short(field), value}, f.hash(strings.Join(hidden, "\x00"))})
 			}
 		}
 		addArguments := func(field string, line []string) {
@@ -75,7 +122,7 @@ func (f *filter) containerSettings(spec *corev1.PodSpec) []setting {
 		addProbe("liveness probe", container.LivenessProbe)
 		addProbe("readiness probe", container.ReadinessProbe)
 		addProbe("startup probe", container.StartupProbe)
-		add("envFrom", short(envSources(container.EnvFrom)))
+		add(envFromField, short(envSources(container.EnvFrom)))
 		add("ports", "", encoded(container.Ports)...)
 		add("volumeMounts", "", encoded(container.VolumeMounts)...)
 		add("securityContext", "", encoded(container.SecurityContext)...)
@@ -124,34 +171,28 @@ func envSources(sources []corev1.EnvFromSource) string {
 // changes lists what differs, in the new template's order. Of a container that came or went it names only the image.
 func changes(from, to []setting) []event.FieldChange {
 	type place struct{ container, field string }
-	type content struct {
-		settingText
-		hidden uint64
-	}
-	index := func(settings []setting) map[place]content {
-		indexed := make(map[place]content, len(settings))
-		for _, s := range settings {
-			shown := s.shown.Value()
-			indexed[place{shown.container, shown.field}] = content{shown, s.hidden}
+	index := func(all []setting) map[place]setting {
+		indexed := make(map[place]setting, len(all))
+		for _, s := range all {
+			indexed[place{s.Container, s.Field}] = s
 		}
 		return indexed
 	}
 	before, after := index(from), index(to)
 	var found []event.FieldChange
-	for _, either := range slices.Concat(to, from) {
-		s := either.shown.Value()
-		at, image := place{s.container, s.field}, place{s.container, imageField}
+	for _, s := range slices.Concat(to, from) {
+		at, image := place{s.Container, s.Field}, place{s.Container, imageField}
 		was, is := before[at], after[at]
-		if was == is || at != image && (before[image].value == "") != (after[image].value == "") {
+		if was == is || at != image && (before[image].Value == "") != (after[image].Value == "") {
 			continue
 		}
-		change := event.FieldChange{Container: s.container, Field: s.field}
+		change := event.FieldChange{Container: s.Container, Field: s.Field}
 		switch {
-		case was.value != is.value:
-			change.From, change.To = was.value, is.value
-		case was.field == "":
+		case was.Value != is.Value:
+			change.From, change.To = was.Value, is.Value
+		case was.Field == "":
 			change.To = "added"
-		case is.field == "":
+		case is.Field == "":
 			change.To = "removed"
 		default:
 			change.To = "changed"

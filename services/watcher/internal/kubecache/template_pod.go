@@ -2,12 +2,10 @@ package kubecache
 
 import (
 	"encoding/json"
-	"hash/maphash"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -37,7 +35,7 @@ func encoded[T any](field T) []string {
 func (f *filter) podSettings(t *corev1.PodTemplateSpec) (all []setting) {
 	add := func(field string, hidden []string) {
 		if len(hidden) > 0 {
-			all = append(all, setting{unique.Make(settingText{field: short(field)}), maphash.String(f.seed, hidden[0])})
+			all = append(all, setting{settingText{Field: short(field)}, f.hash(hidden[0])})
 		}
 	}
 	checksums := slices.DeleteFunc(slices.Sorted(maps.Keys(t.Annotations)), func(key string) bool { return !IsChecksum(key) })
@@ -63,10 +61,10 @@ func (f *filter) podSettings(t *corev1.PodTemplateSpec) (all []setting) {
 }
 
 // namedObjects lists what a pod needs by name. A variable's source counts with its key, as "Kind/name/key", too.
-func (f *filter) namedObjects(spec *corev1.PodSpec) (named []string) {
+func namedObjects(spec *corev1.PodSpec) (named []string) {
 	add := func(kind, name string) {
 		if id := kind + "/" + short(name); name != "" && len(named) < maxNamed && !slices.Contains(named, id) {
-			named = append(named, f.pool.str(id))
+			named = append(named, id)
 		}
 	}
 	add("ServiceAccount", spec.ServiceAccountName)
@@ -116,7 +114,7 @@ func (f *filter) namedObjects(spec *corev1.PodSpec) (named []string) {
 }
 
 // unnamed returns the objects that the current template names and this one does not.
-func (t template) unnamed(current template) (named []string) {
+func (t settings) unnamed(current settings) (named []string) {
 	for _, id := range current.named {
 		if !slices.Contains(t.named, id) {
 			named = append(named, id)
@@ -125,6 +123,6 @@ func (t template) unnamed(current template) (named []string) {
 	return named
 }
 
-func (t template) checksums() []setting {
-	return slices.DeleteFunc(slices.Clone(t.settings), func(s setting) bool { return !strings.HasPrefix(s.shown.Value().field, annotationField) })
+func (t settings) checksums() []setting {
+	return slices.DeleteFunc(slices.Clone(t.all), func(s setting) bool { return !strings.HasPrefix(s.Field, annotationField) })
 }

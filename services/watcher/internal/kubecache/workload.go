@@ -2,7 +2,6 @@ package kubecache
 
 import (
 	"cmp"
-	"reflect"
 	"time"
 
 	"github.com/crashfeed/crashfeed/services/internal/instant"
@@ -10,21 +9,59 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
 
+// sentWorkload is the last snapshot of a workload.
+type sentWorkload struct {
+	chain       *chain
+	rest        packed[snapshot.Workload]
+	lastSuccess time.Time
+}
+
+func (s *sentWorkload) snapshot(namespace string) *snapshot.Workload {
+	w := s.rest.unpack()
+	w.Namespace, w.Chain = namespace, s.chain.snapshot()
+	return w
+}
+
 // sendWorkload sends what has changed of an owner that is, or was, a workload.
 func (b *Builder) sendWorkload(o *owner) {
 	if b.out == nil {
 		return
 	}
 	last := o.sent
-	o.sent = b.workloadOf(o)
-	switch {
-	case o.sent == nil && last != nil:
-		if b.knownGone(o) {
-			b.send(&snapshot.Snapshot{Workload: last, Deleted: true})
-		}
-	case !reflect.DeepEqual(o.sent, last):
-		b.send(&snapshot.Snapshot{Workload: o.sent})
+	switch b.renewSent(o); {
+	case o.sent == last:
+	case o.sent != nil:
+		b.send(&snapshot.Snapshot{Workload: o.sent.snapshot(o.space.name)})
+	case b.knownGone(o):
+		b.send(&snapshot.Snapshot{Workload: last.snapshot(o.space.name), Deleted: true})
 	}
+}
+
+// renewSent replaces o.sent if the workload's snapshot is another by now.
+func (b *Builder) renewSent(o *owner) {
+	w := b.workloadOf(o)
+	if w == nil {
+		o.sent = nil
+		return
+	}
+	var last, ofPod *chain
+	if o.sent != nil {
+		last = o.sent.chain
+	}
+	if p := o.somePod(); p != nil {
+		ofPod = p.chain
+	}
+	o.sent = shared(sentWorkload{shared(b.chain(o.space, o, o.ref, nil), last, ofPod), packedOf(w), w.LastSuccess}, o.sent)
+}
+
+// somePod may miss one that there is.
+func (o *owner) somePod() *pod {
+	for ; len(o.pods) == 0; o = o.children[len(o.children)-1] {
+		if len(o.children) == 0 {
+			return nil
+		}
+	}
+	return o.pods[0]
 }
 
 // knownGone is false for a workload that may only be out of sight. A Deployment always has a ReplicaSet,
@@ -33,8 +70,8 @@ func (b *Builder) knownGone(o *owner) bool {
 	return !b.stale(o) || o.ref.Kind == KindDeployment && b.sees(KindReplicaSet, o.space.name)
 }
 
-// workloadOf is nil for an owner that is no workload, or is gone. One that is not watched is known through
-// its ReplicaSets or Jobs.
+// workloadOf leaves out the namespace and the chain. It is nil for an owner that is no workload, or is gone.
+// One that is not watched is known through its ReplicaSets or Jobs.
 func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	b.index.forget(o)
 	seen := o.object != nil && builtin(o.ref)
@@ -44,7 +81,7 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	watched := seen && !b.stale(o)
 	var w snapshot.Workload
 	if watched {
-		w = o.object.workload
+		w = o.object.workload.snapshot()
 	}
 	below, found := b.sumOfChildren(o)
 	switch {
@@ -62,11 +99,11 @@ func (b *Builder) workloadOf(o *owner) *snapshot.Workload {
 	}
 	if o.sent != nil {
 		// The Job that proved it may have been cleaned up.
-		w.LastSuccess = instant.Latest(w.LastSuccess, o.sent.LastSuccess)
+		w.LastSuccess = instant.Latest(w.LastSuccess, o.sent.lastSuccess)
 	}
 	// Its pods may go first, and a Job then fails for the loss of them.
 	w.Deleting = w.Deleting || o.space.object != nil && o.space.object.deleting && b.sees(KindNamespace, "")
-	w.Namespace, w.Chain, w.Revisions = o.space.name, b.chain(o.space, o, o.ref, nil), b.currentRevisions(o)
+	w.Revisions = b.currentRevisions(o)
 	b.addServices(o, &w)
 	if w.Lacking {
 		w.Admission = b.admissionFacts(o)

@@ -1,6 +1,7 @@
 package logtail
 
 import (
+	"hash/maphash"
 	"maps"
 	"slices"
 	"time"
@@ -16,7 +17,7 @@ const (
 
 // firstTails knows which workloads have a tail, or one on its way, and holds the first tails that wait for the budget.
 type firstTails struct {
-	claims map[workload]claim
+	claims map[digest]claim
 	swept  time.Time
 	queue  []attempt
 	// paused holds those that wait for their node.
@@ -29,31 +30,36 @@ type attempt struct {
 	failures int
 }
 
-type workload struct{ namespace, kind, name string }
+// digest stands for a workload or a container id. A storm leaves a claim for each workload, which should not keep their names alive.
+type digest uint64
+
+var seed = maphash.MakeSeed()
 
 // claim is the request that supplies a workload's tail.
 type claim struct {
-	containerID string
-	at          time.Time
+	container digest
+	at        time.Time
 }
 
-func workloadOf(r kubecache.LogRequest) workload {
-	return workload{r.Namespace, r.Workload.Kind, r.Workload.Name}
+func workloadOf(r kubecache.LogRequest) digest {
+	return digest(maphash.Comparable(seed, [...]string{r.Namespace, r.Workload.Kind, r.Workload.Name}))
 }
+
+func containerOf(r kubecache.LogRequest) digest { return digest(maphash.String(seed, r.ContainerID)) }
 
 // claim reports whether the request is its workload's first.
 func (f *firstTails) claim(request kubecache.LogRequest, now time.Time) bool {
 	if f.claims == nil {
-		f.claims = map[workload]claim{}
+		f.claims = map[digest]claim{}
 	}
 	if now.Sub(f.swept) > tailLasts {
-		maps.DeleteFunc(f.claims, func(_ workload, c claim) bool { return now.Sub(c.at) > tailLasts })
+		maps.DeleteFunc(f.claims, func(_ digest, c claim) bool { return now.Sub(c.at) > tailLasts })
 		f.swept = now
 	}
 	if now.Sub(f.claims[workloadOf(request)].at) <= tailLasts {
 		return false
 	}
-	f.claims[workloadOf(request)] = claim{request.ContainerID, now}
+	f.claims[workloadOf(request)] = claim{containerOf(request), now}
 	return true
 }
 
@@ -84,7 +90,7 @@ func (f *firstTails) resume(due func(attempt) bool) {
 // isFirst reports whether the request is to supply its workload's tail.
 func (f *firstTails) isFirst(request kubecache.LogRequest) bool {
 	c, claimed := f.claims[workloadOf(request)]
-	return claimed && c.containerID == request.ContainerID
+	return claimed && c.container == containerOf(request)
 }
 
 // lost makes the workload's next crash its first again, if this request was to supply its tail.

@@ -1,7 +1,7 @@
 package kubecache
 
 import (
-	"bytes"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,17 +23,17 @@ func TestPackedPodsShareTheirTemplateAndLoseNothing(t *testing.T) {
 
 	var all []packedPod
 	for _, containers := range [][]snapshot.Container{{spec, {}}, {used, {}}, {newer, {}}, nil} {
-		want := &snapshot.Pod{Name: "shop", Containers: containers}
+		want := &snapshot.Pod{Phase: "Running", RestartPolicy: "Always", Containers: containers}
 		p := packPod(want)
 		if diff := cmp.Diff(want, p.unpack()); diff != "" {
 			t.Error(diff)
 		}
 		for i, other := range all {
-			if p.equal(other) {
+			if p == other {
 				t.Errorf("pod %d equals pod %d", len(all), i)
 			}
 		}
-		if !p.equal(packPod(want)) {
+		if p != packPod(want) {
 			t.Errorf("pod %d differs from itself", len(all))
 		}
 		all = append(all, p)
@@ -54,19 +54,31 @@ func TestPackedPodsShareMostOfTheirInventoryEntry(t *testing.T) {
 		entry("10.0.0.1", "shop", "app:1"), entry("10.0.0.2", "shop", "app:1"), entry("10.0.0.1", "pay", "app:1"), entry("10.0.0.1", "shop", "app:2"),
 		[]byte(`[]`), []byte(`,"c":[`), nil,
 	} {
-		want := &snapshot.Pod{Name: "shop", Inventory: inventory}
+		want := &snapshot.Pod{Phase: "Running", RestartPolicy: "Always", Inventory: inventory}
 		p := packPod(want)
 		if diff := cmp.Diff(want, p.unpack()); diff != "" {
 			t.Error(diff)
 		}
 		for i, other := range all {
-			if p.equal(other) {
+			if p == other {
 				t.Errorf("pod %d equals pod %d", len(all), i)
 			}
 		}
 		all = append(all, p)
 	}
-	if a, b := all[0], all[1]; a.head != b.head || a.tail != b.tail || bytes.Contains(a.own, []byte("team")) || bytes.Contains(a.own, []byte("app:1")) {
+	if a, b := all[0], all[1]; a.head != b.head || a.tail != b.tail || strings.Contains(string(a.own), "team") || strings.Contains(string(a.own), "app:1") {
 		t.Errorf("a pod keeps its own copy of its template's labels or containers: %q", a.own)
+	}
+}
+
+func TestAnyContainerIDComesBackAsItWas(t *testing.T) {
+	digits := strings.Repeat("0f", 32)
+	for _, id := range []string{"", "/", "0f", "cri-o://", "cri-o://abc", "docker://0F", "a/b/00", "containerd://" + digits} {
+		if got := joinID(splitID(id)); got != id {
+			t.Errorf("%q came back as %q", id, got)
+		}
+	}
+	if _, own := splitID("containerd://" + digits); len(own) != 32 {
+		t.Errorf("a pod keeps %d bytes of the usual id", len(own))
 	}
 }
