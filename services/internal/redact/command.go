@@ -36,18 +36,30 @@ var programs = []program{
 	{names: words("vault"), after: words("login unseal"), position: 1},
 }
 
-var programNames = func() (all []string) {
+var programNames = func() *wordFinder {
+	var all []string
 	for _, p := range programs {
 		all = append(all, p.names...)
 	}
-	return all
+	return newWordFinder(all)
 }()
 
 // wholeNames are so short, or begin so many other words, that they count only alone.
 var wholeNames = words("az oc cf mc bcp http helm oras vault zip")
 
+// mayNameProgram spares the splitting of most lines, in which a name is only part of a word, as "oc" is of "process".
+func mayNameProgram(line string) bool {
+	for at, i := range programNames.in(line) {
+		name := programNames.words[i]
+		end := at + len(name)
+		if (at == 0 || !isAlphanumeric(line[at-1])) && (end == len(line) || !isKeyByte(line[end]) || !slices.Contains(wholeNames, name)) {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *program) isNamed(word string) bool {
-	word = word[strings.LastIndexAny(word, `/=[("'`)+1:]
 	return slices.ContainsFunc(p.names, func(name string) bool {
 		rest, ok := strings.CutPrefix(word, name)
 		return ok && (rest == "" || !slices.Contains(wholeNames, name) && strings.Trim(rest, "abcdefghijklmnopqrstuvwxyz_-") == "")
@@ -60,20 +72,25 @@ type wordPart struct{ word, offset int }
 // passwordsIn reads the words of a line, which may hold several commands.
 func passwordsIn(line []string) []wordPart {
 	var found []wordPart
+	names := make([]string, len(line))
+	for i, word := range line {
+		names[i] = word[strings.LastIndexAny(word, `/=[("'`)+1:]
+	}
 	for i := range programs {
-		found = append(found, programs[i].passwordsIn(line)...)
+		found = append(found, programs[i].passwordsIn(line, names)...)
 	}
 	return found
 }
 
-func (p *program) passwordsIn(line []string) (found []wordPart) {
+// passwordsIn is given, beside each word, the part of it that may name a program.
+func (p *program) passwordsIn(line, names []string) (found []wordPart) {
 	named, active, position := false, false, 0
 	for i := 0; i < len(line); i++ {
 		word := line[i]
 		switch {
 		case word == "|" || word == "&&" || word == "||" || word == ";":
 			named, active = false, false
-		case !named && p.isNamed(word):
+		case !named && p.isNamed(names[i]):
 			named, active, position = true, p.after == nil, 0
 		case !active:
 			active = named && slices.Contains(p.after, word)
@@ -122,7 +139,7 @@ func commands(s, lower string) []span {
 	at := 0
 	for line := range strings.Lines(lower) {
 		start := at
-		if at += len(line); !strings.Contains(line, "-") && !containsAny(line, "rabbitmqctl", "mc ", "vault ") || !containsAny(line, programNames...) {
+		if at += len(line); !strings.Contains(line, "-") && !containsAny(line, "rabbitmqctl", "mc ", "vault ") || !mayNameProgram(line) {
 			continue
 		}
 		places := splitWords(s[:at], start)

@@ -90,7 +90,7 @@ func (r *Redactor) find(s string) []span {
 
 func builtIn(s string) []span {
 	lower := lowerASCII(s)
-	return slices.Concat(assignments(s, lower), shapes(knownShapes, s, lower), commands(s, lower), calls(s, lower), pemBlocks(s))
+	return slices.Concat(assignments(s, lower), knownShapes.find(s, lower), commands(s, lower), calls(s, lower), pemBlocks(s))
 }
 
 // maxRepeated bounds the credentials of one text that are looked for again.

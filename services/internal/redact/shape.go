@@ -12,6 +12,8 @@ type shape struct {
 	hints   []string
 	pattern *regexp.Regexp
 	confirm func(secret string) bool
+	// bounds is set if each match holds a hint and has none of these bytes inside it. The pattern then runs only around the hints.
+	bounds string
 }
 
 func newShape(pattern string, hints ...string) shape {
@@ -23,7 +25,35 @@ func (s shape) when(confirm func(secret string) bool) shape {
 	return s
 }
 
-var knownShapes = slices.Concat(addressShapes, statementShapes, tokenShapes)
+const (
+	aLine = "\n"
+	aWord = " \t\n\f\r"
+)
+
+func (s shape) within(bounds string) shape {
+	s.bounds = bounds
+	return s
+}
+
+// shapeTable holds shapes, with a finder of all their hints.
+type shapeTable struct {
+	shapes []shape
+	hints  *wordFinder
+	// hinted gives the shape for each hint.
+	hinted []int
+}
+
+func newShapeTable(shapes ...shape) *shapeTable {
+	t := &shapeTable{shapes: shapes}
+	var hints []string
+	for i, known := range shapes {
+		hints, t.hinted = append(hints, known.hints...), append(t.hinted, slices.Repeat([]int{i}, len(known.hints))...)
+	}
+	t.hints = newWordFinder(hints)
+	return t
+}
+
+var knownShapes = newShapeTable(slices.Concat(addressShapes, statementShapes, tokenShapes)...)
 
 // tokenShapes are the credentials of known services and schemes.
 var tokenShapes = []shape{
@@ -44,16 +74,35 @@ var tokenShapes = []shape{
 	newShape(`/bot(?P<secret>\d+:[\w-]{30,})`, "/bot"),
 }
 
-func shapes(table []shape, s, lower string) []span {
-	var found []span
-	for _, known := range table {
-		if !containsAny(lower, known.hints...) {
-			continue
+func (t *shapeTable) find(s, lower string) []span {
+	// parts holds, for each shape, the stretches of the text that its pattern must run on.
+	var parts [][]span
+	for at, hint := range t.hints.in(lower) {
+		if parts == nil {
+			parts = make([][]span, len(t.shapes))
 		}
-		for _, m := range matches(known.pattern, s) {
-			if known.confirm == nil || known.confirm(s[m.start:m.end]) {
-				found = append(found, m)
-			}
+		i := t.hinted[hint]
+		if n := len(parts[i]); n == 0 || at >= parts[i][n-1].end {
+			parts[i] = append(parts[i], t.shapes[i].around(s, at))
+		}
+	}
+	var found []span
+	for i := range parts {
+		for _, part := range parts[i] {
+			found = t.shapes[i].appendSecrets(found, s, part)
+		}
+	}
+	return found
+}
+
+func (s *shape) around(text string, at int) span {
+	return span{strings.LastIndexAny(text[:at], s.bounds) + 1, until(text, at, s.bounds)}
+}
+
+func (s *shape) appendSecrets(found []span, text string, part span) []span {
+	for _, m := range matches(s.pattern, text[part.start:part.end]) {
+		if m = (span{part.start + m.start, part.start + m.end}); s.confirm == nil || s.confirm(text[m.start:m.end]) {
+			found = append(found, m)
 		}
 	}
 	return found
