@@ -52,10 +52,6 @@ func newCluster(ctx context.Context, config Config, env service.Env, snd *sender
 	if c.client, err = apiwatch.NewClient(dated); err != nil {
 		return nil, err
 	}
-	requests, err := kube.NewClients(config.Kube)
-	if err != nil {
-		return nil, err
-	}
 	c.identity = newIdentityCheck(c.client.Clients, config.home(), env.Log)
 	c.client.Verify = c.identity.verify
 	c.owners, err = owners.New(config.Kube, func(namespace string, ref event.Ref, m *metav1.ObjectMeta) {
@@ -65,7 +61,8 @@ func newCluster(ctx context.Context, config Config, env service.Env, snd *sender
 		return nil, err
 	}
 	c.logs = &logtail.Fetcher{
-		Client: requests.Core, Policy: env.Policy, Log: env.Log,
+		// The watches keep this connection open. One of its own would be idle, and so closed, before most crashes.
+		Client: c.client.Core, Policy: env.Policy, Log: env.Log,
 		Locate: func(request kubecache.LogRequest) (previous, ok bool) {
 			snd.Do(func(b *kubecache.Builder, _ time.Time) { previous, ok = b.Locate(request) })
 			return previous, ok
@@ -79,6 +76,10 @@ func newCluster(ctx context.Context, config Config, env service.Env, snd *sender
 		FetchLog: func(request kubecache.LogRequest) bool { return c.logs.Start(ctx, request) },
 	}
 	if config.AnnotateClaims {
+		requests, err := kube.NewClients(config.Kube)
+		if err != nil {
+			return nil, err
+		}
 		use := func(namespace, claim string) (users []string, annotation string, exists bool) {
 			snd.Do(func(b *kubecache.Builder, _ time.Time) { users, annotation, exists = b.ClaimUse(namespace, claim) })
 			return users, annotation, exists

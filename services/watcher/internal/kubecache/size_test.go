@@ -8,8 +8,9 @@ import (
 
 func TestTheHeapThatAPodTakesWithItsShareOfItsWorkload(t *testing.T) {
 	const pods = 1000
-	for _, c := range []struct{ perWorkload, mostBytes int }{{1, 4500}, {10, 900}} {
+	for _, c := range []struct{ perWorkload, mostBytes int }{{1, 4200}, {10, 850}} {
 		loaded(1, 1) // The first use of each packed type compiles its codec.
+		liveHeap()   // What was pooled or interned takes two collections to go.
 		before := liveHeap()
 		b := loaded(pods, c.perWorkload)
 		b.List(0, 1, true).Step(epoch, 10*pods)

@@ -39,6 +39,8 @@ const (
 	maxAttempts = 3
 	// maxRead bounds a response.
 	maxRead = 8 << 20
+	// usualTail is how much is read at a time.
+	usualTail = 8 << 10
 )
 
 // Fetcher is safe for concurrent use once its fields are set.
@@ -245,7 +247,7 @@ func read(ctx context.Context, client *rest.RESTClient, request kubecache.LogReq
 	}
 	defer func() { _ = body.Close() }()
 	var kept Buffer
-	if _, err := io.Copy(&kept, io.LimitReader(body, maxRead)); err != nil {
+	if _, err := io.CopyBuffer(&kept, io.LimitReader(body, maxRead), make([]byte, usualTail)); err != nil {
 		return "", err
 	}
 	return kept.String(), nil
