@@ -1,7 +1,6 @@
 package crashlog
 
 import (
-	"regexp"
 	"strings"
 )
 
@@ -24,7 +23,7 @@ var echoes = []string{
 	"dialectresolutioninfo cannot be null", "unable to determine dialect",
 }
 
-var shortEcho = regexp.MustCompile(`(?:^|[\]:] |^[a-z]+ )(?:aborting|aborted|exiting|exit status \d+|shutting down|terminated|killed)[.!]*$`)
+var shortEcho = mustCompile(`(?:^|[\]:] |^[a-z]+ )(?:aborting|aborted|exiting|exit status \d+|shutting down|terminated|killed)[.!]*$`)
 
 // isEcho reports whether a line is a wrapper's last words.
 func isEcho(line string) bool {
@@ -37,14 +36,14 @@ func isEcho(line string) bool {
 }
 
 // outcome matches a line that ends by saying that a start failed or a retry was the last, and gives no reason.
-var outcome = regexp.MustCompile(`(?:(?:failed|unable) to|could not|couldn't|cannot|can't) (?:start|init|boot|connect|launch)[\w ,'()-]*\.?$|` +
+var outcome = mustCompile(`(?:(?:failed|unable) to|could not|couldn't|cannot|can't) (?:start|init|boot|connect|launch)[\w ,'()-]*\.?$|` +
 	`(?:initiali[sz]ation|startup|start|boot|init function|storage engine) (?:has )?(?:failed|aborted|returned error)[^:]*$|` +
 	`(?:giving up|gave up|(?:max\w*|too many) (?:retries|attempts)|retries exhausted|after \d+ (?:attempts|retries|tries))[^:]*$`)
 
 func isOutcome(line string) bool { return outcome.MatchString(strings.ToLower(line)) }
 
 // bare matches an error of a few plain words, or a nil pointer. Programs die so just after logging an error that they ignored.
-var bare = regexp.MustCompile(`^(?:panic:|FATAL:?|ERROR:?|Error:) (?:[a-z]+ ?){1,3}$|nil pointer dereference`)
+var bare = mustCompile(`^(?:panic:|FATAL:?|ERROR:?|Error:) (?:[a-z]+ ?){1,3}$|nil pointer dereference`)
 
 func isBare(line string) bool { return bare.MatchString(line) }
 
@@ -58,7 +57,7 @@ func isAftermath(f failure, lines []string) bool {
 }
 
 // failedStep matches a line that says that a file or socket could not be had, and gives no reason.
-var failedStep = regexp.MustCompile(`(?i)(?:(?:failed|unable) to|could not|cannot|can't|failed) (?:open|creat|writ|listen|bind|connect)(?:[^:]|:\S)*$`)
+var failedStep = mustCompile(`(?i)(?:(?:failed|unable) to|could not|cannot|can't|failed) (?:open|creat|writ|listen|bind|connect)(?:[^:]|:\S)*$`)
 
 // firstOfCascade reads a server that logs an error in each layer and then aborts. It returns the one that the system gave it, if any.
 func firstOfCascade(last failure, entries []entry) failure {

@@ -1,7 +1,6 @@
 package crashlog
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -29,19 +28,19 @@ type entry struct {
 
 var (
 	// stamp is the time with which a logger starts a line.
-	stamp = regexp.MustCompile(`^(?:[IWEF]\d{4} [\d:.]+ +\d+ |\d+:[MCSX] \d+ \w+ \d{4} [\d:.]+ |` +
+	stamp = mustCompile(`^(?:[IWEF]\d{4} [\d:.]+ +\d+ |\d+:[MCSX] \d+ \w+ \d{4} [\d:.]+ |` +
 		`(?:time=|ts=)?["\[]?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} +\d+ )?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?(?:\]:?\s*|"?:?\s+))`)
-	klogLevel = regexp.MustCompile(`^[IWEF]\d{4} `)
+	klogLevel = mustCompile(`^[IWEF]\d{4} `)
 	// otherFrame matches the frames of Ruby, PHP, C and Go's loggers, and Python's pointers into a line.
-	otherFrame = regexp.MustCompile("^\\s*(?:(?:from )?\\S+:\\d+:in [`'][^']*'$|#\\d+ |\\d+: 0x|\\S+\\.go:\\d+(?: \\+0x.*)?$|File \"|goroutine \\d|[\\w./-]+\\.[\\w.()*]+(?:\\(.*\\))?$)")
+	otherFrame = mustCompile("^\\s*(?:(?:from )?\\S+:\\d+:in [`'][^']*'$|#\\d+ |\\d+: 0x|\\S+\\.go:\\d+(?: \\+0x.*)?$|File \"|goroutine \\d|[\\w./-]+\\.[\\w.()*]+(?:\\(.*\\))?$)")
 	// erlangFrame is a frame or an empty line of a report, of which each line has the logger's prefix.
-	erlangFrame = regexp.MustCompile(`<\d+\.\d+\.\d+>(?: +=+| {3,}\S.*)?$`)
+	erlangFrame = mustCompile(`<\d+\.\d+\.\d+>(?: +=+| {3,}\S.*)?$`)
 	// clientSession is how PostgreSQL and nginx log an error that ends one client's session, and not the server.
-	clientSession = regexp.MustCompile(`^\[\d+\] (?:\S+ )?FATAL:  (?:password auth|no pg_hba|role "|database "|sorry, too many|remaining connection|connection to client)|` +
+	clientSession = mustCompile(`^\[\d+\] (?:\S+ )?FATAL:  (?:password auth|no pg_hba|role "|database "|sorry, too many|remaining connection|connection to client)|` +
 		`^\[(?:error|crit)\] \d+#\d+: \*\d+ `)
 	// dotnetHeading stands on a line of its own, above its message.
-	dotnetHeading = regexp.MustCompile(`^(?:info|warn|fail|crit|dbug): \S+\[\d+\]$`)
-	usageHeading  = regexp.MustCompile(`(?i)^(?:usage\b|(?:global |available )?(?:flags|options|commands|examples|aliases):$|(?:try|use|run|see) .*(?:--help|-h)\b)`)
+	dotnetHeading = mustCompile(`^(?:info|warn|fail|crit|dbug): \S+\[\d+\]$`)
+	usageHeading  = mustCompile(`(?i)^(?:usage\b|(?:global |available )?(?:flags|options|commands|examples|aliases):$|(?:try|use|run|see) .*(?:--help|-h)\b)`)
 )
 
 // levels are the words by which loggers name them, in lower case.
@@ -78,7 +77,7 @@ func namedLevel(line string) (level, bool) {
 	return plain, false
 }
 
-var errorWords = regexp.MustCompile(`(?:error|exception)\b|\b(?:err|fatal|failed|failure|cannot|can't|could not|couldn't|unable|denied|refused|invalid|missing|` +
+var errorWords = mustCompile(`(?:error|exception)\b|\b(?:err|fatal|failed|failure|cannot|can't|could not|couldn't|unable|denied|refused|invalid|missing|` +
 	`not found|no such|out of memory|bad|unknown|unrecognized|not defined|not set|is required|must be|timed out|giving up|corrupt\w*)\b|^\s*\*\* \(`)
 
 // lostTelemetry is how OpenTelemetry's exporters say that their collector is away. They say it last as a process ends, and it ends none.
@@ -174,9 +173,9 @@ func countEntries(entries []entry) (n int) {
 
 var (
 	// lifeSign is what a process logs once it has got over whatever came before.
-	lifeSign = regexp.MustCompile(`\b(?:listening (?:on|at)|ready (?:to|for) (?:accept|connections|handle)|(?:re)?connected to|reconnected|connection established|` +
+	lifeSign = mustCompile(`\b(?:listening (?:on|at)|ready (?:to|for) (?:accept|connections|handle)|(?:re)?connected to|reconnected|connection established|` +
 		`started \S+ in \d|(?:server|application) (?:started|is running)|startup complete|start completed|successfully connected)|"(?:get|post) /\S* http/[\d.]+" 2`)
-	farewell = regexp.MustCompile(`shut|stop|clos|exit|terminat|destr[ou]|abort|clean|flush|drain|dispos|deregist|de-regist|unregist|releas|signal|bye|waiting for|pausing`)
+	farewell = mustCompile(`shut|stop|clos|exit|terminat|destr[ou]|abort|clean|flush|drain|dispos|deregist|de-regist|unregist|releas|signal|bye|waiting for|pausing`)
 )
 
 // A process has outlived an error once it has logged so many ordinary lines, or so many of any sort.

@@ -2,7 +2,6 @@ package crashlog
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,12 +9,12 @@ import (
 // Java, .NET and Node all print an exception and then its frames, each after an "at".
 var (
 	// Some collectors strip the indentation, so a line that ends as a frame does needs none.
-	atFrame = regexp.MustCompile(`^(?:\s+at (?:async |new )?(\S.*)|at (?:async |new )?([\w$.<>/@]+ ?\(.*|\S+:\d+:\d+))$`)
+	atFrame = mustCompile(`^(?:\s+at (?:async |new )?(\S.*)|at (?:async |new )?([\w$.<>/@]+ ?\(.*|\S+:\d+:\d+))$`)
 	// traceFiller is what may stand between and after frames.
-	traceFiller     = regexp.MustCompile(`^\s*(?:\.\.\. \d+ |--- End of )`)
-	exceptionHeader = regexp.MustCompile(`(?:^|[\s\]])((?:[\w$]+\.)*[\w$]*(?:Exception|Error|Throwable)(?:\$\w+)?(?: ?[\[(][\w]+[\])])?(?::.*)?)$|^(Stack overflow\.)$`)
+	traceFiller     = mustCompile(`^\s*(?:\.\.\. \d+ |--- End of )`)
+	exceptionHeader = mustCompile(`(?:^|[\s\]])((?:[\w$]+\.)*[\w$]*(?:Exception|Error|Throwable)(?:\$\w+)?(?: ?[\[(][\w]+[\])])?(?::.*)?)$|^(Stack overflow\.)$`)
 	// nodePlace ends a Node frame: the file, line and column, with or without a function before them.
-	nodePlace = regexp.MustCompile(`^(?:(.*?) \()?(\S+?):\d+:\d+\)?(?: \{)?$`)
+	nodePlace = mustCompile(`^(?:(.*?) \()?(\S+?):\d+:\d+\)?(?: \{)?$`)
 )
 
 // maxMessageLines is how far above its frames an exception's first line is looked for.
@@ -79,7 +78,7 @@ func exceptionMessages(above []string, header int) (messages []string) {
 }
 
 // connecting matches the frames in which Java waits for a connection to an address that it has resolved.
-var connecting = regexp.MustCompile(`(?:java\.net|sun\.nio\.ch)\.\w+\.(?:socketConnect|doConnect|pollConnect|connect0|timedFinishConnect)\(`)
+var connecting = mustCompile(`(?:java\.net|sun\.nio\.ch)\.\w+\.(?:socketConnect|doConnect|pollConnect|connect0|timedFinishConnect)\(`)
 
 func exception(above []string, header int, body []string) (f failure) {
 	for _, line := range body {

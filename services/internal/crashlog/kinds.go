@@ -1,7 +1,6 @@
 package crashlog
 
 import (
-	"regexp"
 	"strings"
 )
 
@@ -17,7 +16,7 @@ type wording struct {
 	kind Kind
 	// One of the phrases must be there, and none of unless. If there is a pattern, it must match too.
 	phrases, unless []string
-	pattern         *regexp.Regexp
+	pattern         *pattern
 }
 
 // wordings is in order. An error that can come wrapped in the words of another stands before it.
@@ -28,14 +27,14 @@ var wordings = []wording{
 		"allowed memory size of", "runtime: out of memory", "fatal error: out of memory", "_alloc: cannot allocate", "std::bad_alloc", "(nomemoryerror)",
 		"outofmemoryerror thrown from", "too small maximum heap", "too small initial heap",
 	}},
-	{kind: HeapExhausted, phrases: []string{"memory"}, pattern: regexp.MustCompile(`^memoryerror\b|^memory allocation of \d+ bytes failed`)},
+	{kind: HeapExhausted, phrases: []string{"memory"}, pattern: mustCompile(`^memoryerror\b|^memory allocation of \d+ bytes failed`)},
 	{
 		kind: DiskFull, phrases: []string{"no space left on device", "enospc", "disk quota exceeded", "disk is full", "not enough space on the disk"},
 		// The kernel gives the same error when it has no more watches or shared memory.
 		unless: []string{"watch", "inotify", "shared memory", "semaphore", "/dev/shm"},
 	},
 	{kind: AddressInUse, phrases: []string{"address already in use", "address in use", "addrinuse", "address is already in use"}},
-	{kind: AddressInUse, phrases: []string{"in use"}, pattern: regexp.MustCompile(`\bport \d+ (?:is |was |seems to be )?(?:already )?in use|port may already be in use|connection in use: \(`)},
+	{kind: AddressInUse, phrases: []string{"in use"}, pattern: mustCompile(`\bport \d+ (?:is |was |seems to be )?(?:already )?in use|port may already be in use|connection in use: \(`)},
 	{kind: Overloaded, phrases: []string{
 		"too many connections", "too many clients", "remaining connection slots are reserved", "max number of clients reached", "max_user_connections",
 		"no more connections allowed", "maximum connections exceeded", "ora-12516", "ora-00020",
@@ -55,8 +54,8 @@ var wordings = []wording{
 		// .NET says so of a TLS handshake.
 		unless: []string{"system.security.authentication"},
 	},
-	{kind: LoginRefused, phrases: []string{"does not exist"}, pattern: regexp.MustCompile(`(?:fatal|28000): +role "`)},
-	{kind: ResolverDown, phrases: []string{":53"}, pattern: regexp.MustCompile(`lookup \S+ on \S+:53: .*(?:i/o timeout|connection refused|no route to host)`)},
+	{kind: LoginRefused, phrases: []string{"does not exist"}, pattern: mustCompile(`(?:fatal|28000): +role "`)},
+	{kind: ResolverDown, phrases: []string{":53"}, pattern: mustCompile(`lookup \S+ on \S+:53: .*(?:i/o timeout|connection refused|no route to host)`)},
 	{kind: NoSuchHost, phrases: []string{
 		"no such host", "eai_again", "unknownhostexception", "name or service not known", "failure in name resolution", "could not translate host name",
 		"host not found", "could not resolve host", "could not resolve address", "name does not resolve", "nodename nor servname", "no address associated with",
@@ -64,23 +63,23 @@ var wordings = []wording{
 		"dns resolution failed", "unresolvedaddressexception", "no resolvable bootstrap urls", "unable to resolve host", "produced zero addresses",
 		"socket.gaierror",
 	}},
-	{kind: NoSuchHost, phrases: []string{"enotfound"}, pattern: regexp.MustCompile(`\benotfound\b`)},
+	{kind: NoSuchHost, phrases: []string{"enotfound"}, pattern: mustCompile(`\benotfound\b`)},
 	{kind: ConnectionRefused, phrases: []string{"connection refused", "econnrefused", "connectionrefused", "actively refused"}},
-	{kind: ConnectionRefused, phrases: []string{" refused"}, pattern: regexp.MustCompile(`connection to \S+ refused`)},
+	{kind: ConnectionRefused, phrases: []string{" refused"}, pattern: mustCompile(`connection to \S+ refused`)},
 	{kind: NoRoute, phrases: []string{"no route to host", "ehostunreach", "enetunreach", "network is unreachable", "host is unreachable"}},
 	{kind: ConnectionTimedOut, phrases: []string{
 		"connect timed out", "connection timed out", "connect etimedout", "connecttimeout", "connect timeout", "timed out waiting for connection to", "net::opentimeout",
 		"timeout occurred after waiting", "waiting for connection while in state",
 	}},
-	{kind: ConnectionTimedOut, phrases: []string{"timeout", "timed out"}, pattern: regexp.MustCompile(
+	{kind: ConnectionTimedOut, phrases: []string{"timeout", "timed out"}, pattern: mustCompile(
 		`dial tcp \S+ (?:i/o timeout|connect: operation timed out)|connection to server .* timeout expired|can't connect to .*\(timed out\)|timeout connecting to`)},
 	{kind: CommandNotFound, phrases: []string{"command not found", "executable file not found", "error while loading shared libraries", "error loading shared library", "bad interpreter"}},
-	{kind: CommandNotFound, phrases: []string{"not found", "no such file"}, pattern: regexp.MustCompile(
+	{kind: CommandNotFound, phrases: []string{"not found", "no such file"}, pattern: mustCompile(
 		`(?:^|\] )exec \S+(?: failed)?: no such file|exec user process caused:? "?no such file|exec: "[^"]+": stat |executable file \S+ not found|` +
 			`exec container process .*no such file|^\S*sh: (?:(?:line )?\d+: )?(?:exec: )?(?:line \d+: )?\S+: (?:cannot execute: required file )?not found$|^\S*env: .*no such file`)},
 	{kind: ReadOnlyFileSystem, phrases: []string{"read-only file system"}},
-	{kind: ReadOnlyFileSystem, phrases: []string{"erofs"}, pattern: regexp.MustCompile(`\berofs\b`)},
-	{kind: PermissionDenied, phrases: []string{"eacces"}, pattern: regexp.MustCompile(`\beacces\b`)},
+	{kind: ReadOnlyFileSystem, phrases: []string{"erofs"}, pattern: mustCompile(`\berofs\b`)},
+	{kind: PermissionDenied, phrases: []string{"eacces"}, pattern: mustCompile(`\beacces\b`)},
 	{
 		kind: PermissionDenied, phrases: []string{"permission denied", "operation not permitted", "file.accessdeniedexception", "access to the path", "file access denied"},
 		// Databases and APIs use these words for their own rights.
@@ -93,9 +92,9 @@ var wordings = []wording{
 		"client not connected, current status", "server was not found or was not accessible", "unable to connect to any", "could not establish the connection",
 		"no servers available for connection", "all connection attempts failed", "all host(s) tried for query failed",
 	}},
-	{kind: ConnectionFailed, phrases: []string{"amqpconnectionerror"}, pattern: regexp.MustCompile(`amqpconnectionerror:?$`)},
+	{kind: ConnectionFailed, phrases: []string{"amqpconnectionerror"}, pattern: mustCompile(`amqpconnectionerror:?$`)},
 	// These words count only with an address, and with no reason after it.
-	{kind: ConnectionFailed, phrases: []string{"connect to", "connecting to"}, pattern: regexp.MustCompile(
+	{kind: ConnectionFailed, phrases: []string{"connect to", "connecting to"}, pattern: mustCompile(
 		`(?:(?:can't|cannot|could not|couldn't|failed to|unable to) connect|(?:failed|error) connecting) to [^:]*(?:[\w\]]:\d{2,5}\b|server on '[^']+')(?:[^:]|:\S)*$`)},
 }
 

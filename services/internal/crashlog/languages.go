@@ -1,17 +1,16 @@
 package crashlog
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
 
 var (
-	goHeader = regexp.MustCompile(`^(?:panic: |fatal error: |SIG[A-Z]+: )`)
-	goFrame  = regexp.MustCompile(`^([^\s(]\S*)\(.*\)$`)
-	goPlace  = regexp.MustCompile(`^\s*\S+\.(?:go|s):\d+(?: \+0x.*)?$`)
+	goHeader = mustCompile(`^(?:panic: |fatal error: |SIG[A-Z]+: )`)
+	goFrame  = mustCompile(`^([^\s(]\S*)\(.*\)$`)
+	goPlace  = mustCompile(`^\s*\S+\.(?:go|s):\d+(?: \+0x.*)?$`)
 	// numbering is how compilers tell closures and lambdas apart; it shifts with unrelated edits.
-	numbering = regexp.MustCompile(`\.func[\d.]+|\$+Lambda[$/\w]*|\$[0-9a-f]+\b|\$Proxy\d+|__\w*\d\w*|\|\d+_\d+|::h[0-9a-f]{16}|\[[0-9a-f]{8,}\]`)
+	numbering = mustCompile(`\.func[\d.]+|\$+Lambda[$/\w]*|\$[0-9a-f]+\b|\$Proxy\d+|__\w*\d\w*|\|\d+_\d+|::h[0-9a-f]{16}|\[[0-9a-f]{8,}\]`)
 )
 
 func goTrace(lines []string) failure {
@@ -51,8 +50,8 @@ func goTrace(lines []string) failure {
 }
 
 var (
-	pythonFrame = regexp.MustCompile(`^[ |]*File "(.+)", line \d+(?:, in (.+))?$`)
-	pythonError = regexp.MustCompile(`^(?:[ |]*\| )?(((?:[\w<>]+\.)*(?:_*[A-Z]\w*|\w*error|timeout))(?::.*)?)$`)
+	pythonFrame = mustCompile(`^[ |]*File "(.+)", line \d+(?:, in (.+))?$`)
+	pythonError = mustCompile(`^(?:[ |]*\| )?(((?:[\w<>]+\.)*(?:_*[A-Z]\w*|\w*error|timeout))(?::.*)?)$`)
 )
 
 func pythonTrace(lines []string) failure {
@@ -118,8 +117,8 @@ func pythonChain(lines []string, at int) (start int, causes []string) {
 
 var (
 	// rustHeader has the message in quotes before the place, or since Rust 1.73 on the next line.
-	rustHeader = regexp.MustCompile(`^thread '.*?'(?: \(\d+\))? panicked at (?:'(.*)', )?(\S+?):\d+:\d+:?$`)
-	rustDetail = regexp.MustCompile(`^(?:\s+\d+: |\s+at |stack backtrace:|note: )`)
+	rustHeader = mustCompile(`^thread '.*?'(?: \(\d+\))? panicked at (?:'(.*)', )?(\S+?):\d+:\d+:?$`)
+	rustDetail = mustCompile(`^(?:\s+\d+: |\s+at |stack backtrace:|note: )`)
 )
 
 // rustTrace leaves the backtrace out of the fingerprint, since whether there is one is a setting.
@@ -140,8 +139,8 @@ func rustTrace(lines []string) failure {
 
 var (
 	// rubyHeader is the place and the message, which ends in the class. An error's cause is printed after it.
-	rubyHeader = regexp.MustCompile("^(\\S+?):\\d+:in [`']([^']+)': (.*\\([A-Z][\\w:]*\\))$")
-	rubyFrame  = regexp.MustCompile("^\\s*(?:from )?(\\S+?):\\d+:in [`']([^']+)'$")
+	rubyHeader = mustCompile("^(\\S+?):\\d+:in [`']([^']+)': (.*\\([A-Z][\\w:]*\\))$")
+	rubyFrame  = mustCompile("^\\s*(?:from )?(\\S+?):\\d+:in [`']([^']+)'$")
 )
 
 func rubyTrace(lines []string) failure {
@@ -176,8 +175,8 @@ func rubyTrace(lines []string) failure {
 
 var (
 	// phpHeader is the innermost error. Those that wrap it follow, each after "Next".
-	phpHeader = regexp.MustCompile(`Fatal error: +Uncaught (.*?)(?: in (\S+?)(?::| on line )\d+)?$`)
-	phpDetail = regexp.MustCompile(`^(?:#\d+ |Stack trace:|Next \S+: |\s*thrown in )`)
+	phpHeader = mustCompile(`Fatal error: +Uncaught (.*?)(?: in (\S+?)(?::| on line )\d+)?$`)
+	phpDetail = mustCompile(`^(?:#\d+ |Stack trace:|Next \S+: |\s*thrown in )`)
 )
 
 func phpTrace(lines []string) failure {
@@ -225,7 +224,7 @@ func message(lines []string) string {
 }
 
 // elixirError is followed by frames that start with their application in brackets.
-var elixirError = regexp.MustCompile(`^\s*\*\* \([A-Z][\w.]*Error\) `)
+var elixirError = mustCompile(`^\s*\*\* \([A-Z][\w.]*Error\) `)
 
 func elixirTrace(lines []string) failure {
 	start := lastIndex(lines, func(line string) bool { return strings.Contains(line, "** (") && elixirError.MatchString(line) })

@@ -178,7 +178,7 @@ func jsonRecord(line string) (record, bool) {
 
 // unwrap returns a log's lines, with each JSON or logfmt record as the plain lines that it stands for.
 func unwrap(log string) []string {
-	var lines []string
+	lines := make([]string, 0, strings.Count(log, "\n")+1)
 	for line := range strings.SplitSeq(log, "\n") {
 		if r, ok := jsonRecord(line); ok {
 			line = cmp.Or(r.plain(), line)

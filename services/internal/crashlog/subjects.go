@@ -3,7 +3,6 @@ package crashlog
 import (
 	"cmp"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,9 +15,9 @@ const (
 	anyHost  = `(?:\[[0-9a-fA-F:.]+\]|` + hostName + `)`
 )
 
-func patterns(sources ...string) (compiled []*regexp.Regexp) {
+func patterns(sources ...string) (compiled []*pattern) {
 	for _, source := range sources {
-		compiled = append(compiled, regexp.MustCompile(strings.NewReplacer("HOST", `(?P<host>`+anyHost+`)`, "PORT", `(?P<port>\d{1,5})\b`,
+		compiled = append(compiled, mustCompile(strings.NewReplacer("HOST", `(?P<host>`+anyHost+`)`, "PORT", `(?P<port>\d{1,5})\b`,
 			"ADDR", `(?P<ip>[0-9a-f.:]+)`).Replace(source)))
 	}
 	return compiled
@@ -43,16 +42,19 @@ var (
 		`lookup HOST\.?(?: on |: )`, `(?:ENOTFOUND|EAI_AGAIN) HOST`, `(?i:resolve|host name|upstream|server host|bad address|resolve address) ['"]HOST(?::PORT)?`,
 		`UnknownHostException: HOST(?:$|: | \()`, `(?i:resolve host(?:name)?:?|getaddrinfo for|resolution failed for) HOST(?::PORT)?`,
 	)
-	resolver = regexp.MustCompile(` on \[?([0-9a-f.:]+?)\]?:53: `)
+	resolver = mustCompile(` on \[?([0-9a-f.:]+?)\]?:53: `)
 	// sourceFile is a place in a program, which looks like a host and a port.
-	sourceFile = regexp.MustCompile(`\.(?:go|java|kt|scala|py|rb|php|[cm]?js|ts|rs|cs|exs?|erl|cc?|cpp|h|conf|ya?ml|cfg|lua|sh)$|^[\d_-]+$|^[A-Z]|T\d\d$`)
+	sourceFile = mustCompile(`\.(?:go|java|kt|scala|py|rb|php|[cm]?js|ts|rs|cs|exs?|erl|cc?|cpp|h|conf|ya?ml|cfg|lua|sh)$|^[\d_-]+$|^[A-Z]|T\d\d$`)
 )
 
 var defaultPorts = map[string]int{"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379, "amqp": 5672, "mongodb": 27017}
 
 // findAddress returns the first match of the first pattern that has one.
-func findAddress(message string, patterns []*regexp.Regexp) Address {
+func findAddress(message string, patterns []*pattern) Address {
 	for _, pattern := range patterns {
+		if !pattern.mayMatch(message) {
+			continue
+		}
 		for _, m := range pattern.FindAllStringSubmatch(message, -1) {
 			group := func(name string) string {
 				if i := pattern.SubexpIndex(name); i > 0 {
@@ -87,17 +89,22 @@ func port(digits string) int {
 }
 
 // documentation matches where a message goes on to say where to read more.
-var documentation = regexp.MustCompile(`(?i)\b(?:see|visit|refer to|error at|read more at):? \(?https?://.*`)
+var documentation = mustCompile(`\b(?i:(?:see|visit|refer to|error at|read more at):? \(?https?)://.*`)
+
+// addressFamily takes out what gRPC puts before an address.
+var addressFamily = strings.NewReplacer("ipv4:", "", "ipv6:", "")
 
 func remoteAddress(message string) Address {
-	// gRPC puts the family before an address.
-	message = strings.NewReplacer("ipv4:", "", "ipv6:", "").Replace(documentation.ReplaceAllLiteralString(message, ""))
+	message = addressFamily.Replace(documentation.ReplaceAllLiteralString(message, ""))
 	tried, url := findAddress(message, dialled), findAddress(message, urlAddress)
 	if isIP(tried.Host) && url.Port == tried.Port && !isIP(url.Host) && !strings.Contains(message, "proxyconnect") {
 		url.IP = tried.Host
 		return url
 	}
-	return cmp.Or(tried, findAddress(message, namedAddress), url, findAddress(message, hostAndPort), findAddress(message, hostOnly))
+	if tried != (Address{}) {
+		return tried
+	}
+	return cmp.Or(findAddress(message, namedAddress), url, findAddress(message, hostAndPort), findAddress(message, hostOnly))
 }
 
 var jdbcAddress = patterns(`jdbc:(?P<scheme>mysql|mariadb|postgresql)://HOST(?::PORT)?(?:[/?\s]|$)`)
@@ -135,12 +142,12 @@ func unresolvedName(message string) Address {
 }
 
 var (
-	binding = regexp.MustCompile(`(?i)\b(?:bind|listen)`)
+	binding = mustCompile(`(?i)\b(?:bind|listen)`)
 	// localPorts are in order of how sure they are: the last has to pass over times and places in a program.
-	localPorts = []*regexp.Regexp{
-		regexp.MustCompile(`(?i)\bport[ :=]+(\d{1,5})\b`),
-		regexp.MustCompile(`(?:\d\.\d+|\]|::|\*|localhost|[ "']):(\d{1,5})\b`),
-		regexp.MustCompile(`', (\d{1,5})[,)]`),
+	localPorts = []*pattern{
+		mustCompile(`(?i)\bport[ :=]+(\d{1,5})\b`),
+		mustCompile(`(?:\d\.\d+|\]|::|\*|localhost|[ "']):(\d{1,5})\b`),
+		mustCompile(`', (\d{1,5})[,)]`),
 	}
 )
 
@@ -153,11 +160,11 @@ func localPort(message string) int {
 	return 0
 }
 
-var commands = []*regexp.Regexp{
-	regexp.MustCompile(`shared librar(?:ies:|y) ([^\s:]+)`),
-	regexp.MustCompile("(?:exec: |executable file |container process |env: (?:can't execute )?)[\"`'‘]([^\"`'’]+)"),
-	regexp.MustCompile(`\bexec ([^\s:]+)(?: failed)?: `),
-	regexp.MustCompile(`([^\s:]+): (?:command not found|not found|bad interpreter|cannot execute|[Ee]xec format)`),
+var commands = []*pattern{
+	mustCompile(`shared librar(?:ies:|y) ([^\s:]+)`),
+	mustCompile("(?:exec: |executable file |container process |env: (?:can't execute )?)[\"`'‘]([^\"`'’]+)"),
+	mustCompile(`\bexec ([^\s:]+)(?: failed)?: `),
+	mustCompile(`([^\s:]+): (?:command not found|not found|bad interpreter|cannot execute|[Ee]xec format)`),
 }
 
 func command(message string) string {
@@ -171,8 +178,8 @@ func command(message string) string {
 
 var (
 	// path matches a path, a quoted file name, or a name after the word "file". What follows says if it is a place in a program.
-	path      = regexp.MustCompile(`(?:(?:^|[\s'"‘(=])(\.{0,2}/[\w.@+~/-]*\w/?)|['"‘]([\w.@+~-]*[./][\w.@+~/-]+)['"’]|\bfile ([\w-]+\.\w+))(:\d|: line |: \d+: )?`)
-	fileError = regexp.MustCompile(`(?i)permission denied|read-only file|no space left|not permitted|quota exceeded`)
+	path      = mustCompile(`(?:(?:^|[\s'"‘(=])(\.{0,2}/[\w.@+~/-]*\w/?)|['"‘]([\w.@+~-]*[./][\w.@+~/-]+)['"’]|\bfile ([\w-]+\.\w+))(:\d|: line |: \d+: )?`)
+	fileError = mustCompile(`(?i)permission denied|read-only file|no space left|not permitted|quota exceeded`)
 )
 
 // filePath returns the path that stands just after the system's words for the error, or else the last before them.
@@ -195,7 +202,7 @@ func filePath(message string) string {
 	return ""
 }
 
-var listens = regexp.MustCompile(`(?:listening|listens|started|running|serving)(?: \w+)? (?:on|at):? (?:port(?:\(s\))?:? *:?|\S*:)?(\d{2,5})(?:[\s/,"')]|\.?$)`)
+var listens = mustCompile(`(?:listening|listens|started|running|serving)(?: \w+)? (?:on|at):? (?:port(?:\(s\))?:? *:?|\S*:)?(\d{2,5})(?:[\s/,"')]|\.?$)`)
 
 func listening(entries []entry) (ports []int) {
 	const most = 8
