@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ func compile(t reflect.Type, within []reflect.Type) (codec, error) {
 	case kind == reflect.Pointer:
 		target, err := compile(t.Elem(), within)
 		return pointerCodec(t, target), err
+	case t == reflect.TypeFor[map[string]string]():
+		return labelsCodec, nil
 	case kind == reflect.Map && t.Key().Kind() == reflect.String:
 		item, err := compile(t.Elem(), within)
 		return mapCodec(t, item), err
@@ -118,6 +121,36 @@ func mapCodec(t reflect.Type, item codec) codec {
 	}
 }
 
+// labelsCodec is mapCodec without reflection, for the map that nearly every value has.
+var labelsCodec = codec{
+	write: func(out []byte, v reflect.Value) []byte {
+		labels, _ := reflect.TypeAssert[map[string]string](v)
+		keys := slices.AppendSeq(make([]string, 0, 16), maps.Keys(labels))
+		slices.Sort(keys)
+		for _, key := range keys {
+			out = appendString(appendString(out, key), labels[key])
+		}
+		return out
+	},
+	read: func(content []byte, v reflect.Value) bool {
+		labels := map[string]string{}
+		for len(content) > 0 {
+			key, rest, hasKey := cut(content)
+			value, rest, hasValue := cut(rest)
+			if !hasKey || !hasValue {
+				return false
+			}
+			labels[string(key)], content = string(value), rest
+		}
+		v.Set(reflect.ValueOf(labels))
+		return true
+	},
+}
+
+func appendString(out []byte, s string) []byte {
+	return append(binary.AppendUvarint(out, uint64(len(s))), s...)
+}
+
 type field struct {
 	codec
 	tag   uint16
@@ -169,15 +202,14 @@ func structCodec(t reflect.Type, within []reflect.Type) (codec, error) {
 			return out
 		},
 		read: func(content []byte, v reflect.Value) bool {
-			ok := true
-			for len(content) > 2 && ok {
-				if i := slices.Index(tags, binary.BigEndian.Uint16(content)); i >= 0 {
-					content, ok = fields[i].readValue(content[2:], v.Field(fields[i].index))
-				} else {
-					_, content, ok = cut(content[2:])
+			for len(content) > 2 {
+				value, rest, ok := cut(content[2:])
+				if i := slices.Index(tags, binary.BigEndian.Uint16(content)); !ok || i >= 0 && !fields[i].read(value, v.Field(fields[i].index)) {
+					return false
 				}
+				content = rest
 			}
-			return ok && len(content) == 0
+			return len(content) == 0
 		},
 	}, err
 }

@@ -83,6 +83,9 @@ func (c codec) readValue(data []byte, v reflect.Value) (rest []byte, ok bool) {
 
 // cut returns the content of the first value, and what follows it.
 func cut(data []byte) (content, rest []byte, ok bool) {
+	if len(data) > 0 && data[0] < 0x80 && int(data[0]) < len(data) {
+		return data[1 : 1+data[0]], data[1+data[0]:], true
+	}
 	size, n := binary.Uvarint(data)
 	if n <= 0 || size > uint64(len(data)-n) {
 		return nil, nil, false
