@@ -86,7 +86,7 @@ func (w *world) populate(r *replica, cluster, namespace, prefix string) belongin
 	if cluster == "prod" {
 		w.pod(namespace+"/"+prefix+"api-a", time.Hour, 1, "")
 	} else {
-		w.commit(0, inventory.Put(cluster, &snapshot.Pod{Namespace: namespace, Name: prefix + "api-a", UID: prefix, Chain: snapshot.Chain{Workload: deployment(prefix + "api")}}))
+		w.commit(0, inventory.Put(cluster, &snapshot.Listing{Namespace: namespace, Name: prefix + "api-a", UID: prefix, Workload: deployment(prefix + "api")}))
 	}
 	check(w.t, w.ledger.AddDeadLetter(w.t.Context(), ledger.Letter{At: ago(0), Sink: prefix + "chat", Reason: "410", Event: opened}))
 	match := fmt.Sprintf(`"clusters": [%q], "namespaces": [%q], "workloads": [%q]`, cluster, namespace, prefix+"api")

@@ -35,9 +35,9 @@ func (w *world) pod(path string, age time.Duration, restarts int32, ignored stri
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "10.0.0.7", ContainerStatuses: []corev1.ContainerStatus{status}},
 	}
 	object.Labels = map[string]string{"app": workload}
-	w.commit(partitionOf(namespace), inventory.Put("prod", &snapshot.Pod{
-		Namespace: namespace, Name: name, UID: "uid-" + name, Created: ago(age), Node: snapshot.PodNode{Name: "node-" + namespace},
-		Chain: snapshot.Chain{Workload: deployment(workload), Ignored: ignored}, Inventory: describe.Pod(object, nil),
+	w.commit(partitionOf(namespace), inventory.Put("prod", &snapshot.Listing{
+		Namespace: namespace, Name: name, UID: "uid-" + name, Created: ago(age), Node: "node-" + namespace,
+		Workload: deployment(workload), Ignored: ignored, Inventory: describe.Pod(object, nil),
 	}))
 }
 

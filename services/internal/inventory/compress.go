@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/s2"
@@ -29,10 +30,16 @@ const commonText = `apps/v1 batch/v1 Deployment StatefulSet DaemonSet CronJob de
 
 var dictionary = sync.OnceValue(func() *s2.Dict { return s2.MakeDict([]byte(commonText), nil) })
 
-func compress(record []byte) []byte {
-	value := make([]byte, 1+s2.MaxEncodedLen(len(record)))
-	value[0] = compressed
-	return value[:1+len(dictionary().Encode(value[1:], record))]
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// encode returns the record as it is stored.
+func (s *stored) encode() []byte {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	record, _ := podKind.Append((*buffer)[:0], s) // Only a type can fail, and not this one.
+	*buffer = slices.Grow(record, s2.MaxEncodedLen(len(record)))
+	room := (*buffer)[len(record):cap(*buffer)]
+	return slices.Concat([]byte{compressed}, dictionary().Encode(room, record))
 }
 
 // expand returns a record of any other version as it is.

@@ -34,10 +34,10 @@ type stored struct {
 }
 
 // Put returns the write that makes the inventory show the pod as in this snapshot.
-func Put(cluster string, pod *snapshot.Pod) store.Write {
+func Put(cluster string, pod *snapshot.Listing) store.Write {
 	s := stored{
 		Cluster: cluster, Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Workload: pod.Workload,
-		Node: pod.Node.Name, Created: max(pod.Created.Unix(), 0), Ignored: pod.Ignored, Facts: pod.Inventory,
+		Node: pod.Node, Created: max(pod.Created.Unix(), 0), Ignored: pod.Ignored, Facts: pod.Inventory,
 	}
 	header, _, err := facts.Split(s.Facts)
 	if err != nil {
@@ -49,8 +49,7 @@ func Put(cluster string, pod *snapshot.Pod) store.Write {
 }
 
 func (s *stored) write(key string, index []string) store.Write {
-	value, _ := podKind.Encode(s) // Only a type can fail, and not this one.
-	return store.Write{Table: store.Pods, Key: key, Value: compress(value), Index: index}
+	return store.Write{Table: store.Pods, Key: key, Value: s.encode(), Index: index}
 }
 
 // entries is index for a record that was read back. Put stores none without a header.

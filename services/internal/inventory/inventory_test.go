@@ -103,7 +103,7 @@ func add(t testing.TB, s store.Store, pods ...client.Pod) {
 	t.Helper()
 	writes := map[int][]store.Write{}
 	for _, p := range pods {
-		writes[partitionOf(p)] = append(writes[partitionOf(p)], inventory.Put(p.Cluster, observed(p)))
+		writes[partitionOf(p)] = append(writes[partitionOf(p)], inventory.Put(p.Cluster, observed(p).Listing()))
 	}
 	for partition := range writes {
 		apply(t, s, partition, writes[partition]...)
@@ -132,7 +132,7 @@ func TestAPodComesBackAsItWasAndGoes(t *testing.T) {
 func TestAPodWithoutAReadableDescriptionIsListed(t *testing.T) {
 	s := storetest.New(t)
 	for description, status := range map[string]string{"": "Pending", `{"later":1}`: "Pending", `["Running 0  ",{]`: "Running"} {
-		apply(t, s, 0, inventory.Put("c", &snapshot.Pod{Name: "p", UID: "u", Phase: "Pending", Inventory: []byte(description)}))
+		apply(t, s, 0, inventory.Put("c", &snapshot.Listing{Name: "p", UID: "u", Phase: "Pending", Inventory: []byte(description)}))
 		same(t, "pods", []client.Pod{{Cluster: "c", Name: "p", UID: "u", Status: status}}, list(t, s, inventory.Query{}).Items)
 	}
 }
@@ -317,7 +317,7 @@ func TestAPodWithMoreClaimsThanARowHolds(t *testing.T) {
 }
 
 func BenchmarkPut(b *testing.B) {
-	pod := observed(item(1))
+	pod := observed(item(1)).Listing()
 	b.ReportAllocs()
 	for b.Loop() {
 		inventory.Put("prod", pod)

@@ -21,7 +21,7 @@ func TestTheDictionaryIsThatOfStoredRecords(t *testing.T) {
 }
 
 func TestADamagedRecordIsAnError(t *testing.T) {
-	whole := Put("prod", &snapshot.Pod{Name: "web-0", UID: "u"}).Value
+	whole := Put("prod", &snapshot.Listing{Name: "web-0", UID: "u"}).Value
 	for _, value := range [][]byte{nil, {compressed}, {compressed, 0xff, 0xff, 0xff, 0xff, 0x0f}, whole[:len(whole)-1], {compressed + 1}} {
 		if _, err := decode(value); err == nil {
 			t.Errorf("%q was read", value)

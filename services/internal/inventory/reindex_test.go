@@ -14,7 +14,7 @@ import (
 func addAsReleased(t testing.TB, s store.Store, pods ...client.Pod) {
 	t.Helper()
 	for _, p := range pods {
-		write := inventory.Put(p.Cluster, observed(p))
+		write := inventory.Put(p.Cluster, observed(p).Listing())
 		write.Index = []string{"t", "a" + p.Name, "r", "c", "n", "s", "w", "o", "l"}
 		apply(t, s, partitionOf(p), write)
 	}

@@ -18,16 +18,29 @@ var errDamaged = errors.New("damaged or cut short")
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// Encode returns the prefix followed by the value.
-func Encode[T any](value *T, prefix ...byte) ([]byte, error) {
+// Append adds the value to out.
+func Append[T any](out []byte, value *T) ([]byte, error) {
 	c, err := codecFor[T]()
 	if err != nil {
 		return nil, err
 	}
+	return c.appendValue(out, reflect.ValueOf(value).Elem()), nil
+}
+
+// Encode returns the prefix followed by the value.
+func Encode[T any](value *T, prefix ...byte) (_ []byte, err error) {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	*buffer = c.appendValue(append((*buffer)[:0], prefix...), reflect.ValueOf(value).Elem())
-	return slices.Clone(*buffer), nil
+	*buffer, err = Append(append((*buffer)[:0], prefix...), value)
+	return slices.Clone(*buffer), err
+}
+
+// Size returns the length of the value's encoding.
+func Size[T any](value *T) (_ int, err error) {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer, err = Append((*buffer)[:0], value)
+	return len(*buffer), err
 }
 
 // Decode returns a value that shares no memory with data.

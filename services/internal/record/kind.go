@@ -31,11 +31,19 @@ func (k Kind[T]) Encode(value *T) ([]byte, error) {
 	if k.Packed {
 		return pack.Encode(value, k.Version, packed)
 	}
+	return k.Append(nil, value)
+}
+
+// Append adds to out what Encode returns.
+func (k Kind[T]) Append(out []byte, value *T) ([]byte, error) {
+	if k.Packed {
+		return pack.Append(append(out, k.Version, packed), value)
+	}
 	body, err := json.Marshal(value)
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", k.Name, err)
 	}
-	return append([]byte{k.Version}, body...), nil
+	return append(append(out, k.Version), body...), nil
 }
 
 // Decode reads what Encode wrote, in this release or an earlier one.

@@ -2,7 +2,6 @@ package detect
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -46,7 +45,7 @@ func (s *PodState) Timer(in Input) (t state.Timer, started bool) {
 	since := instant.Latest(s.since, p.Created)
 	t = state.Timer{
 		Key: key, Since: state.Began(in.Now, p.FirstSight && !w.Source.Rebuilt, since),
-		Trigger: fmt.Sprint(p.UID, "/", key, "/", p.Snapshot.ResourceVersion, "/", s.since.Unix()),
+		Trigger: p.UID + "/" + key + "/" + strconv.FormatUint(p.Snapshot.ResourceVersion, 10) + "/" + strconv.FormatInt(s.since.Unix(), 10),
 	}
 	if since.IsZero() && in.Lookback != nil && !s.Usual {
 		t.Since = in.Now.Add(-s.After) // A dump with no times gets no second look.

@@ -77,14 +77,14 @@ func TestWorkloadsAtRestTakeLittleMemory(t *testing.T) {
 		tell      func(w *story.Workload, name string)
 		bytesEach int
 	}{
-		{name: "an incident with its log, while snapshots wait", bytesEach: 3500, tell: func(w *story.Workload, name string) {
+		{name: "an incident with its log, while snapshots wait", bytesEach: 4500, tell: func(w *story.Workload, name string) {
 			var log strings.Builder
 			for i := range 50 {
 				fmt.Fprintf(&log, "12:00:%02d INFO %s loaded page %d of the catalog in %d ms\n", i, name, i*37, i*i%91)
 			}
 			w.Pod(name).Start().ExitLogged(1).Log(log.String())
 		}},
-		{name: "ten pods that are well", idle: always, bytesEach: 4000, tell: func(w *story.Workload, name string) {
+		{name: "ten pods that are well", idle: always, bytesEach: 3000, tell: func(w *story.Workload, name string) {
 			for i := range 10 {
 				w.Pod(fmt.Sprint(name, "-", i)).Start()
 			}

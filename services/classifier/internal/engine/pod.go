@@ -11,14 +11,14 @@ import (
 )
 
 func (e *Engine) observePod(src *state.Source, s *snapshot.Snapshot, fresh bool) {
-	f := new(*s.Pod)
-	f.Inventory = nil
+	f := s.Pod
 	p := e.mem.Pod(src.Cluster, f.UID)
 	if p != nil && fresh && !s.Deleted && p.Outranks(f, src.Now) {
 		p.Seen, fresh = s.Position, false
 	}
 	if p == nil || fresh {
-		w := e.mem.WorkloadOf(src, p, f)
+		var w *state.Workload
+		w, f = e.mem.WorkloadOf(src, p, f)
 		p = e.mem.PodRecord(w, f.UID, f.Name, src.Now)
 		if p.Workload != w {
 			e.touch(p.Workload)
@@ -45,6 +45,7 @@ func (e *Engine) observePod(src *state.Source, s *snapshot.Snapshot, fresh bool)
 
 	known := !p.Updated.IsZero() && p.Own.Equal(f.Annotations.Where(state.OnPod))
 	p.Update(f, s.Position, src.Now)
+	defer p.DropInventory()
 	in := e.step.ForPod(p)
 	if p.Own != nil && !known {
 		notePodAnnotations(e.mem, in, p)
@@ -57,7 +58,7 @@ func (e *Engine) observePod(src *state.Source, s *snapshot.Snapshot, fresh bool)
 		p.Deleted = true
 		e.mem.Tombstone(p, e.step.Now)
 	} else {
-		e.mem.SaveInventory(src.Cluster, p.UID, s.Pod)
+		e.mem.SaveInventory(src.Cluster, p.UID, s.Pod.Listing())
 	}
 	if p.Deferred = p.AwaitsList() || s.Listed && !p.Well(); p.Deferred {
 		e.mem.SavePod(p)

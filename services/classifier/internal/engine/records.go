@@ -20,10 +20,10 @@ type Record struct {
 	Index []string
 }
 
-// PodChange is a pod's latest snapshot for the inventory. Pod is nil once it is gone.
+// PodChange is a pod's latest listing for the inventory. Pod is nil once it is gone.
 type PodChange struct {
 	Cluster, UID string
-	Pod          *snapshot.Pod
+	Pod          *snapshot.Listing
 }
 
 // Changes is what the steps since the last call changed. Restore reads State back; the rest are views for the api.
@@ -67,7 +67,10 @@ func put[T any](enc *encoder, kind record.Kind[T], key string, value *T) Record 
 // Changes returns what has changed, and forgets that it did.
 func (e *Engine) Changes() (Changes, error) {
 	d := e.mem.TakeDirty()
-	var c Changes
+	c := Changes{
+		State: make([]Record, 0, len(d.Sources)+len(d.Pods)+len(d.Nodes)+len(d.Counters)+len(d.Workloads)),
+		Pods:  make([]PodChange, 0, len(d.Inventory)),
+	}
 	var enc encoder
 	for key := range d.Sources {
 		c.State = append(c.State, put(&enc, sourceKind, sourcePrefix+key, e.mem.Sources[key]))

@@ -64,7 +64,7 @@ func Event(ev event.Event, maxBytes int) event.Event {
 }
 
 func fits(ev event.Event, maxBytes int) bool {
-	if packed, err := pack.Encode(&ev); err == nil && len(packed) <= maxBytes/maxExpansion {
+	if size, err := pack.Size(&ev); err == nil && size <= maxBytes/maxExpansion {
 		return true
 	}
 	encoded, err := ev.MarshalJSON()

@@ -82,7 +82,8 @@ func (mem *Memory) PutPod(key PodKey, p *Pod) { mem.pods[key] = slot[Pod]{record
 // TakeDirty returns what has changed, and forgets that it did.
 func (mem *Memory) TakeDirty() Dirty {
 	d := mem.dirty
-	mem.dirty = Dirty{}
+	// In a backlog, one batch is much like the last.
+	mem.dirty = Dirty{Pods: make(map[PodKey]struct{}, len(d.Pods)), Inventory: make(map[PodKey]*snapshot.Listing, len(d.Inventory))}
 	return d
 }
 
@@ -91,7 +92,7 @@ type Dirty struct {
 	Sources, Workloads, Nodes, Counters, Closed map[string]struct{}
 	Pods                                        map[PodKey]struct{}
 	Verdicts                                    map[string]struct{}
-	Inventory                                   map[PodKey]*snapshot.Pod
+	Inventory                                   map[PodKey]*snapshot.Listing
 }
 
 // hasWorkloads reports whether anything that could be packed has yet to be stored.
@@ -129,14 +130,9 @@ func (mem *Memory) SavePod(p *Pod) {
 	mark(mem, &mem.dirty.Pods, PodKey{p.Workload.Cluster, p.UID}, struct{}{})
 }
 
-// SaveInventory keeps a pod's snapshot for the api. Nil removes it.
-// A whole list can wait here for its commit, so the parts that the inventory entry describes itself are let go.
-func (mem *Memory) SaveInventory(cluster, uid string, p *snapshot.Pod) {
-	if p != nil && !mem.unsaved {
-		p = new(*p)
-		p.Containers, p.Owners, p.Labels = nil, nil, nil
-	}
-	mark(mem, &mem.dirty.Inventory, PodKey{cluster, uid}, p)
+// SaveInventory keeps a pod's listing for the api. Nil removes it.
+func (mem *Memory) SaveInventory(cluster, uid string, listing *snapshot.Listing) {
+	mark(mem, &mem.dirty.Inventory, PodKey{cluster, uid}, listing)
 }
 
 // Link links the restored records. It fails if they do not belong together, as after a partial eviction.

@@ -123,6 +123,14 @@ func (p *Pod) Update(f *snapshot.Pod, at snapshot.Position, now time.Time) {
 	}
 }
 
+// DropInventory keeps the inventory's entry out of the record. Most snapshots are let go at once, so they are copied only here.
+func (p *Pod) DropInventory() {
+	if p.Snapshot != nil && p.Snapshot.Inventory != nil {
+		p.Snapshot = new(*p.Snapshot)
+		p.Snapshot.Inventory = nil
+	}
+}
+
 // RebootAftermath is how long after a new boot id an end is put down to it. A run that lasts longer began in
 // that boot, and its pod's update had merely overtaken the node's.
 const RebootAftermath = 3 * time.Minute

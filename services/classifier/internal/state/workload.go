@@ -142,7 +142,10 @@ func WorkloadKey(cluster, namespace string, ref event.Ref) string {
 
 // Workload returns the record for a chain, and takes from the chain what only the workload's own snapshot knows better.
 func (mem *Memory) Workload(src *Source, namespace string, chain *snapshot.Chain) *Workload {
-	key := WorkloadKey(src.Cluster, namespace, chain.Workload)
+	return mem.workload(WorkloadKey(src.Cluster, namespace, chain.Workload), src, namespace, chain)
+}
+
+func (mem *Memory) workload(key string, src *Source, namespace string, chain *snapshot.Chain) *Workload {
 	w := mem.WorkloadAt(key)
 	if w == nil {
 		w = &Workload{Cluster: src.Cluster, SourceName: src.Name, Namespace: namespace, Ref: chain.Workload, Source: src}
@@ -165,20 +168,23 @@ func (mem *Memory) Workload(src *Source, namespace string, chain *snapshot.Chain
 }
 
 // WorkloadOf returns the workload of a pod, whose record may be nil. A watcher that cannot list Jobs or ReplicaSets
-// cannot climb past them, so a pod stays under the workload that it is known to have.
-func (mem *Memory) WorkloadOf(src *Source, p *Pod, f *snapshot.Pod) *Workload {
-	named := mem.WorkloadAt(WorkloadKey(src.Cluster, f.Namespace, f.Workload))
+// cannot climb past them, so a pod stays under the workload that it is known to have. It also returns the snapshot, with that owner.
+func (mem *Memory) WorkloadOf(src *Source, p *Pod, f *snapshot.Pod) (*Workload, *snapshot.Pod) {
+	key := WorkloadKey(src.Cluster, f.Namespace, f.Workload)
+	named := mem.WorkloadAt(key)
 	cutShort := f.Workload.Kind == KindJob || f.Workload.Kind == kindReplicaSet || f.Workload.UID == ""
 	if p != nil && cutShort && (named == nil || named.Spec == nil) {
 		if w := p.Workload; w != named && !w.Gone && (w.Spec != nil || w.SpecUnlisted) {
+			f = new(*f)
 			f.Workload, f.Owners = w.Ref, w.Owners
+			key = WorkloadKey(src.Cluster, f.Namespace, f.Workload)
 		}
 	}
 	chain := f.Chain
 	if named != nil && !named.IsBare() && !named.Static {
 		chain.Labels = named.Labels // One pod's are not the workload's.
 	}
-	return mem.Workload(src, f.Namespace, &chain)
+	return mem.workload(key, src, f.Namespace, &chain), f
 }
 
 // MoveTo hands the workload, and the looks booked for it, to the source that now watches it.

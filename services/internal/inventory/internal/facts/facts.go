@@ -84,7 +84,7 @@ func Split(inventory json.RawMessage) (Header, []byte, error) {
 	rest, opened := bytes.CutPrefix(inventory, []byte(`["`))
 	header, rest, cut := bytes.Cut(rest, []byte(`",`))
 	details, closed := bytes.CutSuffix(rest, []byte("]"))
-	parts := strings.Split(string(header), " ")
+	parts := slices.AppendSeq(make([]string, 0, 4), strings.SplitSeq(string(header), " "))
 	if !opened || !cut || !closed || len(parts) != 4 {
 		return Header{}, nil, errors.New("inventory has no header")
 	}
