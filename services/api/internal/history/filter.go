@@ -50,20 +50,19 @@ type matcher struct {
 	Filter
 	since, until int64
 	podHash      uint64
-	judged       map[unique.Handle[subject]]bool
-	decoded      map[unique.Handle[subject]]map[string]string
+	judged       map[unique.Handle[client.WorkloadName]]bool
+	decoded      map[string]map[string]string
 }
 
 func (f Filter) matcher() *matcher {
 	return &matcher{
 		Filter: f, since: nanos(f.Since), until: nanos(f.Until), podHash: hashOf(f.Pod),
-		judged: map[unique.Handle[subject]]bool{}, decoded: map[unique.Handle[subject]]map[string]string{},
+		judged: map[unique.Handle[client.WorkloadName]]bool{}, decoded: map[string]map[string]string{},
 	}
 }
 
-func (m *matcher) workload(s subject) bool {
-	return m.Scope.Sees(s.cluster, s.namespace) &&
-		m.SelectsWorkload(client.WorkloadName{Cluster: s.cluster, Namespace: s.namespace, Kind: s.kind, Name: s.name})
+func (m *matcher) workload(w client.WorkloadName) bool {
+	return m.Scope.Sees(w.Cluster, w.Namespace) && m.SelectsWorkload(w)
 }
 
 // SelectsWorkload judges by Cluster, Namespaces and Workload alone.
@@ -73,20 +72,20 @@ func (f Filter) SelectsWorkload(w client.WorkloadName) bool {
 }
 
 // subject judges a crash, or an incident that has no parts.
-func (m *matcher) subject(handle unique.Handle[subject]) bool {
-	selected, known := m.judged[handle]
+func (m *matcher) subject(s *subject) bool {
+	selected, known := m.judged[s.workload]
 	if !known {
-		selected = m.workload(handle.Value()) && (m.Labels == nil || m.selects(m.labelsOf(handle)))
-		m.judged[handle] = selected
+		selected = m.workload(s.workload.Value())
+		m.judged[s.workload] = selected
 	}
-	return selected
+	return selected && (m.Labels == nil || m.selects(m.labelsOf(s)))
 }
 
-func (m *matcher) labelsOf(handle unique.Handle[subject]) map[string]string {
-	set, known := m.decoded[handle]
+func (m *matcher) labelsOf(s *subject) map[string]string {
+	set, known := m.decoded[s.labels]
 	if !known {
-		_ = json.Unmarshal([]byte(handle.Value().labels), &set) // subjectOf wrote it.
-		m.decoded[handle] = set
+		_ = json.Unmarshal([]byte(s.labels), &set) // subjectOf wrote it.
+		m.decoded[s.labels] = set
 	}
 	return set
 }
@@ -98,10 +97,10 @@ func (m *matcher) incident(i *incident) bool {
 		return false
 	}
 	if i.outline == nil {
-		return is(m.Fingerprint, i.fingerprint) && is(m.Reason, i.ties.diagnosis.Value().Reason) && m.anyCause(i.causes...) && m.subject(i.subject)
+		return is(m.Fingerprint, i.fingerprint) && is(m.Reason, i.ties.origin.Value().reason) && m.anyCause(i.causes...) && m.subject(i.subject)
 	}
 	view, ok := i.outline.Where(m.selects)
-	return ok && m.workload(i.subject.Value()) && m.anyCause(causesOf(view)...) && m.anyReason(view) && (is(m.Fingerprint, view.Evidence.Fingerprint) ||
+	return ok && m.workload(i.subject.workload.Value()) && m.anyCause(causesOf(view)...) && m.anyReason(view) && (is(m.Fingerprint, view.Evidence.Fingerprint) ||
 		slices.ContainsFunc(view.Parts, func(p event.Part) bool { return p.Evidence.Fingerprint == m.Fingerprint }))
 }
 
@@ -141,7 +140,7 @@ func (m *matcher) evidenceOf(crash *entry) crashEvidence {
 			return crashEvidence{view.Evidence.Fingerprint, reasonOf(view.Diagnosis)}
 		}
 	case m.subject(of.subject):
-		return crashEvidence{of.fingerprint, of.ties.diagnosis.Value().Reason}
+		return crashEvidence{of.fingerprint, of.ties.origin.Value().reason}
 	}
 	return crashEvidence{}
 }
@@ -174,7 +173,7 @@ func (f Filter) View(e event.Event) (event.Event, bool) {
 	}
 	m := f.matcher()
 	return e, m.covers(nanos(e.Time)) && m.anyCause(causes...) && m.anyReason(e.Incident) &&
-		severity.Rank() >= f.MinSeverity.Rank() && m.workload(subjectOf(e.About()).Value())
+		severity.Rank() >= f.MinSeverity.Rank() && m.workload(workloadOf(e.About()))
 }
 
 func (m *matcher) covers(at int64) bool {

@@ -8,19 +8,31 @@ import (
 	"time"
 	"unique"
 
+	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
+	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
-// subject is a workload. It is interned, since most entries share theirs with many others.
+// subject is a workload with the labels of some of its pods. The entries of an incident share one while those are the same.
 type subject struct {
-	cluster, namespace, kind, name string
-	// labels is JSON, which unlike a map can be compared.
+	// workload is interned, as it is in the summaries, so the two hold it once between them.
+	workload unique.Handle[client.WorkloadName]
+	// labels is JSON, which unlike a map is small and can be compared.
 	labels string
 }
 
-func subjectOf(about event.About) unique.Handle[subject] {
+func workloadOf(about event.About) client.WorkloadName {
+	return client.WorkloadName{Cluster: about.Cluster, Namespace: about.Namespace, Kind: about.Workload.Kind, Name: about.Workload.Name}
+}
+
+// subjectOf returns the known one, which may be nil, if that is the same.
+func subjectOf(about event.About, known *subject) *subject {
 	labels, _ := json.Marshal(about.Labels) // A map of strings always encodes.
-	return unique.Make(subject{about.Cluster, about.Namespace, about.Workload.Kind, about.Workload.Name, string(labels)})
+	workload := unique.Make(workloadOf(about))
+	if known != nil && known.workload == workload && known.labels == string(labels) {
+		return known
+	}
+	return &subject{workload, text.Shared(string(labels))}
 }
 
 // location says where an event's body is. The hash of its id tells it from another stream's at that sequence.
@@ -38,7 +50,7 @@ type entry struct {
 	location
 	// at is the event's time, and ended a crash's own. Both are in Unix nanoseconds.
 	at, ended int64
-	subject   unique.Handle[subject]
+	subject   *subject
 	cause     unique.Handle[event.Cause]
 	// podHash stands for the name, which is only ever compared.
 	podHash uint64
@@ -56,7 +68,7 @@ type incident struct {
 	version   int
 	// latest is zero for one that came from the bucket.
 	latest      location
-	subject     unique.Handle[subject]
+	subject     *subject
 	causes      []event.Cause
 	fingerprint string
 	ties        ties
@@ -89,15 +101,19 @@ func (x *index) add(e event.Event, sequence uint64, partition int) {
 	about := e.About()
 	added := entry{
 		location: location{sequence, hashOf(e.ID)}, at: nanos(e.Time),
-		subject: subjectOf(about), cause: unique.Make(about.Cause),
+		cause: unique.Make(about.Cause),
 	}
 	if e.Crash != nil {
 		added.crash, added.podHash, added.severity = true, hashOf(e.Crash.Pod), uint8(e.Crash.Severity.Rank())
 		added.ended, added.missed = nanos(e.Crash.EndedAt(e.Time)), uint32(max(e.Crash.MissedRestarts, 0))
 	}
-	if id := e.IncidentID(); id != "" {
-		added.incident = x.incident(id, partition)
-		added.incident.entries++
+	if id := e.IncidentID(); id == "" {
+		added.subject = subjectOf(about, nil)
+	} else {
+		i := x.incident(id, partition)
+		added.incident, added.subject = i, subjectOf(about, i.subject)
+		i.entries++
+		i.subject = cmp.Or(i.subject, added.subject)
 	}
 	if e.Incident != nil && x.learn(e.Incident, partition, e.Time) {
 		added.incident.latest = added.location
@@ -118,8 +134,8 @@ func (x *index) learn(data *event.Incident, partition int, at time.Time) bool {
 	if data.Version < i.version {
 		return false
 	}
-	i.version, i.state, i.severity = data.Version, data.State, data.Severity
-	i.subject, i.causes = subjectOf(data.About), causesOf(data)
+	i.version, i.subject = data.Version, subjectOf(data.About, i.subject)
+	i.state, i.severity, i.causes = data.State, data.Severity, causesOf(data)
 	i.openedAt, i.resolvedAt = nanos(data.OpenedAt, at), nanos(data.ResolvedAt, at)
 	x.learnEvidence(i, data)
 	x.grouping = nil

@@ -67,14 +67,33 @@ func TestALateVersionDoesNotReopen(t *testing.T) {
 	}
 }
 
+func heap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+func TestAnOpenIncidentWithItsOwnDiagnosisAndLabelsIsSmall(t *testing.T) {
+	const incidents, most = 1000, 1100
+	before, x := heap(), newIndex()
+	for n := range incidents {
+		crash, opened := crashOf(n), versionOf(n, 1, event.Open)
+		in := opened.Incident
+		in.Labels["app"], crash.Crash.Labels = in.Workload.Name, in.Labels
+		in.Diagnosis = &event.Diagnosis{Reason: event.MemoryLimitTooLow, Culprit: event.Culprit{Kind: "Deployment", Name: in.Workload.Name}}
+		x.add(crash, 1, 0)
+		x.add(opened, 2, 0)
+	}
+	if each := (heap() - before) / float64(len(x.incidents)); each > most {
+		t.Errorf("each takes %.0f bytes, want at most %d", each, most)
+	}
+	runtime.KeepAlive(x)
+}
+
 // BenchmarkFullIndex filters 100,000 events: 10,000 incidents of eight crashes each, in 1,000 workloads.
 func BenchmarkFullIndex(b *testing.B) {
-	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
 	before, x := heap(), newIndex()
 	for n := range 10_000 {
 		x.add(versionOf(n, 1, event.Open), 1, 0)

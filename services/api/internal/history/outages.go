@@ -11,6 +11,7 @@ import (
 	"github.com/crashfeed/crashfeed/pkg/client"
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/internal/outage"
+	"github.com/crashfeed/crashfeed/services/internal/pack"
 )
 
 // ErrNoOutage is for an id that is no member's.
@@ -20,8 +21,8 @@ var ErrNoOutage = errors.New("no outage has a member with that id")
 // Only what many incidents share is interned, since each interned value costs some 200 bytes more.
 type ties struct {
 	origin unique.Handle[origin]
-	// diagnosis has no summary. Its reason is empty if there is none.
-	diagnosis       unique.Handle[event.Diagnosis]
+	// diagnosis is packed, and has no summary. It is empty if there is none.
+	diagnosis       string
 	uid             string
 	ready           int
 	recoveringSince int64
@@ -31,6 +32,8 @@ type origin struct {
 	apiVersion, source string
 	// lostNode is the name in CausedBy.
 	lostNode string
+	// reason is the diagnosis's, which filters ask for.
+	reason event.Reason
 }
 
 func tiesOf(data *event.Incident) ties {
@@ -38,11 +41,11 @@ func tiesOf(data *event.Incident) ties {
 	if data.CausedBy != nil {
 		from.lostNode = data.CausedBy.Name
 	}
-	var diagnosis event.Diagnosis
-	if data.Diagnosis != nil {
-		diagnosis = *withoutSummary(data.Diagnosis)
+	var diagnosis []byte
+	if from.reason = reasonOf(data.Diagnosis); from.reason != "" {
+		diagnosis, _ = pack.Encode(withoutSummary(data.Diagnosis)) // The store holds the same type packed.
 	}
-	return ties{unique.Make(from), unique.Make(diagnosis), data.Workload.UID, data.Pods.Ready, nanos(data.RecoveringSince)}
+	return ties{unique.Make(from), string(diagnosis), data.Workload.UID, data.Pods.Ready, nanos(data.RecoveringSince)}
 }
 
 func withoutSummary(d *event.Diagnosis) *event.Diagnosis {
@@ -56,14 +59,14 @@ func withoutSummary(d *event.Diagnosis) *event.Diagnosis {
 
 // sketch returns as much of an incident as the index knows, and the sight lets be seen. It is nil if that hides all of it.
 func (m *matcher) sketch(i *incident) *event.Incident {
-	if i.version == 0 || !m.workload(i.subject.Value()) || i.outline == nil && m.Labels != nil && !m.selects(m.labelsOf(i.subject)) {
+	if i.version == 0 || !m.workload(i.subject.workload.Value()) || i.outline == nil && m.Labels != nil && !m.selects(m.labelsOf(i.subject)) {
 		return nil
 	}
-	s, t := i.subject.Value(), i.ties.origin.Value()
+	s, t := i.subject.workload.Value(), i.ties.origin.Value()
 	sketch := &event.Incident{
 		About: event.About{
-			Cluster: s.cluster, Source: t.source, Namespace: s.namespace, Cause: i.causes[0],
-			Workload: event.Ref{APIVersion: t.apiVersion, Kind: s.kind, Name: s.name, UID: i.ties.uid},
+			Cluster: s.Cluster, Source: t.source, Namespace: s.Namespace, Cause: i.causes[0],
+			Workload: event.Ref{APIVersion: t.apiVersion, Kind: s.Kind, Name: s.Name, UID: i.ties.uid},
 		},
 		ID: i.id, State: i.state, Severity: i.severity, OpenedAt: time.Unix(0, i.openedAt).UTC(), Pods: event.Pods{Ready: i.ties.ready},
 	}
@@ -76,8 +79,8 @@ func (m *matcher) sketch(i *incident) *event.Incident {
 	if t.lostNode != "" {
 		sketch.CausedBy = &event.Ref{Kind: event.KindNode, Name: t.lostNode}
 	}
-	if diagnosis := i.ties.diagnosis.Value(); diagnosis.Reason != "" {
-		sketch.Diagnosis = new(diagnosis)
+	if t.reason != "" {
+		sketch.Diagnosis, _ = pack.Decode[event.Diagnosis]([]byte(i.ties.diagnosis)) // tiesOf wrote it.
 	}
 	if i.outline != nil {
 		view, ok := i.outline.Where(m.selects)

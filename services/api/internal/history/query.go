@@ -139,7 +139,7 @@ func (h *History) Story(ctx context.Context, id string, sight Sight) (Story, err
 	}
 	var found []incident
 	var locations []location
-	if i := h.incidents[id]; i != nil && i.version > 0 && m.workload(i.subject.Value()) {
+	if i := h.incidents[id]; i != nil && i.version > 0 && m.workload(i.subject.workload.Value()) {
 		found = []incident{*i}
 		taken := map[bool]int{}
 		for _, e := range slices.Backward(h.entries) {
@@ -184,8 +184,8 @@ func (h *History) Workloads(ctx context.Context, f Filter) ([]selector.Workload,
 	slices.SortFunc(matches, func(a, b *incident) int { return newestFirst(a.cursor(), b.cursor()) })
 	found := make([]selector.Workload, len(matches))
 	for n, i := range matches {
-		s := i.subject.Value()
-		found[n] = selector.Of(s.namespace, event.Ref{Kind: s.kind, Name: s.name})
+		s := i.subject.workload.Value()
+		found[n] = selector.Of(s.Namespace, event.Ref{Kind: s.Kind, Name: s.Name})
 	}
 	return found, nil
 }

@@ -43,5 +43,5 @@ func (h *History) Has(id string, within scope.Scope) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	i := h.incidents[id]
-	return i != nil && i.version > 0 && within.Sees(i.subject.Value().cluster, i.subject.Value().namespace)
+	return i != nil && i.version > 0 && within.Sees(i.subject.workload.Value().Cluster, i.subject.workload.Value().Namespace)
 }

@@ -28,7 +28,7 @@ func (h *History) Stats(ctx context.Context, f Filter, now time.Time, buckets in
 	if h.completeSince > m.since {
 		stats.CompleteSince = time.Unix(0, h.completeSince).UTC()
 	}
-	workloads := map[subject]client.WorkloadCrashes{}
+	workloads := map[client.WorkloadName]client.WorkloadCrashes{}
 	for _, e := range h.entries {
 		if !m.crash(&e) {
 			continue
@@ -40,10 +40,9 @@ func (h *History) Stats(ctx context.Context, f Filter, now time.Time, buckets in
 		bucket.Causes[e.cause.Value()]++
 		stats.Total, stats.MissedRestarts = stats.Total+1+missed, stats.MissedRestarts+missed
 
-		s := e.subject.Value()
-		s.labels = ""
+		s := e.subject.workload.Value()
 		w := client.WorkloadCrashes{
-			Cluster: s.cluster, Namespace: s.namespace, Kind: s.kind, Name: s.name, Cause: e.cause.Value(),
+			Cluster: s.Cluster, Namespace: s.Namespace, Kind: s.Kind, Name: s.Name, Cause: e.cause.Value(),
 			Crashes: workloads[s].Crashes + 1 + missed, MissedRestarts: workloads[s].MissedRestarts + missed,
 		}
 		if e.incident != nil {

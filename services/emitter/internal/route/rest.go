@@ -9,9 +9,9 @@ import (
 )
 
 // This file keeps small the pages that nothing but another event can change: those of ended incidents, and those of open
-// ones at a program that wants no reminders. Such a page rests: it has no tracker, and is packed without its event's text.
+// ones at a program that wants no reminders. Such a page rests: it has no tracker, and is packed with only as much of its event as names it.
 //
-// What the sink was told stays in memory, so a stored record that is lost or out of date can cost that text, but never
+// What the sink was told stays in memory, so a stored record that is lost or out of date can cost the rest of the event, but never
 // makes a message repeat.
 
 // keepAwake is how many of the latest such pages keep their trackers, which spares a crash loop a read for each crash.
@@ -25,14 +25,6 @@ type resting struct {
 	closedAt        int64
 	version         int
 	open, announced bool
-}
-
-func (p resting) page() Page {
-	page, err := pack.Decode[Page]([]byte(p.packed))
-	if err != nil {
-		panic("cannot unpack a page that this process packed: " + err.Error())
-	}
-	return *page
 }
 
 func (p resting) closed() time.Time { return time.UnixMilli(p.closedAt) }
@@ -74,12 +66,15 @@ func (r *Router) restOldest() {
 
 func (r *Router) rest(t *tracker) {
 	page := t.record()
-	// These are the same in many places, and Wake puts them back.
+	// restingPage puts back what is known without the page.
 	m := &page.Members[0]
-	page.Key, m.ID, m.Stream = "", "", time.Time{}
-	if m.Latest != nil {
-		m.Latest = &event.Event{ID: m.Latest.ID, Type: m.Latest.Type, Time: m.Latest.Time, Incident: bare(m.Latest.Incident)}
-		m.Latest.Incident.Diagnosis = nil
+	page.Key, m.ID, m.Stream, m.Seq, m.Version = "", "", time.Time{}, 0, 0
+	if e := m.Latest; e != nil {
+		in := e.Incident
+		workload := event.Ref{Kind: in.Workload.Kind, Name: in.Workload.Name}
+		m.Latest = &event.Event{ID: e.ID, Type: e.Type, Incident: &event.Incident{
+			About: event.About{Cluster: in.Cluster, Namespace: in.Namespace, Workload: workload, Cause: in.Cause}, State: in.State, Severity: in.Severity,
+		}}
 	}
 	packed, err := pack.Encode(&page)
 	if err != nil {
@@ -92,9 +87,16 @@ func (r *Router) rest(t *tracker) {
 }
 
 func (r *Router) restingPage(key string) Page {
-	page := r.resting[key].page()
-	page.Key, page.Members[0].ID, page.Members[0].Stream = key, key, r.stream
-	return page
+	p := r.resting[key]
+	page, err := pack.Decode[Page]([]byte(p.packed))
+	if err != nil {
+		panic("cannot unpack a page that this process packed: " + err.Error())
+	}
+	m := &page.Members[0]
+	if page.Key, m.ID, m.Stream, m.Seq, m.Version = key, key, r.stream, p.seq, p.version; m.Latest != nil {
+		m.Latest.Incident.ID, m.Latest.Incident.Version = key, p.version
+	}
+	return *page
 }
 
 // NeedsRecord returns a page whose stored record should be given to Wake before the event is offered. That is so for
