@@ -25,7 +25,7 @@ func liveHeap() int {
 }
 
 func TestAPageThatRestsIsSmallWhateverItsLog(t *testing.T) {
-	const incidents, most = 500, 600
+	const incidents, most = 500, 450
 	for name, c := range map[string]struct {
 		config policy.Sink
 		ends   bool
