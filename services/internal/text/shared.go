@@ -3,5 +3,5 @@ package text
 import "unique"
 
 // Shared returns s in memory that it shares with equal texts that have come here since the last garbage collection.
-// A log passes through the classifier and each sink's lane within moments, and each keeps it while its incident is open.
+// A log passes through each sink's lane within moments, and each may keep it while its incident is open.
 func Shared(s string) string { return unique.Make(s).Value() }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/client"
@@ -36,6 +37,16 @@ type Shared struct {
 	Stream  *StreamWatch
 	// Step is the engine's, except in a test that needs it to panic.
 	Step func(*engine.Engine, *snapshot.Snapshot) []event.Event
+
+	// lastBacklog is when a worker last ended a batch with more snapshots waiting.
+	lastBacklog atomic.Pointer[time.Time]
+}
+
+// hasTimeToSpare reports whether all partitions keep up. They share the processors.
+func (s *Shared) hasTimeToSpare() bool {
+	const calm = 200 * time.Millisecond
+	last := s.lastBacklog.Load()
+	return last == nil || time.Since(*last) > calm
 }
 
 // owner lasts for as long as this replica has the partition, across its loads.

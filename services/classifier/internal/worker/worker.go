@@ -126,7 +126,7 @@ func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan jets
 	if len(messages) > 0 {
 		return nil
 	}
-	w.engine.Pack(func() bool { return !w.sources.behind && len(messages) == 0 })
+	w.engine.Pack(func() bool { return len(messages) == 0 && w.hasTimeToSpare() })
 	// A reload would begin the wait for a silent source anew, so the next chores try again.
 	if err := w.checkSources(ctx, now); err != nil {
 		w.fail(err)
@@ -220,6 +220,9 @@ func (w *worker) batch(ctx context.Context, first jetstream.Msg, messages <-chan
 	}
 	w.pulse()
 	w.engine.Pack(nil)
+	if w.sources.behind {
+		w.lastBacklog.Store(new(time.Now()))
+	}
 	w.caughtUp()
 	return nil
 }
