@@ -9,7 +9,8 @@ import (
 )
 
 // related is embedded by the objects that have no snapshot of their own, and are only carried by those of others.
-// They are kept packed, and hold no resourceVersion, so that two versions which say the same are equal.
+// They are kept packed, so each field must be exported and have a tag. They hold no resourceVersion, so that two versions
+// which say the same are equal.
 type related struct {
 	key Key
 	UID string `json:"uid"`
