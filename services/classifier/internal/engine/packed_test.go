@@ -111,3 +111,43 @@ func TestWorkloadsAtRestTakeLittleMemory(t *testing.T) {
 		})
 	}
 }
+
+func TestTicksDoNotUnpackAndPackAgain(t *testing.T) {
+	const workloads, ticks = 20, 10
+	loops := func(w *story.Workload, name string) { w.Pod(name).Start().Crash() }
+	waits := func(w *story.Workload, name string) { w.Pod(name).StartUnready() }
+	recovers := func(w *story.Workload, name string) { w.Pod(name).Start().Crash().Start() }
+	for _, tc := range []struct {
+		name string
+		tell func(w *story.Workload, name string)
+		then func(*story.Story)
+	}{
+		{"open incidents", loops, func(*story.Story) {}},
+		{"pods' timers while snapshots are missing", waits, (*story.Story).Lose},
+		{"recoveries while snapshots are missing", recovers, (*story.Story).Lose},
+		{"recoveries while pods cannot be listed", recovers, func(s *story.Story) { s.Revoke("Pod") }},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			s := story.New()
+			for i := range workloads {
+				tc.tell(s.Workload("Deployment", fmt.Sprint("w", i), 1), fmt.Sprint("p", i))
+			}
+			tc.then(s)
+			s.Wait(20 * minute)
+			allocations := func(packs bool) float64 {
+				e, last := engine.New(policy.Default(), engine.Options{}), len(s.Snapshots)-ticks-1
+				run(e, s.Snapshots[:last])
+				return testing.AllocsPerRun(ticks, func() {
+					e.Step(s.Snapshots[last])
+					must(e.Changes())(t)
+					if last++; packs {
+						e.Pack(always)
+					}
+				})
+			}
+			if plain, packed := allocations(false), allocations(true); packed > plain*1.2+workloads {
+				t.Errorf("a tick takes %.0f allocations with packing, and %.0f without", packed, plain)
+			}
+		})
+	}
+}

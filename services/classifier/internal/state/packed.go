@@ -42,10 +42,10 @@ type family struct {
 	Counters []*CrashCounter  `pack:"counters"`
 }
 
-// booked is a record with the time of its next look, if it has one.
+// booked is a record with the time of its next look, or zero if it has none.
 type booked[T any] struct {
-	Record *T         `pack:"record"`
-	Look   *time.Time `pack:"look"`
+	Record *T        `pack:"record"`
+	Look   time.Time `pack:"look"`
 }
 
 // NoteFailing puts a workload with an incident in line for PackFailing.
@@ -90,9 +90,10 @@ func (mem *Memory) PackAll(idle func() bool) {
 	}
 }
 
-// packable is false for a node's workload and a source's, to which other records point.
+// packable is false for a node's workload and a source's, to which other records point. It is also false while a look
+// is due: the next tick would unpack the workload, and so would every tick for as long as its source has a hole.
 func (w *Workload) packable() bool {
-	return w.Ref.Kind != KindNode && w.Ref.Kind != KindSource && len(w.Pods) <= maxPackedPods
+	return w.Ref.Kind != KindNode && w.Ref.Kind != KindSource && len(w.Pods) <= maxPackedPods && !w.isDue()
 }
 
 func (mem *Memory) pack(w *Workload) {
@@ -134,14 +135,14 @@ func (mem *Memory) unpack(packed *packedWorkload) {
 	}
 	mem.PutWorkload(w.Key, w)
 	delete(schedule.packed, packed)
-	if at := f.Workload.Look; at != nil {
-		schedule.WakeWorkload(w, *at)
+	if at := f.Workload.Look; !at.IsZero() {
+		schedule.WakeWorkload(w, at)
 	}
 	for _, p := range f.Pods {
 		p.Record.Join(w)
 		mem.PutPod(PodKey{w.Cluster, p.Record.UID}, p.Record)
-		if p.Look != nil {
-			schedule.WakePod(p.Record, *p.Look)
+		if !p.Look.IsZero() {
+			schedule.WakePod(p.Record, p.Look)
 		}
 	}
 	for _, t := range f.Counters {

@@ -51,15 +51,26 @@ func (mem *Memory) Hasten(src *Source) {
 	}
 }
 
-// handOver takes an item's booking, if it has one, and has the workload that it is packed with woken in time for it.
-func handOver[T comparable](a *schedule, times map[T]time.Time, item T, packed *packedWorkload) *time.Time {
-	at, ok := times[item]
-	if !ok {
-		return nil
+// isDue reports whether the time has come for a look at the workload or one of its pods.
+func (w *Workload) isDue() bool {
+	a, now := &w.Source.Schedule, w.Source.Now
+	for p := range w.Pods {
+		if at, ok := a.pods[p]; ok && !at.After(now) {
+			return true
+		}
 	}
-	delete(times, item)
-	wake(&a.packed, packed, at)
-	return new(at)
+	at, ok := a.workloads[w]
+	return ok && !at.After(now)
+}
+
+// handOver takes an item's booking, if it has one, and has the workload that it is packed with woken in time for it.
+func handOver[T comparable](a *schedule, times map[T]time.Time, item T, packed *packedWorkload) time.Time {
+	at, ok := times[item]
+	if ok {
+		delete(times, item)
+		wake(&a.packed, packed, at)
+	}
+	return at
 }
 
 func wake[T comparable](times *map[T]time.Time, item T, at time.Time) {
