@@ -3,6 +3,7 @@ package pack
 import (
 	"bytes"
 	"encoding/hex"
+	"maps"
 	"math"
 	"math/big"
 	"strings"
@@ -129,4 +130,25 @@ func FuzzDecode(f *testing.F) {
 			t.Errorf("%x became %x", data, again)
 		}
 	})
+}
+
+func TestLabelsAreStoredAsAnyOtherMap(t *testing.T) {
+	type other map[string]string
+	for _, labels := range []map[string]string{{}, {"": ""}, {"b": strings.Repeat("é", 64), strings.Repeat("a", 127): "", "c": "\xff"}} {
+		want, err := Encode(new(other(labels)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := Encode(&labels); !bytes.Equal(got, want) {
+			t.Errorf("%q is stored as %x, want %x", labels, got, want)
+		}
+		if got, err := Decode[map[string]string](want); err != nil || !maps.Equal(*got, labels) {
+			t.Errorf("%q came back as %v, %v", labels, got, err)
+		}
+	}
+	for _, damaged := range [][]byte{{2, 1, 'a'}, {4, 1, 'a', 2, 'b'}, {1, 5}} {
+		if _, err := Decode[map[string]string](damaged); err == nil {
+			t.Errorf("%x was read as labels", damaged)
+		}
+	}
 }
