@@ -109,10 +109,13 @@ func (b *Bucket[T]) PutUnless(ctx context.Context, key string, value *T, keep fu
 	return err
 }
 
-// Get returns a key's value, or ErrNotFound. A replica that is behind may answer with an earlier one.
-func (b *Bucket[T]) Get(ctx context.Context, key string) (*T, error) {
-	value, _, err := b.get(ctx, key)
-	return value, err
+// Find returns a key's value, or nil if it has none that this release can read. A replica that is behind may answer with an earlier one.
+func (b *Bucket[T]) Find(ctx context.Context, key string) (*T, error) {
+	value, revision, err := b.get(ctx, key)
+	if revision > 0 || errors.Is(err, ErrNotFound) {
+		return value, nil
+	}
+	return nil, err
 }
 
 func (b *Bucket[T]) get(ctx context.Context, key string) (*T, uint64, error) {

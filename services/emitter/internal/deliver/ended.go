@@ -44,12 +44,6 @@ func (s *Service) findEnded(ctx context.Context, listed []route.Item) (map[strin
 	defer stop(nil)
 	err = eventstream.Follower{
 		Subjects: subjects, Background: true, Start: func(uint64) {},
-		Verify: func(_ context.Context, replaced bool) error {
-			if replaced {
-				return errors.New("the consumer lost its server")
-			}
-			return nil
-		},
 		Handle: func(_ context.Context, msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 			var resolve struct {
 				Data struct {

@@ -187,6 +187,13 @@ func (l *lane) recordAll(records []route.Page) (unrecorded, ok bool) {
 // record stores a page. Once the lease has lapsed another replica may own the lane, so it then spares a newer record.
 func (l *lane) record(ctx context.Context, page *route.Page) error {
 	key := pageKey(l.Config.Name, *page)
+	if page.IsCut() {
+		stored, err := l.pages.Find(ctx, key)
+		if err != nil {
+			return err
+		}
+		page.Complete(stored)
+	}
 	if !share.Lapsed(ctx) {
 		return l.pages.Put(ctx, key, page)
 	}

@@ -26,7 +26,6 @@ const (
 	// drainTimeout is how long a stop waits for sends in flight: past a sink's default timeout, within a pod's grace.
 	drainTimeout   = 20 * time.Second
 	requestTimeout = 5 * time.Second
-	recallTimeout  = time.Second
 	reconnectPoll  = 250 * time.Millisecond
 	// maxJobs is how many jobs may be under way before no more are asked for. At most maxSavers run those that send nothing.
 	maxJobs   = 512
@@ -250,42 +249,15 @@ func (l *lane) Handle(ctx context.Context, m cursor.Message) (taken bool) {
 	if !taken {
 		return false
 	}
-	offer := func(now time.Time) {
+	l.update(func(now time.Time) {
 		if l.resolved != nil && m.Event.Type == event.TypeResolved {
 			l.resolved[m.Event.IncidentID()] = true
 		}
 		if l.router.Offer(route.Item{Event: m.Event, Raw: m.Raw, Seq: m.Seq, Partition: m.Partition, At: m.At}, now) != "" {
 			l.countUnrouted()
 		}
-	}
-	var resting route.Page
-	var rests bool
-	l.update(func(now time.Time) {
-		if resting, rests = l.router.NeedsRecord(m.Event); !rests {
-			offer(now)
-		}
 	})
-	if rests {
-		stored := l.stored(ctx, resting)
-		l.update(func(now time.Time) {
-			l.router.Wake(resting.Key, stored)
-			offer(now)
-		})
-	}
 	return true
-}
-
-// stored returns a resting page's record, or nil if that cannot be had at once. The page can go on without it.
-func (l *lane) stored(ctx context.Context, resting route.Page) *route.Page {
-	// A stop must not cost a record its event.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recallTimeout)
-	defer cancel()
-	page, err := l.pages.Get(ctx, pageKey(l.Config.Name, resting))
-	if err != nil {
-		l.log.Debug("could not read a record again", "sink", l.Config.Name, "error", err)
-		return nil
-	}
-	return page
 }
 
 // SetCurrent implements cursor.Handler.

@@ -77,31 +77,33 @@ func (l *lane) reconcile(ctx context.Context, listedBy time.Time) (unsure bool, 
 	if list.Ended, err = l.findEnded(ctx, list.Open); err != nil {
 		return false, err
 	}
-	var toWake []route.Page
+	var toRecall []route.Page
 	compare := func(now time.Time) {
 		if !l.current || l.router.Full() {
 			err = errors.New("the sink is behind")
 			return
 		}
 		maps.Copy(list.Ended, l.resolved)
-		unsure, toWake = l.router.Reconcile(list, now)
+		unsure, toRecall = l.router.Reconcile(list, now)
 	}
-	if l.update(compare); len(toWake) == 0 {
+	if l.update(compare); len(toRecall) == 0 {
 		return unsure, err
 	}
 	records := map[string]*route.Page{}
-	for _, page := range toWake {
-		if records[page.Key] = l.stored(ctx, page); ctx.Err() != nil {
-			return false, ctx.Err()
+	for _, page := range toRecall {
+		asking, cancel := context.WithTimeout(ctx, requestTimeout)
+		records[page.Key], err = l.pages.Find(asking, pageKey(l.Config.Name, page))
+		if cancel(); err != nil {
+			return false, err
 		}
 	}
 	l.update(func(now time.Time) {
 		for key, stored := range records {
-			l.router.Wake(key, stored)
+			l.router.Recall(key, stored)
 		}
 		compare(now)
 	})
-	return unsure || len(toWake) > 0, err
+	return unsure || len(toRecall) > 0, err
 }
 
 // keepForgetting removes what ended long ago. It begins only after a while: when everything starts again after a power cut,

@@ -148,7 +148,7 @@ func (r *Router) revive(now time.Time) {
 func (r *Router) Resend(letters []ledger.Letter, now time.Time) (unknown []ledger.Letter) {
 	for _, letter := range letters {
 		item := Item{Event: letter.Event, At: now, letter: letter.ID, resend: true}
-		r.Wake(item.key(), nil)
+		r.wake(item.key())
 		trackers := r.trackers[item.key()]
 		i := slices.IndexFunc(trackers, func(t *tracker) bool { return t.letterID(r.sink.Name, letter.Event.ID) == letter.ID })
 		if i < 0 {

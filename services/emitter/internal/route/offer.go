@@ -71,7 +71,7 @@ func (r *Router) Offer(item Item, now time.Time) (unrouted string) {
 		r.group(item)
 		return ""
 	}
-	r.Wake(item.key(), nil)
+	r.wake(item.key())
 	r.reopen(item)
 	r.followRelabelling(item)
 	added, unrouted := r.newTrackers(item)

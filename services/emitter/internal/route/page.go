@@ -117,6 +117,8 @@ type Member struct {
 	Latest   *event.Event `json:"latest,omitempty"`
 	Narrowed bool         `json:"narrowed,omitempty"`
 	Inferred bool         `json:"inferred,omitempty"`
+	// cut is set while Latest has only what names it, as the page has rested. The stored record has the rest.
+	cut bool
 	// Since starts the `for` wait. A preexisting incident is paged by itself once it is worse than the baselines.
 	Since             time.Time      `json:"since,omitzero"`
 	Baseline          event.Severity `json:"baseline,omitempty"`

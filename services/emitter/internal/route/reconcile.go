@@ -62,9 +62,9 @@ func (r *Router) hasEnded(id string) bool {
 }
 
 // Reconcile takes on the open incidents that the sink matches and has not heard of, and ends those whose resolve was
-// lost. It reports whether it wants another list soon, to be sure of that. It leaves those that rest and are to be ended,
-// and returns their pages: Wake them and call it again.
-func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool, toWake []Page) {
+// lost. It reports whether it wants another list soon, to be sure of that. It leaves those that are to be ended and
+// whose event is cut, and returns their pages: Recall them and call it again.
+func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool, toRecall []Page) {
 	// An entry can stay on the list for longer than the page is kept, and than the stream has the resolve.
 	outdated := map[string]bool{}
 	for id := range list.IDs {
@@ -83,14 +83,14 @@ func (r *Router) Reconcile(list Listing, now time.Time) (unsure bool, toWake []P
 		r.roots.whole = true
 		r.reviewWhere(now, func(t *tracker) bool { return t.fold != nil })
 	}
-	unsure, toWake = r.endUnlisted(list, now)
+	unsure, toRecall = r.endUnlisted(list, now)
 	r.forgetLinks(func(in *event.Incident, seenAt time.Time) bool {
 		return !list.IDs[in.ID] && !list.WholeSince.IsZero() && list.WholeSince.Before(seenAt) && now.Sub(seenAt) > keepLinks
 	})
-	return unsure, toWake
+	return unsure, toRecall
 }
 
-func (r *Router) endUnlisted(list Listing, now time.Time) (unsure bool, toWake []Page) {
+func (r *Router) endUnlisted(list Listing, now time.Time) (unsure bool, toRecall []Page) {
 	before := r.missingSince
 	if r.missingSince = map[string]time.Time{}; list.WholeSince.IsZero() {
 		return false, nil
@@ -112,13 +112,17 @@ func (r *Router) endUnlisted(list Listing, now time.Time) (unsure bool, toWake [
 	for key, p := range r.resting {
 		if p.open && !list.IDs[key] {
 			if page := r.restingPage(key); lost(page.Name(), &page.Members[0]) {
-				toWake = append(toWake, page)
+				toRecall = append(toRecall, page)
 			}
 		}
 	}
 	var ended []*tracker
 	for t := range r.allTrackers {
-		if t.open() && !list.IDs[t.Key] && len(t.queue) == 0 && lost(t.Name(), &t.Member) {
+		switch {
+		case !t.open() || list.IDs[t.Key] || len(t.queue) > 0 || !lost(t.Name(), &t.Member):
+		case t.cut:
+			toRecall = append(toRecall, t.Page)
+		default:
 			ended = append(ended, t)
 		}
 	}
@@ -128,7 +132,7 @@ func (r *Router) endUnlisted(list Listing, now time.Time) (unsure bool, toWake [
 		r.group(end)
 		r.enqueue(t, end, now)
 	}
-	return unsure, toWake
+	return unsure, toRecall
 }
 
 // inferredEnd does not claim a recovery: nothing says how the incident ended.

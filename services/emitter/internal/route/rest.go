@@ -14,7 +14,7 @@ import (
 // What the sink was told stays in memory, so a stored record that is lost or out of date can cost the rest of the event, but never
 // makes a message repeat.
 
-// keepAwake is how many of the latest such pages keep their trackers, which spares a crash loop a read for each crash.
+// keepAwake is how many of the latest such pages keep their trackers, which spares a few crash loops a read for each crash.
 const keepAwake = 64
 
 // resting is a page without a tracker. The fields beside it are what must be known of all pages at once.
@@ -94,35 +94,44 @@ func (r *Router) restingPage(key string) Page {
 	}
 	m := &page.Members[0]
 	if page.Key, m.ID, m.Stream, m.Seq, m.Version = key, key, r.stream, p.seq, p.version; m.Latest != nil {
-		m.Latest.Incident.ID, m.Latest.Incident.Version = key, p.version
+		m.Latest.Incident.ID, m.Latest.Incident.Version, m.cut = key, p.version, true
 	}
 	return *page
 }
 
-// NeedsRecord returns a page whose stored record should be given to Wake before the event is offered. That is so for
-// a crash of a resting open incident, whose record is then written anew. An incident's own event brings all that is needed.
-func (r *Router) NeedsRecord(e event.Event) (page Page, needed bool) {
-	if key := KeyOf(e); e.Crash != nil && r.resting[key].open {
-		return r.restingPage(key), true
-	}
-	return page, false
-}
-
-// Wake gives a resting page a tracker again. It takes the whole event from the stored record, if that is at hand and has it.
-func (r *Router) Wake(key string, stored *Page) {
+// wake gives a page that rests a tracker again. Its event stays cut.
+func (r *Router) wake(key string) {
 	if _, rests := r.resting[key]; !rests {
 		return
 	}
 	page := r.restingPage(key)
 	t := &tracker{Page: page, Member: page.owner()}
-	if t.Members = nil; stored != nil && t.Latest != nil {
-		if whole := stored.owner().Latest; whole != nil && whole.ID == t.Latest.ID {
-			t.Latest = whole
+	t.Members, r.trackers[key] = nil, []*tracker{t}
+	delete(r.resting, key)
+	r.restLater(t)
+}
+
+// Recall takes the stored record of a page that Reconcile has asked for. That is nil if there is none.
+func (r *Router) Recall(key string, stored *Page) {
+	r.wake(key)
+	for _, t := range r.trackers[key] {
+		t.complete(stored)
+	}
+}
+
+// IsCut reports whether the page has rested since its latest event. It must then be given to Complete before it is stored.
+func (p *Page) IsCut() bool { return p.owner().cut }
+
+// Complete takes the whole event from the page's stored record, which is nil if there is none.
+func (p *Page) Complete(stored *Page) { p.Members[0].complete(stored) }
+
+func (m *Member) complete(stored *Page) {
+	if m.cut && stored != nil {
+		if whole := stored.owner().Latest; whole != nil && whole.ID == m.Latest.ID {
+			m.Latest = whole
 		}
 	}
-	delete(r.resting, key)
-	r.trackers[key] = []*tracker{t}
-	r.restLater(t)
+	m.cut = false
 }
 
 // restsPast reports whether the event is an incident's whose page rests, and has had that version.

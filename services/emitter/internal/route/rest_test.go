@@ -1,6 +1,7 @@
 package route
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	ev "github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
+	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
 
@@ -47,19 +49,52 @@ func TestAPageThatRestsIsSmallWhateverItsLog(t *testing.T) {
 }
 
 func TestARestingPageKeepsItsWholeEvent(t *testing.T) {
-	s := newSim(t, everyEvent)
-	opened := ev.Opened("a", logged, ev.Label("team", "shop"))
-	s.publish(opened, ev.Crash("a", 1), ev.Crash("a", 2))
-	if !s.router.resting["a"].open {
-		t.Fatal("the page does not rest")
+	// The crashes wake the page, and it then rests again or stays awake.
+	for awake := range 2 {
+		s := newSim(t, everyEvent)
+		opened := ev.Opened("a", logged, ev.Label("team", "shop"))
+		if s.publish(opened); !s.router.resting["a"].open {
+			t.Fatal("the page does not rest")
+		}
+		s.router.keepAwake = awake
+		s.publish(ev.Crash("a", 1), ev.Crash("a", 2))
+		for range 2 {
+			s.wait(5 * time.Minute)
+			s.reconcile(Listing{FirstSeq: 9, WholeSince: start.Add(-time.Hour), ReadUpTo: s.now})
+		}
+		s.expect("a-1@0s a-crash-1@0s a-crash-2@0s a-1-end@10m0s")
+		if end := s.sent[3].Event.Incident; end.Evidence.Log != opened.Incident.Evidence.Log || end.Labels["team"] != "shop" {
+			t.Errorf("the end is %+v", end)
+		}
 	}
-	for range 2 {
-		s.wait(5 * time.Minute)
-		s.reconcile(Listing{FirstSeq: 9, WholeSince: start.Add(-time.Hour), ReadUpTo: s.now})
-	}
-	s.expect("a-1@0s a-crash-1@0s a-crash-2@0s a-1-end@10m0s")
-	if end := s.sent[3].Event.Incident; end.Evidence.Log != opened.Incident.Evidence.Log || end.Labels["team"] != "shop" {
-		t.Errorf("the end is %+v", end)
+}
+
+func TestNoWriteCostsARestingPagesRecordItsEvent(t *testing.T) {
+	opened, updated := ev.Opened("a", logged), ev.Updated("a", 2)
+	for name, happens := range map[string]func(*sim){
+		"a crash":              func(s *sim) { s.publish(ev.Crash("a", 1), ev.Crash("a", 2)) },
+		"an update that fails": func(s *sim) { s.publish(updated) },
+		"a resolve that fails": func(s *sim) { s.publish(ev.Resolved("a", 2)) },
+		"a listed update that fails": func(s *sim) {
+			s.reconcile(Listing{IDs: map[string]bool{"a": true}, Open: []Item{{Event: updated}}})
+		},
+		"a resend of what has arrived": func(s *sim) {
+			s.router.Resend([]ledger.Letter{{ID: ledger.DeadLetterID(s.config.Name, opened.ID), Event: opened}}, s.now)
+			s.work()
+		},
+	} {
+		s := newSim(t, everyEvent)
+		s.publish(opened)
+		s.fail(errors.New("it is down"))
+		writes := s.writes
+		happens(s)
+		page, err := PageKind.Decode(s.stored["a"])
+		if err != nil || s.writes == writes {
+			t.Fatalf("%s: %d writes, %v", name, s.writes-writes, err)
+		}
+		if in := page.owner().Latest.Incident; in.Evidence.Log != opened.Incident.Evidence.Log {
+			t.Errorf("%s: the record has %+v", name, in.About)
+		}
 	}
 }
 

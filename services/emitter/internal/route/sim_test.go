@@ -135,29 +135,22 @@ func (s *sim) restart() {
 		s.router.SetSilence(ledger.NewMute(silence), s.now)
 	}
 	for _, item := range s.stream[s.skip:] {
-		s.offer(item)
+		s.router.Offer(item, s.now)
 		s.work()
 	}
 	s.router.SetCurrent(true, s.now)
 	s.work()
 }
 
-func (s *sim) offer(item Item) (unrouted string) {
-	if page, needed := s.router.NeedsRecord(item.Event); needed {
-		s.wake(page)
-	}
-	return s.router.Offer(item, s.now)
-}
-
-func (s *sim) wake(page Page) {
+func (s *sim) record(page Page) *Page {
 	stored, _ := PageKind.Decode(s.stored[page.Name()])
-	s.router.Wake(page.Key, stored)
+	return stored
 }
 
 func (s *sim) reconcile(list Listing) {
-	_, toWake := s.router.Reconcile(list, s.now)
-	for _, page := range toWake {
-		s.wake(page)
+	_, toRecall := s.router.Reconcile(list, s.now)
+	for _, page := range toRecall {
+		s.router.Recall(page.Key, s.record(page))
 	}
 	s.router.Reconcile(list, s.now)
 	s.work()
@@ -195,7 +188,7 @@ func (s *sim) publish(events ...event.Event) {
 		item := Item{Event: e, Seq: uint64(len(s.stream)) + 1, At: s.now}
 		s.stream = append(s.stream, item)
 		if !s.down {
-			if why := s.offer(item); why != "" {
+			if why := s.router.Offer(item, s.now); why != "" {
 				s.notes = append(s.notes, client.Delivery{Outcome: client.Unrouted, Reason: why})
 			}
 			s.work()
@@ -299,6 +292,9 @@ func (s *sim) store(records []Page) {
 		if s.killed != nil && (s.down || s.killed()) {
 			s.down, s.kills = true, s.kills+1
 			return
+		}
+		if page.IsCut() {
+			page.Complete(s.record(page))
 		}
 		if s.writes++; !s.noRecords {
 			s.stored[page.Name()], _ = PageKind.Encode(&page)

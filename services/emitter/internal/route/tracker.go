@@ -113,7 +113,7 @@ func (t *tracker) settle(now time.Time) {
 	default:
 		latest := item.Event
 		t.Version, t.Latest, t.ClosedAt = incident.Version, &latest, time.Time{}
-		t.Narrowed, t.Inferred = item.narrowed, item.inferred
+		t.Narrowed, t.Inferred, t.cut = item.narrowed, item.inferred, false
 		if incident.Severity.Rank() < t.Baseline.Rank() {
 			t.Baseline = incident.Severity
 		}
