@@ -35,6 +35,8 @@ type Client struct {
 	Verify func(ctx context.Context, began time.Time) error
 
 	dialer *connrotation.Dialer
+	// reader is Core with the decoders of this package.
+	reader *rest.RESTClient
 	// plainLists is set once a streamed list has failed to end.
 	plainLists atomic.Bool
 }
@@ -50,7 +52,16 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config.Dial, config.QPS, config.RateLimiter, config.Timeout = dialer.DialContext, -1, nil, 0
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return answerReader{next} })
 	clients, err := kube.NewClients(config)
-	return &Client{Clients: clients, dialer: dialer}, err
+	if err != nil {
+		return nil, err
+	}
+	if config.ContentType == "" {
+		config.ContentType = runtime.ContentTypeProtobuf
+		config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	}
+	config.GroupVersion, config.NegotiatedSerializer = new(clients.Core.APIVersion()), newCodecs()
+	reader, err := rest.RESTClientForConfigAndClient(config, clients.Core.Client)
+	return &Client{Clients: clients, dialer: dialer, reader: reader}, err
 }
 
 // Disconnect closes every connection. The next request makes a new one.
@@ -81,7 +92,7 @@ func (c *Client) get(scope Scope, options *metav1.ListOptions) *rest.Request {
 	if scope.Group == "" {
 		root = "/api"
 	}
-	return c.Core.Get().AbsPath(root, scope.Group, scope.Version).MaxRetries(0).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").
+	return c.reader.Get().AbsPath(root, scope.Group, scope.Version).MaxRetries(0).NamespaceIfScoped(scope.Namespace, scope.Namespace != "").
 		Resource(scope.Resource).VersionedParams(options, kube.Parameters)
 }
 
