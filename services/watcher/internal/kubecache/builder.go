@@ -76,7 +76,7 @@ type space struct {
 	events map[subject][]*kubeEvent
 	// claims leads from a claim to its pods, and claimsOf back. They are empty without Options.ClaimChanged.
 	claims   map[string][]string
-	claimsOf map[*pod][]string
+	claimsOf map[*pod]packed[[]string]
 
 	held     []heldUpdate
 	heldKeys map[Key]struct{}
@@ -193,7 +193,7 @@ func (b *Builder) space(name string) *space {
 	if s == nil {
 		s = &space{
 			name: name, pods: map[string]*pod{}, owners: map[string][]*owner{}, events: map[subject][]*kubeEvent{},
-			claims: map[string][]string{}, claimsOf: map[*pod][]string{}, heldKeys: map[Key]struct{}{},
+			claims: map[string][]string{}, claimsOf: map[*pod]packed[[]string]{}, heldKeys: map[Key]struct{}{},
 		}
 		b.spaces[name] = s
 	}

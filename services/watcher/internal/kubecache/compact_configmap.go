@@ -54,12 +54,9 @@ type configUse struct {
 	Mounted   bool   `json:"mounted"`
 }
 
-// configUses is a pod's list of them. It is empty if there are none.
-type configUses packed[[]configUse]
-
 const maxConfigUses = 256
 
-func configUsesOf(spec *corev1.PodSpec) configUses {
+func configUsesOf(spec *corev1.PodSpec) packed[[]configUse] {
 	var uses []configUse
 	for i := range spec.InitContainers {
 		c := &spec.InitContainers[i]
@@ -72,17 +69,7 @@ func configUsesOf(spec *corev1.PodSpec) configUses {
 	for i := range spec.Containers {
 		uses = appendConfigUses(uses, spec, &spec.Containers[i], spec.Containers[i].Name)
 	}
-	if len(uses) == 0 {
-		return ""
-	}
-	return configUses(packedOf(new(first(uses, maxConfigUses))))
-}
-
-func (u configUses) all() []configUse {
-	if u == "" {
-		return nil
-	}
-	return *packed[[]configUse](u).unpack()
+	return packedList(first(uses, maxConfigUses))
 }
 
 func appendConfigUses(uses []configUse, spec *corev1.PodSpec, c *corev1.Container, container string) []configUse {

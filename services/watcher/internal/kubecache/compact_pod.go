@@ -79,12 +79,20 @@ func (c *Compactor) pod(p *corev1.Pod) Object {
 	if !f.Logs.Allowed(s.Namespace) {
 		dropLastWords(s.Containers)
 	}
+	var claims packed[[]string]
 	if c.inventory {
-		s.Inventory, o.claims = f.inventoryOf(p), describe.Claims(p)
+		s.Inventory, claims = f.inventoryOf(p), packedList(describe.Claims(p))
 	}
 	bare := packPod(s)
 	o.snapshotUID, o.own = s.UID, bare.own
-	o.traits = pooled(c.pool, &c.pool.traits, traits{bare.alike, o.marks, o.secrets, configUsesOf(&p.Spec), mirror})
+	o.traits = pooled(c.pool, &c.pool.traits, traits{bare.alike, o.marks, o.secrets, configUsesOf(&p.Spec), claims, mirror})
+	// A list holds all its pods at once, and each pointer in them costs every collection a cache miss.
+	o.marks, o.secrets = marks{}, ""
+	if o.uid != "" {
+		both := o.key.Name + o.uid
+		o.key.Name, o.uid = both[:len(o.key.Name)], both[len(o.key.Name):]
+		o.snapshotUID = o.uid
+	}
 	return o
 }
 

@@ -108,10 +108,10 @@ func (b *Builder) noteConfigChange(old, next *configMapObject) {
 			maps.DeleteFunc(change.before, func(key string, _ uint64) bool { _, reverted := c.before[key]; return reverted })
 		}
 	}
-	affects := map[configUses]bool{}
+	affects := map[packed[[]configUse]]bool{}
 	for _, p := range cmp.Or(b.spaces[next.key.Namespace], &space{}).pods {
 		if _, known := affects[p.configUses]; !known {
-			affects[p.configUses] = slices.ContainsFunc(p.configUses.all(), func(u configUse) bool {
+			affects[p.configUses] = slices.ContainsFunc(items(p.configUses), func(u configUse) bool {
 				return u.ConfigMap == next.key.Name && len(change.keysOf(u)) > 0
 			})
 		}
@@ -151,7 +151,7 @@ func (b *Builder) configChanges(p *pod, visit func(*configChange, configUse, []s
 	if len(pasts) == 0 || !bool(b.compactor.rules.Load().ConfigMaps) {
 		return
 	}
-	for _, use := range p.configUses.all() {
+	for _, use := range items(p.configUses) {
 		if pasts[use.ConfigMap] == nil {
 			continue
 		}

@@ -157,7 +157,7 @@ func (b *Builder) Locate(request LogRequest) (previous, ok bool) {
 	if s == nil || s.pods[request.Pod] == nil {
 		return false, false
 	}
-	for _, c := range s.pods[request.Pod].own.unpack().Containers {
+	for _, c := range s.pods[request.Pod].own.unpack().States {
 		for _, end := range []*snapshot.End{c.Ended, c.Previous} {
 			if end != nil && end.ID == request.ContainerID {
 				return end != c.Ended, true

@@ -44,13 +44,13 @@ type marks struct {
 func (m *meta) Key() Key        { return m.key }
 func (m *meta) identity() *meta { return m }
 
+// podObject has its marks and secrets in its traits, and not in its meta.
 type podObject struct {
 	meta
 	// snapshotUID is made up for a hand-written pod, which has no uid.
 	snapshotUID, nodeName string
-	own                   packed[snapshot.Pod]
+	own                   packed[ownPod]
 	traits                *traits
-	claims                []string
 	demand                *demand
 }
 
@@ -59,7 +59,8 @@ type traits struct {
 	alike
 	marks
 	secrets    redact.Secrets
-	configUses configUses
+	configUses packed[[]configUse]
+	claims     packed[[]string]
 	// mirror is the UID under which the kubelet knows a static pod.
 	mirror string
 }

@@ -29,6 +29,21 @@ func (p packed[T]) unpack() *T {
 	return value
 }
 
+// packedList is the zero value for an empty list.
+func packedList[T any](list []T) packed[[]T] {
+	if len(list) == 0 {
+		return ""
+	}
+	return packedOf(&list)
+}
+
+func items[T any](list packed[[]T]) []T {
+	if list == "" {
+		return nil
+	}
+	return *list.unpack()
+}
+
 // shared returns the first of the read-only candidates that equals the value, or else a new one. Any may be nil.
 func shared[T comparable](value T, candidates ...*T) *T {
 	for _, c := range candidates {

@@ -2,8 +2,8 @@ package kubecache
 
 import (
 	"encoding/hex"
-	"slices"
 	"strings"
+	"time"
 	"unique"
 
 	"github.com/crashfeed/crashfeed/services/internal/inventory/describe"
@@ -13,7 +13,7 @@ import (
 // packedPod is a pod's snapshot without its names, its UID, its resourceVersion and its joins.
 type packedPod struct {
 	// own is empty only in the zero value.
-	own packed[snapshot.Pod]
+	own packed[ownPod]
 	alike
 }
 
@@ -30,8 +30,28 @@ type podSpecs struct {
 	Containers    []snapshot.Container `json:"containers"`
 }
 
-// swapOwn exchanges the fields that differ among the pods of one template. One that is missing here only costs room.
-func swapOwn(a, b *snapshot.Container) {
+// ownPod has a Pod with no containers.
+type ownPod struct {
+	snapshot.Pod `pack:"pod"`
+	States       []containerState `json:"states"`
+}
+
+// containerState holds the fields of a snapshot.Container that differ among the pods of one template. One that is missing
+// here only costs room.
+type containerState struct {
+	ID           string                `json:"id"`
+	Ready        bool                  `json:"ready"`
+	Running      bool                  `json:"running"`
+	RestartCount int                   `json:"restartCount"`
+	StartedAt    time.Time             `json:"startedAt"`
+	Waiting      *snapshot.Waiting     `json:"waiting"`
+	Ended        *snapshot.End         `json:"ended"`
+	Previous     *snapshot.End         `json:"previous"`
+	ClaimMounts  []snapshot.ClaimMount `json:"claimMounts"`
+}
+
+// swap exchanges all but the id.
+func (a *containerState) swap(b *snapshot.Container) {
 	a.ClaimMounts, b.ClaimMounts = b.ClaimMounts, a.ClaimMounts
 	a.Ready, b.Ready = b.Ready, a.Ready
 	a.RestartCount, b.RestartCount = b.RestartCount, a.RestartCount
@@ -60,13 +80,13 @@ func joinID(runtime, own string) string {
 	return runtime + hex.EncodeToString([]byte(own))
 }
 
+// packPod takes the snapshot apart, so the caller must have no more use for it.
 func packPod(bare *snapshot.Pod) packedPod {
-	own, specs := *bare, podSpecs{bare.RestartPolicy, slices.Clone(bare.Containers)}
-	own.Namespace, own.Name, own.UID, own.Node, own.RestartPolicy = "", "", "", snapshot.PodNode{}, ""
-	own.Containers = make([]snapshot.Container, len(specs.Containers))
-	for i := range own.Containers {
-		swapOwn(&own.Containers[i], &specs.Containers[i])
-		specs.Containers[i].ID, own.Containers[i].ID = splitID(specs.Containers[i].ID)
+	own, specs := ownPod{*bare, make([]containerState, len(bare.Containers))}, podSpecs{bare.RestartPolicy, bare.Containers}
+	own.Namespace, own.Name, own.UID, own.Node, own.RestartPolicy, own.Containers = "", "", "", snapshot.PodNode{}, "", nil
+	for i := range own.States {
+		own.States[i].swap(&specs.Containers[i])
+		specs.Containers[i].ID, own.States[i].ID = splitID(specs.Containers[i].ID)
 	}
 	var head, tail []byte
 	head, own.Inventory, tail = describe.Divide(bare.Inventory)
@@ -74,11 +94,12 @@ func packPod(bare *snapshot.Pod) packedPod {
 }
 
 func (p packedPod) unpack() *snapshot.Pod {
-	bare, specs := p.own.unpack(), p.specs.Value().unpack()
+	own, specs := p.own.unpack(), p.specs.Value().unpack()
 	for i := range specs.Containers {
-		swapOwn(&bare.Containers[i], &specs.Containers[i])
-		specs.Containers[i].ID = joinID(specs.Containers[i].ID, bare.Containers[i].ID)
+		own.States[i].swap(&specs.Containers[i])
+		specs.Containers[i].ID = joinID(specs.Containers[i].ID, own.States[i].ID)
 	}
+	bare := &own.Pod
 	bare.RestartPolicy, bare.Containers = specs.RestartPolicy, specs.Containers
 	if size := len(p.head) + len(bare.Inventory) + len(p.tail.Value()); size > 0 {
 		bare.Inventory = append(append(append(make([]byte, 0, size), p.head...), bare.Inventory...), p.tail.Value()...)

@@ -1,6 +1,7 @@
 package kubecache
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,12 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/inventory/describe"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
+
+func packCopy(p *snapshot.Pod) packedPod {
+	other := *p
+	other.Containers = slices.Clone(p.Containers)
+	return packPod(&other)
+}
 
 func TestPackedPodsShareTheirTemplateAndLoseNothing(t *testing.T) {
 	spec := snapshot.Container{Name: "app", Image: "shop:1", Readiness: "GET :80/", Ports: []snapshot.Port{{Number: 80}}}
@@ -24,7 +31,7 @@ func TestPackedPodsShareTheirTemplateAndLoseNothing(t *testing.T) {
 	var all []packedPod
 	for _, containers := range [][]snapshot.Container{{spec, {}}, {used, {}}, {newer, {}}, nil} {
 		want := &snapshot.Pod{Phase: "Running", RestartPolicy: "Always", Containers: containers}
-		p := packPod(want)
+		p := packCopy(want)
 		if diff := cmp.Diff(want, p.unpack()); diff != "" {
 			t.Error(diff)
 		}
@@ -33,7 +40,7 @@ func TestPackedPodsShareTheirTemplateAndLoseNothing(t *testing.T) {
 				t.Errorf("pod %d equals pod %d", len(all), i)
 			}
 		}
-		if p != packPod(want) {
+		if p != packCopy(want) {
 			t.Errorf("pod %d differs from itself", len(all))
 		}
 		all = append(all, p)
@@ -55,7 +62,7 @@ func TestPackedPodsShareMostOfTheirInventoryEntry(t *testing.T) {
 		[]byte(`[]`), []byte(`,"c":[`), nil,
 	} {
 		want := &snapshot.Pod{Phase: "Running", RestartPolicy: "Always", Inventory: inventory}
-		p := packPod(want)
+		p := packCopy(want)
 		if diff := cmp.Diff(want, p.unpack()); diff != "" {
 			t.Error(diff)
 		}

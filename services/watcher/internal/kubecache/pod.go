@@ -14,7 +14,7 @@ type pod struct {
 	name, snapshotUID string
 	rv                uint64
 	// own is empty while the pod is being added.
-	own packed[snapshot.Pod]
+	own packed[ownPod]
 	*traits
 	demand *demand
 
@@ -55,8 +55,8 @@ func (p *pod) bare() packedPod { return packedPod{p.own, p.alike} }
 
 func (p *pod) object() *podObject {
 	o := &podObject{
-		meta:        meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid(), rv: p.rv, marks: p.marks, secrets: p.secrets},
-		snapshotUID: p.snapshotUID, nodeName: p.onNode.Name, own: p.own, traits: p.traits, claims: p.space.claimsOf[p], demand: p.demand,
+		meta:        meta{key: Key{KindPod, p.space.name, p.name}, uid: p.uid(), rv: p.rv},
+		snapshotUID: p.snapshotUID, nodeName: p.onNode.Name, own: p.own, traits: p.traits, demand: p.demand,
 	}
 	if p.owner != nil {
 		o.parent = new(p.owner.ref)
@@ -98,8 +98,8 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 		s.pods[p.name] = p
 	}
 	oldBare, oldJoins := p.bare(), p.joins
-	b.services.labels[s].addPod(p, o.labels)
-	b.setOwner(p, o.parent, o.labels)
+	b.services.labels[s].addPod(p, o.traits.labels)
+	b.setOwner(p, o.parent, o.traits.labels)
 	b.setNode(p, o.nodeName)
 	p.setTraits(o.traits)
 	p.own, p.rv, p.handWritten, p.demand = o.own, o.rv, o.uid == "", o.demand
@@ -109,9 +109,9 @@ func (b *Builder) takePod(o *podObject, deleted bool) {
 	b.noteStarts(p, next)
 	if next.Terminal() {
 		// As in Kubernetes' own claim protection, a pod that has ended uses none.
-		b.setClaims(p, nil)
+		b.setClaims(p, "")
 	} else {
-		b.setClaims(p, o.claims)
+		b.setClaims(p, p.claims)
 	}
 	if p.owner != nil && p.owner.learnHash(p) {
 		b.sendWorkload(p.owner)
@@ -156,6 +156,7 @@ func (p *pod) setTraits(next *traits) {
 		p.marks.reuse(&kept.marks)
 		reuse(&p.secrets, kept.secrets)
 		reuse(&p.configUses, kept.configUses)
+		reuse(&p.claims, kept.claims)
 	}
 }
 
@@ -164,7 +165,7 @@ func (b *Builder) removePod(p *pod) {
 	p.gone = true
 	b.index.forget(p)
 	delete(p.space.pods, p.name)
-	b.setClaims(p, nil)
+	b.setClaims(p, "")
 	b.setOwner(p, nil, "")
 	b.setNode(p, "")
 }
@@ -233,21 +234,21 @@ func (b *Builder) sendPod(s *snapshot.Snapshot) {
 	b.send(s)
 }
 
-func (b *Builder) setClaims(p *pod, claims []string) {
-	if b.options.ClaimChanged == nil || slices.Equal(p.space.claimsOf[p], claims) {
+func (b *Builder) setClaims(p *pod, claims packed[[]string]) {
+	if b.options.ClaimChanged == nil || p.space.claimsOf[p] == claims {
 		return
 	}
 	users := p.space.claims
-	for _, claim := range p.space.claimsOf[p] {
+	for _, claim := range items(p.space.claimsOf[p]) {
 		if users[claim] = without(users[claim], p.name); len(users[claim]) == 0 {
 			delete(users, claim)
 		}
 		b.options.ClaimChanged(p.space.name, claim)
 	}
-	if p.space.claimsOf[p] = claims; len(claims) == 0 {
+	if p.space.claimsOf[p] = claims; claims == "" {
 		delete(p.space.claimsOf, p)
 	}
-	for _, claim := range claims {
+	for _, claim := range items(claims) {
 		users[claim] = append(users[claim], p.name)
 		b.options.ClaimChanged(p.space.name, claim)
 	}
