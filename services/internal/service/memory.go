@@ -20,7 +20,7 @@ var (
 	Lean  = Headroom{72 << 20, 20, 40}
 	Roomy = Headroom{128 << 20, 50, 250}
 	// Tight is for a process with a NATS in it, whose cached blocks count as live and cost nothing to collect.
-	Tight = Headroom{72 << 20, 20, 25}
+	Tight = Headroom{72 << 20, 20, 20}
 )
 
 const (

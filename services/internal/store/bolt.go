@@ -15,8 +15,9 @@ import (
 
 const (
 	flushDelay = time.Second
-	// Past flushBytes in memory a flush starts at once, and past maxPendingBytes commits wait for it.
-	flushBytes      = 512 << 10
+	// Past flushBytes in memory a flush starts at once, and past maxPendingBytes commits wait for it. A flush maps a piece
+	// of the file for each record that it changes, so a large one is a peak in memory.
+	flushBytes      = 64 << 10
 	maxPendingBytes = 2 << 20
 	// recordOverhead is about what a map spends on a record.
 	recordOverhead = 64
