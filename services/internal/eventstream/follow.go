@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -17,11 +16,7 @@ import (
 	"github.com/crashfeed/crashfeed/services/internal/text"
 )
 
-const (
-	createTimeout = 5 * time.Second
-	prefetch      = 256
-	heartbeat     = 5 * time.Second
-)
+const prefetch = 256
 
 // Follower reads the stream in order, with no durable consumer. Every function must be set.
 type Follower struct {
@@ -63,55 +58,33 @@ func (f Follower) verify(ctx context.Context, replaced bool) error {
 func (f Follower) Run(parent context.Context, js jetstream.JetStream) error {
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
-	creating, created := context.WithTimeout(ctx, createTimeout)
-	defer created()
 	name := cmp.Or(f.Stream, bus.EventsStream)
-	consumer, err := js.OrderedConsumer(creating, name, jetstream.OrderedConsumerConfig{
-		FilterSubjects: f.Subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.After + 1, InactiveThreshold: time.Minute,
-	})
+	reader, err := bus.NewReader(ctx, js, bus.Reading{Stream: name, Subjects: f.Subjects, After: f.After, Prefetch: prefetch})
 	if err != nil {
 		return failedOn(name, err)
 	}
-	first := consumer.CachedInfo()
-	f.Start(first.NumPending)
+	f.Start(reader.First.NumPending)
 
-	var handling sync.Mutex
 	var way bus.GiveWay
 	var verified string
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
-		handling.Lock()
-		defer handling.Unlock()
+	handle := func(msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 		if f.Background {
 			way.Pause(bus.ReaderWait)
 		}
-		meta, err := msg.Metadata()
-		if ctx.Err() != nil {
-			return
+		if meta.Consumer != verified {
+			verified = meta.Consumer
+			if err := f.verify(ctx, meta.Consumer != reader.First.Name); err != nil {
+				stop(err)
+			}
 		}
-		if err == nil && meta.Consumer != verified {
-			verified, err = meta.Consumer, f.verify(ctx, meta.Consumer != first.Name)
+		if ctx.Err() == nil {
+			f.Handle(ctx, msg, meta)
 		}
-		if err != nil {
-			stop(err)
-			return
-		}
-		f.Handle(ctx, msg, meta)
-	}, jetstream.PullMaxMessages(prefetch), jetstream.PullHeartbeat(heartbeat))
-	if err != nil {
-		return failedOn(name, err)
 	}
-	closed := consuming.Closed()
-	go func() {
-		select {
-		case <-closed:
-			stop(errors.New("the consumer of stream " + name + " was closed"))
-		case <-ctx.Done():
-		}
-	}()
+	var reading sync.WaitGroup
+	reading.Go(func() { stop(failedOn(name, reader.Run(ctx, handle))) })
 	stop(f.Monitor(ctx))
-	consuming.Stop()
-	handling.Lock()
-	defer handling.Unlock()
+	reading.Wait()
 	if parent.Err() != nil {
 		return nil
 	}

@@ -3,14 +3,12 @@ package worker
 import (
 	"context"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/crashfeed/crashfeed/pkg/event"
 )
 
 // reopenInherited has the engine announce the incidents that the first release opened under an id that was already resolved.
 // It reads the stream only until the records have been saved in today's format.
-func (w *worker) reopenInherited(ctx context.Context, events jetstream.Stream, last lastEvent) error {
+func (w *worker) reopenInherited(ctx context.Context, last lastEvent) error {
 	resolved := map[string]bool{}
 	for _, id := range w.engine.Inherited() {
 		resolved[id] = false
@@ -18,7 +16,7 @@ func (w *worker) reopenInherited(ctx context.Context, events jetstream.Stream, l
 	if len(resolved) == 0 || last.Serial == 0 || last.Serial > w.progress.Serial {
 		return nil // A store that is behind the stream is rebuilt from it.
 	}
-	err := w.readEvents(ctx, events, 0, last.position, func(_ origin, ev event.Event) {
+	err := w.readEvents(ctx, 0, last.position, func(_ origin, ev event.Event) {
 		if _, inherited := resolved[ev.IncidentID()]; inherited && ev.Type == event.TypeResolved {
 			resolved[ev.IncidentID()] = true
 		}

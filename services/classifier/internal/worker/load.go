@@ -21,7 +21,7 @@ import (
 const loadSilence = 20 * time.Second
 
 // load restores the engine, finishes the last commit's publishing, and decides where to read from.
-func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
+func (w *worker) load(ctx context.Context) error {
 	// With no deadline on the context each request has its own short one. NATS never answers one sent during an election.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -30,10 +30,10 @@ func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
 	w.reconnects = w.Bus.Conn.Stats().Reconnects
 	snapshots, events, err := w.openStreams(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := w.restore(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	info := snapshots.CachedInfo()
 	w.next = store.Checkpoint{Stream: info.Created.UnixNano(), Sequence: w.saved.Sequence}
@@ -43,34 +43,34 @@ func (w *worker) load(ctx context.Context) (jetstream.Stream, error) {
 	}
 	if failpoint.On("no-dedup") {
 		w.next.Sequence = 0
-		return snapshots, nil
+		return nil
 	}
 
 	last, err := w.lastPublished(ctx, events)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := w.reopenInherited(ctx, events, last); err != nil {
-		return nil, err
+	if err := w.reopenInherited(ctx, last); err != nil {
+		return err
 	}
 	if err := w.republishLost(ctx, events.CachedInfo(), last); err != nil {
-		return nil, err
+		return err
 	}
 	if last.Serial > w.progress.Serial || w.progress.Serial == 0 {
-		return snapshots, w.beginRebuild(ctx, snapshots, events, last)
+		return w.beginRebuild(ctx, snapshots, events, last)
 	}
 	if len(w.outbox) == 0 {
-		return snapshots, nil
+		return nil
 	}
 	// The stream's own dedup forgets after an hour, and this outbox may be older.
 	for _, out := range w.outbox {
 		if out.Origin.Serial > last.Serial {
 			if err := w.publish(ctx, out); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return snapshots, w.clearOutbox(ctx)
+	return w.clearOutbox(ctx)
 }
 
 func (w *worker) cancelOnSilence(ctx context.Context, cancel func()) {

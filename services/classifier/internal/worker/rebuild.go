@@ -59,32 +59,32 @@ func (w *worker) lastPublished(ctx context.Context, events jetstream.Stream) (la
 	}
 	last, ours := originOf(msg.Header)
 	if !ours { // Someone else wrote to our subjects.
-		err = w.readEvents(ctx, events, 0, msg.Sequence, func(o origin, _ event.Event) { last = o })
+		err = w.readEvents(ctx, 0, msg.Sequence, func(o origin, _ event.Event) { last = o })
 	}
 	return lastEvent{last, msg.Sequence, msg.Time}, err
 }
 
 // readEvents visits the partition's events after one sequence, up to another.
-func (w *worker) readEvents(ctx context.Context, events jetstream.Stream, from, until uint64, visit func(origin, event.Event)) error {
+func (w *worker) readEvents(ctx context.Context, from, until uint64, visit func(origin, event.Event)) error {
 	if from >= until {
 		from = 0 // The stream was made anew.
 	}
-	consumer, err := events.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{bus.PartitionEvents(w.partition)},
-		DeliverPolicy:  jetstream.DeliverByStartSequencePolicy, OptStartSeq: from + 1, InactiveThreshold: time.Minute,
+	messages, stop, err := w.openReading(ctx, bus.Reading{
+		Stream: bus.EventsStream, Subjects: []string{bus.PartitionEvents(w.partition)}, After: from, Prefetch: eventsPrefetch,
 	})
 	if err != nil {
-		return fmt.Errorf("read past events: %w", err)
+		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(eventsPrefetch))
-	if err != nil {
-		return fmt.Errorf("read past events: %w", err)
-	}
-	defer messages.Stop()
+	defer stop()
 	for {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return fmt.Errorf("read past events: %w", err)
+		var msg message
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case msg = <-messages:
+		}
+		if msg.err != nil {
+			return msg.err
 		}
 		w.readOne()
 		var ev event.Event
@@ -92,8 +92,8 @@ func (w *worker) readEvents(ctx context.Context, events jetstream.Stream, from, 
 			visit(o, ev)
 		}
 		// That none is pending says nothing: the consumer may be on a replica that is still catching up.
-		if meta, err := msg.Metadata(); err != nil || meta.Sequence.Stream >= until {
-			return err
+		if msg.meta.Sequence.Stream >= until {
+			return nil
 		}
 	}
 }
@@ -166,7 +166,7 @@ func (w *worker) recall(ctx context.Context, events jetstream.Stream, last lastE
 		recall(out.Origin, out.Event)
 	}
 	if last.Serial > 0 {
-		err = w.readEvents(ctx, events, w.progress.Published, last.position, recall)
+		err = w.readEvents(ctx, w.progress.Published, last.position, recall)
 	}
 	return slices.SortedFunc(maps.Values(newer), func(a, b listed) int { return a.at.Compare(b.at) }), true, err
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -70,11 +69,12 @@ type worker struct {
 }
 
 func (w *worker) run(ctx context.Context, ready func()) error {
-	stream, err := w.load(ctx)
-	if err != nil {
+	if err := w.load(ctx); err != nil {
 		return err
 	}
-	messages, stop, err := w.consume(ctx, stream)
+	messages, stop, err := w.openReading(ctx, bus.Reading{
+		Stream: bus.SnapshotsStream, Subjects: []string{bus.SnapshotSubject(w.partition)}, After: w.next.Sequence, Prefetch: prefetch,
+	})
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (w *worker) run(ctx context.Context, ready func()) error {
 }
 
 // chores is all that the worker does for the passing of time.
-func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan jetstream.Msg) error {
+func (w *worker) chores(ctx context.Context, now time.Time, messages <-chan message) error {
 	if err := w.checkConnection(); err != nil {
 		return err
 	}
@@ -159,30 +159,8 @@ func (w *worker) choreInterval() time.Duration {
 	return min(max(w.Policy.Current().Thresholds.BlindAfter/4, 100*time.Millisecond), 2*time.Second)
 }
 
-func (w *worker) consume(ctx context.Context, stream jetstream.Stream) (<-chan jetstream.Msg, func(), error) {
-	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{bus.SnapshotSubject(w.partition)},
-		DeliverPolicy:  jetstream.DeliverByStartSequencePolicy, OptStartSeq: w.next.Sequence + 1,
-		InactiveThreshold: time.Minute,
-	})
-	if err != nil {
-		return nil, nil, fmt.Errorf("read snapshots: %w", err)
-	}
-	messages, done := make(chan jetstream.Msg, prefetch), make(chan struct{})
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
-		select {
-		case messages <- msg:
-		case <-done:
-		}
-	}, jetstream.PullMaxMessages(prefetch), jetstream.PullExpiry(10*time.Second))
-	if err != nil {
-		return nil, nil, fmt.Errorf("read snapshots: %w", err)
-	}
-	return messages, func() { close(done); consuming.Stop() }, nil
-}
-
 // batch takes what has arrived, without waiting for more.
-func (w *worker) batch(ctx context.Context, first jetstream.Msg, messages <-chan jetstream.Msg) error {
+func (w *worker) batch(ctx context.Context, first message, messages <-chan message) error {
 	if err := w.checkConnection(); err != nil {
 		return err
 	}
@@ -190,14 +168,13 @@ func (w *worker) batch(ctx context.Context, first jetstream.Msg, messages <-chan
 	w.sources.lastMessage = time.Now()
 	var taken span
 	for size, msg := 1, first; ; size, msg = size+1, <-messages {
-		meta, err := msg.Metadata()
-		if err != nil {
-			return fmt.Errorf("read snapshots: %w", err)
+		if msg.err != nil {
+			return msg.err
 		}
-		w.step(ctx, msg, meta)
+		w.step(ctx, msg.Msg, msg.meta)
 		taken = span{cmp.Or(taken.first, w.next.Sequence), w.next.Sequence}
 		if size == maxBatch || len(w.outbox) >= maxOutbox || len(messages) == 0 || w.next.Sequence <= w.panics.singlyUntil {
-			w.Metrics.progress(w.partition, size, meta)
+			w.Metrics.progress(w.partition, size, msg.meta)
 			break
 		}
 	}

@@ -2,7 +2,6 @@ package allinone
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,41 +16,33 @@ func followEvents(ctx context.Context, b *bus.Bus, handle func(event.Event) erro
 	if err != nil {
 		return nil, fmt.Errorf("follow events: %w", err)
 	}
-	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: stream.CachedInfo().State.LastSeq + 1,
-	})
+	reader, err := bus.NewReader(ctx, b.JS, bus.Reading{Stream: bus.EventsStream, After: stream.CachedInfo().State.LastSeq, Prefetch: 64})
 	if err != nil {
 		return nil, fmt.Errorf("follow events: %w", err)
 	}
 	return func(ctx context.Context) error {
-		messages, err := consumer.Messages(jetstream.PullMaxMessages(64))
-		if err != nil {
-			return fmt.Errorf("follow events: %w", err)
-		}
-		defer context.AfterFunc(ctx, messages.Stop)()
-		defer messages.Stop()
-		for way := (bus.GiveWay{}); ; {
-			msg, err := messages.Next()
-			if errors.Is(err, jetstream.ErrMsgIteratorClosed) {
-				return nil
-			}
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		var way bus.GiveWay
+		var failure error
+		// Nothing else depends on this reader, so the process outlasts its consumer. The emitter reports unreadable events.
+		_ = reader.Run(ctx, func(msg jetstream.Msg, _ *jetstream.MsgMetadata) {
 			way.Pause(bus.ReaderWait)
 			var e event.Event
-			// Errors need no handling here: the consumer recovers by itself, and the emitter reports unreadable events.
-			if err != nil || e.UnmarshalJSON(msg.Data()) != nil {
-				continue
+			if e.UnmarshalJSON(msg.Data()) != nil {
+				return
 			}
 			// handle may be writing to a pipe that nobody reads.
 			handled := make(chan error, 1)
 			go func() { handled <- handle(e) }()
 			select {
 			case <-ctx.Done():
-				return nil
-			case err := <-handled:
-				if err != nil {
-					return err
+			case failure = <-handled:
+				if failure != nil {
+					stop()
 				}
 			}
-		}
+		})
+		return failure
 	}, nil
 }
