@@ -24,11 +24,8 @@ var (
 )
 
 const (
-	// A burst allocates burstBytes a second or more, and a calm second less than calmBytes.
-	burstBytes = 16 << 20
-	calmBytes  = 2 << 20
-	// Less than worthBytes in bursts leaves too little behind to pay for three collections.
-	worthBytes = 64 << 20
+	// A calm second allocates less than calmBytes. Any other is part of a burst.
+	calmBytes = 2 << 20
 	// cacheSeconds outlasts the 10 s for which NATS holds on to a block after its last use.
 	cacheSeconds = 12
 	// cleanupTime lets the cleanups that a collection has queued run.
@@ -53,7 +50,7 @@ func SpareMemory(ctx context.Context, room Headroom) {
 			percent = next
 			debug.SetGCPercent(percent)
 		}
-		if heap.over(allocated) {
+		if heap.over(allocated, live) {
 			returnGarbage(ctx)
 		}
 	}
@@ -78,17 +75,17 @@ type bursts struct {
 	untilAgain int
 }
 
-// over is given the bytes allocated so far, once a second. It reports the first calm second after a burst, and another
-// once caches have expired.
-func (b *bursts) over(total uint64) bool {
+// over is given the bytes allocated so far and those that are live, once a second. It reports the first calm second after
+// a burst, and another once caches have expired. A collection costs as much as the heap is large, so bursts must add up to half of it.
+func (b *bursts) over(total, live uint64) bool {
 	recent := total - b.total
 	switch b.total = total; {
-	case recent >= burstBytes:
+	case recent >= calmBytes:
 		b.inBursts += recent
-	case recent < calmBytes && b.inBursts >= worthBytes:
+	case b.inBursts > live/2:
 		b.inBursts, b.untilAgain = 0, cacheSeconds
 		return true
-	case recent < calmBytes && b.untilAgain > 0:
+	case b.untilAgain > 0:
 		b.untilAgain--
 		return b.untilAgain == 0
 	}

@@ -9,9 +9,9 @@ func TestMemoryIsReturnedAfterEachBurstAndOnceMoreWhenAllIsCalm(t *testing.T) {
 	var heap bursts
 	var total uint64
 	var returned []int
-	busy := []uint64{100, 40, 5, 1, 0, 8, 8, 8, 8, 8, 8, 8, 8, 8, 0, 20, 0, 50, 0, 0}
+	busy := []uint64{100, 40, 5, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 8, 0, 20, 0, 50, 0, 0}
 	for second, mebibytes := range append(busy, make([]uint64, 60)...) {
-		if total += mebibytes << 20; heap.over(total) {
+		if total += mebibytes << 20; heap.over(total, 128<<20) {
 			returned = append(returned, second)
 		}
 	}
