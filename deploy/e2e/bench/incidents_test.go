@@ -38,7 +38,7 @@ func BenchmarkOpenIncidents(b *testing.B) {
 	results.section("crashfeed run on a synthetic cluster of %d Deployments, with one pod each.", incidents)
 	results.memory("RSS after sync", before, target{})
 	results.memory("RSS with an open incident in each, and its log tail", used, atMost(160))
-	results.memory("RSS 15 s later", settled(b, run.Process), target{})
+	results.memory("RSS 15 s later", settled(b, run.Process), atMost(160))
 	results.figure("peak RSS", used.peak, "MiB", target{})
 	results.figure("CPU time for each incident", milliseconds(used.cpu-before.cpu)/float64(incidents), "ms", target{})
 }
