@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/crashfeed/crashfeed/services/internal/heaptest"
 )
 
 // rounds is how often each size runs. The cheapest counts, since a disturbance can only add.
@@ -33,13 +35,13 @@ func Compare(b *testing.B, name string, usual int, prepare func(b *testing.B, si
 func measure(b *testing.B, size int, prepare func(*testing.B, int) func()) (cpu time.Duration, heap float64) {
 	cpu, heap = math.MaxInt64, math.Inf(1)
 	for range rounds {
-		empty := liveHeap()
+		empty := float64(heaptest.Live())
 		job := prepare(b, size)
 		runtime.GC()
 		before := cpuTime(b)
 		job()
 		cpu = min(cpu, cpuTime(b)-before)
-		heap = min(heap, liveHeap()-empty)
+		heap = min(heap, float64(heaptest.Live())-empty)
 		runtime.KeepAlive(job)
 	}
 	return cpu, heap
@@ -51,11 +53,4 @@ func cpuTime(b *testing.B) time.Duration {
 		b.Fatal(err)
 	}
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-func liveHeap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	"github.com/crashfeed/crashfeed/services/api/internal/scope"
+	"github.com/crashfeed/crashfeed/services/internal/heaptest"
 )
 
 func about(n int) event.About {
@@ -67,17 +68,9 @@ func TestALateVersionDoesNotReopen(t *testing.T) {
 	}
 }
 
-func heap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
-}
-
 func TestAnOpenIncidentWithItsOwnDiagnosisAndLabelsIsSmall(t *testing.T) {
 	const incidents, most = 1000, 1100
-	before, x := heap(), newIndex()
+	before, x := float64(heaptest.Live()), newIndex()
 	for n := range incidents {
 		crash, opened := crashOf(n), versionOf(n, 1, event.Open)
 		in := opened.Incident
@@ -86,7 +79,7 @@ func TestAnOpenIncidentWithItsOwnDiagnosisAndLabelsIsSmall(t *testing.T) {
 		x.add(crash, 1, 0)
 		x.add(opened, 2, 0)
 	}
-	if each := (heap() - before) / float64(len(x.incidents)); each > most {
+	if each := (float64(heaptest.Live()) - before) / float64(len(x.incidents)); each > most {
 		t.Errorf("each takes %.0f bytes, want at most %d", each, most)
 	}
 	runtime.KeepAlive(x)
@@ -94,7 +87,7 @@ func TestAnOpenIncidentWithItsOwnDiagnosisAndLabelsIsSmall(t *testing.T) {
 
 // BenchmarkFullIndex filters 100,000 events: 10,000 incidents of eight crashes each, in 1,000 workloads.
 func BenchmarkFullIndex(b *testing.B) {
-	before, x := heap(), newIndex()
+	before, x := float64(heaptest.Live()), newIndex()
 	for n := range 10_000 {
 		x.add(versionOf(n, 1, event.Open), 1, 0)
 		for range 8 {
@@ -102,7 +95,7 @@ func BenchmarkFullIndex(b *testing.B) {
 		}
 		x.add(versionOf(n, 2, event.Resolved), 1, 0)
 	}
-	size := heap() - before
+	size := float64(heaptest.Live()) - before
 	for b.Loop() {
 		m, found := Filter{Scope: scope.Everything(), Namespaces: []string{"team-7"}}.matcher(), 0
 		for i := range x.entries {

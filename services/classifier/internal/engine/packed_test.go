@@ -12,6 +12,7 @@ import (
 
 	"github.com/crashfeed/crashfeed/services/classifier/internal/engine"
 	"github.com/crashfeed/crashfeed/services/classifier/internal/story"
+	"github.com/crashfeed/crashfeed/services/internal/heaptest"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 )
@@ -61,14 +62,6 @@ func TestPackingLeavesWhatIsNotStoredYet(t *testing.T) {
 	}
 }
 
-func liveBytes() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // A pool keeps its buffers through one.
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 func TestWorkloadsAtRestTakeLittleMemory(t *testing.T) {
 	const workloads = 300
 	for _, tc := range []struct {
@@ -96,13 +89,13 @@ func TestWorkloadsAtRestTakeLittleMemory(t *testing.T) {
 				tc.tell(s.Workload("Deployment", fmt.Sprint("w", i), 1), fmt.Sprint("p", i))
 			}
 			s.Wait(minute)
-			before := liveBytes()
+			before := heaptest.Live()
 			for _, snap := range s.Snapshots {
 				e.Step(must(snapshot.Decode(must(snapshot.Encode(snap))(t)))(t))
 				must(e.Changes())(t)
 				e.Pack(tc.idle)
 			}
-			each := (liveBytes() - before) / workloads
+			each := (heaptest.Live() - before) / workloads
 			if t.Log(each, "bytes each"); each > tc.bytesEach {
 				t.Errorf("a workload takes %d bytes, want at most %d", each, tc.bytesEach)
 			}

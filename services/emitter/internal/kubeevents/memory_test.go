@@ -2,27 +2,21 @@ package kubeevents
 
 import (
 	"fmt"
-	"runtime"
 	"testing"
 
 	"github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
+	"github.com/crashfeed/crashfeed/services/internal/heaptest"
 )
 
 func TestAnOpenIncidentIsSmallAndAnEndedOneIsGone(t *testing.T) {
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	const incidents, most = 2000, 400
-	before, m := heap(), memory{incidents: map[string]remembered{}}
+	before, m := heaptest.Live(), memory{incidents: map[string]remembered{}}
 	for i := range incidents {
 		name := fmt.Sprint("w", i)
 		m.marks(eventtest.Crash(name, 1))
 		m.marks(eventtest.Opened(name, eventtest.Label("app", name), eventtest.Needs("db")))
 	}
-	if each := (heap() - before) / incidents; each > most || m.pods != incidents {
+	if each := (heaptest.Live() - before) / incidents; each > most || m.pods != incidents {
 		t.Errorf("each takes %d bytes, want at most %d; %d pods are known", each, most, m.pods)
 	}
 	for i := range incidents {

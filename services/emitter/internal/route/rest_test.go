@@ -3,13 +3,13 @@ package route
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/crashfeed/crashfeed/pkg/event"
 	ev "github.com/crashfeed/crashfeed/services/emitter/internal/eventtest"
+	"github.com/crashfeed/crashfeed/services/internal/heaptest"
 	"github.com/crashfeed/crashfeed/services/internal/ledger"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 )
@@ -17,14 +17,6 @@ import (
 var everyEvent = with(webhook, func(c *policy.Sink) { c.Events = []policy.EventClass{policy.CrashEvents, policy.IncidentEvents} })
 
 func logged(in *event.Incident) { in.Evidence.Log = strings.Repeat("a line of "+in.ID+"\n", 200) }
-
-func liveHeap() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
 
 func TestAPageThatRestsIsSmallWhateverItsLog(t *testing.T) {
 	const incidents, most = 500, 450
@@ -40,9 +32,9 @@ func TestAPageThatRestsIsSmallWhateverItsLog(t *testing.T) {
 			s.wait(2 * time.Second)
 		}
 		s.stream, s.sent, s.notes = nil, nil, nil
-		held := liveHeap()
+		held := heaptest.Live()
 		s.router = nil
-		if each := (held - liveHeap()) / incidents; each > most || s.attempts < incidents {
+		if each := (held - heaptest.Live()) / incidents; each > most || s.attempts < incidents {
 			t.Errorf("%s: each takes %d bytes, want at most %d; %d were sent", name, each, most, s.attempts)
 		}
 	}

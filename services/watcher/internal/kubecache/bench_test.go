@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/crashfeed/crashfeed/services/internal/heaptest"
 	"github.com/crashfeed/crashfeed/services/internal/policy"
 	"github.com/crashfeed/crashfeed/services/internal/snapshot"
 	"github.com/crashfeed/crashfeed/services/watcher/internal/apitest"
@@ -64,22 +65,15 @@ func loaded(pods, perWorkload int) *Builder {
 	return b
 }
 
-func liveHeap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
-}
-
 func BenchmarkLoad(b *testing.B) {
 	for _, pods := range []int{15_000, 150_000} {
 		b.Run(fmt.Sprint(pods), func(b *testing.B) {
-			base := liveHeap()
+			base := float64(heaptest.Live())
 			var builder *Builder
 			for b.Loop() {
 				builder = loaded(pods, 10)
 			}
-			b.ReportMetric((liveHeap()-base)/float64(builder.Pods()), "heap-B/pod")
+			b.ReportMetric((float64(heaptest.Live())-base)/float64(builder.Pods()), "heap-B/pod")
 			runtime.KeepAlive(builder)
 		})
 	}

@@ -141,7 +141,7 @@ func (o *owner) keep(object *ownerObject) *keptOwner {
 	kept := &keptOwner{object.rv, object.parent, object.marks, object.secrets, object.ownerFacts}
 	kept.workload = kept.workload.trimmed()
 	if old := o.object; old != nil {
-		kept.marks.reuse(&old.marks)
+		kept.reuse(&old.marks)
 		reuse(&kept.podLabels, old.podLabels)
 		reuse(&kept.secrets, old.secrets)
 	}

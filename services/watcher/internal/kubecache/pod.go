@@ -153,7 +153,7 @@ func (p *pod) setTraits(next *traits) {
 		p.traits = next
 	default:
 		p.traits = new(*next)
-		p.marks.reuse(&kept.marks)
+		p.reuse(&kept.marks)
 		reuse(&p.secrets, kept.secrets)
 		reuse(&p.configUses, kept.configUses)
 		reuse(&p.claims, kept.claims)
