@@ -5,9 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crashfeed/crashfeed/services/internal/bus"
 	"github.com/crashfeed/crashfeed/services/internal/bus/bustest"
-	"github.com/crashfeed/crashfeed/services/internal/bus/embedded"
 )
 
 func TestEveryWriteInTheProcessIsCounted(t *testing.T) {
@@ -19,12 +17,7 @@ func TestEveryWriteInTheProcessIsCounted(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	server, err := embedded.Start(embedded.Options{Dir: t.TempDir()})
-	check(err)
-	defer server.Close()
-	b, err := bus.Connect(ctx, bus.Config{}, bus.Options{Server: server})
-	check(err)
-	defer b.Close()
+	b := bustest.Start(t).ConnectInProcess(1)
 	reader, err := Open(ctx, b)
 	check(err)
 	writer, err := Open(ctx, b)

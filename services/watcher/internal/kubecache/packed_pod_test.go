@@ -19,6 +19,21 @@ func packCopy(p *snapshot.Pod) packedPod {
 	return packPod(&other)
 }
 
+// packUnlike packs a pod, and checks that it comes back whole and equals none of the others.
+func packUnlike(t *testing.T, want *snapshot.Pod, others []packedPod) packedPod {
+	t.Helper()
+	p := packCopy(want)
+	if diff := cmp.Diff(want, p.unpack()); diff != "" {
+		t.Error(diff)
+	}
+	for i, other := range others {
+		if p == other {
+			t.Errorf("pod %d equals pod %d", len(others), i)
+		}
+	}
+	return p
+}
+
 func TestPackedPodsShareTheirTemplateAndLoseNothing(t *testing.T) {
 	spec := snapshot.Container{Name: "app", Image: "shop:1", Readiness: "GET :80/", Ports: []snapshot.Port{{Number: 80}}}
 	used := spec
@@ -31,15 +46,7 @@ func TestPackedPodsShareTheirTemplateAndLoseNothing(t *testing.T) {
 	var all []packedPod
 	for _, containers := range [][]snapshot.Container{{spec, {}}, {used, {}}, {newer, {}}, nil} {
 		want := &snapshot.Pod{Phase: "Running", RestartPolicy: "Always", Containers: containers}
-		p := packCopy(want)
-		if diff := cmp.Diff(want, p.unpack()); diff != "" {
-			t.Error(diff)
-		}
-		for i, other := range all {
-			if p == other {
-				t.Errorf("pod %d equals pod %d", len(all), i)
-			}
-		}
+		p := packUnlike(t, want, all)
 		if p != packCopy(want) {
 			t.Errorf("pod %d differs from itself", len(all))
 		}
@@ -62,15 +69,7 @@ func TestPackedPodsShareMostOfTheirInventoryEntry(t *testing.T) {
 		[]byte(`[]`), []byte(`,"c":[`), nil,
 	} {
 		want := &snapshot.Pod{Phase: "Running", RestartPolicy: "Always", Inventory: inventory}
-		p := packCopy(want)
-		if diff := cmp.Diff(want, p.unpack()); diff != "" {
-			t.Error(diff)
-		}
-		for i, other := range all {
-			if p == other {
-				t.Errorf("pod %d equals pod %d", len(all), i)
-			}
-		}
+		p := packUnlike(t, want, all)
 		all = append(all, p)
 	}
 	if a, b := all[0], all[1]; a.head != b.head || a.tail != b.tail || strings.Contains(string(a.own), "team") || strings.Contains(string(a.own), "app:1") {
